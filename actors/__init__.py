@@ -1,0 +1,1 @@
+"""What runs: values, definitions and the MiniAgent loop. Import them from `orchestrator`."""

@@ -1,0 +1,95 @@
+"""What a call may spend, what it did spend, and how often it may start again."""
+
+import math
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict, force_setattr, replace
+
+
+class Limits(Struct, frozen=True):
+    """Bounds on a whole subtree, counted from the call that carries them. An unset field inherits."""
+
+    max_depth: int | None = None
+    max_calls: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    timeout: float | None = None
+    max_concurrency: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None:
+                whole = name not in ("max_cost", "timeout")
+                positive = name in ("timeout", "max_concurrency")
+                require_number(f"Limits({name}=)", value, whole=whole, positive=positive)
+
+    def overridden_by(self, other: "Limits | None") -> "Limits":
+        return self if other is None else replace(self, **other._given())
+
+    def tightened_by(self, other: "Limits | None") -> "Limits":
+        if other is None:
+            return self
+        mine = self._given()
+        return replace(self, **{k: min(v, mine.get(k, v)) for k, v in other._given().items()})
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+class Usage(Struct, frozen=True, gc=False):
+    """What a subtree spent. `cost` is in US dollars, and None if some model had no known price."""
+
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0
+
+
+Trigger = type[BaseException] | Literal["failed", "timed_out"]
+
+
+class Restart(Struct, frozen=True):
+    """Start a call again up to `times` times, or that often in any `within` seconds.
+
+    The first wait is `backoff` seconds and each later one doubles. `on` lists the exception
+    classes and statuses that count.
+    """
+
+    times: int
+    within: float | None = None
+    backoff: float = 0.0
+    on: Trigger | tuple[Trigger, ...] | list[Trigger] = ("failed", "timed_out")
+
+    def __post_init__(self) -> None:
+        require_number("Restart(times=)", self.times, whole=True)
+        require_number("Restart(backoff=)", self.backoff)
+        if self.within is not None:
+            require_number("Restart(within=)", self.within, positive=True)
+        force_setattr(self, "on", self.triggers)
+        for trigger in self.triggers:
+            is_exception = isinstance(trigger, type) and issubclass(trigger, BaseException)
+            if not is_exception and trigger not in ("failed", "timed_out"):
+                raise ValueError(
+                    f"Restart(on=) takes exception classes, 'failed' and 'timed_out', not {trigger!r}."
+                )
+
+    @property
+    def triggers(self) -> tuple[Trigger, ...]:
+        return tuple(self.on) if isinstance(self.on, tuple | list) else (self.on,)
+
+
+def require_number(label: str, value: object, *, whole: bool = False, positive: bool = False) -> None:
+    if isinstance(value, int if whole else int | float) and not isinstance(value, bool):
+        assert isinstance(value, int | float)
+        if not math.isnan(value) and (value > 0 if positive else value >= 0):
+            return
+    kind = "a whole number" if whole else "a number"
+    raise ValueError(f"{label} must be {kind} {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
+
+
+def require_type(label: str, value: object, expected: type) -> None:
+    if value is not None and not isinstance(value, expected):
+        raise TypeError(f"{label} takes a {expected.__name__}, not {type(value).__name__}.")
+
+
+ROOT_LIMITS = Limits(max_depth=8, max_calls=1_000, max_tokens=1_000_000, timeout=1_800, max_concurrency=16)

@@ -1,0 +1,122 @@
+"""All that the runtime knows about a language model."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+
+class ToolCall(Struct, frozen=True):
+    """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class UserMessage(Struct, frozen=True, tag="user", tag_field="role"):
+    text: str
+
+
+class AssistantMessage(Struct, frozen=True, tag="assistant", tag_field="role"):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    # What only the provider understands and wants back, such as signed reasoning.
+    provider_data: str | None = None
+
+
+class ToolMessage(Struct, frozen=True, tag="tool", tag_field="role"):
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # the JSON Schema of an object
+
+
+class ModelRequest(Struct, frozen=True, kw_only=True):
+    """One turn. With `output` set, the model answers by calling that tool, or with JSON text."""
+
+    agent: str
+    goal: str
+    instructions: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    output: ToolSpec | None = None
+    # Budgets rest on this cap, so a model must enforce it, reasoning tokens included.
+    max_output_tokens: int
+    settings: Mapping[str, Any] = {}
+
+
+class TokenUsage(Struct, frozen=True):
+    """`input` includes the cached tokens; `cache_read` and `cache_write` are parts of it."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class ModelResponse(Struct, frozen=True):
+    """A reply with no `usage` is charged everything that was reserved for it."""
+
+    message: AssistantMessage
+    usage: TokenUsage | None = None
+    finish: Literal["stop", "length", "filtered"] = "stop"
+
+
+class ModelError(Exception):
+    """A request that brought no reply.
+
+    `retry` marks a passing fault, and `retry_after` is the wait that the server asked for.
+    `cut_short` says that the provider may have done, and billed, some of the work.
+    """
+
+    def __init__(
+        self, message: str, *, retry: bool = False, retry_after: float = 0, cut_short: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.cut_short = cut_short
+
+
+class Model(Protocol):
+    """Subclass this, set `name` and write `request`. The rest is optional."""
+
+    name: str
+    provider: str = "custom"
+    window: int | None = None
+    """The most tokens that input and output may take together."""
+    max_output: int | None = None
+    """The highest output cap that the model accepts."""
+
+    async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
+        """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying."""
+
+    async def count_tokens(self, request: ModelRequest) -> int | None:
+        """The provider's own count of the input, or None if it cannot say."""
+        return None
+
+    def hidden_tokens(self, request: ModelRequest) -> int:
+        """An upper bound on what the provider adds to the input, such as its own tool prompt."""
+        return 0
+
+    def cost(self, usage: TokenUsage) -> float | None:
+        """US dollars, or None if the price is unknown."""
+        return None
+
+    def open(self) -> None:
+        """Called on an event loop before its first request. Calls nest, and each gets a `close`."""
+        return None
+
+    async def close(self) -> None:
+        """Undo one `open`; the last one on this event loop releases its connections."""
+        return None

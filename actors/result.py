@@ -1,0 +1,119 @@
+"""How a call ended."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from actors.exposure import Exposure
+from actors.limits import Usage
+from actors.model import Message
+
+if TYPE_CHECKING:
+    from actors.call import Call
+
+T = TypeVar("T", covariant=True)
+
+Failure = Literal["failed", "refused", "timed_out", "cancelled", "insufficient_evidence", "needs_input"]
+Status = Literal["ok"] | Failure
+Rule = Literal[
+    "cycle",
+    "max_depth",
+    "max_calls",
+    "max_tokens",
+    "max_cost",
+    "max_turns",
+    "undeclared",
+    "indirect",
+    "denied",
+    "invalid_arguments",
+]
+Path: TypeAlias = tuple[str, ...]
+CallId: TypeAlias = tuple[int, ...]
+"""A call's position: its parent's id and its number among that parent's calls. The root is (0,)."""
+
+
+class Error(Struct, frozen=True):
+    """Why a call did not end `ok`. `path` is where it first went wrong, which may be further down."""
+
+    status: Failure
+    rule: Rule | None
+    message: str
+    path: Path
+    exception: type[BaseException] | None = None
+    traceback: str | None = None
+
+    @classmethod
+    def at(cls, path: Path, status: Failure, why: str, rule: Rule | None = None) -> Error:
+        heading = status.replace("_", " ").capitalize() + (f" ({rule})" if rule else "")
+        return cls(status, rule, f"{heading}: {' > '.join(path)}\n{why}", path)
+
+    @classmethod
+    def refusal(cls, path: Path, rule: Rule, why: str) -> Error:
+        return cls.at(path, "refused", why, rule)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What every result has."""
+
+    usage: Usage
+    call: Call[Any]
+    path: Path
+    id: CallId
+    run_id: str
+    claims: tuple[()] = ()
+    messages: tuple[Message, ...] = ()
+    exposure: Exposure | None = None
+
+
+class Ok(Outcome, Generic[T], frozen=True, kw_only=True):
+    value: T
+    status: Literal["ok"] = "ok"
+
+    def unwrap(self) -> T:
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"Ok({self.value!r}, path={self.path}, usage={self.usage})"
+
+
+class Err(Outcome, frozen=True, kw_only=True):
+    status: Failure
+    error: Error
+    pending: tuple[()] = ()
+
+    def unwrap(self) -> NoReturn:
+        raise (Refused if self.status == "refused" else CallFailed)(self)
+
+    def __repr__(self) -> str:
+        return f"Err({self.error.message!r}, path={self.path}, usage={self.usage})"
+
+
+Result: TypeAlias = Ok[T] | Err
+
+
+class CallFailed(Exception):
+    """A call did not end `ok`. A skill that lets this through ends with the same status and rule."""
+
+    def __init__(self, result: Err) -> None:
+        super().__init__(result.error.message)
+        self.result = result
+        if result.error.traceback:
+            self.add_note(result.error.traceback)
+
+
+class Refused(CallFailed):
+    """A rule did not allow the call. `result.error.rule` says which."""
+
+
+class Halt(Exception):
+    """Ends the current call with an error that the runtime has already worded."""
+
+    def __init__(self, status: Failure, why: str, rule: Rule | None = None) -> None:
+        super().__init__(why)
+        self.status = status
+        self.rule = rule

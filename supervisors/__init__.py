@@ -1,0 +1,1 @@
+"""What decides: admission, budgets, lifetimes and events. Import them from `orchestrator`."""

@@ -1,0 +1,77 @@
+"""The one stream that spans, metrics and the live view all read."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct, field
+
+from actors.model import ModelRequest, ModelResponse, TokenUsage
+from actors.result import CallId, Error, Path, Result
+
+CallKind = Literal["skill", "tool", "agent", "message"]
+
+
+class BaseEvent(Struct, frozen=True, kw_only=True, tag=True):
+    """`id` and `path` are those of the call that the event is about."""
+
+    id: CallId
+    path: Path
+    time: float = field(default_factory=time.time)
+
+
+class CallStarted(BaseEvent, frozen=True, kw_only=True):
+    """Every call has one, a refused call too. Its parent is `id[:-1]`."""
+
+    run_id: str
+    kind: CallKind
+    depth: int
+    goal: str
+    arguments: Mapping[str, Any]
+    tool_call_id: str | None = None
+
+
+class CallRestarted(BaseEvent, frozen=True, kw_only=True):
+    attempt: int
+    error: Error
+
+
+class CallEnded(BaseEvent, frozen=True, kw_only=True):
+    """Every call has exactly one, after those of all its children."""
+
+    result: Result[Any]
+    abandoned: bool = False
+
+
+class ModelStarted(BaseEvent, frozen=True, kw_only=True):
+    """One attempt at a request. A MiniAgent has one in flight at most."""
+
+    model: str
+    provider: str
+    request: ModelRequest
+
+
+class TextDelta(BaseEvent, frozen=True, kw_only=True):
+    text: str
+
+
+class ModelEnded(BaseEvent, frozen=True, kw_only=True):
+    """`usage` and `cost` are what was charged. With no `response`, `error` is the exception's class name."""
+
+    response: ModelResponse | None
+    usage: TokenUsage
+    cost: float | None
+    error: str | None = None
+
+
+Event = CallStarted | CallRestarted | CallEnded | ModelStarted | TextDelta | ModelEnded
+
+
+class Observer(Protocol):
+    """Follows one run. It is called on the event loop, so it must neither block nor raise."""
+
+    def notify(self, event: Event) -> None: ...
+
+    def enter(self, call: CallId) -> None:
+        """Called in the call's own task, after `CallStarted` and before any of its code."""
+        return None
