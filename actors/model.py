@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import asdict
+
+from actors.limits import require_number
 
 
 class ToolCall(Struct, frozen=True):
@@ -46,6 +49,7 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
 
     agent: str
     goal: str
+    conversation: str = ""  # the same for every turn of one MiniAgent, and for no other
     instructions: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
@@ -62,6 +66,27 @@ class TokenUsage(Struct, frozen=True):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+
+class Price(Struct, frozen=True):
+    """US dollars per million tokens. Cached tokens cost as much as other input unless given."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, rate in asdict(self).items():
+            if rate is not None:
+                require_number(f"Price({name}=)", rate)
+
+    def cost(self, usage: TokenUsage) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        plain = usage.input - usage.cache_read - usage.cache_write
+        total = plain * self.input + usage.cache_read * read + usage.cache_write * write
+        return (total + usage.output * self.output) / 1e6
 
 
 class ModelResponse(Struct, frozen=True):
