@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from opentelemetry.sdk.metrics.export import MetricExporter, MetricExportResult, PeriodicExportingMetricReader
@@ -38,7 +39,7 @@ class Collector:
         if self.given_up:
             return False
         try:
-            sent = self.quietly(export, data).name == "SUCCESS"
+            sent: bool = self.quietly(export, data).name == "SUCCESS"
         except Exception as error:
             sent, self.trouble = False, type(error).__name__
         if sent:
@@ -196,7 +197,7 @@ class _MetricSender(MetricExporter):
 class MetricDelivery(PeriodicExportingMetricReader):
     def __init__(self, exporter: MetricExporter, collector: Collector) -> None:
         super().__init__(_MetricSender(exporter, collector))
-        self._close = lambda: collector.quietly(exporter.shutdown)
+        self._close = partial(collector.quietly, exporter.shutdown)
         self._last_flush = _LastFlush(super().shutdown, collector)
 
     def shutdown(self, timeout_millis: float = 0, **_: Any) -> None:

@@ -1,6 +1,7 @@
 """Where telemetry goes, from arguments and the OTEL_* variables. An SDK provider leaves this to its user."""
 
 import os
+import re
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ Signal = Literal["traces", "metrics"]
 HTTP, GRPC, CONSOLE = "http/protobuf", "grpc", "console"
 BASE_ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 HTTP_PORT, GRPC_PORT, JAEGER_UI_PORT = 4318, 4317, 16686
+HEADER = re.compile(r"""[\w!#$%&'*+.^`|~-]+ *=((?![";\\])[ -~])*""", re.ASCII)
 
 
 class Destination(Struct, frozen=True):
@@ -63,6 +65,7 @@ def _exporters(signal: Signal) -> list[str]:
 
 def _otlp(signal: Signal, given: str | None, base: str | None, protocol: str | None) -> Destination:
     protocol = _protocol(signal, protocol)
+    _check_headers(signal)
     own = _variable(signal, "ENDPOINT")
     if given is not None:
         source, url = f"The OTLP endpoint for {signal}", given
@@ -113,6 +116,13 @@ def _protocol(signal: Signal, given: str | None) -> str | None:
                 raise ValueError(f"{source} must be {HTTP} or {GRPC}, not {value!r}.")
             return protocol
     return None
+
+
+def _check_headers(signal: Signal) -> None:
+    # The SDK would drop a malformed header and log it, key and all.
+    for name in (_variable(signal, "HEADERS"), "OTEL_EXPORTER_OTLP_HEADERS"):
+        if not all(HEADER.fullmatch(pair.strip()) for pair in _env(name).split(",") if pair.strip()):
+            raise ValueError(f"{name} must be name=value pairs with commas between them, and no quotes.")
 
 
 def _variable(signal: Signal, setting: str) -> str:
