@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from actors.exposure import Exposure
 from actors.limits import Usage
 from actors.model import Message
+from actors.values import Copier, Portable
 
 if TYPE_CHECKING:
     from actors.call import Call
@@ -57,7 +59,7 @@ class Error(Struct, frozen=True):
         return self.message
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class Outcome(Struct, Portable, frozen=True, kw_only=True):
     """What every result has."""
 
     usage: Usage
@@ -68,6 +70,21 @@ class Outcome(Struct, frozen=True, kw_only=True):
     claims: tuple[()] = ()
     messages: tuple[Message, ...] = ()
     exposure: Exposure | None = None
+
+    def _crossed(self, copier: Copier) -> Any:
+        call = self.call.receipt(copier.freezing)
+        if isinstance(self, Ok):
+            return replace(self, call=call, value=copier(self.value))
+        return replace(self, call=call)
+
+    def _plain(self) -> Any:
+        fields = asdict(self)
+        del fields["exposure"]
+        call = {"name": self.call.name, "arguments": self.call.receipt(freezing=False).kwargs}
+        return {"status": fields["status"]} | fields | {"call": call}
+
+    def _identity(self) -> Any:
+        return self.path, self.value if isinstance(self, Ok) else asdict(self)["status"]
 
 
 class Ok(Outcome, Generic[T], frozen=True, kw_only=True):

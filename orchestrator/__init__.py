@@ -1,0 +1,97 @@
+"""An actor-based multi-agent orchestrator whose supervisor governs every delegation."""
+
+from orchestrator.shadowing import require_own_packages
+
+require_own_packages()
+
+from actors.agent import MiniAgent
+from actors.call import Call
+from actors.context import Context, Handle
+from actors.definitions import Actor, Skill, skill
+from actors.limits import Limits, Restart, Usage
+from actors.mailbox import Ref
+from actors.model import (
+    AssistantMessage,
+    Message,
+    Model,
+    ModelError,
+    ModelRequest,
+    ModelResponse,
+    Price,
+    TokenUsage,
+    ToolCall,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
+from actors.result import CallFailed, Err, Error, Ok, Refused, Result, Rule, Status
+from actors.signature import Deps
+from actors.tools import Tool, tool
+from actors.values import to_json
+from orchestrator.app import Orchestrator
+from orchestrator.models import ProviderModel
+from orchestrator.telemetry import setup_telemetry
+from supervisors.events import (
+    CallEnded,
+    CallRestarted,
+    CallStarted,
+    Event,
+    ModelEnded,
+    ModelStarted,
+    TextDelta,
+)
+from supervisors.merging import MergeConflict
+from supervisors.policy import Policy
+from supervisors.watching import Frame, Run
+
+__all__ = [
+    "Actor",
+    "AssistantMessage",
+    "Call",
+    "CallEnded",
+    "CallFailed",
+    "CallRestarted",
+    "CallStarted",
+    "Context",
+    "Deps",
+    "Err",
+    "Error",
+    "Event",
+    "Frame",
+    "Handle",
+    "Limits",
+    "MergeConflict",
+    "Message",
+    "MiniAgent",
+    "Model",
+    "ModelEnded",
+    "ModelError",
+    "ModelRequest",
+    "ModelResponse",
+    "ModelStarted",
+    "Ok",
+    "Orchestrator",
+    "Policy",
+    "Price",
+    "ProviderModel",
+    "Ref",
+    "Refused",
+    "Restart",
+    "Result",
+    "Rule",
+    "Run",
+    "Skill",
+    "Status",
+    "TextDelta",
+    "TokenUsage",
+    "Tool",
+    "ToolCall",
+    "ToolMessage",
+    "ToolSpec",
+    "Usage",
+    "UserMessage",
+    "setup_telemetry",
+    "skill",
+    "to_json",
+    "tool",
+]

@@ -1,0 +1,93 @@
+"""A MiniAgent: a call that runs a model loop, made at run time and never registered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from actors.call import Call, Options, Target
+from actors.definitions import Uses, read_uses
+from actors.limits import require_number, require_type
+from actors.model import Message, Model
+from actors.signature import Signature
+
+T = TypeVar("T", covariant=True)
+
+DEFAULT_OUTPUT_CAP = 8_192
+
+
+class AgentOptions(TypedDict, total=False):
+    input: Any
+    history: Iterable[Message]
+    instructions: str
+    model: Model | str | None
+    settings: Mapping[str, Any] | None
+    max_turns: int
+    can_spawn: bool
+    name: str
+
+
+class AgentSpec(Target):
+    """All that describes a MiniAgent, apart from its goal and input."""
+
+    signature = Signature("MiniAgent", lambda input=None: None, hidden=0)
+
+    def __init__(
+        self,
+        uses: Uses,
+        output: Any,
+        *,
+        history: Iterable[Message] = (),
+        instructions: str = "",
+        model: Model | str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        max_turns: int = 20,
+        can_spawn: bool = False,
+        name: str = "agent",
+    ) -> None:
+        require_type("MiniAgent(name=)", name, str)
+        require_type("MiniAgent(instructions=)", instructions, str)
+        require_type("MiniAgent(settings=)", settings, Mapping)
+        require_number("MiniAgent(max_turns=)", max_turns, whole=True, positive=True)
+        require_model("MiniAgent(model=)", model)
+        self.history = tuple(history)
+        if not all(isinstance(message, Message) for message in self.history):
+            raise TypeError("MiniAgent(history=) takes the messages of an earlier result: result.messages")
+        self.settings: Mapping[str, Any] = dict(settings or {})
+        self.output_cap: int = self.settings.get("max_tokens", DEFAULT_OUTPUT_CAP)
+        require_number("The setting max_tokens", self.output_cap, whole=True, positive=True)
+        self.uses, self.output, self.instructions, self.model = read_uses(uses), output, instructions, model
+        self.max_turns, self.can_spawn, self.name = max_turns, can_spawn, name or "agent"
+
+
+def require_model(label: str, model: object) -> None:
+    if not (model is None or isinstance(model, str) or hasattr(model, "hidden_tokens")):
+        raise TypeError(
+            f'{label} takes a name such as "anthropic:MODEL", or an instance of a subclass of '
+            f"orchestrator.Model, not {type(model).__name__}."
+        )
+
+
+class MiniAgent(Call[T]):
+    """Has a model work toward `goal`, calling what `uses` lists, until it gives an `output`."""
+
+    __slots__ = ()
+
+    @overload
+    def __init__(
+        self: MiniAgent[str], goal: str, uses: Uses = (), **options: Unpack[AgentOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, goal: str, uses: Uses = (), *, output: type[T], **options: Unpack[AgentOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: MiniAgent[Any], goal: str, uses: Uses = (), output: Any = str, **options: Unpack[AgentOptions]
+    ) -> None: ...
+    def __init__(self, goal: str, uses: Uses = (), output: Any = str, **options: Any) -> None:
+        if not isinstance(goal, str) or not goal.strip():
+            raise ValueError('A MiniAgent needs a goal in words, such as MiniAgent("Summarise the report").')
+        arguments = {"input": options.pop("input")} if "input" in options else {}
+        self._address(AgentSpec(uses, output, **options), (), arguments)
+        self.opts = Options(goal=goal)

@@ -1,0 +1,67 @@
+"""A MiniAgent's messages, and an upper bound on their tokens."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from actors.model import AssistantMessage, Message, ModelRequest, ToolMessage, ToolSpec
+from actors.values import to_json
+
+# Role markers and the like, which a chat template puts around each message, call and tool.
+FRAME_TOKENS = 12
+SHORTENED = "\n[This result was shortened to fit the model's window. It had {:,} characters.]"
+
+
+def _bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def message_bound(message: Message) -> int:
+    """No tokenizer makes more than a token of a byte."""
+    size = FRAME_TOKENS + _bytes(message.text)
+    if isinstance(message, ToolMessage):
+        return size + _bytes(message.call_id + message.name)
+    if isinstance(message, AssistantMessage):
+        size += sum(FRAME_TOKENS + _bytes(c.id + c.name + c.arguments) for c in message.tool_calls)
+        return size + _bytes(message.provider_data or "")
+    return size
+
+
+def _spec_bound(spec: ToolSpec) -> int:
+    return FRAME_TOKENS + _bytes(spec.name + spec.description + to_json(spec.parameters))
+
+
+class Conversation:
+    def __init__(self, first: ModelRequest, hidden_tokens: int) -> None:
+        self.request = first
+        specs = (*first.tools, first.output) if first.output else first.tools
+        self.bound = (
+            hidden_tokens
+            + FRAME_TOKENS
+            + _bytes(first.instructions)
+            + sum(map(_spec_bound, specs))
+            + sum(map(message_bound, first.messages))
+        )
+
+    def add(self, messages: Iterable[Message]) -> None:
+        added = tuple(messages)
+        self.request = replace(self.request, messages=self.request.messages + added)
+        self.bound += sum(map(message_bound, added))
+
+    def shorten_results(self, room: int) -> None:
+        """Cut the newest tool results, largest first and evenly, until the bound is within `room`."""
+        messages = list(self.request.messages)
+        start = len(messages)
+        while start and isinstance(messages[start - 1], ToolMessage):
+            start -= 1
+        newest = sorted(range(start, len(messages)), key=lambda i: _bytes(messages[i].text))
+        spare = room - self.bound + sum(_bytes(messages[i].text) for i in newest)
+        for done, index in enumerate(newest):
+            text = messages[index].text
+            share, notice = spare // (len(newest) - done), SHORTENED.format(len(text))
+            if _bytes(text) > max(share, len(notice)):
+                kept = text.encode(errors="replace")[: max(share - len(notice), 0)].decode(errors="ignore")
+                messages[index] = replace(messages[index], text=kept + notice)
+                self.bound += _bytes(kept + notice) - _bytes(text)
+            spare -= _bytes(messages[index].text)
+        self.request = replace(self.request, messages=tuple(messages))

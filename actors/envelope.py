@@ -1,0 +1,33 @@
+"""What travels down with every call."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from actors.exposure import Exposure
+from actors.result import Path
+from actors.snapshot import Snapshot
+
+
+class Constraint(Struct, frozen=True):
+    text: str
+    author: Path  # empty for the user
+
+
+class Envelope(Struct, frozen=True):
+    root_goal: str
+    caller_goal: str
+    goal: str
+    constraints: tuple[Constraint, ...]
+    path: Path
+    depth: int
+    shared: Snapshot
+    exposure: Exposure | None
+
+
+def constrained(old: tuple[Constraint, ...], added: Iterable[Constraint]) -> tuple[Constraint, ...]:
+    """Constraints only grow, and one that is stated again keeps its first author."""
+    merged = {constraint.text: constraint for constraint in old}
+    for constraint in added:
+        merged.setdefault(constraint.text, constraint)
+    return tuple(merged.values())

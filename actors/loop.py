@@ -1,0 +1,165 @@
+"""The MiniAgent loop: ask the model, make the calls that it wants, and go on until it answers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from actors import prompt
+from actors.agent import AgentSpec
+from actors.answer import answer_format
+from actors.call import Call
+from actors.conversation import Conversation
+from actors.definitions import Definition
+from actors.envelope import Envelope
+from actors.model import (
+    AssistantMessage,
+    Message,
+    Model,
+    ModelRequest,
+    ModelResponse,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from actors.result import Halt, Ok, Result
+from actors.toolbox import FINAL_ANSWER, Toolbox
+from actors.values import BadValue
+
+ANSWER_RETRIES = 3
+
+
+class AgentHost(Protocol):
+    """What the loop needs from the supervisor."""
+
+    model: Model
+    envelope: Envelope
+    conversation: str
+    offered: Sequence[Definition]
+    shared: Mapping[str, Any]
+
+    async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
+        """Ask the model, within the budget."""
+
+    async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]: ...
+
+    def record(self, messages: tuple[Message, ...]) -> None:
+        """Keep the conversation so far for the result, however the call ends."""
+
+
+class AgentLoop:
+    def __init__(self, host: AgentHost, spec: AgentSpec, arguments: Mapping[str, Any]) -> None:
+        self._host = host
+        self._spec = spec
+        self._toolbox = Toolbox(spec, host.offered)
+        self._format = None if spec.output is str else answer_format(spec.output)
+        self._bad_answers = 0
+        first = ModelRequest(
+            agent=spec.name,
+            goal=host.envelope.goal,
+            conversation=host.conversation,
+            instructions=prompt.instructions(host.envelope, spec.instructions),
+            messages=(*spec.history, UserMessage(prompt.task(host.envelope.goal, arguments, host.shared))),
+            tools=self._toolbox.specs,
+            output=self._format.spec if self._format else None,
+            max_output_tokens=min(spec.output_cap, host.model.max_output or spec.output_cap),
+            settings=spec.settings,
+        )
+        self._talk = Conversation(first, host.model.hidden_tokens(first))
+
+    async def run(self) -> Any:
+        turns = self._spec.max_turns
+        for turn in range(1, turns + 1):
+            reply = await self._ask()
+            if all(self._format and wish.name == FINAL_ANSWER for wish in reply.tool_calls):
+                try:
+                    answer = self._read_answer(reply)
+                except BadValue as error:
+                    self._reject(reply, error)
+                else:
+                    self._add(reply, [ToolMessage(w.id, w.name, "Accepted.") for w in reply.tool_calls])
+                    return answer
+            elif turn < turns:  # after the last turn nobody would read the results
+                self._add(reply, await self._make_calls(reply.tool_calls))
+        raise Halt(
+            "refused",
+            f"The model gave no answer in max_turns={turns}.\n"
+            f"To allow more: MiniAgent(..., max_turns={turns * 2})",
+            "max_turns",
+        )
+
+    async def _ask(self) -> AssistantMessage:
+        request = await self._fit_window()
+        response = await self._host.request(request, self._talk.bound)
+        if response.finish == "length":
+            raise Halt(
+                "failed",
+                f"The answer was cut off at {request.max_output_tokens:,} output tokens.\n"
+                "Ask for less, or raise the cap: MiniAgent(..., settings={'max_tokens': N})",
+            )
+        if response.finish == "filtered":
+            raise Halt("failed", "The provider withheld the answer. Reword the goal or use another model.")
+        if response.usage:
+            self._talk.bound = response.usage.input
+        return response.message
+
+    async def _fit_window(self) -> ModelRequest:
+        talk, model = self._talk, self._host.model
+        cap = talk.request.max_output_tokens
+        if model.window is None or talk.bound + cap <= model.window:
+            return talk.request
+        kept_for_output = min(cap, model.window // 4)
+        if talk.bound > model.window - kept_for_output:
+            counted = await model.count_tokens(talk.request)
+            if counted is not None and counted <= model.window - kept_for_output:
+                talk.bound = counted
+            else:
+                talk.shorten_results(model.window - kept_for_output)
+        # Bytes overstate tokens several times, so an input that only seems too long is still sent.
+        room = max(model.window - talk.bound, kept_for_output)
+        return replace(talk.request, max_output_tokens=min(cap, room))
+
+    def _add(self, reply: AssistantMessage, answers: Sequence[Message]) -> None:
+        self._talk.add([reply, *answers])
+        self._host.record(self._talk.request.messages)
+
+    def _read_answer(self, reply: AssistantMessage) -> Any:
+        if len(reply.tool_calls) > 1:
+            raise BadValue("there was more than one")
+        if self._format and reply.tool_calls:
+            return self._format.from_arguments(reply.tool_calls[0].arguments)
+        if not reply.text.strip():
+            raise BadValue("it is empty")
+        return self._format.from_text(reply.text) if self._format else reply.text
+
+    def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
+        again = f"Call {FINAL_ANSWER} with a corrected one." if self._format else "Answer again."
+        text = f"Your answer was not accepted: {str(error).rstrip('.')}. {again}"
+        answers = [ToolMessage(wish.id, wish.name, text, is_error=True) for wish in reply.tool_calls]
+        self._add(reply, answers or [UserMessage(text)])
+        self._bad_answers += 1
+        if self._bad_answers > ANSWER_RETRIES:
+            raise Halt(
+                "failed",
+                f"The model gave {self._bad_answers} unusable answers. The last: {error}\n"
+                "Simplify the output type, or use a stronger model.",
+            )
+
+    async def _make_calls(self, wishes: Sequence[ToolCall]) -> list[ToolMessage]:
+        """One answer for every wish, in order: providers refuse a conversation that lacks one."""
+        calls: dict[int, Call[Any]] = {}
+        answers: dict[int, tuple[str, bool]] = {}
+        for index, wish in enumerate(wishes):
+            try:
+                if self._format and wish.name == FINAL_ANSWER:
+                    raise BadValue(f"Read the other results first, then call {FINAL_ANSWER} alone.")
+                calls[index] = self._toolbox.call_for(wish)
+            except BadValue as error:
+                answers[index] = str(error), True
+        results = await self._host.gather(list(calls.values()), [wishes[index].id for index in calls])
+        for index, result in zip(calls, results, strict=True):
+            if isinstance(result, Ok):
+                answers[index] = prompt.value(result.value), False
+            else:
+                answers[index] = result.error.message, True
+        return [ToolMessage(wish.id, wish.name, *answers[index]) for index, wish in enumerate(wishes)]

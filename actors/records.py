@@ -1,0 +1,101 @@
+"""Structs, dataclasses, attrs classes and pydantic models, taken apart and put together in one way."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+_set_class = object.__dict__["__class__"].__set__
+
+
+def is_pydantic(cls: object) -> bool:
+    return isinstance(cls, type) and hasattr(cls, "__pydantic_fields_set__")
+
+
+def _field_names(cls: Any) -> tuple[str, ...] | None:
+    if issubclass(cls, Struct):
+        return tuple(cls.__struct_fields__)
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    if hasattr(cls, "__attrs_attrs__"):
+        return tuple(field.name for field in cls.__attrs_attrs__)
+    return tuple(cls.model_fields) if is_pydantic(cls) else None
+
+
+field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=1024)(_field_names)
+"""The fields of a record class, or None for any other class."""
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    names = field_names(type(record)) or ()
+    fields = {name: getattr(record, name) for name in names if hasattr(record, name)}
+    return fields | (getattr(record, "__pydantic_extra__", None) or {})
+
+
+def set_field(record: Any, name: str, value: Any) -> None:
+    if isinstance(record, Struct) and name in record.__struct_fields__:
+        force_setattr(record, name, value)
+    elif isinstance(record, Struct):
+        vars(record)[name] = value
+    else:
+        object.__setattr__(record, name, value)
+
+
+def own_class(record: object) -> type:
+    """The class that the user wrote, also for a read-only record."""
+    cls: type = vars(type(record)).get("_writable", type(record))
+    return cls
+
+
+def rebuild(record: Any, change: Callable[[Any], Any], cls: type) -> Any:
+    """A `cls` with all of the record's state passed through `change`. No constructor runs again."""
+    if is_pydantic(cls):
+        clone: Any = object.__new__(cls)
+        set_field(clone, "__pydantic_fields_set__", set(record.__pydantic_fields_set__))
+        state = {name: getattr(record, name) for name in ("__pydantic_extra__", "__pydantic_private__")}
+    else:
+        clone = Struct.__copy__(record) if isinstance(record, Struct) else object.__new__(cls)  # type: ignore[attr-defined]
+        state = fields_of(record)
+    for name, value in (state | getattr(record, "__dict__", {})).items():
+        set_field(clone, name, change(value))
+    if type(clone) is not cls:
+        _set_class(clone, cls)
+    return clone
+
+
+def refuse_write(*_: object, **__: object) -> NoReturn:
+    raise TypeError(
+        "The shared snapshot is read-only. Change a copy, made with copy.deepcopy(), and return it, "
+        "or give it to your later children with ctx.share(key=value)."
+    )
+
+
+@lru_cache(maxsize=1024)
+def read_only_class(cls: Any, thaw: Callable[[Any], Any]) -> type:
+    """A subclass that refuses writes and still compares equal to the original."""
+    body: dict[str, Any] = {
+        "__module__": cls.__module__,
+        "__qualname__": cls.__qualname__,
+        "__setattr__": refuse_write,
+        "__delattr__": refuse_write,
+        "__eq__": lambda self, other: own_class(other) is cls and fields_of(self) == fields_of(other),
+        "__ne__": object.__ne__,
+        "__hash__": cls.__hash__,
+        "__copy__": thaw,
+        "__deepcopy__": lambda self, memo=None: thaw(self),
+    }
+    options = {}
+    if issubclass(cls, Struct):
+        options = {"tag": cls.__struct_config__.tag}
+    else:
+        # dataclasses.replace() and its like call the class to make a changed copy.
+        body |= {"__slots__": (), "__new__": lambda _, *args, **kwargs: cls(*args, **kwargs)}
+    if is_pydantic(cls):
+        body["model_dump"] = lambda self, **options: thaw(self).model_dump(**options)
+        body["model_dump_json"] = lambda self, **options: thaw(self).model_dump_json(**options)
+    read_only: type = type(cls)(cls.__name__, (cls,), body, **options)
+    type.__setattr__(read_only, "_writable", cls)
+    return read_only

@@ -1,0 +1,105 @@
+"""Tools: plain functions, and the only way to touch the world."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Coroutine, Mapping
+from string import Formatter
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from actors.call import Call, call_to
+from actors.definitions import Definition
+from actors.signature import Signature, is_deps
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    read_only: bool
+    idempotent: bool
+    source: str | None
+    evidence: bool
+
+
+class Tool(Definition, Generic[P, R]):
+    def __init__(
+        self,
+        fn: Callable[..., R],
+        *,
+        name: str | None = None,
+        read_only: bool = False,
+        idempotent: bool = False,
+        source: str | None = None,
+        evidence: bool = True,
+    ) -> None:
+        if isinstance(fn, Definition) or not callable(fn):
+            raise TypeError("@tool takes a plain function. Options go by name: @tool(name=...)")
+        super().__init__(fn, name)
+        first = next(iter(inspect.signature(fn).parameters.values()), None)
+        if first and first.name == "ctx":
+            raise TypeError(
+                f"The tool {self.name!r} cannot take ctx. Use @skill to make calls, "
+                "or a first parameter typed Deps[...] for a connection or a user."
+            )
+        self.fn = fn
+        self.is_async = inspect.iscoroutinefunction(fn)
+        self.takes_deps = first is not None and is_deps(first)
+        self.signature = Signature(self.name, fn, hidden=self.takes_deps)
+        self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
+        for _, field, _, _ in Formatter().parse(source or ""):
+            if field is not None and re.split(r"[.\[]", field)[0] not in self.signature.names:
+                raise ValueError(
+                    f"source={source!r} names {field!r}, but the parameters of {self.name!r} are: "
+                    + (", ".join(self.signature.names) or "none")
+                )
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether running it twice could do something twice."""
+        return not (self.read_only or self.idempotent)
+
+    def source_of(self, arguments: Mapping[str, Any]) -> str:
+        return self.source.format_map({**self.signature.defaults, **arguments}) if self.source else self.name
+
+    @overload
+    def __call__(self: Tool[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...
+    @overload
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        return call_to(self, args, kwargs)
+
+
+class _Anything:
+    """Fits only a parameter typed `Any` or `object`."""
+
+
+class _OnlyDeps:
+    """Also fits a parameter typed `Deps[...]`."""
+
+    def _injected(self) -> None: ...
+
+
+class _ToolDecorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[Concatenate[_Anything, P], R], /) -> Tool[..., R]: ...
+    @overload
+    def __call__(self, fn: Callable[Concatenate[_OnlyDeps, P], R], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(fn: Callable[Concatenate[_Anything, P], R], /, **options: Unpack[ToolOptions]) -> Tool[..., R]: ...
+@overload
+def tool(fn: Callable[Concatenate[_OnlyDeps, P], R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> _ToolDecorator: ...
+def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Define a tool from a sync or async function. Tools are the only way to touch the world."""
+    return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

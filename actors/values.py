@@ -1,0 +1,198 @@
+"""What may cross from one actor to another, and the copies that do the crossing."""
+
+from __future__ import annotations
+
+import copy
+import datetime
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from actors import records
+from actors.frozen import FrozenDict, FrozenList, FrozenSet
+
+MAX_NESTING = 100
+
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+_UNCHANGING = (*SCALARS, Enum, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID, PurePath)
+
+
+class BadValue(ValueError):
+    """A value cannot cross, or does not fit its annotation."""
+
+
+class Portable:
+    """One of the runtime's own values, which knows how to cross."""
+
+    __slots__ = ()
+
+    def _crossed(self, copier: Copier) -> Any:
+        return self
+
+    def _plain(self) -> Any:
+        """Its JSON form, which may hold other values that cross."""
+        raise NotImplementedError
+
+    def _identity(self) -> Any:
+        """What makes two of these the same argument."""
+        return self._plain()
+
+
+class Copier:
+    """One deep copy that keeps types, and either freezes or thaws."""
+
+    __slots__ = ("depth", "done", "foreign", "freezing")
+
+    def __init__(self, freezing: bool) -> None:
+        self.freezing = freezing
+        self.depth = 0
+        self.foreign = False
+        # Each original is kept beside its copy so that its id cannot be used again.
+        self.done: dict[int, tuple[Any, Any] | None] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if type(value) in SCALARS:
+            return value
+        key = id(value)
+        if key in self.done:
+            if (known := self.done[key]) is None:
+                raise BadValue(f"it is circular: a {type(value).__name__} contains itself")
+            return known[1]
+        if self.depth >= MAX_NESTING:
+            raise BadValue(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
+        self.done[key] = None
+        self.depth += 1
+        clone = self._clone(value)
+        self.depth -= 1
+        self.done[key] = value, clone
+        return clone
+
+    def _clone(self, value: Any) -> Any:
+        freezing = self.freezing
+        if isinstance(value, dict):
+            items = {
+                k if type(k) is str else self(k): v if type(v) in SCALARS else self(v)
+                for k, v in value.items()
+            }
+            if freezing:
+                return FrozenDict(items)
+            if type(value) is defaultdict:
+                return defaultdict(value.default_factory, items)
+            return type(value)(items) if type(value) in (Counter, OrderedDict) else items
+        if isinstance(value, list | tuple | set | frozenset):
+            members = [item if type(item) in SCALARS else self(item) for item in value]
+            if isinstance(value, list | FrozenList):
+                return FrozenList(members) if freezing else members
+            if isinstance(value, set | FrozenSet):
+                return FrozenSet(members) if freezing else set(members)
+            if isinstance(value, frozenset):
+                return frozenset(members)
+            return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
+        if isinstance(value, Portable):
+            return value._crossed(self)
+        if isinstance(value, _UNCHANGING):
+            return value
+        if isinstance(value, bytearray | memoryview):
+            return bytes(value) if freezing else bytearray(value)
+        if records.field_names(type(value)) is not None:
+            return self._record(value)
+        if isinstance(value, Mapping):
+            return self._clone(dict(value))
+        if self.foreign:
+            return self._foreign(value)
+        raise BadValue(
+            f"a value of type {type(value).__name__} cannot cross between actors. Pass plain data, a "
+            "Struct, a dataclass or a pydantic model; give live objects to tools through Deps[...]"
+        )
+
+    def _record(self, value: Any) -> Any:
+        cls = records.own_class(value)
+        outer, self.foreign = self.foreign, self.foreign or records.is_pydantic(cls)
+        clone = records.rebuild(value, self, records.read_only_class(cls, copied) if self.freezing else cls)
+        self.foreign = outer
+        return clone
+
+    def _foreign(self, value: Any) -> Any:
+        """A field type that pydantic knows and msgspec does not, such as a URL or a secret."""
+        if self.freezing and type(value).__hash__ is None:
+            raise BadValue(f"a field of type {type(value).__name__} cannot be made read-only")
+        try:
+            return copy.deepcopy(value)
+        except TypeError as error:
+            raise BadValue(f"a field of type {type(value).__name__} cannot be copied") from error
+
+
+def copied(value: Any) -> Any:
+    """An equal value that shares nothing mutable with this one."""
+    return value if type(value) in SCALARS else Copier(freezing=False)(value)
+
+
+def frozen(value: Any) -> Any:
+    """An equal value that cannot be changed at any depth."""
+    return Copier(freezing=True)(value)
+
+
+def fingerprint(value: Any) -> str:
+    """Text that is the same for equal values of the same types, in any order of keys."""
+    if isinstance(value, _UNCHANGING):
+        return repr(value)
+    if isinstance(value, Portable):
+        return f"{type(value).__name__}({fingerprint(value._identity())})"
+    if isinstance(value, Mapping):
+        return "{" + ",".join(sorted(f"{fingerprint(k)}:{fingerprint(v)}" for k, v in value.items())) + "}"
+    if isinstance(value, set | frozenset):
+        return "set(" + ",".join(sorted(map(fingerprint, value))) + ")"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(fingerprint, value)) + "]"
+    if records.field_names(type(value)) is not None:
+        return records.own_class(value).__qualname__ + fingerprint(records.fields_of(value))
+    return repr(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, Portable):
+        return value._plain()
+    if records.is_pydantic(type(value)):
+        return value.model_dump(mode="json")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, type):
+        return value.__name__
+    for scalar in (str, int, float):
+        if isinstance(value, scalar):
+            return scalar(value)
+    return str(value) if isinstance(value, PurePath) else f"<{type(value).__name__}>"
+
+
+def _unfolded(value: Any) -> Any:
+    """Replaces what msgspec would encode wrongly or not at all: our own structs, and odd keys."""
+    if isinstance(value, Portable):
+        return _unfolded(value._plain())
+    if isinstance(value, dict):
+        return {_key(k): _unfolded(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_unfolded(item) for item in value]
+    return value
+
+
+def _key(key: Any) -> Any:
+    return key if isinstance(key, str) else to_json(key).strip('"')
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_encodable)
+
+
+def to_json(value: Any) -> str:
+    """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name."""
+    try:
+        return _encoder.encode(_unfolded(value)).decode()
+    except UnicodeEncodeError:
+        return _encoder.encode(ascii(value)).decode()
+    except (TypeError, RecursionError):
+        return f'"<{type(value).__name__}>"'

@@ -1,0 +1,171 @@
+"""Who may call what. These are pure decisions over the registry and the policy."""
+
+import fnmatch
+import json
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from actors.agent import AgentSpec
+from actors.definitions import Definition, Skill, Use, WithTools
+from actors.result import Rule
+from actors.signature import suggestion
+from actors.tools import Tool
+from supervisors.policy import Policy
+
+Directory = Mapping[str, Definition]
+"""Looks up what a name stands for."""
+
+Objection = tuple[Rule, str]
+
+
+class Grants(Struct, frozen=True, eq=False):
+    """What one skill or MiniAgent may call, and which tools it may cause further down."""
+
+    name: str
+    direct: frozenset[str]
+    with_tools: frozenset[str]
+    by_policy: frozenset[str]
+    is_agent: bool = False
+
+    def allows(self, tool: str) -> bool:
+        return tool in self.direct or tool in self.with_tools or tool in self.by_policy
+
+
+Lineage = tuple[Grants, ...]
+"""The grants of everyone on a path, root first. It is empty for the operator, who may call anything."""
+
+
+def is_glob(name: str) -> bool:
+    return any(mark in name for mark in "*?[")
+
+
+class Authority:
+    def __init__(self, directory: Directory, policy: Policy) -> None:
+        self.directory = directory
+        self.policy = policy
+        self.denied = {name: glob for name in directory if (glob := policy.denial(name))}
+        self._grants: dict[str, Grants] = {}
+        self._reach: dict[str, frozenset[str]] = {}
+
+    def names(self, uses: Iterable[Use]) -> frozenset[str]:
+        names: set[str] = set()
+        for use in uses:
+            if isinstance(use, str):
+                names.update(fnmatch.filter(self.directory, use) if is_glob(use) else [use])
+            else:
+                names.add(use.skill.name if isinstance(use, WithTools) else use.name)
+        return frozenset(names)
+
+    def reach(self, name: str) -> frozenset[str]:
+        """Every tool that `uses` leads to from this name, over any number of steps."""
+        if name not in self._reach:
+            seen, waiting = {name}, [name]
+            while waiting:
+                if definition := self.directory.get(waiting.pop()):
+                    fresh = self.names(definition.uses) - seen
+                    seen |= fresh
+                    waiting += fresh
+            self._reach[name] = frozenset(n for n in seen if isinstance(self.directory.get(n), Tool))
+        return self._reach[name]
+
+    def _wide(self, uses: Iterable[Use]) -> frozenset[str]:
+        return frozenset().union(*(self.reach(u.skill.name) for u in uses if isinstance(u, WithTools)))
+
+    def grants(self, skill: Definition) -> Grants:
+        if (known := self._grants.get(skill.name)) is None:
+            by_policy = self.names(self.policy.grants_to(skill.name))
+            known = Grants(skill.name, self.names(skill.uses), self._wide(skill.uses), by_policy)
+            self._grants[skill.name] = known
+        return known
+
+    def agent_grants(self, spec: AgentSpec, lineage: Lineage) -> Grants:
+        """Its name is only a label, so the policy grants that it holds are its spawner's."""
+        direct = self.names(spec.uses)
+        if lineage:
+            direct &= lineage[-1].direct  # a glob picks among what the spawner has
+        by_policy = lineage[-1].by_policy if lineage else frozenset()
+        return Grants(spec.name, direct, self._wide(spec.uses), by_policy, is_agent=True)
+
+    def against_call(self, lineage: Lineage, callee: Definition | str) -> Objection | None:
+        name = callee if isinstance(callee, str) else callee.name
+        registered = self.directory.get(name)
+        if registered is not callee and (objection := self._against_name(lineage, callee)):
+            return objection
+        assert registered is not None
+        if name in self.denied:
+            glob = json.dumps(self.denied[name])
+            return "denied", f"The policy denies {name!r}.\nTo allow it: remove {glob} from Policy(deny=)"
+        if not lineage:
+            return None
+        # Actors are compared by instance, when a message is sent.
+        if isinstance(registered, Skill) and self.grants(registered) in lineage:
+            return "cycle", (
+                f"{name!r} is already on this path, so the call could loop for ever.\n"
+                "Return to it with a result instead, or move the shared step into a skill of its own."
+            )
+        if name not in lineage[-1].direct:
+            return _undeclared(lineage[-1], name)
+        return _against_tool(lineage, name) if isinstance(registered, Tool) else None
+
+    def against_agent(self, lineage: Lineage, spec: AgentSpec) -> Objection | None:
+        for use in spec.uses:
+            callee = use.skill if isinstance(use, WithTools) else use
+            name = callee if isinstance(callee, str) else callee.name
+            if is_glob(name):
+                continue
+            if objection := self._against_name(lineage, callee):
+                return objection
+            if lineage and name not in lineage[-1].direct:
+                return "undeclared", "A MiniAgent gets only what its spawner has. " + _undeclared(
+                    lineage[-1], name
+                )[1]
+        return None
+
+    def against_message(self, sender: Lineage, starter: Lineage, actor: Definition) -> Objection | None:
+        """An Actor remembers, so what one party tells it could be acted on with the other's rights."""
+        for tool in sorted(self.reach(actor.name) - self.denied.keys()):
+            for lineage in (sender, starter):
+                if objection := _against_tool((*lineage, self.grants(actor)), tool):
+                    return "indirect", f"The Actor {actor.name!r} reaches {tool!r}. {objection[1]}"
+        return None
+
+    def _against_name(self, lineage: Lineage, callee: Definition | str) -> Objection | None:
+        name = callee if isinstance(callee, str) else callee.name
+        registered = self.directory.get(name)
+        if registered is not None:
+            if isinstance(callee, str) or callee is registered:
+                return None
+            return "undeclared", f"Another object is registered as {name!r}.\nGive this one its own name=."
+        if lineage and name not in lineage[-1].direct and not isinstance(callee, str):
+            return _undeclared(lineage[-1], name)
+        known = self.directory.keys() & lineage[-1].direct if lineage else self.directory
+        return "undeclared", (
+            f"No skill or tool named {name!r} is registered.{suggestion(name, known)}\n"
+            "List the object in uses=, or pass it to Orchestrator([...])."
+        )
+
+
+def _undeclared(caller: Grants, name: str) -> Objection:
+    where = "MiniAgent" if caller.is_agent else "@skill"
+    return "undeclared", (
+        f"{caller.name!r} does not list {name!r} in its uses.\nTo allow it: {where}(uses=[..., {name}])"
+    )
+
+
+def _against_tool(lineage: Lineage, tool: str) -> Objection | None:
+    lacking = [index for index, grants in enumerate(lineage[:-1]) if not grants.allows(tool)]
+    if not lacking:
+        return None
+    # A MiniAgent holds the policy grants of the nearest skill above it.
+    holders = [next((g.name for g in lineage[index::-1] if not g.is_agent), None) for index in lacking]
+    first, through = lineage[lacking[0]], lineage[lacking[0] + 1]
+    if None in holders:
+        delegate = next(grants.name for grants in lineage if not grants.is_agent)
+        fix = f"MiniAgent(uses=[{delegate}.with_tools])"
+    else:
+        fix = f"Policy(indirect={json.dumps({holder: [tool] for holder in holders}, ensure_ascii=False)})"
+    return (
+        "indirect",
+        f"{first.name!r} may not cause {tool!r}, even through {through.name!r}.\nTo allow it: {fix}",
+    )

@@ -1,0 +1,108 @@
+"""Calls that were submitted together, and start as there is room."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import anyio.lowlevel
+
+from actors.call import Call
+from actors.limits import Limits, require_number, require_type
+from actors.result import Result
+
+if TYPE_CHECKING:
+    from supervisors.invocation import Invocation
+
+
+class Batch:
+    def __init__(
+        self,
+        parent: Invocation,
+        calls: Sequence[Call[Any]],
+        concurrency: int | None = None,
+        limits: Limits | None = None,
+        fail_fast: bool = False,
+        tool_call_ids: Sequence[str] | None = None,
+    ) -> None:
+        if concurrency is not None:
+            require_number("concurrency=", concurrency, whole=True, positive=True)
+        require_type("gather(limits=)", limits, Limits)
+        run, budget = parent.run, parent.budget
+        if limits is not None:
+            budget = run.group_budget(
+                limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, budget
+            )
+        ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
+        self._parent = parent
+        self._members = [
+            run.submit(parent, call, budget, wish) for call, wish in zip(calls, ids, strict=True)
+        ]
+        self._queued = deque(self._members)
+        self._ended: deque[Invocation] = deque()
+        self._unfinished = len(calls)
+        self._running: set[Invocation] = set()
+        self._room = 0  # nothing starts until every refusal has been seen
+        self._fail_fast = fail_fast
+        self._each = False
+        self._progress: anyio.Event | None = None
+        # A member may be started by the end of a sibling, whose context variables are not its business.
+        self._context = copy_context()
+        listener = self._on_end
+        for member in self._members:
+            member.on_end(listener)
+        self._room = concurrency or len(calls)
+        self._fill()
+
+    def _fill(self) -> None:
+        while self._queued and len(self._running) < self._room:
+            member = self._queued.popleft()
+            if member.started_at is None:
+                self._running.add(member)
+                member.start(self._context.copy())
+
+    def _on_end(self, member: Invocation) -> None:
+        assert member.result is not None
+        self._running.discard(member)
+        self._ended.append(member)
+        self._unfinished -= 1
+        if self._fail_fast and member.result.status != "ok":
+            self.cancel(f"{member.call.name!r} did not end ok, and the gather has fail_fast=True.")
+        self._fill()
+        if self._progress and (self._each or not self._unfinished):
+            self._progress.set()
+
+    def cancel(self, why: str) -> None:
+        self._fail_fast = False
+        for member in self._members:
+            member.stop("cancelled", why)
+
+    async def _wait(self) -> None:
+        self._progress = anyio.Event()
+        try:
+            await self._progress.wait()
+        except BaseException:
+            self.cancel("Its caller stopped waiting for it.")
+            raise
+
+    async def join(self) -> None:
+        self._each = False
+        await (self._wait() if self._unfinished else anyio.lowlevel.cancel_shielded_checkpoint())
+
+    async def results(self) -> list[Result[Any]]:
+        await self.join()
+        return [self._parent.take(member) for member in self._members]
+
+    def __aiter__(self) -> Batch:
+        return self
+
+    async def __anext__(self) -> Result[Any]:
+        self._each = True
+        if not self._ended and self._unfinished:
+            await self._wait()
+        if not self._ended:
+            raise StopAsyncIteration
+        return self._parent.take(self._ended.popleft())

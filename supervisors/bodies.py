@@ -1,0 +1,117 @@
+"""What each kind of call does once it has been admitted."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import anyio.to_thread
+
+from actors.agent import AgentSpec
+from actors.definitions import Skill
+from actors.exposure import Exposure
+from actors.loop import AgentLoop
+from actors.model import ModelError
+from actors.result import Halt
+from actors.tools import Tool
+from actors.values import BadValue, copied
+from supervisors.agents import AgentSeat
+from supervisors.budget import Slot
+from supervisors.context import SkillContext
+from supervisors.hosting import Host
+
+if TYPE_CHECKING:
+    from supervisors.invocation import Invocation
+
+
+async def run_skill(node: Invocation) -> Any:
+    assert isinstance(node.target, Skill)
+    return _returned(node, await node.target.fn(SkillContext(node), **_arguments(node)))
+
+
+async def run_message(node: Invocation) -> Any:
+    assert isinstance(node.target, Host)
+    actor = await node.target.take_turn(node)
+    return _returned(node, await actor.receive(SkillContext(node), *_arguments(node).values()))
+
+
+async def run_agent(node: Invocation) -> Any:
+    assert isinstance(node.target, AgentSpec)
+    try:
+        return await AgentLoop(AgentSeat(node, node.target), node.target, node.arguments).run()
+    except ModelError as error:
+        raise Halt("failed", str(error)) from error
+
+
+async def run_tool(node: Invocation) -> Any:
+    tool = node.target
+    assert isinstance(tool, Tool)
+    actual = node.run.wiring.stand_ins.get(tool.name, tool)
+    arguments = _arguments(node)
+    source = Exposure(tool.source_of(arguments)) if tool.evidence else None
+    invoke = partial(actual.fn, *_deps(node, actual), **arguments)
+    if tool.has_effect and node.place is not None and node.place.would_repeat(tool.name):
+        raise Halt(
+            "failed",
+            f"Before the restart, {tool.name!r} already had its effect with other arguments, so this could "
+            "be the same effect twice.\nMake ids and times in a tool, whose result is recorded.",
+        )
+    slot = Slot(node.budget)
+    node.on_abandon = slot.release
+    try:
+        await slot.acquire()
+        node.receive(source)  # an error can tell of the source too
+        value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
+    finally:
+        slot.release()
+    node.doubts = ()
+    if tool.has_effect and node.place is not None:
+        node.place.note_effect(tool.name)
+    return value
+
+
+async def _invoke(node: Invocation, invoke: partial[Any], is_async: bool, has_effect: bool) -> Any:
+    """The outcome counts as unknown from the start, until the tool has raised or its value is accepted."""
+    if has_effect or not is_async:
+        node.doubts = ((node.envelope.path, has_effect),)
+    node.in_thread = not is_async
+    try:
+        if is_async:
+            return await invoke()
+        # Slots already bound the threads, and an abandoned one must not hold back the others.
+        unbounded = anyio.CapacityLimiter(math.inf)
+        value = await anyio.to_thread.run_sync(invoke, abandon_on_cancel=True, limiter=unbounded)
+        if inspect.isawaitable(value):
+            node.in_thread = False
+            return await value
+        return value
+    except Exception:
+        if node.verdict is None:
+            node.doubts = ()
+        raise
+
+
+def _deps(node: Invocation, tool: Tool[..., Any]) -> tuple[Any, ...]:
+    deps = node.run.wiring.deps
+    if tool.takes_deps and deps is None:
+        raise Halt(
+            "failed", f"{tool.name!r} takes Deps[...], but the run has none.\nPass app.run(..., deps=...)"
+        )
+    return (deps,) if tool.takes_deps else ()
+
+
+def _arguments(node: Invocation) -> dict[str, Any]:
+    """A later attempt must not see what this one does to its arguments."""
+    return node.arguments if node.restart is None else copied(node.arguments)
+
+
+def _returned(node: Invocation, value: Any) -> Any:
+    try:
+        return node.target.signature.returned(value)
+    except BadValue as error:
+        raise Halt(
+            "failed", f"{error}\nReturn what the annotation says, or correct the annotation."
+        ) from None

@@ -1,0 +1,173 @@
+"""The `ctx` that a skill is given. The `Context` protocol documents it."""
+
+from __future__ import annotations
+
+from asyncio import CancelledError
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from actors.call import Call, call_to, require_call
+from actors.context import MergeRules
+from actors.definitions import ActorDefinition, definition_of
+from actors.limits import Limits
+from actors.mailbox import Ref
+from actors.result import Path, Result
+from actors.snapshot import SharedView, extended
+from actors.values import BadValue
+from supervisors.batch import Batch
+from supervisors.hosting import Host
+from supervisors.merging import merge
+
+if TYPE_CHECKING:
+    from supervisors.invocation import Invocation
+
+
+class SpawnHandle:
+    __slots__ = ("_child", "_parent")
+
+    def __init__(self, parent: Invocation, child: Invocation) -> None:
+        self._parent = parent
+        self._child = child
+        if child.result is None or child.result.status != "ok":
+            parent.unawaited = parent.unawaited or {}
+            parent.unawaited[child] = None
+
+    async def result(self) -> Result[Any]:
+        await self._child.ended()
+        self._claim()
+        return self._parent.take(self._child)
+
+    def cancel(self) -> None:
+        self._claim()
+        self._child.stop("cancelled", "Its caller cancelled it.")
+
+    def _claim(self) -> None:
+        if self._parent.unawaited:
+            self._parent.unawaited.pop(self._child, None)
+
+
+class SkillContext:
+    __slots__ = ("_attempt", "_node")
+
+    def __init__(self, node: Invocation) -> None:
+        self._node = node
+        self._attempt = node.attempt
+
+    @property
+    def root_goal(self) -> str:
+        return self._node.envelope.root_goal
+
+    @property
+    def caller_goal(self) -> str:
+        return self._node.envelope.caller_goal
+
+    @property
+    def goal(self) -> str:
+        return self._node.envelope.goal
+
+    @property
+    def constraints(self) -> tuple[str, ...]:
+        return tuple(constraint.text for constraint in self._node.envelope.constraints)
+
+    @property
+    def path(self) -> Path:
+        return self._node.envelope.path
+
+    @property
+    def remaining(self) -> Limits:
+        node = self._node
+        return node.budget.remaining(node.envelope.depth, node.deadline - node.run.loop.time())
+
+    @property
+    def shared(self) -> Mapping[str, Any]:
+        node = self._node
+        return SharedView(node.shared, lambda entry: node.receive(entry.exposure))
+
+    def share(self, /, **values: Any) -> None:
+        node = self._live()
+        node.shared = extended(node.shared, values, node.run.given, " > ".join(self.path), node.exposure)
+
+    async def call(self, call: Call[Any]) -> Any:
+        return (await self.attempt(call)).unwrap()
+
+    async def attempt(self, call: Call[Any]) -> Result[Any]:
+        child = self._begin(call)
+        try:
+            await child.ended()
+        except CancelledError:
+            child.stop("cancelled", "Its caller stopped waiting for it.")
+            raise
+        return self._node.take(child)
+
+    def spawn(self, call: Call[Any]) -> SpawnHandle:
+        return SpawnHandle(self._node, self._begin(call))
+
+    async def gather(
+        self,
+        calls: Iterable[Call[Any]],
+        concurrency: int | None = None,
+        limits: Limits | None = None,
+        fail_fast: bool = False,
+    ) -> Any:
+        listed = _listed(calls)
+        results = await Batch(self._live(), listed, concurrency, limits, fail_fast).results()
+        return tuple(results) if isinstance(calls, tuple) else results
+
+    @asynccontextmanager
+    async def as_completed(
+        self, calls: Iterable[Call[Any]], concurrency: int | None = None
+    ) -> AsyncIterator[AsyncIterator[Result[Any]]]:
+        listed = _listed(calls)
+        batch = Batch(self._live(), listed, concurrency)
+        try:
+            yield batch
+        finally:
+            batch.cancel("Its caller left the as_completed block.")
+        await batch.join()
+
+    async def start(self, actor: Any, /, *args: Any, **kwargs: Any) -> Ref[Any, Any]:
+        node, definition = self._live(), definition_of(actor)
+        if not isinstance(definition, ActorDefinition):
+            raise TypeError(f"ctx.start takes an Actor class. For {definition.name!r}, use ctx.spawn.")
+        objection = node.run.authority.against_call(node.lineage, definition)
+        try:
+            arguments = definition.constructor.accept(args, kwargs)
+        except BadValue as error:
+            objection = objection or ("invalid_arguments", str(error))
+        if objection or node.verdict:  # reported like any other call that may not run
+            node.take(node.run.submit(node, call_to(definition, (), {}), objection=objection)).unwrap()
+        host = Host(definition, arguments, node)
+        node.hosts += (host,)
+        return Ref(host, host.label)
+
+    def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
+        return merge(results, rules or {})
+
+    def _begin(self, call: Call[Any]) -> Invocation:
+        require_call(call)
+        node = self._live()
+        child = node.run.submit(node, call)
+        child.start()
+        return child
+
+    def _live(self) -> Invocation:
+        node = self._node
+        if node.abandoned:
+            raise CancelledError(f"{' > '.join(self.path)} was abandoned and can start nothing.")
+        if not node.running or node.attempt != self._attempt:
+            raise RuntimeError(
+                f"{' > '.join(self.path)} has ended, and so has its ctx. Use ctx.spawn for work in the "
+                "background; in an Actor, use the ctx that comes with each message."
+            )
+        return node
+
+
+def _listed(calls: Iterable[Call[Any]]) -> list[Call[Any]]:
+    if isinstance(calls, Call):
+        calls.submitted = True
+        raise TypeError("Pass the calls as one list or tuple: ctx.gather([first(), second()])")
+    listed = list(calls)
+    for call in listed:
+        require_call(call)
+    return listed

@@ -1,0 +1,35 @@
+"""What the operator allows and forbids."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from actors.call import strings
+from actors.limits import require_type
+
+
+class Policy:
+    """Both fields take names or globs.
+
+    `indirect` lets a skill cause a tool through others, though never call it itself.
+    `deny` forbids a skill or tool to everyone.
+    """
+
+    def __init__(
+        self, *, indirect: Mapping[str, str | Iterable[str]] | None = None, deny: str | Iterable[str] = ()
+    ) -> None:
+        require_type("Policy(indirect=)", indirect, Mapping)
+        strings("The keys of Policy(indirect=)", list(indirect or {}))
+        self.indirect = {
+            name: strings("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()
+        }
+        self.deny = strings("Policy(deny=)", deny)
+
+    def denial(self, name: str) -> str | None:
+        """The glob that denies this name, if any."""
+        return next((glob for glob in self.deny if fnmatchcase(name, glob)), None)
+
+    def grants_to(self, skill: str) -> list[str]:
+        return [tool for glob, tools in self.indirect.items() if fnmatchcase(skill, glob) for tool in tools]
+
+    def __repr__(self) -> str:
+        return f"Policy(indirect={self.indirect}, deny={list(self.deny)})"

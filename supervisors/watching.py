@@ -1,0 +1,124 @@
+"""A run as its owner sees it: the events, the live tree and the result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import AsyncIterator
+from typing import Generic, TypeVar
+
+import anyio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors.limits import Usage
+from actors.result import CallId, Path, Result
+from actors.values import copied
+from supervisors.events import CallEnded, CallKind, CallStarted, Event, Observer, TextDelta
+from supervisors.invocation import Invocation
+
+T = TypeVar("T", covariant=True)
+
+
+class EventLog(Observer):
+    """Keeps a run's events for any number of readers, none of whom can hold the run up."""
+
+    def __init__(self) -> None:
+        self._entries: list[Event | list[TextDelta]] = []
+        # For each call, the deltas that no reader has reached, and that later ones can still join.
+        self._unread: dict[CallId, list[TextDelta]] = {}
+        self._grown: anyio.Event | None = None
+
+    def notify(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            if event.id not in self._unread:
+                self._entries.append(self._unread.setdefault(event.id, []))
+            self._unread[event.id].append(event)
+        else:
+            self._unread.pop(event.id, None)
+            # A reader comes later, by when the receiver may have changed its own objects.
+            if isinstance(event, CallStarted):
+                event = replace(event, arguments=copied(event.arguments))
+            elif isinstance(event, CallEnded):
+                event = replace(event, result=copied(event.result))
+            self._entries.append(event)
+        if self._grown:
+            self._grown.set()
+            self._grown = None
+
+    def reader(self) -> AsyncIterator[Event]:
+        return _Reader(self)
+
+    async def read(self, index: int) -> Event:
+        while index >= len(self._entries):
+            self._grown = self._grown or anyio.Event()
+            await self._grown.wait()
+        entry = self._entries[index]
+        if isinstance(entry, list):
+            if self._unread.get(entry[0].id) is entry:
+                del self._unread[entry[0].id]
+            entry = self._entries[index] = replace(entry[0], text="".join(delta.text for delta in entry))
+        return entry
+
+
+class _Reader:
+    """A plain iterator: a generator that is left half-read would need closing."""
+
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
+        self._index = 0
+        self._ended = False
+
+    def __aiter__(self) -> _Reader:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._ended:
+            raise StopAsyncIteration
+        event = await self._log.read(self._index)
+        self._index += 1
+        self._ended = isinstance(event, CallEnded) and len(event.id) == 1
+        return event
+
+
+class Frame(Struct, frozen=True):
+    """A call that is under way."""
+
+    id: CallId
+    path: Path
+    kind: CallKind
+    depth: int
+    goal: str
+    seconds: float
+    usage: Usage
+
+
+class Run(Generic[T]):
+    def __init__(self, root: Invocation, log: EventLog) -> None:
+        self._root = root
+        self._log = log
+        self.run_id = root.run.run_id
+
+    def events(self) -> AsyncIterator[Event]:
+        """Every event from the first, ending with the root's `CallEnded`."""
+        return self._log.reader()
+
+    def stack(self) -> list[Frame]:
+        """The calls that are under way now, each before its children."""
+        frames, waiting, now = [], [self._root], time.time()
+        while waiting:
+            node = waiting.pop()
+            if node.started_at is not None and node.result is None:
+                at, usage = node.envelope, Usage(node.calls, node.tokens, node.cost)
+                frames.append(
+                    Frame(node.id, at.path, node.kind, at.depth, at.goal, now - node.started_at, usage)
+                )
+                waiting += reversed(node.children)
+        return frames
+
+    def cancel(self) -> None:
+        self._root.stop("cancelled", "The run was cancelled.")
+
+    async def result(self) -> Result[T]:
+        await self._root.ended()
+        assert self._root.result is not None
+        return self._root.result
