@@ -102,7 +102,7 @@ class Host(Target):
     def stop(self, reason: str) -> None:
         if self.alive:
             self._starter = self._instance = None
-            self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n"
-                "Start it in a skill that outlasts its senders."
+            fix = "Start it in a skill that outlasts its senders."
+            self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"
             for message in list(self._messages):
                 message.stop("failed", self._stopped_because)
