@@ -1,0 +1,5 @@
+"""Real models: OpenAI, Anthropic, Gemini, and servers that speak one of their APIs."""
+
+from orchestrator.models.provider import ProviderModel
+
+__all__ = ["ProviderModel"]

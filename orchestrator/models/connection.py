@@ -1,0 +1,122 @@
+"""One event loop's line to a provider: it sends requests, and says what each fault means."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from pydantic_ai import exceptions as sdk
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import ModelResponse as SDKResponse
+from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+
+from actors.model import ModelError, ModelRequest, ModelResponse
+from orchestrator.models import translation
+from orchestrator.models.clients import http_client, sdk_model
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.settings import provider_settings
+
+_COUNT_TIMEOUT = 10
+_LONGEST_ERROR = 1000
+
+
+class Connection:
+    def __init__(self, api: str, name: str, endpoint: Endpoint) -> None:
+        self._api = api
+        self._spec = f"{api}:{name}"
+        self._endpoint = endpoint
+        self._http = http_client(endpoint)
+        self._model, self._settings_type = sdk_model(api, name, endpoint, self._http)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
+        settings = provider_settings(request, self._settings_type)
+        messages = translation.messages(request, self._spec)
+        parameters = translation.parameters(request)
+        try:
+            async with model_request_stream(
+                self._model,
+                messages,
+                model_settings=settings,
+                model_request_parameters=parameters,
+                instrument=False,
+            ) as stream:
+                async for event in stream:
+                    match event:
+                        case PartStartEvent(part=TextPart(content=text)) if text:
+                            on_text(text)
+                        case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
+                            on_text(text)
+            reply = stream.get()
+            if self._api == "openai" and not self._endpoint.hosted:
+                self._check_imitation(reply, settings["max_tokens"])
+            return translation.response(reply, self._spec)
+        except Exception as error:
+            fault = self._fault(error, request)
+        # Raised out here so that the SDK's exception, which may quote a key, is not chained to it.
+        raise fault
+
+    async def count_tokens(self, request: ModelRequest) -> int | None:
+        parameters = translation.parameters(request)
+        async with asyncio.timeout(_COUNT_TIMEOUT):
+            usage = await self._model.count_tokens(
+                self._model.prepare_messages(translation.messages(request, self._spec)),
+                provider_settings(request, self._settings_type),
+                parameters,
+            )
+        if not usage.input_tokens:
+            return None
+        if self._api != "google":
+            return usage.input_tokens
+        # Gemini counts the messages only. No token is shorter than a byte.
+        tools = [(t.name, t.description, t.parameters_json_schema) for t in parameters.tool_defs.values()]
+        return usage.input_tokens + len(msgspec.json.encode((request.instructions, tools)))
+
+    def _check_imitation(self, reply: SDKResponse, cap: int) -> None:
+        """llama-server's Responses API calls a cut-off answer complete, and streams calls with no item id."""
+        if reply.finish_reason == "stop" and reply.usage.output_tokens >= cap:
+            reply.finish_reason = "length"
+        elif any(call.id is None and not call.args for call in reply.tool_calls):
+            raise sdk.UnexpectedModelBehavior(
+                f"Its Responses API loses tool arguments. Use openai-chat:{self._model.model_name}"
+            )
+
+    def _fault(self, error: Exception, request: ModelRequest) -> ModelError:
+        detail, advice = str(error) or type(error).__name__, ""
+        match error:
+            case sdk.ModelHTTPError(status_code=status):
+                detail = f"HTTP {status}: {error.body or 'no reason given'}"
+                retry, cut_short = status in (408, 429) or status >= 500, error.in_stream
+                if status == 401:
+                    advice = f" Check the key in {self._endpoint.key_setting}."
+                elif status == 404:
+                    advice = " Check the model's name and the server's URL."
+                    if self._api == "openai" and not self._endpoint.hosted:
+                        advice += f" Many servers take only openai-chat:{self._model.model_name}."
+            case sdk.ModelConnectionError(phase="pool" | "connect"):
+                retry, cut_short = True, False
+                advice = " Check that the server is running and can be reached."
+            case sdk.UserError():
+                retry, cut_short = False, False
+            case _ if getattr(getattr(error.__cause__, "response", None), "is_redirect", False):
+                retry, cut_short = False, False
+                detail, advice = (
+                    "It answered with a redirect",
+                    " Keys do not follow one, so use the final URL.",
+                )
+            case _:
+                retry, cut_short = isinstance(error, sdk.ModelAPIError), True
+        if isinstance(error, sdk.ModelQuotaExceededError | sdk.ModelContextWindowExceededError):
+            retry = False
+        if isinstance(error, sdk.ModelContextWindowExceededError):
+            advice = " Give the model's real size with ProviderModel(window=...), or send less."
+
+        headers = request.settings.get("extra_headers") or {}
+        detail = self._endpoint.redact(detail, (word for v in headers.values() for word in str(v).split()))
+        return ModelError(
+            f"{self._spec} at {self._endpoint.origin} failed. {detail[:_LONGEST_ERROR].rstrip('.')}.{advice}",
+            retry=retry,
+            retry_after=getattr(error, "retry_after", None) or 0,
+            cut_short=cut_short,
+        )

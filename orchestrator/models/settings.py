@@ -1,0 +1,50 @@
+"""A MiniAgent's `settings`, passed on as far as the budget can still be kept."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, cast
+
+import msgspec
+from pydantic_ai.settings import ModelSettings
+
+from actors.model import ModelError, ModelRequest
+
+_PREFIXES = ("openai_", "anthropic_", "google_")
+# These make the provider read tokens that are not in the request, so none were reserved for them.
+_UNRESERVED = {
+    "openai_previous_response_id",
+    "openai_conversation_id",
+    "openai_native_tools",
+    "google_cached_content",
+}
+# Fields of a request body that move the output cap, multiply it, or change what was reserved and priced.
+_RESERVED_FIELDS = {
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"),
+    *("n", "n_cmpl", "best_of", "generationConfig", "generation_config"),
+    *("model", "messages", "input", "contents", "system", "instructions", "tools", "stream"),
+    *("previous_response_id", "conversation"),
+}
+
+
+def provider_settings(request: ModelRequest, settings_type: type) -> ModelSettings:
+    settings: dict[str, Any] = msgspec.to_builtins(request.settings, enc_hook=dict)
+    known = settings_type.__annotations__
+    for name in settings:
+        # pydantic-ai ignores what it does not know. That suits only settings meant for another API.
+        if name not in known and not name.startswith(_PREFIXES):
+            fix = "".join(f" Did you mean {guess!r}?" for guess in get_close_matches(name, known, n=1))
+            raise ModelError(
+                f"Unknown model setting {name!r}.{fix} A server's own fields go in 'extra_body'."
+            )
+    for name in ("extra_body", "extra_headers"):
+        if not isinstance(settings.get(name, {}), Mapping):
+            raise ModelError(f"The model setting {name!r} must be a mapping.")
+    unreserved = _UNRESERVED & settings.keys() & known.keys()
+    if refused := unreserved | _RESERVED_FIELDS & settings.get("extra_body", {}).keys():
+        raise ModelError(
+            f"{min(refused)!r} would let a request pass its budget, so remove it from the model settings. "
+            'To set the output cap, use settings={"max_tokens": N}.'
+        )
+    cap = min(settings.get("max_tokens") or request.max_output_tokens, request.max_output_tokens)
+    # To llama-server, a negative cap means none.
+    return cast(ModelSettings, settings | {"max_tokens": max(cap, 1), "max_retries": 0})

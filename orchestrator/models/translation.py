@@ -1,0 +1,123 @@
+"""Between the runtime's messages and pydantic-ai's."""
+
+from dataclasses import replace
+from typing import Literal
+
+import msgspec
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai import messages as sdk
+from pydantic_ai.exceptions import ModelAPIError
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from actors.model import (
+    AssistantMessage,
+    ModelRequest,
+    ModelResponse,
+    TokenUsage,
+    ToolCall,
+    ToolMessage,
+    ToolSpec,
+    UserMessage,
+)
+
+_REPLY = TypeAdapter(sdk.ModelResponse)
+_FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
+    "stop": "stop",
+    "tool_call": "stop",
+    "eos": "stop",
+    "length": "length",
+    "content_filter": "filtered",
+}
+
+
+def parameters(request: ModelRequest) -> ModelRequestParameters:
+    return ModelRequestParameters(
+        instruction_parts=[sdk.InstructionPart(request.instructions)] if request.instructions else None,
+        function_tools=[_tool(spec, "function") for spec in request.tools],
+        output_tools=[_tool(request.output, "output")] if request.output else [],
+        output_mode="tool" if request.output else "text",
+        allow_text_output=request.output is None,
+    )
+
+
+def _tool(spec: ToolSpec, kind: Literal["function", "output"]) -> ToolDefinition:
+    schema = msgspec.to_builtins(spec.parameters, enc_hook=dict)
+    return ToolDefinition(
+        name=spec.name, description=spec.description, parameters_json_schema=schema, kind=kind
+    )
+
+
+def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
+    history: list[sdk.ModelMessage] = []
+    for message in request.messages:
+        if isinstance(message, AssistantMessage):
+            # Providers reject a turn with nothing in it.
+            if message.text.strip() or message.tool_calls:
+                history.append(_original(message, spec) or _plain(message))
+        elif history and isinstance(history[-1], sdk.ModelRequest):
+            # The answers to parallel calls must arrive as one turn.
+            history[-1].parts = [*history[-1].parts, _part(message)]
+        else:
+            history.append(sdk.ModelRequest([_part(message)]))
+    return history
+
+
+def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
+    if isinstance(message, UserMessage):
+        return sdk.UserPromptPart(message.text)
+    return sdk.ToolReturnPart(
+        message.name, message.text, message.call_id, outcome="failed" if message.is_error else "success"
+    )
+
+
+def _plain(message: AssistantMessage) -> sdk.ModelResponse:
+    text = [sdk.TextPart(message.text)] if message.text.strip() else []
+    return sdk.ModelResponse(
+        [*text, *(sdk.ToolCallPart(c.name, c.arguments, c.id) for c in message.tool_calls)]
+    )
+
+
+def _original(message: AssistantMessage, spec: str) -> sdk.ModelResponse | None:
+    """The reply with its signatures, which hold only for the same model and the same content."""
+    author, _, data = (message.provider_data or "").partition("\n")
+    if author != spec:
+        return None
+    try:
+        reply = _REPLY.validate_json(data)
+    except ValidationError:
+        return None
+    return reply if _content(reply) == (message.text, message.tool_calls) else None
+
+
+def _content(reply: sdk.ModelResponse) -> tuple[str, tuple[ToolCall, ...]]:
+    text = "".join(part.content for part in reply.parts if isinstance(part, sdk.TextPart))
+    calls = (
+        ToolCall(
+            c.tool_call_id,
+            c.tool_name,
+            c.args if c.args and isinstance(c.args, str) else c.args_as_json_str(),
+        )
+        for c in reply.tool_calls
+    )
+    return text, tuple(calls)
+
+
+def response(reply: sdk.ModelResponse, spec: str) -> ModelResponse:
+    stated = (reply.provider_details or {}).get("finish_reason")
+    finish = _FINISH.get(reply.finish_reason or stated)
+    if finish is None:
+        raise ModelAPIError(spec, f"The reply broke off{f' ({stated})' if stated else ''} before its end")
+
+    data = None
+    if any(isinstance(part, sdk.ThinkingPart) or part.provider_details for part in reply.parts):
+        # This is stored with the run, and a URL may hold a password.
+        kept = _REPLY.dump_json(replace(reply, provider_url=None), exclude={"usage"}, exclude_none=True)
+        data = f"{spec}\n{kept.decode()}"
+
+    counts = reply.usage
+    usage = TokenUsage(
+        counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens
+    )
+    # No request is free of input, so zero means that the server did not count.
+    return ModelResponse(AssistantMessage(*_content(reply), data), usage if usage.input else None, finish)

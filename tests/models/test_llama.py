@@ -1,0 +1,88 @@
+"""A real model on a real server. It is small: this proves the wire and the counts, not answer quality."""
+
+import pytest
+
+from actors.conversation import Conversation
+from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, UserMessage, tool
+from tests.models.requests import ANSWER, WEATHER, ask, request
+from tests.services.llama import WINDOW, llama_server
+
+pytestmark = pytest.mark.service
+both_apis = pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
+
+
+class Watched(ProviderModel):
+    def __init__(self, api, url):
+        super().__init__(f"{api}:smollm2", base_url=url if api == "anthropic" else f"{url}/v1", window=WINDOW)
+        self.turns = []
+
+    async def request(self, request, on_text):
+        response = await super().request(request, on_text)
+        self.turns.append((request, response.usage))
+        return response
+
+
+@pytest.fixture(scope="module")
+def url():
+    with llama_server() as url:
+        yield url
+
+
+@pytest.fixture
+def model(api, url):
+    return Watched(api, url)
+
+
+@both_apis
+async def test_a_mini_agent_calls_its_tool_and_is_charged_what_the_server_counted(model):
+    asked = []
+
+    @tool(read_only=True)
+    def weather(city: str) -> str:
+        """The weather in a city."""
+        asked.append(city)
+        return "Sunny"
+
+    agent = MiniAgent(
+        "What is the weather in Oslo?", uses=[weather], max_turns=2, settings={"max_tokens": 100}
+    )
+    result = await Orchestrator(model=model).run(agent)
+    assert asked == ["Oslo"]
+    # After the result, a model this small may answer or call the tool again.
+    assert result.status == "ok" or result.error.rule == "max_turns"
+    assert result.usage.tokens == sum(usage.input + usage.output for _, usage in model.turns)
+
+    (first, first_usage), (second, second_usage) = model.turns
+    assert second_usage.input > first_usage.input > 0
+    assert second_usage.cache_read > 0
+    talk = Conversation(first, model.hidden_tokens(first))
+    assert talk.bound >= first_usage.input
+    talk.bound = first_usage.input
+    talk.add(second.messages[len(first.messages) :])
+    assert talk.bound >= second_usage.input
+
+
+@both_apis
+@pytest.mark.parametrize("tools", [(), (WEATHER,)], ids=["plain", "tools"])
+async def test_the_reserved_input_covers_text_that_takes_a_token_for_each_byte(model, tools):
+    sent = request(UserMessage("7" * 200), tools=tools, instructions="", max_output_tokens=1)
+    usage = (await model.request(sent, lambda text: None)).usage
+    assert 200 < usage.input <= Conversation(sent, model.hidden_tokens(sent)).bound
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "anthropic", "openai"])
+async def test_the_server_stops_at_the_cap_and_the_answer_says_so(model):
+    story = UserMessage("Tell a long story")
+    response = await ask(model, story, max_output_tokens=5, settings={"max_tokens": 500})
+    assert (response.finish, response.usage.output) == ("length", 5)
+
+
+@pytest.mark.parametrize("api", ["anthropic"])
+async def test_the_servers_count_is_the_input_it_then_reports(model):
+    assert await model.count_tokens(request()) == (await ask(model, max_output_tokens=1)).usage.input
+
+
+@pytest.mark.parametrize("api", ["openai"])
+async def test_tool_calls_that_lose_their_arguments_point_to_the_chat_api(model):
+    with pytest.raises(ModelError, match="Use openai-chat:smollm2"):
+        await ask(model, UserMessage("Capital of Norway?"), output=ANSWER)

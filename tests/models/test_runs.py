@@ -1,0 +1,122 @@
+"""MiniAgents on provider models, from `Orchestrator.run` to the wire and back."""
+
+import asyncio
+import json
+
+import pytest
+from msgspec import Struct
+
+from orchestrator import Limits, MiniAgent, Orchestrator, ProviderModel, TokenUsage, tool
+from orchestrator.models.endpoint import APIS
+from tests.models.conftest import SPECS
+from tests.models.requests import ask, request
+from tests.models.server import HANG, SIGNATURE, Reply, Status
+
+
+@tool(read_only=True)
+def weather(city: str) -> str:
+    """The weather in a city."""
+    return f"Sunny in {city}"
+
+
+class Stop(Struct):
+    city: str
+
+
+class Trip(Struct):
+    stops: list[Stop]
+
+
+def test_a_model_string_works_for_one_run_after_another(api, server, monkeypatch):
+    monkeypatch.setenv(APIS[api].url_variable, server.url)
+    server.will(Reply(["Hello"]), Reply(["Again"]))
+    app = Orchestrator(model=SPECS[api])
+    assert [app.run_sync(MiniAgent("Say hello")).unwrap() for _ in range(2)] == ["Hello", "Again"]
+
+
+async def test_parallel_tools_then_a_typed_answer_that_needs_correcting(model, server, api):
+    server.will(
+        Reply(calls=[("weather", '{"city": "Oslo"}'), ("weather", '{"city": "Rome"}')], thought="hmm"),
+        Reply(calls=[("final_answer", '{"stops": 1}')]),
+        Reply(calls=[("final_answer", '{"stops": [{"city": "Rome"}]}')]),
+    )
+    result = await Orchestrator(model=model).run(MiniAgent("Plan a trip", uses=[weather], output=Trip))
+    assert result.unwrap() == Trip([Stop("Rome")])
+    assert (result.usage.calls, result.usage.tokens) == (2, 75)
+    last = json.dumps(server.requests[-1].body)
+    assert all(text in last for text in ("Sunny in Oslo", "Sunny in Rome", "not accepted"))
+    assert (SIGNATURE in last) == (api != "openai-chat")
+
+
+async def test_a_conversation_moves_to_another_provider(model, server):
+    server.will(
+        Reply(calls=[("weather", '{"city": "Oslo"}')], thought="hmm"), Reply(["Sunny"]), Reply(["Yes"])
+    )
+    app = Orchestrator(model=ProviderModel("anthropic:first", base_url=server.url))
+    first = await app.run(MiniAgent("Weather in Oslo?", uses=[weather]))
+    second = await app.run(MiniAgent("Sure?", history=first.messages, model=model))
+    assert second.unwrap() == "Yes"
+    sent = json.dumps(server.requests[-1].body)
+    assert "Sunny in Oslo" in sent
+    assert SIGNATURE not in sent
+
+
+@pytest.mark.parametrize("api", ["anthropic"])
+async def test_a_passing_rate_limit_is_waited_out_and_charged_once(model, server):
+    server.will(*[Status(429, headers={"retry-after": 1})] * 2, Reply(["Done"]))
+    result = await Orchestrator(model=model).run(MiniAgent("Work"))
+    assert (result.unwrap(), result.usage.tokens) == ("Done", 25)
+    first, _, last = server.requests
+    assert last.time - first.time >= 2
+
+
+@pytest.mark.parametrize("api", ["openai"])
+async def test_a_lasting_rate_limit_is_no_answer_and_costs_nothing(model, server):
+    server.will(*[Status(429)] * 100)
+    await model.count_tokens(request())  # loads the SDK outside the deadline
+    result = await Orchestrator(model=model).run(MiniAgent("Work"), limits=Limits(timeout=3))
+    assert result.status in ("failed", "timed_out")
+    assert len(server.requests) > 1
+    assert result.usage.tokens == 0
+
+
+async def test_cache_writes_count_towards_tokens_and_cost(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test")
+    usage = TokenUsage(100_010, 50, cache_write=100_000)
+    server.will(Reply(calls=[("weather", '{"city": "Oslo"}')], usage=usage), Reply(["Sunny"], usage=usage))
+    app = Orchestrator(model=SPECS["anthropic"], limits=Limits(max_tokens=150_000))
+    result = await app.run(MiniAgent("Weather in Oslo?", uses=[weather]))
+    assert (result.status, result.error.rule, len(server.requests)) == ("refused", "max_tokens", 1)
+    assert result.usage.tokens == 100_060
+    assert result.usage.cost == pytest.approx((10 * 3 + 100_000 * 3.75 + 50 * 15) / 1e6)
+
+
+async def test_a_cost_limit_on_a_local_model_needs_a_price(server):
+    app = Orchestrator(model=ProviderModel(SPECS["anthropic"], base_url=server.url))
+    result = await app.run(MiniAgent("Work"), limits=Limits(max_cost=1))
+    assert "price" in result.error.message
+    assert server.requests == []
+
+
+async def test_an_answer_cut_off_by_the_cap_is_not_ok_and_is_charged(model, server):
+    server.will(Reply(["The cause of the outage was"], finish="length"))
+    result = await Orchestrator(model=model).run(MiniAgent("Explain"))
+    assert "cut off" in result.error.message
+    assert result.usage.tokens == 25
+
+
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_a_dropped_stream_is_tried_again_and_charged_in_full(model, server):
+    server.will(Reply(["Half"], then="drop"), Reply(["Whole"]))
+    result = await Orchestrator(model=model).run(MiniAgent("Work", settings={"max_tokens": 500}))
+    assert result.unwrap() == "Whole"
+    assert result.usage.tokens > 525
+
+
+async def test_a_deadline_hangs_up_on_a_silent_server(model, server):
+    server.will(Reply(["Ready"]), HANG)
+    await ask(model)  # loads the SDK outside the deadline
+    result = await Orchestrator(model=model).run(MiniAgent("Work"), limits=Limits(timeout=1))
+    assert result.status == "timed_out"
+    assert await asyncio.to_thread(server.hung_up.wait, 10)
