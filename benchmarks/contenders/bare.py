@@ -1,0 +1,58 @@
+"""The floor: one asyncio task per child, and no rules."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from opentelemetry.trace import TracerProvider
+
+from benchmarks.contenders import Job
+
+
+async def child(number: int) -> int:
+    return number + 1
+
+
+@asynccontextmanager
+async def sequence(count: int, tracer_provider: TracerProvider | None = None) -> AsyncIterator[Job]:
+    tracer = tracer_provider.get_tracer("bare") if tracer_provider else None
+
+    async def traced(number: int) -> int:
+        assert tracer
+        with tracer.start_as_current_span("child"):
+            return number + 1
+
+    async def job() -> int:
+        work = traced if tracer else child
+        return sum([await asyncio.create_task(work(number)) for number in range(count)])
+
+    yield job
+
+
+@asynccontextmanager
+async def with_context(count: int, context: Mapping[str, Any]) -> AsyncIterator[Job]:
+    async def reader(number: int, shared: Mapping[str, Any]) -> int:
+        step: int = shared["step"]
+        return number + step
+
+    async def job() -> int:
+        return sum([await asyncio.create_task(reader(number, context)) for number in range(count)])
+
+    yield job
+
+
+@asynccontextmanager
+async def fan_out(count: int) -> AsyncIterator[Job]:
+    async def job() -> int:
+        return sum(await asyncio.gather(*(child(number) for number in range(count))))
+
+    yield job
+
+
+@asynccontextmanager
+async def tree(depth: int, width: int) -> AsyncIterator[Job]:
+    async def branch(below: int) -> int:
+        return sum(await asyncio.gather(*(branch(below - 1) for _ in range(width)))) if below else 1
+
+    yield lambda: branch(depth)

@@ -1,0 +1,87 @@
+"""skill-orchestrator through its public API. No rule can be turned off; only `max_calls` is raised."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from opentelemetry.trace import TracerProvider
+
+from benchmarks.contenders import Job, Setup
+from orchestrator import Context, Limits, Orchestrator, Skill, skill
+
+
+@skill
+async def child(ctx: Context, number: int) -> int:
+    return number + 1
+
+
+@skill
+async def reader(ctx: Context, number: int) -> int:
+    step: int = ctx.shared["step"]
+    return number + step
+
+
+@skill(uses=[child])
+async def call_each(ctx: Context, count: int) -> int:
+    return sum([await ctx.call(child(number)) for number in range(count)])
+
+
+@skill(uses=[reader])
+async def call_readers(ctx: Context, count: int) -> int:
+    return sum([await ctx.call(reader(number)) for number in range(count)])
+
+
+@skill(uses=[child])
+async def gather_all(ctx: Context, count: int) -> int:
+    return sum(result.unwrap() for result in await ctx.gather(child(number) for number in range(count)))
+
+
+def level(depth: int, width: int) -> Skill[..., int]:
+    """A skill of its own for each level, since a skill that calls itself is refused as a cycle."""
+    if not depth:
+        return child
+    below = level(depth - 1, width)
+
+    @skill(uses=[below], name=f"level_{depth}")
+    async def branch(ctx: Context, number: int) -> int:
+        return sum(result.unwrap() for result in await ctx.gather(below(number) for _ in range(width)))
+
+    return branch
+
+
+@asynccontextmanager
+async def running(
+    root: Skill[..., int],
+    argument: int,
+    calls: int,
+    *,
+    shared: Mapping[str, Any] | None = None,
+    tracer_provider: TracerProvider | None = None,
+) -> AsyncIterator[Job]:
+    """The job is a whole run, from its start to its result."""
+
+    async def job() -> int:
+        result = await app.run(root(argument), goal="Add up", shared=shared)
+        total = result.unwrap()
+        if result.usage.calls != calls:
+            raise AssertionError(f"The supervisor counted {result.usage.calls} calls, not {calls}.")
+        return total
+
+    async with Orchestrator([root], limits=Limits(max_calls=calls), tracer_provider=tracer_provider) as app:
+        yield job
+
+
+def sequence(count: int, tracer_provider: TracerProvider | None = None) -> Setup:
+    return running(call_each, count, count, tracer_provider=tracer_provider)
+
+
+def with_context(count: int, context: Mapping[str, Any]) -> Setup:
+    return running(call_readers, count, count, shared=context)
+
+
+def fan_out(count: int) -> Setup:
+    return running(gather_all, count, count)
+
+
+def tree(depth: int, width: int) -> Setup:
+    return running(level(depth, width), 0, sum(width**below for below in range(1, depth + 1)))

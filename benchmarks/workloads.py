@@ -1,0 +1,136 @@
+"""What is measured, what the right answer is, and what we aim for."""
+
+import gc
+import json
+import time
+from collections.abc import Awaitable, Callable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+
+from benchmarks.contenders import Setup
+
+WIDTH = 5
+TREES = 10  # one tree is too quick to time
+STEP = 3
+
+
+class WrongResult(Exception):
+    pass
+
+
+async def cpu_seconds(setup: Setup, expected: int, times: int = 1) -> float:
+    """The CPU time of one job, over all threads. The collector stays on, as it is for users."""
+    async with setup as job:
+        gc.collect()
+        start = time.process_time()
+        answers = [await job() for _ in range(times)]
+        seconds = time.process_time() - start
+    if answers != [expected] * times:
+        raise WrongResult(f"Expected {expected}, got {answers}.")
+    return seconds / times
+
+
+def total(count: int, step: int = 1) -> int:
+    return sum(range(count)) + count * step
+
+
+class SpanCounter(SpanProcessor):
+    """The SDK calls this only for spans that it recorded."""
+
+    count = 0
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self.count += 1
+
+
+def megabyte_context() -> dict[str, Any]:
+    """Support tickets as an API returns them: 1 MB of JSON, in many small dicts and lists."""
+    tickets: list[dict[str, Any]] = []
+    size = 0
+    while size < 1_000_000:
+        number = len(tickets)
+        ticket = {
+            "id": number,
+            "title": f"Checkout fails for order {number}",
+            "open": number % 3 == 0,
+            "tags": ["billing", f"region-{number % 7}"],
+            "account": {"id": f"account-{number}", "plan": "team", "spend": number * 1.25},
+            "comments": [
+                {"at": 1_700_000_000 + number + n, "text": f"Attempt {n} on order {number} timed out again."}
+                for n in range(3)
+            ],
+        }
+        tickets.append(ticket)
+        size += len(json.dumps(ticket, separators=(",", ":")))
+    return {"step": STEP, "tickets": tickets}
+
+
+async def sequence(contender: ModuleType, count: int) -> float:
+    return await cpu_seconds(contender.sequence(count), total(count)) / count * 1e6
+
+
+async def sequence_with_spans(contender: ModuleType, count: int) -> float:
+    provider, spans = TracerProvider(shutdown_on_exit=False), SpanCounter()
+    provider.add_span_processor(spans)
+    seconds = await cpu_seconds(contender.sequence(count, provider), total(count))
+    if spans.count < count:
+        raise WrongResult(f"Only {spans.count} spans were recorded for {count} delegations.")
+    return seconds / count * 1e6
+
+
+async def fan_out(contender: ModuleType, count: int) -> float:
+    return await cpu_seconds(contender.fan_out(count), total(count)) * 1e3
+
+
+async def tree(contender: ModuleType, depth: int) -> float:
+    return await cpu_seconds(contender.tree(depth, WIDTH), WIDTH**depth, TREES) * 1e3
+
+
+async def with_context(contender: ModuleType, count: int) -> float:
+    setup = contender.with_context(count, megabyte_context())
+    return await cpu_seconds(setup, total(count, STEP)) / count * 1e6
+
+
+async def context_once(contender: ModuleType, count: int) -> float:
+    return await with_context(contender, count) * count / 1e3
+
+
+class Target(NamedTuple):
+    """Our figure may be at most `ratio` times that of `contender` on `workload`."""
+
+    ratio: float
+    contender: str
+    workload: str
+
+
+class Workload(NamedTuple):
+    title: str
+    unit: str
+    measure: Callable[[ModuleType, int], Awaitable[float]]
+    size: int
+    warm_up: int
+    target: Target | None = None
+
+
+WORKLOADS = {
+    "A": Workload(
+        "10,000 no-op delegations in turn", "µs each", sequence, 10_000, 100, Target(0.3, "autogen", "A")
+    ),
+    "A-spans": Workload(
+        "A, with spans recorded", "µs each", sequence_with_spans, 10_000, 100, Target(0.75, "autogen", "A")
+    ),
+    "B": Workload("Fan out 10,000 and collect", "ms", fan_out, 10_000, 100, Target(0.2, "autogen", "B")),
+    "B-100k": Workload("Fan out 100,000 and collect", "ms", fan_out, 100_000, 100, Target(12, "ours", "B")),
+    "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 4, 2, Target(0.2, "autogen", "C")),
+    "F": Workload(
+        "A, with 1 MB of context, freeze included",
+        "µs each",
+        with_context,
+        10_000,
+        100,
+        Target(1.2, "ours", "A"),
+    ),
+    "F-once": Workload("One delegation with that context: the freeze", "ms", context_once, 1, 1),
+}

@@ -1,0 +1,55 @@
+"""The benchmarks still run and still check their results. Nothing here depends on speed."""
+
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks.contenders import bare, ours
+from benchmarks.report import markdown
+from benchmarks.workloads import WORKLOADS, WrongResult
+
+
+@pytest.mark.parametrize("contender", [ours, bare], ids=["ours", "bare"])
+@pytest.mark.parametrize("key", WORKLOADS)
+async def test_every_workload_gives_the_right_result(key, contender):
+    assert await WORKLOADS[key].measure(contender, 2) >= 0
+
+
+@pytest.mark.parametrize("key", WORKLOADS)
+async def test_a_contender_that_skips_the_work_is_caught(key):
+    @asynccontextmanager
+    async def idle(*_):
+        async def job():
+            return 0
+
+        yield job
+
+    cheat = SimpleNamespace(sequence=idle, with_context=idle, fan_out=idle, tree=idle)
+    with pytest.raises(WrongResult, match="Expected"):
+        await WORKLOADS[key].measure(cheat, 2)
+
+
+async def test_a_contender_that_records_no_spans_is_caught():
+    cheat = SimpleNamespace(sequence=lambda count, provider: ours.sequence(count))
+    with pytest.raises(WrongResult, match="Only 0 spans"):
+        await WORKLOADS["A-spans"].measure(cheat, 2)
+
+
+def test_targets_are_judged_on_medians():
+    table = markdown({("B", "ours"): [10, 10, 900], ("B-100k", "ours"): [130] * 3, ("C", "ours"): [1] * 3})
+    assert "| 13.00\N{MULTIPLICATION SIGN} | ≤ 12\N{MULTIPLICATION SIGN} our B | **missed** |" in table
+    assert table.count("not compared") == 2
+    assert "| met |" in markdown({("B", "ours"): [10], ("B-100k", "ours"): [120]})
+
+
+def test_the_command_prints_the_rows_and_columns_that_were_asked_for():
+    command = [sys.executable, "-m", "benchmarks", "-w", "F-once", "-c", "ours", "-r", "1"]
+    done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    header, _, row = done.stdout.split("\n\n")[0].splitlines()
+    assert "skill-orchestrator" in header and "asyncio" not in header
+    assert row.startswith("| F-once |")
