@@ -96,9 +96,6 @@ class Spans:
 
     def _end_call(self, event: CallEnded) -> None:
         span, is_tool = self._calls.pop(event.id)
-        if unfinished := self._chats.pop(event.id, None):
-            unfinished[0].set_status(StatusCode.ERROR, "abandoned")
-            unfinished[0].end()
         if span.is_recording():
             result, usage = event.result, event.result.usage
             attributes: Attributes = {"orchestrator.status": result.status}
@@ -168,10 +165,8 @@ class Spans:
         span.set_attributes(attributes)
 
     def _end_chat(self, event: ModelEnded) -> None:
-        if event.id not in self._chats:
-            return
         span, before = self._chats.pop(event.id)
-        if trace.get_current_span() is span:
+        if trace.get_current_span() is span:  # Another task ends the request of an abandoned agent.
             context.attach(before)
         if span.is_recording():
             usage, response = event.usage, event.response

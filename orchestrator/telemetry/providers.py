@@ -1,5 +1,6 @@
 """Attaches exporters to the global providers, and makes the providers if the program has none."""
 
+import atexit
 import sys
 import threading
 from typing import Any
@@ -29,36 +30,38 @@ def install(wanted: list[Destination], service_name: str | None, exit_wait: floa
     with _lock:
         for to in wanted:
             key = (to.signal, to.protocol, to.url)
-            provider = _provider(to, service_name)
-            if provider is None or key in _attached:
+            provider = global_tracer_provider() if to.signal == "traces" else global_meter_provider()
+            # A program that set its own provider had the same variables, and would send everything twice.
+            covered = provider is not None and provider is not _ours.get(to.signal) and not to.explicit
+            if covered or key in _attached:
                 continue
+            if not isinstance(provider, TracerProvider | MeterProvider | None):
+                raise ValueError(
+                    f"The program has set a {type(provider).__name__} for {to.signal}, which takes no "
+                    "further exporter. Runs already report to it, so set the endpoint there."
+                )
             collector = _collectors.setdefault(to.address, Collector(to.address, exit_wait))
             if to.signal == "traces":
-                provider.add_span_processor(SpanDelivery(_span_exporter(to), collector))
+                _add_spans(provider, SpanDelivery(_span_exporter(to), collector), service_name)
             else:
-                provider.add_metric_reader(MetricDelivery(_metric_exporter(to), collector))
+                _add_metrics(provider, MetricDelivery(_metric_exporter(to), collector), service_name)
             _attached.add(key)
 
 
-def _provider(to: Destination, service_name: str | None) -> Any:
-    """The SDK provider that is to export there, or None if the program's own set-up covers it."""
-    traces = to.signal == "traces"
-    provider = global_tracer_provider() if traces else global_meter_provider()
+def _add_spans(provider: Any, delivery: SpanDelivery, service_name: str | None) -> None:
     if provider is None:
-        if traces:
-            trace.set_tracer_provider(provider := TracerProvider(resource=_resource(service_name)))
-        else:
-            metrics.set_meter_provider(provider := MeterProvider(resource=_resource(service_name)))
-        _ours[to.signal] = provider
-    # Whoever set a provider had the same variables, so following them again would send everything twice.
-    if provider is not _ours.get(to.signal) and not to.explicit:
-        return None
-    if not isinstance(provider, TracerProvider | MeterProvider):
-        raise ValueError(
-            f"The program has set a {type(provider).__name__} for {to.signal}, which takes no further "
-            "exporter. Runs already report to it, so set the endpoint there."
-        )
-    return provider
+        provider = _ours["traces"] = TracerProvider(resource=_resource(service_name))
+        trace.set_tracer_provider(provider)
+    provider.add_span_processor(delivery)
+
+
+def _add_metrics(provider: Any, delivery: MetricDelivery, service_name: str | None) -> None:
+    if provider is None:
+        provider = _ours["metrics"] = MeterProvider([delivery], resource=_resource(service_name))
+        metrics.set_meter_provider(provider)
+    else:
+        provider.add_metric_reader(delivery)
+        atexit.register(delivery.shutdown)  # A provider shuts down only the readers that it was made with.
 
 
 def _resource(service_name: str | None) -> Resource:
