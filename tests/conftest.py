@@ -1,5 +1,6 @@
 """What holds for every test."""
 
+import asyncio
 import os
 
 import pytest
@@ -11,6 +12,8 @@ for variable in [name for name in os.environ if name.startswith("OTEL_")]:
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "service: starts a real program from .ci/install-services")
+    # Otherwise looptime, looking for a loop in the first sync test, makes one that nobody closes.
+    asyncio.set_event_loop(None)
 
 
 def fail_if_skipped_in_ci(report):
