@@ -9,6 +9,7 @@ from pydantic_ai import messages as sdk
 from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.usage import RequestUsage
 
 from actors.model import (
     AssistantMessage,
@@ -33,7 +34,9 @@ _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
 
 def parameters(request: ModelRequest) -> ModelRequestParameters:
     return ModelRequestParameters(
-        instruction_parts=[sdk.InstructionPart(request.instructions)] if request.instructions else None,
+        instruction_parts=[sdk.InstructionPart(_utf8(request.instructions))]
+        if request.instructions
+        else None,
         function_tools=[_tool(spec, "function") for spec in request.tools],
         output_tools=[_tool(request.output, "output")] if request.output else [],
         output_mode="tool" if request.output else "text",
@@ -65,10 +68,18 @@ def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
 
 def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
     if isinstance(message, UserMessage):
-        return sdk.UserPromptPart(message.text)
+        return sdk.UserPromptPart(_utf8(message.text))
     return sdk.ToolReturnPart(
-        message.name, message.text, message.call_id, outcome="failed" if message.is_error else "success"
+        message.name,
+        _utf8(message.text),
+        message.call_id,
+        outcome="failed" if message.is_error else "success",
     )
+
+
+def _utf8(text: str) -> str:
+    """A file name that is not UTF-8 holds lone surrogates, which no request can carry."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _plain(message: AssistantMessage) -> sdk.ModelResponse:
@@ -115,9 +126,13 @@ def response(reply: sdk.ModelResponse, spec: str) -> ModelResponse:
         kept = _REPLY.dump_json(replace(reply, provider_url=None), exclude={"usage"}, exclude_none=True)
         data = f"{spec}\n{kept.decode()}"
 
-    counts = reply.usage
-    usage = TokenUsage(
-        counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens
-    )
-    # No request is free of input, so zero means that the server did not count.
-    return ModelResponse(AssistantMessage(*_content(reply), data), usage if usage.input else None, finish)
+    return ModelResponse(AssistantMessage(*_content(reply), data), _usage(reply.usage), finish)
+
+
+def _usage(counts: RequestUsage) -> TokenUsage | None:
+    total, cached = counts.input_tokens, counts.cache_read_tokens + counts.cache_write_tokens
+    if cached > total:  # this server leaves cached tokens out of its input count
+        total += cached
+    if not total:  # no request is free of input, so the server did not count
+        return None
+    return TokenUsage(total, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens)

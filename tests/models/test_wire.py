@@ -132,6 +132,20 @@ async def test_input_includes_cached_tokens(model, server, api):
     assert (await ask(model)).usage == usage
 
 
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_cached_tokens_that_a_server_left_out_are_added(model, server):
+    server.will(Reply(["Hi"], usage=TokenUsage(10, 5, cache_read=700)))
+    assert (await ask(model)).usage == TokenUsage(710, 5, cache_read=700)
+
+
+async def test_a_file_name_that_is_not_utf8_is_sent_escaped(model, server):
+    server.will(Reply(["Hi"]))
+    name = b"caf\xe9.txt".decode(errors="surrogateescape")
+    call = AssistantMessage("", (ToolCall("call_0", *OSLO),))
+    await ask(model, UserMessage(name), call, ToolMessage("call_0", "weather", name), instructions=name)
+    assert json.dumps(server.requests[0].body).count(r"caf\\udce9.txt") == 3
+
+
 async def test_missing_usage_is_unknown_rather_than_zero(model, server):
     server.will(Reply(["Hi"], usage=None))
     assert (await ask(model)).usage is None
