@@ -51,10 +51,11 @@ def broken(fault, protocol):
 @each_protocol
 @pytest.mark.parametrize("fault", ["dead", "hanging", 401, 503])
 def test_a_broken_collector_costs_one_warning_without_credentials(fault, protocol):
+    wait = 30 if fault == 401 else 0.5  # A refusal ends the wait by itself.
     with broken(fault, protocol) as url:
         secret = url if protocol == "grpc" else url.replace("//", "//me:SECRET@") + "/SECRET?key=SECRET"
         errors = run(
-            f"setup_telemetry({secret!r}, metrics_endpoint={secret!r}, exit_wait=0.5); play(burst(1500))",
+            f"setup_telemetry({secret!r}, metrics_endpoint={secret!r}, exit_wait={wait}); play(burst(1500))",
             OTEL_EXPORTER_OTLP_PROTOCOL=protocol,
             OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer SECRET",
             OTEL_EXPORTER_OTLP_TIMEOUT="1000",  # An exit that waited for the exporter would never come.
