@@ -1,0 +1,79 @@
+"""Follows a run to its end, and turns a signal into its cancellation."""
+
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn, TypeVar
+
+from actors.result import Err, Result
+from orchestrator.live.views import View, view_on
+from supervisors.watching import Run
+
+T = TypeVar("T")
+
+
+async def watch(run: Run[T]) -> Result[T]:
+    """Show a run on standard error until it ends, and return its result.
+
+    A terminal gets a live tree and anything else plain lines. An error is printed too; a value is not.
+    Ctrl-C cancels the run, whose result is then `cancelled`. A second one raises KeyboardInterrupt.
+    """
+    return await follow(run, view_on(sys.stderr), [signal.SIGINT], _interrupt)
+
+
+async def follow(
+    run: Run[T], view: View, signals: Iterable[signal.Signals], leave: Callable[[], NoReturn]
+) -> Result[T]:
+    """The first of `signals` cancels the run. Ctrl-C after that calls `leave`."""
+    loop = asyncio.get_running_loop()
+
+    def on_signal(number: int, _: object) -> None:
+        if view.tree.cancelling and number == signal.SIGINT:
+            view.let_go()
+            leave()
+        view.tree.cancelling = True
+        loop.call_soon_threadsafe(run.cancel)
+
+    with _handling(signals, on_signal), view.showing():
+        async for event in run.events():
+            view.notify(event, view.tree.apply(event))
+    result = await run.result()
+    if isinstance(result, Err):
+        view.conclude(result)
+    return result
+
+
+_replaced: dict[signal.Signals, Any] = {}
+_handlers: dict[signal.Signals, list[Callable[[int, object], None]]] = {}
+
+
+@contextmanager
+def _handling(signals: Iterable[signal.Signals], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Not the loop's own handlers: those would never run while a skill blocks the loop."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in signals:
+                if not _handlers.setdefault(number, []):
+                    _replaced[number] = signal.signal(number, _dispatch)
+                _handlers[number].append(handler)
+                stack.callback(_release, number, handler)
+        yield
+
+
+def _dispatch(number: int, frame: object) -> None:
+    for handler in _handlers[signal.Signals(number)]:
+        handler(number, frame)
+
+
+def _release(number: signal.Signals, handler: Callable[[int, object], None]) -> None:
+    # Runs that are watched side by side end in any order. The last one puts the old handler back.
+    _handlers[number].remove(handler)
+    if not _handlers[number]:
+        signal.signal(number, _replaced.pop(number))
+
+
+def _interrupt() -> NoReturn:
+    raise KeyboardInterrupt

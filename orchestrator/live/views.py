@@ -1,0 +1,142 @@
+"""Where a run is shown: a tree on a terminal, a line for each step anywhere else, or nowhere."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from actors.result import Err
+from orchestrator.live.drawing import colour, draw, outcome
+from orchestrator.live.places import own_places
+from orchestrator.live.text import counted, dollars, duration, inert, one_line
+from orchestrator.live.tree import Node, Tree, explanation
+from supervisors.events import CallEnded, CallRestarted, CallStarted, Event
+
+FRAME_SECONDS = 0.1
+MOST_FINISHED = 20
+
+
+def write(stream: TextIO, text: str) -> None:
+    """A reader that has gone away is no error."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would complain then.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class View:
+    """Follows a run and shows nothing."""
+
+    def __init__(self) -> None:
+        self.tree = Tree()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        yield
+
+    def notify(self, event: Event, node: Node) -> None: ...
+
+    def say(self, line: str, style: str = "none") -> None: ...
+
+    def let_go(self) -> None:
+        """The process is about to end at once. This is called from a signal handler."""
+
+    def conclude(self, failure: Err) -> None:
+        if failure.status in ("cancelled", "timed_out") and (finished := self.tree.finished()):
+            self.say("")
+            self.say("Finished before the run stopped:", "bold")
+            for node in finished[:MOST_FINISHED]:
+                label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
+                self.say(f"  {label}: {one_line(node.value, 80)}")
+            if len(finished) > MOST_FINISHED:
+                self.say(f"  and {len(finished) - MOST_FINISHED:,} more")
+        heading, *why = inert(failure.error.message).splitlines()
+        self.say("")
+        self.say(heading, "bold" if failure.status == "cancelled" else f"bold {colour(failure.status)}")
+        for line in why:
+            self.say(line)
+        for line in own_places(failure.error.traceback):
+            self.say(inert(line), "dim")
+
+
+class Lines(View):
+    """These end up in logs, so they hold no arguments and no values."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def notify(self, event: Event, node: Node) -> None:
+        if isinstance(event, CallStarted):
+            self._step("started", node)
+        elif isinstance(event, CallRestarted):
+            self._step(f"restart {event.attempt}", node, notes=explanation(event.error))
+        elif isinstance(event, CallEnded):
+            spent = duration(event.time - node.start.time), counted(node.tokens, "token"), dollars(node.cost)
+            notes = explanation(node.error) if node.error and node.parent else None
+            self._step(outcome(node), node, *spent, node.model, notes=notes)
+
+    def say(self, line: str, style: str = "none") -> None:
+        write(self._stream, line + "\n")
+
+    def _step(self, what: str, node: Node, *figures: str, notes: list[str] | None = None) -> None:
+        parts = f"{what:<9} {node.path}", node.goal and f'"{node.goal}"', *figures
+        self.say("\n          ".join(["  ".join(filter(None, parts)), *(notes or ())]))
+
+
+class Screen(View):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self._descriptor = console.file.fileno()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        # What a skill prints goes above the tree, unless it is bound for a file or a pipe.
+        live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
+        )
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def paint() -> None:
+            nonlocal timer
+            began = loop.time()
+            live.update(self._frame(self._console.height - 1), refresh=True)
+            # On a slow terminal, fewer frames leave the loop to the run.
+            timer = loop.call_later(max(FRAME_SECONDS, (loop.time() - began) * 10), paint)
+
+        timer = loop.call_later(0, paint)
+        try:
+            with live:
+                yield
+                live.update("")
+        finally:
+            timer.cancel()
+        self._console.print(self._frame(max(self._console.height - 4, 12)))
+
+    def say(self, line: str, style: str = "none") -> None:
+        self._console.print(Text(line, style), soft_wrap=True)
+
+    def let_go(self) -> None:
+        with suppress(OSError):
+            os.write(self._descriptor, b"\x1b[?25h\n")  # the cursor, past any lock that the console holds
+
+    def _frame(self, rows: int) -> Group:
+        return Group(*draw(self.tree, self._console.width, max(rows, 2)))
+
+
+def view_on(stream: TextIO) -> View:
+    console = Console(file=stream, markup=False, emoji=False, highlight=False)
+    # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked too.
+    drawable = stream.isatty() and console.is_interactive and console.encoding.startswith("utf")
+    return Screen(console) if drawable else Lines(stream)
