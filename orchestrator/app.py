@@ -144,7 +144,7 @@ class Orchestrator:
                 with anyio.CancelScope(shield=True):
                     if root.result is None:
                         run.cancel()
-                        await root.ended()
+                        await run.result()
                     await own.close()
 
     def _authority_for(self, call: Call[Any]) -> Authority:

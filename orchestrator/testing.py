@@ -125,7 +125,7 @@ class ScriptedModel(Model):
         return taken.popleft()
 
     def verify(self) -> None:
-        """Fail if a request was unexpected or a step is unused. `app.override` and `with` do this at the end."""
+        """Fail on an unexpected request or an unused step. `app.override` and `with` end with this."""
         queues = (*self._taken.values(), *self._scripts.values())
         unused = [f"Unused step: {step!r}" for queue in queues if not callable(queue) for step in queue]
         if self._unexpected or unused:

@@ -13,6 +13,7 @@ import anyio.lowlevel
 from actors.call import Call
 from actors.limits import Limits, require_number, require_type
 from actors.result import Result
+from supervisors import lifetime
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -31,16 +32,14 @@ class Batch:
         if concurrency is not None:
             require_number("concurrency=", concurrency, whole=True, positive=True)
         require_type("gather(limits=)", limits, Limits)
-        run, budget = parent.run, parent.budget
+        run, group = parent.run, None
         if limits is not None:
-            budget = run.group_budget(
-                limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, budget
+            group = run.group_budget(
+                limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget
             )
         ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
         self._parent = parent
-        self._members = [
-            run.submit(parent, call, budget, wish) for call, wish in zip(calls, ids, strict=True)
-        ]
+        self._members = [run.submit(parent, call, group, wish) for call, wish in zip(calls, ids, strict=True)]
         self._queued = deque(self._members)
         self._ended: deque[Invocation] = deque()
         self._unfinished = len(calls)
@@ -62,7 +61,7 @@ class Batch:
             member = self._queued.popleft()
             if member.started_at is None:
                 self._running.add(member)
-                member.start(self._context.copy())
+                lifetime.start(member, self._context.copy())
 
     def _on_end(self, member: Invocation) -> None:
         assert member.result is not None
@@ -78,7 +77,7 @@ class Batch:
     def cancel(self, why: str) -> None:
         self._fail_fast = False
         for member in self._members:
-            member.stop("cancelled", why)
+            lifetime.stop(member, "cancelled", why)
 
     async def _wait(self) -> None:
         self._progress = anyio.Event()

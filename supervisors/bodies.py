@@ -57,7 +57,8 @@ async def run_tool(node: Invocation) -> Any:
         raise Halt(
             "failed",
             f"Before the restart, {tool.name!r} already had its effect with other arguments, so this could "
-            "be the same effect twice.\nMake ids and times in a tool, whose result is recorded.",
+            "be the same effect twice.\nMake ids and times in a tool, whose result is recorded, "
+            "or mark this tool idempotent=True.",
         )
     slot = Slot(node.budget)
     node.on_abandon = slot.release

@@ -15,6 +15,7 @@ from actors.mailbox import Ref
 from actors.result import Path, Result
 from actors.snapshot import SharedView, extended
 from actors.values import BadValue
+from supervisors import lifetime
 from supervisors.batch import Batch
 from supervisors.hosting import Host
 from supervisors.merging import merge
@@ -34,13 +35,13 @@ class SpawnHandle:
             parent.unawaited[child] = None
 
     async def result(self) -> Result[Any]:
-        await self._child.ended()
+        await lifetime.ended(self._child)
         self._claim()
         return self._parent.take(self._child)
 
     def cancel(self) -> None:
         self._claim()
-        self._child.stop("cancelled", "Its caller cancelled it.")
+        lifetime.stop(self._child, "cancelled", "Its caller cancelled it.")
 
     def _claim(self) -> None:
         if self._parent.unawaited:
@@ -94,9 +95,9 @@ class SkillContext:
     async def attempt(self, call: Call[Any]) -> Result[Any]:
         child = self._begin(call)
         try:
-            await child.ended()
+            await lifetime.ended(child)
         except CancelledError:
-            child.stop("cancelled", "Its caller stopped waiting for it.")
+            lifetime.stop(child, "cancelled", "Its caller stopped waiting for it.")
             raise
         return self._node.take(child)
 
@@ -148,7 +149,7 @@ class SkillContext:
         require_call(call)
         node = self._live()
         child = node.run.submit(node, call)
-        child.start()
+        lifetime.start(child)
         return child
 
     def _live(self) -> Invocation:

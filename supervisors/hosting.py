@@ -11,6 +11,7 @@ from actors.exposure import union
 from actors.mailbox import Mailbox
 from actors.result import Halt
 from actors.values import copied
+from supervisors import lifetime
 from supervisors.authority import Objection
 
 if TYPE_CHECKING:
@@ -105,4 +106,4 @@ class Host(Target):
             fix = "Start it in a skill that outlasts its senders."
             self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"
             for message in list(self._messages):
-                message.stop("failed", self._stopped_because)
+                lifetime.stop(message, "failed", self._stopped_because)

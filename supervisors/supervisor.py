@@ -19,7 +19,7 @@ from actors.result import Error
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
 from actors.values import BadValue, copied
-from supervisors import bodies
+from supervisors import bodies, lifetime
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
 from supervisors.events import CallKind, Event, Observer
@@ -66,8 +66,8 @@ class Supervisor:
         budget.calls = -1  # only the calls below the root count
         envelope = Envelope(goal, goal, goal, rules, (), -1, self.given, None)
         operator = Invocation(self, None, (), call, "skill", envelope, budget)
-        root = self.submit(operator, call, objection=objection)
-        root.start()
+        root = self.submit(operator, call, budget, objection=objection)
+        lifetime.start(root)
         return root
 
     def group_budget(self, limits: Limits, owner: str, depth: int, outer: Budget | None) -> Budget:
@@ -84,11 +84,11 @@ class Supervisor:
         self,
         parent: Invocation,
         call: Call[Any],
-        budget: Budget | None = None,
+        group: Budget | None = None,
         tool_call_id: str | None = None,
         objection: Objection | None = None,
     ) -> Invocation:
-        """Admit a call or refuse it. An admitted one runs once it is told to `start`."""
+        """Admit a call or refuse it. An admitted one runs once it is given to `lifetime.start`."""
         call.submitted = True
         target = call.target
         if isinstance(target, str):
@@ -96,9 +96,11 @@ class Supervisor:
         kind = _KINDS.get(type(target), "skill")
         envelope, misuse = self._envelope(parent, call, kind)
         node = Invocation(
-            self, parent, (*parent.id, parent.submitted), call, kind, envelope, budget or parent.budget
+            self, parent, (*parent.id, parent.submitted), call, kind, envelope, group or parent.budget
         )
         parent.submitted += 1
+        if group is not None:
+            node.group = group
         if tool_call_id is not None:
             node.tool_call_id = tool_call_id
         if parent.verdict and kind != "tool":
@@ -164,7 +166,7 @@ class Supervisor:
         if parent.place is not None:
             node.place = parent.place.child(place_key(call, target, node.arguments, node.envelope))
             if recorded := node.place.recorded():
-                node.settle_at_once(replace(copied(recorded), id=node.id, call=call))
+                node.replay(replace(copied(recorded), id=node.id, call=call))
                 return None
         if objection := node.budget.against_call(node.envelope.depth):
             return objection
@@ -192,7 +194,7 @@ class Supervisor:
             limits = definition.limits.tightened_by(limits) if definition.limits else limits
             restart = restart or definition.restart
         if limits is not None:
-            node.budget = node.limits = Budget(limits, repr(target.name), node.envelope.depth, node.budget)
+            node.budget = node.own = Budget(limits, repr(target.name), node.envelope.depth, node.budget)
         if restart is not None:
             node.restart, node.place = restart, node.place or Place(None)
         if isinstance(target, Host):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from actors.limits import Usage
 from actors.result import CallId, Path, Result
 from actors.values import copied
+from supervisors import lifetime
 from supervisors.events import CallEnded, CallKind, CallStarted, Event, Observer, TextDelta
 from supervisors.invocation import Invocation
 
@@ -108,7 +109,7 @@ class Run(Generic[T]):
         while waiting:
             node = waiting.pop()
             if node.started_at is not None and node.result is None:
-                at, usage = node.envelope, Usage(node.calls, node.tokens, node.cost)
+                at, usage = node.envelope, node.usage()
                 frames.append(
                     Frame(node.id, at.path, node.kind, at.depth, at.goal, now - node.started_at, usage)
                 )
@@ -116,9 +117,9 @@ class Run(Generic[T]):
         return frames
 
     def cancel(self) -> None:
-        self._root.stop("cancelled", "The run was cancelled.")
+        lifetime.stop(self._root, "cancelled", "The run was cancelled.")
 
     async def result(self) -> Result[T]:
-        await self._root.ended()
+        await lifetime.ended(self._root)
         assert self._root.result is not None
         return self._root.result

@@ -1,0 +1,228 @@
+"""Starting, stopping and restarting calls. This is the only module that touches an actor's task.
+
+It uses asyncio directly: a task group for each call costs twice as much, and anyio cancels at every
+await, which would abort a clean-up in `finally`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+from typing import Any
+
+from actors.result import Err, Error, Failure
+from supervisors.budget import Budget
+from supervisors.events import CallRestarted
+from supervisors.failures import explain, with_note
+from supervisors.invocation import Invocation
+from supervisors.restart import restart_delay
+
+GRACE = 2.0
+
+
+def start(node: Invocation, context: Context | None = None) -> None:
+    if node.started_at is None:
+        node.announce()
+        node.task = node.run.loop.create_task(_live(node), context=context)
+
+
+def ended(node: Invocation) -> Awaitable[None]:
+    """Always yields to the loop, or a skill that spins on refused calls would starve its own timeout."""
+    if node.result is not None:
+        return asyncio.sleep(0)
+    future = node.run.loop.create_future()
+    node.on_end(lambda _: None if future.done() else future.set_result(None))
+    return future
+
+
+def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None:
+    """Cancel a call and everything below it, all within one grace period."""
+    waiting = [top]
+    while waiting:
+        node = waiting.pop()
+        if node.result is None:
+            node.final = node.final or final or node is not top
+            if node.verdict is None:
+                _interrupt(node, status, why)
+                waiting += reversed(node.children)
+
+
+async def _live(node: Invocation) -> None:
+    for observer in node.run.observers:
+        observer.enter(node.id)
+    value, error = await _attempt(node)
+    restarts: list[float] = []
+    while error is not None and node.restart is not None and node.result is None and not node.final:
+        now = node.run.loop.time()
+        delay = restart_delay(node.restart, error, restarts, now)
+        if delay is None or now + delay >= min(_inherited_deadline(node), _group_deadline(node)):
+            break
+        if any(has_effect for _, has_effect in node.doubts):
+            error = with_note(error, "It was not restarted, because an effect might happen twice.")
+            break
+        restarts.append(now)
+        _reset(node, error)
+        await _pause(node, delay)
+        value, error = await _attempt(node)
+    if node.result is None:  # otherwise it was abandoned
+        _end(node, value, error)
+
+
+async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
+    value, error, returned = None, None, False
+    if node.verdict is None and not _set_deadline(node):
+        await _pause(node)  # a timer is overdue, and will say whose time is up
+    if node.verdict is None:
+        node.running = True
+        try:
+            value, returned = await node.body(node), True
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as exception:
+            if node.verdict is None:
+                error = explain(exception, node.envelope.path)
+            elif isinstance(exception, Exception):
+                _note_clean_up_failure(node, exception)
+        node.running = False
+    if node.children:
+        for child in () if returned else list(node.children):
+            stop(child, "cancelled", f"Its caller {node.call.name!r} had ended without a result.")
+        while node.children:
+            await _pause(node)
+    _stop_actors(node)
+    if error is not None:
+        return None, error
+    # A thread that was left to finish has had its effect, so its result stands.
+    if node.verdict is not None and not (returned and node.in_thread):
+        return None, _verdict_error(node)
+    if node.unawaited:
+        failure = node.take(next(iter(node.unawaited)))
+        assert isinstance(failure, Err)
+        return None, failure.error
+    return value, None
+
+
+def _end(node: Invocation, value: Any, error: Error | None) -> None:
+    if node.timer is not None:
+        node.timer.cancel()
+        node.timer = None
+    node.task = None
+    node.finish(value, error)
+    if node.parent is not None and node.parent.wake is not None and not node.parent.children:
+        _wake(node.parent)
+
+
+def _reset(node: Invocation, error: Error) -> None:
+    assert node.task is not None and node.place is not None
+    while node.task.cancelling():
+        node.task.uncancel()
+    node.attempt += 1
+    node.verdict, node.unawaited, node.hosts, node.doubts = None, None, (), ()
+    node.shared = node.envelope.shared
+    node.place.revisit()
+    node.run.emit(CallRestarted(id=node.id, path=node.envelope.path, attempt=node.attempt, error=error))
+
+
+async def _pause(node: Invocation, seconds: float | None = None) -> None:
+    """Wait until the last child ends, a verdict comes, or `seconds` have passed."""
+    node.wake = node.run.loop.create_future()
+    if seconds is not None:
+        _set_timer(node, seconds, _wake)
+    try:
+        await node.wake
+    except asyncio.CancelledError:
+        stop(node, "cancelled", "Its task was cancelled.")
+
+
+def _wake(node: Invocation) -> None:
+    if node.wake is not None and not node.wake.done():
+        node.wake.set_result(None)
+
+
+def _inherited_deadline(node: Invocation) -> float:
+    assert node.parent is not None
+    # A clean-up call may start after its caller's deadline. The grace period bounds it instead.
+    return math.inf if node.parent.verdict else node.parent.deadline
+
+
+def _group_deadline(node: Invocation) -> float:
+    return math.inf if node.group is None else node.group.deadline
+
+
+def _set_deadline(node: Invocation) -> bool:
+    """Returns whether any time is left. A deadline that is inherited needs no timer of its own."""
+    now = node.run.loop.time()
+    node.deadline = _inherited_deadline(node)
+    if node.group is not None:
+        _tighten(node, node.group, node.group.deadline, now)
+    if node.own is not None and node.own.limits.timeout is not None:
+        _tighten(node, node.own, now + node.own.limits.timeout, now)
+    return now < node.deadline
+
+
+def _tighten(node: Invocation, budget: Budget, deadline: float, now: float) -> None:
+    def time_out(node: Invocation) -> None:
+        stop(node, "timed_out", budget.exceeded("timeout", "It ran past"), final=budget is not node.own)
+
+    if deadline < node.deadline:
+        node.deadline = deadline
+        _set_timer(node, deadline - now, time_out)
+
+
+def _set_timer(node: Invocation, seconds: float, callback: Callable[[Invocation], None]) -> None:
+    if node.timer is not None:
+        node.timer.cancel()
+    node.timer = node.run.loop.call_later(seconds, callback, node)
+
+
+def _interrupt(node: Invocation, status: Failure, why: str) -> None:
+    node.verdict = status, why
+    start(node)  # a call that still waits for its turn goes straight to its end
+    _set_timer(node, GRACE, _abandon)
+    _wake(node)
+    # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.
+    patient = node.in_thread and status == "cancelled" and any(effect for _, effect in node.doubts)
+    if node.running and not patient and node.task is not None:
+        node.task.cancel()
+
+
+def _abandon(top: Invocation) -> None:
+    subtree = [top]
+    for node in subtree:
+        node.verdict = node.verdict or top.verdict
+        if node.started_at is None:
+            node.announce()
+        subtree += node.children
+    for node in reversed(subtree):
+        node.abandoned, node.running = node.running, False
+        if node.task is not None:
+            node.task.cancel()
+        if node.on_abandon is not None:
+            node.on_abandon()
+        _stop_actors(node)
+        error = _verdict_error(node)
+        note = f"It was still running {GRACE:g} s after it was told to stop, and was abandoned."
+        _end(node, None, with_note(error, note) if node.abandoned else error)
+
+
+def _stop_actors(node: Invocation) -> None:
+    for host in node.hosts:
+        host.stop(f"its starter {node.call.name!r} has ended")
+
+
+def _note_clean_up_failure(node: Invocation, exception: Exception) -> None:
+    assert node.verdict is not None
+    status, why = node.verdict
+    error = explain(exception, node.envelope.path)
+    if error.status == "failed" and error.exception is not None:
+        node.verdict = status, f"{why}\nIts clean-up failed too. {error.message}"
+
+
+def _verdict_error(node: Invocation) -> Error:
+    assert node.verdict is not None
+    error = Error.at(node.envelope.path, *node.verdict)
+    for path, _ in node.doubts[:5]:
+        error = with_note(error, f"The tool {' > '.join(path)} had started; its outcome is unknown.")
+    return error
