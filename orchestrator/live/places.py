@@ -5,10 +5,11 @@ import re
 import sysconfig
 from pathlib import Path
 
+from orchestrator.shadowing import HOME, NAMES
+
 _FRAME = re.compile(r'^[ |]+File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
-_HOME = Path(__file__).parents[2]
 _LIBRARIES = [
-    *(_HOME / package for package in ("actors", "supervisors", "orchestrator")),
+    *(HOME / package for package in (*NAMES, "orchestrator")),
     *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
 ]
 

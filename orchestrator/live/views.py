@@ -23,14 +23,16 @@ MOST_FINISHED = 20
 
 
 def write(stream: TextIO, text: str) -> None:
-    """A reader that has gone away is no error."""
+    """A reader that has gone away is no error, and neither is progress that cannot be written."""
     try:
         stream.write(text)
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes once more at exit, and would complain then.
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and stream is not sys.stderr:
+            raise
 
 
 class View:

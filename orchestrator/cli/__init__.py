@@ -1,0 +1,54 @@
+"""The `orchestrator` command. Each subcommand is one module, and one line here."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.problems import Problem
+from orchestrator.cli.run import run
+from orchestrator.live.text import inert
+from orchestrator.live.views import write
+
+__all__ = ["main"]
+
+commands = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # rich's panels would echo an unknown option's escape sequences
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+commands.command()(run)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        write(sys.stdout, f"skill-orchestrator {version('skill-orchestrator')}\n")
+        raise typer.Exit
+
+
+@commands.callback()
+def _orchestrator(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run skills under a supervisor that governs every delegation."""
+
+
+def main() -> None:
+    # Python has None for a stream that the shell closed.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        commands()
+    except Problem as problem:
+        write(sys.stderr, f"Error: {inert(str(problem))}\n")
+        sys.exit(problem.exit_code)

@@ -1,0 +1,50 @@
+"""The options that commands share, and what reads them."""
+
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from orchestrator import ModelError, Orchestrator, ProviderModel
+from orchestrator.cli.problems import Problem, WrongUsage
+
+Input = Annotated[
+    str, typer.Option("--input", metavar="JSON", show_default=False, help="The arguments, as a JSON object.")
+]
+Goal = Annotated[
+    str | None, typer.Option("--goal", metavar="TEXT", help="The run's goal, which every MiniAgent is told.")
+]
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", metavar="PROVIDER:NAME", help="The model, in place of the Orchestrator's own."),
+]
+Otlp = Annotated[
+    str | None,
+    typer.Option(
+        "--otlp", metavar="URL", help="Send the trace to a collector, such as http://localhost:4318."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")]
+
+_EXAMPLE = """Write it like this, with both kinds of quotes: --input '{"name": "Ada"}'"""
+
+
+def read_input(text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text.removeprefix("\ufeff"), type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise WrongUsage(f"--input must be a JSON object. {error}.\n{_EXAMPLE}") from None
+    except RecursionError:
+        raise WrongUsage("--input is nested too deeply.") from None
+
+
+def use_model(app: Orchestrator, name: str | None) -> None:
+    if name is None:
+        return
+    try:
+        app.model = model = ProviderModel(name)
+        model.window  # noqa: B018  # a missing extra is reported now, before any tool has had its effect
+    except ValueError as error:
+        raise WrongUsage(str(error)) from None
+    except ModelError as error:
+        raise Problem(str(error)) from None

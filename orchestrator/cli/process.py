@@ -1,0 +1,57 @@
+"""The command's standard output, and its ways of ending."""
+
+import atexit
+import gc
+import io
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn, TextIO
+
+from orchestrator.cli.problems import FAILED, Problem
+from orchestrator.live.views import write
+
+THREAD_GRACE = 0.5
+
+
+def reserve_stdout() -> TextIO:
+    """The only way left to standard output. All else, even a child process, goes to standard error."""
+    sys.stdout.flush()
+    reserved = open(os.dup(1), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
+
+
+def print_result(stream: TextIO, text: str) -> None:
+    try:
+        write(stream, text if text.endswith("\n") else text + "\n")
+    except OSError as error:
+        raise Problem(f"The run has ended, but its result could not be written: {error.strerror}.") from None
+
+
+def leave_at_once(*_: object) -> NoReturn:
+    os._exit(FAILED)
+
+
+def leave_despite_leftovers(code: int) -> NoReturn:
+    """An orderly exit, but for waiting on threads and finalising coroutines that refuse to end."""
+    atexit._run_exitfuncs()  # spans are sent here
+    for thing in gc.get_objects():
+        if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):
+                thing.flush()
+    os._exit(code)
+
+
+def wait_for_no_thread(code: int) -> None:
+    """A cancelled `asyncio.to_thread` goes on in a thread that Python would wait for at exit."""
+
+    def check() -> None:
+        time.sleep(THREAD_GRACE)
+        if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+            leave_despite_leftovers(code)
+
+    threading.Thread(target=check, daemon=True).start()
