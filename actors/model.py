@@ -142,6 +142,10 @@ class Model(Protocol):
         """Called on an event loop before its first request. Calls nest, and each gets a `close`."""
         return None
 
+    async def prepare(self) -> None:
+        """Awaited by each MiniAgent before anything is reserved, so that slow loading is never charged."""
+        return None
+
     async def close(self) -> None:
         """Undo one `open`; the last one on this event loop releases its connections."""
         return None

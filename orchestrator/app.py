@@ -29,6 +29,7 @@ from actors.tools import Tool
 from orchestrator import telemetry
 from orchestrator.blocking import run_blocking
 from orchestrator.connections import Connections
+from orchestrator.models import ProviderModel
 from orchestrator.registry import registered
 from supervisors.authority import Authority
 from supervisors.events import Observer
@@ -79,7 +80,7 @@ class Orchestrator:
         require_type("Orchestrator(limits=)", limits, Limits)
         require_type("Orchestrator(policy=)", policy, Policy)
         given = [definition_of(use.skill if isinstance(use, WithTools) else use) for use in read_uses(skills)]
-        self.model = model
+        self.model: Model | str | None = ProviderModel(model) if isinstance(model, str) else model
         self.limits = ROOT_LIMITS.overridden_by(limits)
         self.entry_points: Mapping[str, Skill[..., Any]] = {d.name: d for d in given if isinstance(d, Skill)}
         self._authority = Authority(registered(given, {}), policy or Policy())

@@ -41,7 +41,9 @@ async def run_message(node: Invocation) -> Any:
 async def run_agent(node: Invocation) -> Any:
     assert isinstance(node.target, AgentSpec)
     try:
-        return await AgentLoop(AgentSeat(node, node.target), node.target, node.arguments).run()
+        seat = AgentSeat(node, node.target)
+        await seat.model.prepare()
+        return await AgentLoop(seat, node.target, node.arguments).run()
     except ModelError as error:
         raise Halt("failed", str(error)) from error
 

@@ -98,6 +98,10 @@ class ProviderModel(Model):
     def open(self) -> None:
         self._leases.setdefault(asyncio.get_running_loop(), _Lease()).users += 1
 
+    async def prepare(self) -> None:
+        async with self._connected():
+            pass
+
     async def close(self) -> None:
         loop = asyncio.get_running_loop()
         lease = self._leases[loop]
@@ -126,6 +130,7 @@ class ProviderModel(Model):
         with self._needing_extra():
             from orchestrator.models.connection import Connection
 
+            self.cost(TokenUsage())  # reads the price list here, not on the event loop
             return Connection(self._api, self.name, endpoint)
 
     def _endpoint(self) -> Endpoint:
