@@ -1,0 +1,252 @@
+"""Every example, run as its reader would run it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.models.server import Reply, ScriptedServer, Status
+from tests.services.collector import http_collector
+from tests.services.process import HOST, eventually, free_port, stop
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+AGREES = "The outage began at 02:10."
+DEFAULT_STANCES = {
+    "incident-report.md": "for",
+    "office-move.txt": "unknown",
+    "status-page.txt": "for",
+    "teams/database.md": "against",
+    "teams/on-call.md": "for",
+    "teams/support.md": "unknown",
+}
+
+
+def run(*command, status=0, **variables):
+    private = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "FACT_CHECK_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(private)}
+    env |= {"no_proxy": HOST, "PYTHONIOENCODING": "utf-8"} | variables
+    done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", timeout=120)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr and "Warning" not in done.stderr
+    return done
+
+
+def example(name, *arguments, **options):
+    return run(sys.executable, EXAMPLES / f"{name}.py", *arguments, **options)
+
+
+def fact_check(*arguments, **options):
+    done = example("fact_check", *arguments, **options)
+    rows = re.findall(r"^(for|against|unknown|failed) +(.+?): (.*)$", done.stdout, re.MULTILINE)
+    return SimpleNamespace(
+        out=done.stdout,
+        err=done.stderr,
+        stances={name: stance for stance, name, _ in rows},
+        details={name: detail for _, name, detail in rows},
+    )
+
+
+def fill(folder, documents):
+    folder.mkdir(exist_ok=True)
+    for name, content in documents.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def with_model(server, folder, **options):
+    return fact_check("--folder", folder, "--model", "openai-chat:m", OPENAI_BASE_URL=server.url, **options)
+
+
+def answer(stance, quote):
+    return Reply(calls=[("final_answer", json.dumps({"stance": stance, "quote": quote, "reason": "So"}))])
+
+
+def test_the_default_folder_has_agreement_dissent_and_silence():
+    checked = fact_check()
+    assert checked.stances == DEFAULT_STANCES
+    assert "began at 01:40, not 02:10" in checked.details["teams/database.md"]
+    assert "3 for, 1 against, 2 unknown" in checked.out
+    assert "rule-based, not a language model" in checked.out
+    assert "fact_check > check_document > reader > read_document" in checked.err
+
+
+def test_the_command_line_runs_the_main_example():
+    command = Path(sys.executable).with_name("orchestrator")
+    given = json.dumps({"statement": "1200 orders failed"})
+    done = run(command, "run", f"{EXAMPLES}/fact_check.py:fact_check", "--input", given, "--json")
+    findings = json.loads(done.stdout)["value"]["findings"]
+    assert findings["incident-report.md"]["stance"] == "for"
+    assert findings["teams/database.md"]["stance"] == "against"
+
+
+@pytest.mark.parametrize(
+    ("statement", "stances"),
+    [
+        (
+            "The ferry leaves at 14:30",
+            {
+                "The ferry leaves at 2:30 p.m. on most days.": "for",
+                "At 14:30, the ferry leaves with no delay.": "for",
+                "The **ferry** leaves at\n14:30.": "for",
+                "The ferry leaves at 15:00 rather than 14:30.": "against",
+                "The ferry arrives at 14:30 and leaves at 15:00.": "against",
+                "The ferry doesn't leave at 14:30.": "against",
+                "The ferry does not leave at 09:00.": "unknown",
+                "The ferry may leave at 14:30.": "unknown",
+                "The ferry leaves after 14:00.": "unknown",
+                "Does the ferry leave at 14:30?": "unknown",
+                "The bus leaves at 14:30.": "unknown",
+                "The ferry leaves at 14:30. The ferry leaves at 16:00.": "unknown",
+            },
+        ),
+        (
+            "The bridge does not have 8 lanes",
+            {
+                "The bridge has eight lanes.": "against",
+                "The bridge, which has 8 towers, has six lanes.": "for",
+                "The bridge never had 8 lanes.": "for",
+                "The bridge has wide lanes.": "unknown",
+            },
+        ),
+    ],
+)
+def test_the_rule_based_model_reads_negation_times_and_numbers(tmp_path, statement, stances):
+    folder = fill(tmp_path, {f"{number}.txt": text for number, text in enumerate(stances)})
+    found = fact_check(statement, "--folder", folder).stances
+    assert {text: found[f"{number}.txt"] for number, text in enumerate(stances)} == stances
+
+
+def test_documents_saved_on_windows_give_the_same_findings(tmp_path):
+    folder = shutil.copytree(EXAMPLES / "outage", tmp_path / "my notes")
+    for name in DEFAULT_STANCES:
+        text = "\n\n" + (folder / name).read_text() + "\n\n"
+        (folder / name).unlink()
+        (folder / name).with_suffix(Path(name).suffix.upper()).write_text(text, "utf-8-sig", newline="\r\n")
+    saved, clean = fact_check("--folder", folder), fact_check()
+    assert len(saved.stances) == 6
+    assert saved.out.lower() == clean.out.lower()
+
+
+def test_an_unreadable_document_is_named_and_the_others_are_kept(tmp_path):
+    bad = {"a.png": b"\x89PNG\r\n\xff", "b.txt": AGREES.encode("utf-16-le"), "c.txt": "Café".encode("cp1252")}
+    folder = fill(tmp_path, bad | {"big.txt": "word " * 100_001, "empty.txt": "", "good.txt": AGREES})
+    checked = fact_check("--folder", folder)
+    assert "1 for, 0 against, 5 unknown" in checked.out
+    assert all(f"{name} is not UTF-8 text" in checked.details[name] for name in bad)
+    assert "larger than 500,000 bytes" in checked.details["big.txt"]
+
+
+def test_bad_input_gets_a_message_that_names_the_cause(tmp_path):
+    assert "has 0 documents" in fact_check("--folder", tmp_path, status=1).err
+    assert "missing is not a folder" in fact_check("--folder", tmp_path / "missing", status=1).err
+    assert "statement is empty" in fact_check(" ", status=1).err
+
+
+def test_a_document_cannot_write_to_the_terminal(tmp_path):
+    folder = fill(tmp_path, {"é\x1b[2J.txt": "The outage began at 02:10 \x1b[31m in Zürich."})
+    checked = fact_check("--folder", folder, PYTHONIOENCODING="ascii")
+    assert "1 for" in checked.out
+    assert "\x1b" not in checked.out + checked.err
+
+
+def test_a_provider_model_can_read_only_the_documents_in_the_folder(tmp_path):
+    folder = fill(tmp_path / "notes", {"a.txt": AGREES, ".env": "TOP SECRET"})
+    outside = fill(tmp_path, {"outside.txt": "TOP SECRET"}) / "outside.txt"
+    (folder / ".link").symlink_to(outside)
+    names = ["a.txt", "../outside.txt", str(outside), ".env", ".link"]
+    with ScriptedServer() as server:
+        server.will(Reply(calls=[("read_document", json.dumps({"name": name})) for name in names]))
+        server.will(answer("against", "What the model chose"))
+        checked = with_model(server, folder)
+    assert checked.stances == {"a.txt": "against"}
+    assert "rule-based" not in checked.out + checked.err
+    sent = json.dumps(server.requests[-1].body)
+    assert AGREES in sent and "TOP SECRET" not in sent
+    assert sent.count("is not a document inside the folder") == 4
+
+
+def test_one_failed_reader_is_reported_and_the_others_are_kept(tmp_path):
+    with ScriptedServer() as server:
+        server.will(Status(400), answer("for", AGREES))
+        checked = with_model(server, fill(tmp_path, {"a.txt": AGREES, "b.txt": AGREES}), status=1)
+    assert sorted(checked.stances.values()) == ["failed", "for"]
+    assert "scripted fault" in checked.out
+
+
+def test_the_trace_of_the_main_example_reaches_a_collector():
+    names = []
+
+    def keep(path, headers, body):
+        for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+            names.extend(span.name for scope in resource.scope_spans for span in scope.spans)
+        return 200
+
+    with http_collector(keep) as url:
+        fact_check("--otlp", url)
+    assert names.count("invoke_agent fact_check") == 1
+    assert names.count("invoke_agent reader") == names.count("execute_tool read_document") == 6
+    assert names.count("chat rule-based") == 12
+
+
+def test_a_loop_is_refused_and_the_run_goes_on():
+    out = example("refused_loop").stdout
+    assert "Refused (cycle): writer > reviewer > writer" in out
+    assert "ended ok: A draft about tides (reviewed once)" in out
+
+
+def test_mail_goes_through_a_delegate_only_with_a_grant():
+    out = example("delegated_mail").stdout
+    assert "With no grant: refused, outbox []" in out
+    assert "Refused (indirect): report > notifier > send_email" in out
+    assert "With the grant: ok, outbox ['team@example.com: The report is ready.']" in out
+
+
+def test_an_actor_sells_each_seat_once():
+    out = example("stateful_actor").stdout
+    assert sorted(re.findall(r"has seat (\d)", out)) == ["1", "2", "3"]
+    assert out.count("no seat left") == 2
+
+
+@pytest.fixture
+def website(tmp_path):
+    port, log = free_port(), tmp_path / "log"
+    command = [sys.executable, EXAMPLES / "web_stream.py", "--port", str(port)]
+    with log.open("w") as output, closing(HTTPConnection(HOST, port, timeout=30)) as client:
+        server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+
+        def get(path):
+            client.request("GET", path)
+            return client.getresponse()
+
+        try:
+            eventually(lambda: client.connect() is None)
+            yield SimpleNamespace(get=get, hang_up=client.close, log=log.read_text)
+        finally:
+            stop(server)
+    assert "Traceback" not in log.read_text()
+
+
+def test_a_web_handler_streams_the_answer(website):
+    with website.get("/") as reply:
+        assert reply.status == 400 and b"?question=" in reply.read()
+    assert website.get("/?question=Why+so").read() == b"You asked: Why so \n"
+    eventually(lambda: "The run ended: ok" in website.log())
+
+
+def test_a_client_that_disconnects_cancels_its_run(website):
+    # The whole answer would take five minutes, so these words can only have been streamed.
+    with website.get("/?question=" + "go+" * 3_000) as reply:
+        assert reply.read(13) == b"You asked: go"
+        assert "The run ended" not in website.log()
+    website.hang_up()
+    eventually(lambda: "The run ended: Cancelled" in website.log())
+    assert website.get("/?question=Still+there").read() == b"You asked: Still there \n"
