@@ -12,7 +12,8 @@ def test_a_skip_fails_in_ci_only(tmp_path, body):
     command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "-p", "no:cacheprovider", tmp_path]
 
     def under(ci):
-        return subprocess.run(command, env=os.environ | {"CI": ci}, capture_output=True, text=True)
+        env = os.environ | {"CI": ci, "PYTEST_ADDOPTS": ""}
+        return subprocess.run(command, env=env, capture_output=True, text=True)
 
     assert under("").returncode == 0
     in_ci = under("true")
