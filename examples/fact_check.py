@@ -79,9 +79,8 @@ def show(text: str) -> None:
     print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), flush=True)
 
 
-async def main(statement: str, folder: Path, model: str | None) -> int:
-    show(f"Statement: {statement}\nModel: {model or 'rule-based, not a language model (see --model)'}\n")
-    async with build(folder, model).start(fact_check(statement), goal=f"Check: {statement}") as run:
+async def main(app: Orchestrator, statement: str) -> int:
+    async with app.start(fact_check(statement), goal=f"Check: {statement}") as run:
         result = await watch(run)
     if result.status != "ok":
         return 1  # watch has shown the error
@@ -108,6 +107,9 @@ if __name__ == "__main__":
     try:
         if options.otlp:
             setup_telemetry(options.otlp)
+        app = build(options.folder, options.model)
     except ValueError as error:
         parser.error(str(error))
-    sys.exit(asyncio.run(main(options.statement, options.folder, options.model)))
+    model = options.model or "rule-based, not a language model (see --model)"
+    show(f"Statement: {options.statement}\nModel: {model}\n")
+    sys.exit(asyncio.run(main(app, options.statement)))

@@ -71,5 +71,8 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--model", help="a real model, such as anthropic:MODEL")
     options = parser.parse_args()
-    app = Orchestrator(model=options.model or SlowEcho())
+    try:
+        app = Orchestrator(model=options.model or SlowEcho())
+    except ValueError as error:
+        parser.error(str(error))
     uvicorn.run(website(app), host="127.0.0.1", port=options.port, access_log=False)

@@ -149,6 +149,7 @@ def test_bad_input_gets_a_message_that_names_the_cause(tmp_path):
     assert "has 0 documents" in fact_check("--folder", tmp_path, status=1).err
     assert "missing is not a folder" in fact_check("--folder", tmp_path / "missing", status=1).err
     assert "statement is empty" in fact_check(" ", status=1).err
+    assert "PROVIDER:NAME" in fact_check("--model", "nonsense", status=2).err
 
 
 def test_a_document_cannot_write_to_the_terminal(tmp_path):
