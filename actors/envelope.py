@@ -14,7 +14,7 @@ class Constraint(Struct, frozen=True):
     author: Path  # empty for the user
 
 
-class Envelope(Struct, frozen=True):
+class Envelope(Struct, frozen=True, gc=False):
     root_goal: str
     caller_goal: str
     goal: str

@@ -33,4 +33,4 @@ def task(goal: str, arguments: Mapping[str, Any], shared: Mapping[str, Any]) -> 
 
 
 def value(result: Any) -> str:
-    return result if isinstance(result, str) else to_json(result)
+    return result.encode(errors="replace").decode() if isinstance(result, str) else to_json(result)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import datetime
+import json
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
@@ -21,6 +22,8 @@ MAX_NESTING = 100
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 _UNCHANGING = (*SCALARS, Enum, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID, PurePath)
+_COLLECTIONS = (list, tuple, set, frozenset)
+_LISTS = (list, FrozenList)
 
 
 class BadValue(ValueError):
@@ -47,14 +50,14 @@ class Portable:
 class Copier:
     """One deep copy that keeps types, and either freezes or thaws."""
 
-    __slots__ = ("depth", "done", "foreign", "freezing")
+    __slots__ = ("depth", "done", "foreign", "freezing", "originals")
 
     def __init__(self, freezing: bool) -> None:
         self.freezing = freezing
         self.depth = 0
         self.foreign = False
-        # Each original is kept beside its copy so that its id cannot be used again.
-        self.done: dict[int, tuple[Any, Any] | None] = {}
+        self.done: dict[int, Any] = {}
+        self.originals: list[Any] = []  # kept so that no id in `done` can be used again
 
     def __call__(self, value: Any) -> Any:
         if type(value) in SCALARS:
@@ -63,31 +66,34 @@ class Copier:
         if key in self.done:
             if (known := self.done[key]) is None:
                 raise BadValue(f"it is circular: a {type(value).__name__} contains itself")
-            return known[1]
+            return known
         if self.depth >= MAX_NESTING:
             raise BadValue(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
         self.done[key] = None
         self.depth += 1
         clone = self._clone(value)
         self.depth -= 1
-        self.done[key] = value, clone
+        self.done[key] = clone
+        self.originals.append(value)
         return clone
 
     def _clone(self, value: Any) -> Any:
         freezing = self.freezing
         if isinstance(value, dict):
-            items = {
-                k if type(k) is str else self(k): v if type(v) in SCALARS else self(v)
-                for k, v in value.items()
-            }
+            items = dict(value)
+            if not SCALARS.issuperset(map(type, items)):
+                items = {self(key): item for key, item in items.items()}
+            for key, item in items.items():
+                if type(item) not in SCALARS:
+                    items[key] = self(item)
             if freezing:
                 return FrozenDict(items)
             if type(value) is defaultdict:
                 return defaultdict(value.default_factory, items)
             return type(value)(items) if type(value) in (Counter, OrderedDict) else items
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, _COLLECTIONS):
             members = [item if type(item) in SCALARS else self(item) for item in value]
-            if isinstance(value, list | FrozenList):
+            if isinstance(value, _LISTS):
                 return FrozenList(members) if freezing else members
             if isinstance(value, set | FrozenSet):
                 return FrozenSet(members) if freezing else set(members)
@@ -191,8 +197,9 @@ _encoder = msgspec.json.Encoder(enc_hook=_encodable)
 def to_json(value: Any) -> str:
     """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name."""
     try:
-        return _encoder.encode(_unfolded(value)).decode()
-    except UnicodeEncodeError:
-        return _encoder.encode(ascii(value)).decode()
+        value = _unfolded(value)
+        return _encoder.encode(value).decode()
+    except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
+        return json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
     except (TypeError, RecursionError):
         return f'"<{type(value).__name__}>"'

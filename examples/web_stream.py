@@ -51,9 +51,8 @@ async def answer(app: Orchestrator, question: str) -> AsyncIterator[str]:
             # An error's text is for the operator, so the client gets only the status.
             yield "\n" if result.status == "ok" else f"\n[{result.status}]\n"
     finally:
-        with anyio.CancelScope(shield=True):  # after a disconnect, Starlette cancels every await
-            result = await run.result()
-        print("The run ended:", "ok" if result.status == "ok" else result.error, flush=True)
+        if end := run.outcome:  # after a disconnect, Starlette cancels every await
+            print("The run ended:", "ok" if end.status == "ok" else end.error, flush=True)
 
 
 def website(app: Orchestrator) -> Starlette:

@@ -19,7 +19,7 @@ Directory = Mapping[str, Definition]
 Objection = tuple[Rule, str]
 
 
-class Grants(Struct, frozen=True, eq=False):
+class Grants(Struct, frozen=True, eq=False, gc=False):
     """What one skill or MiniAgent may call, and which tools it may cause further down."""
 
     name: str

@@ -18,6 +18,10 @@ from supervisors import lifetime
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
+# Started per turn of the event loop. Other runs get their turn meanwhile, and the tasks of quick calls
+# are gone before the garbage collector has to look at them.
+_BURST = 64
+
 
 class Batch:
     def __init__(
@@ -46,7 +50,7 @@ class Batch:
         self._running: set[Invocation] = set()
         self._room = 0  # nothing starts until every refusal has been seen
         self._fail_fast = fail_fast
-        self._each = False
+        self._each = self._filling = False
         self._progress: anyio.Event | None = None
         # A member may be started by the end of a sibling, whose context variables are not its business.
         self._context = copy_context()
@@ -57,11 +61,16 @@ class Batch:
         self._fill()
 
     def _fill(self) -> None:
-        while self._queued and len(self._running) < self._room:
+        self._filling = False
+        for _ in range(_BURST):
+            if not self._queued or len(self._running) >= self._room:
+                return
             member = self._queued.popleft()
             if member.started_at is None:
                 self._running.add(member)
                 lifetime.start(member, self._context.copy())
+        self._filling = True
+        self._parent.run.loop.call_soon(self._fill)
 
     def _on_end(self, member: Invocation) -> None:
         assert member.result is not None
@@ -70,7 +79,8 @@ class Batch:
         self._unfinished -= 1
         if self._fail_fast and member.result.status != "ok":
             self.cancel(f"{member.call.name!r} did not end ok, and the gather has fail_fast=True.")
-        self._fill()
+        if not self._filling:
+            self._fill()
         if self._progress and (self._each or not self._unfinished):
             self._progress.set()
 

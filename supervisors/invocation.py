@@ -68,7 +68,7 @@ class Invocation:
     timer: asyncio.TimerHandle | None = None
     wake: asyncio.Future[None] | None = None
 
-    _listeners: list[Callable[[Invocation], None]] | None = None
+    listeners: tuple[Callable[[Invocation], None], ...] = ()
 
     def __init__(
         self,
@@ -94,10 +94,8 @@ class Invocation:
     def on_end(self, listener: Callable[[Invocation], None]) -> None:
         if self.result is not None:
             listener(self)
-        elif self._listeners is None:
-            self._listeners = [listener]
         else:
-            self._listeners.append(listener)
+            self.listeners += (listener,)
 
     def receive(self, exposure: Exposure | None) -> None:
         self.exposure = union(self.exposure, exposure)
@@ -172,7 +170,6 @@ class Invocation:
             parent.doubts += self.doubts
         if parent.unawaited and error is None:
             parent.unawaited.pop(self, None)
-        if self._listeners is not None:
-            listeners, self._listeners = self._listeners, None
-            for listener in listeners:
-                listener(self)
+        listeners, self.listeners = self.listeners, ()
+        for listener in listeners:
+            listener(self)

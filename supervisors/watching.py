@@ -119,6 +119,11 @@ class Run(Generic[T]):
     def cancel(self) -> None:
         lifetime.stop(self._root, "cancelled", "The run was cancelled.")
 
+    @property
+    def outcome(self) -> Result[T] | None:
+        """The result without waiting: None until the run has ended, as it has after the `async with`."""
+        return self._root.result
+
     async def result(self) -> Result[T]:
         await lifetime.ended(self._root)
         assert self._root.result is not None

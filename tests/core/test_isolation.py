@@ -340,3 +340,8 @@ async def test_a_merge_never_drops_a_failure():
             ctx.merge(await ctx.gather([echo({"a": 1}), nap(0, fail=True)]))
 
     await value_of(main, [echo, nap])
+
+
+async def test_json_keeps_its_shape_around_text_that_is_not_unicode():
+    result = await Orchestrator().run(echo({"name": Path("caf\udce9")}))
+    assert json.loads(to_json(result))["value"] == {"name": "caf\udce9"}
