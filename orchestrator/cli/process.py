@@ -13,7 +13,7 @@ from typing import NoReturn, TextIO
 from orchestrator.cli.problems import FAILED, Problem
 from orchestrator.live.views import write
 
-THREAD_GRACE = 0.5
+THREAD_GRACE = 2.0
 
 
 def reserve_stdout() -> TextIO:
@@ -39,10 +39,7 @@ def leave_at_once(*_: object) -> NoReturn:
 def leave_despite_leftovers(code: int) -> NoReturn:
     """An orderly exit, but for waiting on threads and finalising coroutines that refuse to end."""
     atexit._run_exitfuncs()  # spans are sent here
-    for thing in gc.get_objects():
-        if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with suppress(OSError, ValueError):
-                thing.flush()
+    _flush_open_files()
     os._exit(code)
 
 
@@ -52,6 +49,18 @@ def wait_for_no_thread(code: int) -> None:
     def check() -> None:
         time.sleep(THREAD_GRACE)
         if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+            write(
+                sys.stderr, f"A thread was still running {THREAD_GRACE:g} s after the run, and was ended.\n"
+            )
             leave_despite_leftovers(code)
 
+    atexit.register(_flush_open_files)
     threading.Thread(target=check, daemon=True).start()
+
+
+def _flush_open_files() -> None:
+    """Python never closes the files that an abandoned thread can still reach."""
+    for thing in gc.get_objects():
+        if type(thing) in (io.TextIOWrapper, io.BufferedWriter):
+            with suppress(OSError, ValueError):
+                thing.flush()

@@ -75,17 +75,18 @@ class _Frame:
         )
         if node.end and isinstance(node.end.result, Err):
             row.append(f"  {outcome(node)}", colour(node.status))
-        if node.children and not self._shown[node]:
-            row.append(f"  +{counted(node.calls, 'call')}", "dim")
         if node.subject:
             row.append(f"  {node.subject}", "none" if node.goal else "dim")
         cells = zip(self._figures[node], self._columns, strict=True)
         figures = "".join(f"  {figure:>{width}}" for figure, width in cells if width)
         model = f"  {one_line(node.model, max(self._width // 5, 8))}" if node.model else ""
-        row.truncate(
-            max(self._width - len(figures) - cell_len(model), self._width // 2), overflow="ellipsis", pad=True
-        )
-        return row.append(model, "dim magenta").append(figures, "dim")
+        folded = f"  +{counted(node.calls, 'call')}" if node.children and not self._shown[node] else ""
+        room, least = self._width - len(figures), self._width * 2 // 5
+        # In a narrow window these give way to the call's name and goal.
+        model = model if room - cell_len(model) >= least else ""
+        folded = folded if room - cell_len(model + folded) >= least else ""
+        row.truncate(max(room - cell_len(model + folded), least), overflow="ellipsis", pad=True)
+        return row.append(folded, "dim").append(model, "dim magenta").append(figures, "dim")
 
     def _figures_of(self, node: Node) -> tuple[str, str, str]:
         seconds = (node.end.time if node.end else self._now) - node.start.time

@@ -45,5 +45,6 @@ def _candidates(parent: Node, above: Rank, limit: int) -> Iterator[tuple[Rank, N
         for position, node in enumerate(islice(group, max(limit, 0) + 1)):
             if node not in seen:
                 seen.add(node)
-                # A handful of siblings go before anyone's children; a crowd of them does not.
-                yield (max(tier, above[0]), above[1] + 1 + position // 8), node
+                # A handful of siblings go before anyone's children, but trouble is followed to its cause.
+                distance = position // 2 if group is parent.troubled else 1 + position // 8
+                yield (max(tier, above[0]), above[1] + distance), node

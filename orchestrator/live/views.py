@@ -40,6 +40,7 @@ class View:
 
     def __init__(self) -> None:
         self.tree = Tree()
+        self.width = 160
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -58,7 +59,7 @@ class View:
             self.say("Finished before the run stopped:", "bold")
             for node in finished[:MOST_FINISHED]:
                 label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
-                self.say(f"  {label}: {one_line(node.value, 80)}")
+                self.say(f"  {label}: {one_line(node.value, max(self.width - len(label) - 4, 30))}")
             if len(finished) > MOST_FINISHED:
                 self.say(f"  and {len(finished) - MOST_FINISHED:,} more")
         heading, *why = inert(failure.error.message).splitlines()
@@ -98,6 +99,7 @@ class Lines(View):
 class Screen(View):
     def __init__(self, console: Console) -> None:
         super().__init__()
+        self.width = console.width
         self._console = console
         self._descriptor = console.file.fileno()
 
@@ -124,7 +126,8 @@ class Screen(View):
                 live.update("")
         finally:
             timer.cancel()
-        self._console.print(self._frame(max(self._console.height - 4, 12)))
+        height = self._console.height
+        self._console.print(self._frame(height - min(height // 6, 6)))  # the rest is for what follows
 
     def say(self, line: str, style: str = "none") -> None:
         self._console.print(Text(line, style), soft_wrap=True)
