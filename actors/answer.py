@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from actors.hints import checker, object_schema
+from actors.hints import checker
 from actors.model import ToolSpec
 from actors.result import Halt
+from actors.schema import object_schema
 from actors.toolbox import FINAL_ANSWER, read_arguments
 from actors.values import BadValue, copied
 

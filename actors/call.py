@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from msgspec import Struct
@@ -51,13 +52,14 @@ def strings(label: str, values: str | Iterable[str]) -> tuple[str, ...]:
 class Call(Generic[T]):
     """Made by calling a skill or a tool, or by name: `Call("search", query="actors")`."""
 
-    __slots__ = ("args", "kwargs", "opts", "submitted", "target")
+    __slots__ = ("_receipt", "args", "kwargs", "opts", "submitted", "target")
 
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     target: Target | str
     opts: Options
     submitted: bool
+    _receipt: Call[Any] | bool  # True in a receipt itself
 
     def __init__(self: Call[Any], name: str, /, **arguments: Any) -> None:
         if not isinstance(name, str):
@@ -109,15 +111,16 @@ class Call(Generic[T]):
         clone.opts = new
         return clone
 
-    def receipt(self, freezing: bool) -> Self:
-        """A copy for a result that moves on, so that it brings none of the sender's objects along."""
-        clone = object.__new__(type(self))._address(self.target, (), {})
-        clone.submitted = True
-        try:
-            clone.kwargs, shared = Copier(freezing)((self.arguments, self.opts.shared))
-        except BadValue:
-            shared = {}  # the very reason why this call was refused
-        clone.opts = replace(self.opts, shared=shared)
+    def receipt(self, brief: bool = False) -> Call[Any]:
+        """A read-only copy, made once, so that a result which moves on brings no sender's objects along."""
+        if not brief and (known := getattr(self, "_receipt", None)) is not None:
+            return self if known is True else known
+        clone = call_to(self.target, (), {})
+        clone.submitted = clone._receipt = True
+        if not brief:
+            with suppress(BadValue):  # the very reason why this call was refused
+                clone.kwargs = Copier(freezing=True, brief=True)(self.arguments)
+            clone.opts, self._receipt = replace(self.opts, shared={}), clone
         return clone
 
     def __repr__(self) -> str:
@@ -142,7 +145,7 @@ class Call(Generic[T]):
             )
 
 
-def call_to(target: Target, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call[Any]:
+def call_to(target: Target | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call[Any]:
     return object.__new__(Call)._address(target, args, kwargs)
 
 

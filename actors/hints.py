@@ -1,4 +1,4 @@
-"""Values held to their annotations, and the JSON Schema of those annotations.
+"""Values held to their annotations.
 
 msgspec checks the leaves. The walk is ours, because msgspec trusts the fields of an existing record and
 rejects unions of untagged records, which is how an Actor's messages are usually written.
@@ -6,15 +6,29 @@ rejects unions of untagged records, which is how an Actor's messages are usually
 
 from collections import abc
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Final,
+    Literal,
+    NotRequired,
+    Required,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import msgspec
 
 from actors import records
-from actors.values import BadValue, Portable
+from actors.values import BadValue, Portable, to_json
 
 Check = Callable[[Any], Any]
 """Takes a private copy, and returns it in the annotated type or raises `BadValue`."""
@@ -46,8 +60,13 @@ def checker(hint: Any) -> Check:
     if hasattr(hint, "__supertype__"):
         return checker(hint.__supertype__)
     if type(cls).__name__ == "TypeAliasType":
-        resolved = lru_cache(lambda: checker(cls.__value__))  # late, as an alias may name itself
+        # Late, as an alias may name itself.
+        resolved = lru_cache(lambda: checker(_filled(cls.__value__, cls, args)))
         return lambda value: resolved()(value)
+    if cls in (Required, NotRequired, Final) and args:
+        return checker(args[0])
+    if records.needs_pydantic(hint):
+        return lambda value: _by_pydantic(value, hint)
     if cls is Annotated:
         inner = checker(args[0])
         constrained = any(isinstance(extra, msgspec.Meta) for extra in args[1:])
@@ -63,7 +82,7 @@ def checker(hint: Any) -> Check:
     if cls in _COLLECTIONS:
         return _collection(cls, checker(args[0] if args else Any))
     if hasattr(cls, "__required_keys__"):
-        return lambda value: _typed_dict(value, cls)
+        return lambda value: _typed_dict(value, cls, args)
     if issubclass(cls, Mapping) and not issubclass(cls, Portable):
         return _mapping(*(args if len(args) == 2 else (Any, Any)))
     if getattr(cls, "_is_protocol", False):
@@ -90,13 +109,25 @@ def _inside(step: str, key: Any, check: Check, value: Any) -> Any:
 def _convert(value: Any, hint: Any, strict: bool = True) -> Any:
     try:
         return msgspec.convert(value, hint, strict=strict, dec_hook=_build)
-    except (ValueError, TypeError, NameError) as error:
-        raise Misfit(str(error).replace("Expected", "expected").replace("`", "").rstrip(".")) from None
+    except Exception as error:  # a validator may raise anything
+        raise Misfit(
+            (str(error) or repr(error)).replace("Expected", "expected").replace("`", "").rstrip(".")
+        ) from None
+
+
+def _by_pydantic(value: Any, hint: Any) -> Any:
+    adapter = records.pydantic_adapter(hint)
+    try:
+        return adapter.validate_python(value)
+    except Exception as error:
+        with suppress(Exception):  # a strict model takes dates and the like as text only from JSON
+            return adapter.validate_json(to_json(value))
+        raise Misfit(str(error)) from None
 
 
 def _build(cls: Any, value: Any) -> Any:
-    if records.is_pydantic(cls):
-        return cls.model_validate(value)
+    if records.needs_pydantic(cls):
+        return _by_pydantic(value, cls)
     if issubclass(cls, PurePath) and isinstance(value, str):
         return cls(value)
     return value  # msgspec then reports the mismatch
@@ -110,9 +141,10 @@ def _literal(value: Any, choices: tuple[Any, ...]) -> Any:
 
 
 def _instance(cls: type, hint: Any) -> Check:
+    args = get_args(hint)
     ours = issubclass(cls, Portable)
     is_record = records.field_names(cls) is not None or hasattr(cls, "_fields")
-    has_fields = is_record and not ours and not records.is_pydantic(cls)
+    has_fields = is_record and not ours
 
     def check(value: Any) -> Any:
         if not isinstance(value, cls) or (cls is int and isinstance(value, bool)):
@@ -120,7 +152,7 @@ def _instance(cls: type, hint: Any) -> Check:
                 raise _expected(cls.__name__, value)
             return _convert(value, hint)
         if has_fields:
-            for name, check_field in _field_checks(cast(type, type(value))).items():
+            for name, check_field in _field_checks(cast(type, type(value)), args).items():
                 old = getattr(value, name, msgspec.UNSET)
                 if old is not msgspec.UNSET and (new := _inside(".{}", name, check_field, old)) is not old:
                     if isinstance(value, tuple):
@@ -132,22 +164,42 @@ def _instance(cls: type, hint: Any) -> Check:
     return check
 
 
+def _filled(hint: Any, generic: Any, args: tuple[Any, ...]) -> Any:
+    """`hint`, with the type variables of `generic` replaced by `args`."""
+    given = dict(zip(getattr(generic, "__parameters__", ()), args, strict=False))
+    if isinstance(hint, TypeVar):
+        return given.get(hint, Any)
+    variables = getattr(hint, "__parameters__", ()) if get_origin(hint) and given else ()
+    return hint[tuple(given.get(variable, Any) for variable in variables)] if variables else hint
+
+
 @lru_cache(maxsize=1024)
-def _field_checks(cls: Any) -> dict[str, Check]:
+def _field_hints(cls: Any) -> dict[str, Any]:
+    names = {variable.__name__: variable for variable in getattr(cls, "__type_params__", ())}
     try:
-        hints = get_type_hints(cls, localns={cls.__name__: cls})
+        hints = get_type_hints(cls, localns=names | {cls.__name__: cls}, include_extras=True)
     except NameError as error:
         raise Misfit(f"cannot read the annotations of {cls.__name__} ({error}); import it there") from None
-    names = records.field_names(cls) or getattr(cls, "_fields", hints)
-    return {name: checker(hints[name]) for name in names if name in hints}
+    fields = records.field_names(cls) or getattr(cls, "_fields", hints)
+    return {name: hints[name] for name in fields if name in hints}
 
 
-def _typed_dict(value: Any, cls: Any) -> Any:
+@lru_cache(maxsize=1024)
+def _field_checks(cls: Any, args: tuple[Any, ...]) -> dict[str, Check]:
+    return {name: checker(_filled(hint, cls, args)) for name, hint in _field_hints(cls).items()}
+
+
+def _typed_dict(value: Any, cls: Any, args: tuple[Any, ...]) -> Any:
     if not isinstance(value, dict):
         raise _expected(cls.__name__, value)
-    if missing := sorted(cls.__required_keys__ - value.keys()):
-        raise Misfit(f"missing the key {missing[0]!r}")
-    checks = _field_checks(cls)
+    for key, hint in _field_hints(cls).items():
+        # `__required_keys__` misses these two marks where annotations are strings.
+        mark = get_origin(hint)
+        if key not in value and (
+            mark is Required or (key in cls.__required_keys__ and mark is not NotRequired)
+        ):
+            raise Misfit(f"missing the key {key!r}")
+    checks = _field_checks(cls, args)
     return {key: _inside("[{!r}]", key, checks.get(key, _accept), item) for key, item in value.items()}
 
 
@@ -221,27 +273,3 @@ def _union(hint: Any, options: tuple[Any, ...]) -> Check:
 
 def _name(hint: Any) -> str:
     return "None" if hint is NoneType else getattr(hint, "__name__", str(hint))
-
-
-def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
-    """The JSON Schema of an object with these annotated properties."""
-    nested: dict[str, Any] = {}
-
-    def describe(cls: Any) -> dict[str, Any]:
-        if records.is_pydantic(cls):
-            schema: dict[str, Any] = cls.model_json_schema()
-            nested.update(schema.pop("$defs", {}))
-            return schema
-        if issubclass(cls, PurePath):
-            return {"type": "string"}
-        if cls is object:
-            return {"description": "Any JSON value."}
-        raise TypeError(f"{cls.__name__} has no JSON form")
-
-    schemas, named = msgspec.json.schema_components(properties.values(), schema_hook=describe)
-    schema = {
-        "type": "object",
-        "properties": dict(zip(properties, schemas, strict=True)),
-        "required": required,
-    }
-    return schema | {"$defs": named | nested} if named or nested else schema

@@ -65,6 +65,7 @@ class AgentLoop:
             max_output_tokens=min(spec.output_cap, host.model.max_output or spec.output_cap),
             settings=spec.settings,
         )
+        host.record(spec.history)
         self._talk = Conversation(first, host.model.hidden_tokens(first))
 
     async def run(self) -> Any:

@@ -15,6 +15,21 @@ def is_pydantic(cls: object) -> bool:
     return isinstance(cls, type) and hasattr(cls, "__pydantic_fields_set__")
 
 
+def needs_pydantic(hint: Any) -> bool:
+    """Whether this is one of pydantic's types, or is annotated with one of its constraints."""
+    if extras := getattr(hint, "__metadata__", None):
+        return any(type(extra).__module__.startswith(("pydantic", "annotated_types")) for extra in extras)
+    marks = "__get_pydantic_core_schema__", "__pydantic_validator__"
+    return isinstance(hint, type) and any(hasattr(hint, mark) for mark in marks)
+
+
+@lru_cache(maxsize=1024)
+def pydantic_adapter(hint: Any) -> Any:
+    from pydantic import TypeAdapter  # the user's own types have loaded it already
+
+    return TypeAdapter(hint)
+
+
 def _field_names(cls: Any) -> tuple[str, ...] | None:
     if issubclass(cls, Struct):
         return tuple(cls.__struct_fields__)

@@ -72,7 +72,7 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
     exposure: Exposure | None = None
 
     def _crossed(self, copier: Copier) -> Any:
-        call = self.call.receipt(copier.freezing)
+        call = self.call.receipt(copier.brief)
         if isinstance(self, Ok):
             return replace(self, call=call, value=copier(self.value))
         return replace(self, call=call)
@@ -80,7 +80,7 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
     def _plain(self) -> Any:
         fields = asdict(self)
         del fields["exposure"]
-        call = {"name": self.call.name, "arguments": self.call.receipt(freezing=False).kwargs}
+        call = {"name": self.call.name, "arguments": self.call.receipt().kwargs}
         return {"status": fields["status"]} | fields | {"call": call}
 
     def _identity(self) -> Any:

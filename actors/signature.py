@@ -4,11 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, get_type_hints
 
-from actors.hints import Check, checker, object_schema
+from actors.hints import Check, checker
+from actors.schema import object_schema
 from actors.values import BadValue, copied
 
 T = TypeVar("T")
@@ -24,11 +25,24 @@ else:
     Deps = Annotated[T, _DEPS]
 
 
-def is_deps(parameter: inspect.Parameter) -> bool:
-    hint = parameter.annotation
-    if isinstance(hint, str):
-        return re.match(r"""['"]?(\w+\.)*Deps\b""", hint) is not None
-    return _DEPS in getattr(hint, "__metadata__", ())
+def written(fn: Any) -> Any:
+    """The function that the user wrote, behind any partial, decorator or callable object."""
+    fn = inspect.unwrap(fn.func if isinstance(fn, partial) else fn)
+    return fn if inspect.isroutine(fn) or isinstance(fn, type) else type(fn).__call__
+
+
+def _evaluated(annotations: Mapping[str, Any], fn: Any) -> dict[str, Any]:
+    variables = {variable.__name__: variable for variable in getattr(fn, "__type_params__", ())}
+    holder = SimpleNamespace(__annotations__=annotations)
+    return get_type_hints(holder, getattr(fn, "__globals__", {}), variables, include_extras=True)
+
+
+def is_deps(parameter: inspect.Parameter, fn: Any) -> bool:
+    try:
+        hint = _evaluated({"first": parameter.annotation}, written(fn))["first"]
+    except NameError:  # the T of Deps[T] need not exist at run time
+        return re.match(r"""['"]?(\w+\.)*Deps\b""", str(parameter.annotation)) is not None
+    return _DEPS in getattr(getattr(hint, "__value__", hint), "__metadata__", ())
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -45,13 +59,15 @@ class Signature:
         signature = inspect.signature(fn)
         self.name = name
         self.defaults: dict[str, Any] = {}
-        self._globals = getattr(inspect.unwrap(getattr(fn, "func", fn)), "__globals__", {})
+        self._written = written(fn)
         self._annotations = dict(assumed or {})
         self._positional: list[str] = []
         self._extra: str | None = None
         self.names: list[str] = []
         for parameter in list(signature.parameters.values())[hidden:]:
-            self._add(parameter)
+            # What a partial has bound is the operator's choice, and not for callers to change.
+            if not (isinstance(fn, partial) and parameter.name in fn.keywords):
+                self._add(parameter)
         self._required = [name for name in self.names if name not in self.defaults]
         if signature.return_annotation is not signature.empty:
             self._annotations["return"] = signature.return_annotation
@@ -63,8 +79,6 @@ class Signature:
                 f"{self.name!r} must take {name!r} by name, since models and the command line have only "
                 "names. Use an ordinary parameter, or a list in place of *args."
             )
-        if is_deps(parameter):
-            raise TypeError(f"{self.name!r}: only the first parameter of a tool can be Deps[...].")
         if parameter.annotation is not parameter.empty:
             self._annotations[name] = parameter.annotation
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -79,14 +93,19 @@ class Signature:
     @cached_property
     def hints(self) -> dict[str, Any]:
         # Read late, so that an annotation may name a class that is defined further down.
-        holder = SimpleNamespace(__annotations__=self._annotations)
         try:
-            return get_type_hints(holder, self._globals, include_extras=True)
+            hints = _evaluated(self._annotations, self._written)
         except NameError as error:
             raise TypeError(
                 f"The annotations of {self.name!r} are checked at run time, but {error}. "
                 "Define or import it at the top level of that module, outside TYPE_CHECKING."
             ) from None
+        if any(_DEPS in getattr(hint, "__metadata__", ()) for hint in hints.values()):
+            raise TypeError(
+                f"{self.name!r}: only the first parameter of a tool can be Deps[...], and an alias for it "
+                "must be defined above the tool."
+            )
+        return hints
 
     @cached_property
     def checks(self) -> dict[str, Check]:
@@ -115,7 +134,7 @@ class Signature:
                 raise self._misuse(f"has no parameter {name!r}.{suggestion(name, self.names)}")
             try:
                 arguments[name] = checks[name if declared else self._extra or ""](copied(value))
-            except BadValue as error:
+            except Exception as error:  # copying runs the value's own code, which may raise anything
                 raise BadValue(f"Argument {name!r} of {self.name!r}: {error}.") from None
         for name in self._required:
             if name not in arguments:

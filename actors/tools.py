@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 from string import Formatter
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
@@ -38,7 +39,7 @@ class Tool(Definition, Generic[P, R]):
     ) -> None:
         if isinstance(fn, Definition) or not callable(fn):
             raise TypeError("@tool takes a plain function. Options go by name: @tool(name=...)")
-        super().__init__(fn, name)
+        super().__init__(fn.func if isinstance(fn, partial) else fn, name)
         first = next(iter(inspect.signature(fn).parameters.values()), None)
         if first and first.name == "ctx":
             raise TypeError(
@@ -46,8 +47,8 @@ class Tool(Definition, Generic[P, R]):
                 "or a first parameter typed Deps[...] for a connection or a user."
             )
         self.fn = fn
-        self.is_async = inspect.iscoroutinefunction(fn)
-        self.takes_deps = first is not None and is_deps(first)
+        self.is_async = inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+        self.takes_deps = first is not None and is_deps(first, fn)
         self.signature = Signature(self.name, fn, hidden=self.takes_deps)
         self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
         for _, field, _, _ in Formatter().parse(source or ""):

@@ -21,9 +21,20 @@ from actors.frozen import FrozenDict, FrozenList, FrozenSet
 MAX_NESTING = 100
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
-_UNCHANGING = (*SCALARS, Enum, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID, PurePath)
+_UNCHANGING: tuple[type, ...] = (
+    *SCALARS,
+    Enum,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    Decimal,
+    UUID,
+    PurePath,
+)
+_UNCHANGING += (msgspec.UnsetType, msgspec.Raw)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _LISTS = (list, FrozenList)
+_FROZEN = frozenset({FrozenDict, FrozenList, FrozenSet})
 
 
 class BadValue(ValueError):
@@ -50,9 +61,10 @@ class Portable:
 class Copier:
     """One deep copy that keeps types, and either freezes or thaws."""
 
-    __slots__ = ("depth", "done", "foreign", "freezing", "originals")
+    __slots__ = ("brief", "depth", "done", "foreign", "freezing", "originals")
 
-    def __init__(self, freezing: bool) -> None:
+    def __init__(self, freezing: bool, brief: bool = False) -> None:
+        self.brief = brief  # results lose their calls' arguments, which could hold results in turn
         self.freezing = freezing
         self.depth = 0
         self.foreign = False
@@ -79,6 +91,8 @@ class Copier:
 
     def _clone(self, value: Any) -> Any:
         freezing = self.freezing
+        if freezing and type(value) in _FROZEN and not self.brief:
+            return value
         if isinstance(value, dict):
             items = dict(value)
             if not SCALARS.issuperset(map(type, items)):
@@ -110,7 +124,7 @@ class Copier:
             return self._record(value)
         if isinstance(value, Mapping):
             return self._clone(dict(value))
-        if self.foreign:
+        if self.foreign or records.needs_pydantic(type(value)):
             return self._foreign(value)
         raise BadValue(
             f"a value of type {type(value).__name__} cannot cross between actors. Pass plain data, a "
@@ -137,6 +151,16 @@ class Copier:
 def copied(value: Any) -> Any:
     """An equal value that shares nothing mutable with this one."""
     return value if type(value) in SCALARS else Copier(freezing=False)(value)
+
+
+def recopied(value: Any) -> Any:
+    """`copied`, for the runtime's own records of values that were accepted before. It never raises."""
+    copier = Copier(freezing=False)
+    copier.depth, copier.foreign = -MAX_NESTING, True
+    try:
+        return copier(value)
+    except Exception:
+        return value
 
 
 def frozen(value: Any) -> Any:
@@ -166,6 +190,8 @@ def _encodable(value: Any) -> Any:
         return value._plain()
     if records.is_pydantic(type(value)):
         return value.model_dump(mode="json")
+    if records.needs_pydantic(type(value)):
+        return records.pydantic_adapter(value.__class__).dump_python(value, mode="json")
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, type):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
@@ -57,6 +58,8 @@ class Batch:
         listener = self._on_end
         for member in self._members:
             member.on_end(listener)
+        if parent.place is not None:  # recorded results come back in the order in which they first came
+            self._ended = deque(sorted(self._ended, key=lambda m: m.place.finished if m.place else 0))
         self._room = concurrency or len(calls)
         self._fill()
 
@@ -93,16 +96,17 @@ class Batch:
         self._progress = anyio.Event()
         try:
             await self._progress.wait()
-        except BaseException:
-            self.cancel("Its caller stopped waiting for it.")
+        except CancelledError:
+            if not self._each:  # an iteration that is given up leaves the rest to its block
+                await self.close("Its caller stopped waiting for it.")
             raise
 
-    async def join(self) -> None:
-        self._each = False
-        await (self._wait() if self._unfinished else anyio.lowlevel.cancel_shielded_checkpoint())
+    async def close(self, why: str) -> None:
+        self.cancel(why)
+        await lifetime.unwind(self._members)
 
     async def results(self) -> list[Result[Any]]:
-        await self.join()
+        await (self._wait() if self._unfinished else anyio.lowlevel.cancel_shielded_checkpoint())
         return [self._parent.take(member) for member in self._members]
 
     def __aiter__(self) -> Batch:
@@ -112,6 +116,8 @@ class Batch:
         self._each = True
         if not self._ended and self._unfinished:
             await self._wait()
+        else:
+            await anyio.lowlevel.cancel_shielded_checkpoint()
         if not self._ended:
             raise StopAsyncIteration
         return self._parent.take(self._ended.popleft())

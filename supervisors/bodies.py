@@ -17,7 +17,7 @@ from actors.loop import AgentLoop
 from actors.model import ModelError
 from actors.result import Halt
 from actors.tools import Tool
-from actors.values import BadValue, copied
+from actors.values import BadValue, recopied
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
@@ -70,7 +70,8 @@ async def run_tool(node: Invocation) -> Any:
         value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
     finally:
         slot.release()
-    node.doubts = ()
+    if node.verdict is None or node.in_thread:  # one that swallowed its cancellation proves nothing
+        node.doubts = ()
     if tool.has_effect and node.place is not None:
         node.place.note_effect(tool.name)
     return value
@@ -108,7 +109,7 @@ def _deps(node: Invocation, tool: Tool[..., Any]) -> tuple[Any, ...]:
 
 def _arguments(node: Invocation) -> dict[str, Any]:
     """A later attempt must not see what this one does to its arguments."""
-    return node.arguments if node.restart is None else copied(node.arguments)
+    return node.arguments if node.restart is None else recopied(node.arguments)
 
 
 def _returned(node: Invocation, value: Any) -> Any:

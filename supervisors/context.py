@@ -35,7 +35,12 @@ class SpawnHandle:
             parent.unawaited[child] = None
 
     async def result(self) -> Result[Any]:
-        await lifetime.ended(self._child)
+        try:
+            await lifetime.ended(self._child)
+        except CancelledError:
+            if self._child.verdict:
+                await lifetime.unwind([self._child])
+            raise
         self._claim()
         return self._parent.take(self._child)
 
@@ -98,6 +103,7 @@ class SkillContext:
             await lifetime.ended(child)
         except CancelledError:
             lifetime.stop(child, "cancelled", "Its caller stopped waiting for it.")
+            await lifetime.unwind([child])
             raise
         return self._node.take(child)
 
@@ -124,8 +130,7 @@ class SkillContext:
         try:
             yield batch
         finally:
-            batch.cancel("Its caller left the as_completed block.")
-        await batch.join()
+            await batch.close("Its caller left the as_completed block.")
 
     async def start(self, actor: Any, /, *args: Any, **kwargs: Any) -> Ref[Any, Any]:
         node, definition = self._live(), definition_of(actor)

@@ -25,6 +25,8 @@ def explain(exception: BaseException, path: Path) -> Error:
         )
     else:
         why = traceback.format_exception_only(exception)[0].strip()
+        if isinstance(exception, BaseExceptionGroup):
+            why += "".join(f"\n{explain(inner, path).message}" for inner in exception.exceptions[:3])
         if isinstance(exception, SyntaxError):  # its first line is only the place
             why = f"{type(exception).__name__}: {exception}"
     trace = "".join(traceback.format_exception(exception))

@@ -10,7 +10,7 @@ from actors.definitions import Actor, ActorDefinition
 from actors.exposure import union
 from actors.mailbox import Mailbox
 from actors.result import Halt
-from actors.values import copied
+from actors.values import recopied
 from supervisors import lifetime
 from supervisors.authority import Objection
 
@@ -29,7 +29,7 @@ class Host(Target):
         self.exposure = starter.exposure
         self._starter: Invocation | None = starter
         self._arguments = arguments
-        self._instance: Actor[Any, Any] | None = definition.cls(**copied(arguments))
+        self._instance: Actor[Any, Any] | None = definition.cls(**recopied(arguments))
         self._mailbox = Mailbox()
         self._messages: dict[Invocation, None] = {}
         self._waits_for: Counter[Host] = Counter()
@@ -81,8 +81,8 @@ class Host(Target):
     async def take_turn(self, message: Invocation) -> Actor[Any, Any]:
         if self._mailbox.current is not message:
             await self._mailbox.enter(message)
-        elif self.alive:  # a restart
-            self._instance = self.definition.cls(**copied(self._arguments))
+        elif self.alive and self.definition.restart:  # a sender's own Restart only sends again
+            self._instance = self.definition.cls(**recopied(self._arguments))
         if self._instance is None:
             raise Halt("failed", self._stopped_because)
         message.receive(self.exposure)

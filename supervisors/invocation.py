@@ -13,7 +13,6 @@ from actors.exposure import Exposure, union
 from actors.limits import Restart, Usage
 from actors.model import Message
 from actors.result import CallId, Err, Error, Failure, Ok, Path, Result
-from actors.values import copied
 from supervisors.authority import Lineage
 from supervisors.budget import Budget
 from supervisors.events import CallEnded, CallKind, CallStarted
@@ -62,6 +61,7 @@ class Invocation:
     in_thread = False
     verdict: tuple[Failure, str] | None = None  # why it was told to stop
     final = False  # a verdict from outside rules out a restart
+    unwinding: set[Invocation] | None = None  # children that must end before its grace period begins
     abandoned = False
     on_abandon: Callable[[], None] | None = None  # gives back what its stuck code still holds
     task: asyncio.Task[None] | None = None
@@ -157,7 +157,7 @@ class Invocation:
         if error is None:
             result = Ok(value=value, **fields)
             if self.place is not None:
-                self.place.result = copied(result)
+                self.place.record(result)
         else:
             result = Err(status=error.status, error=error, **fields)
         self.result = result

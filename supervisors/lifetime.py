@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import Context
 from typing import Any
+
+import anyio
 
 from actors.result import Err, Error, Failure
 from supervisors.budget import Budget
@@ -38,7 +40,7 @@ def ended(node: Invocation) -> Awaitable[None]:
 
 
 def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None:
-    """Cancel a call and everything below it, all within one grace period."""
+    """Cancel a call and everything below it at once. They clean up from the leaves to the top."""
     waiting = [top]
     while waiting:
         node = waiting.pop()
@@ -47,6 +49,14 @@ def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None
             if node.verdict is None:
                 _interrupt(node, status, why)
                 waiting += reversed(node.children)
+
+
+async def unwind(children: Iterable[Invocation]) -> None:
+    """Hold a cancellation back until these stopped calls have ended, so that clean-ups run inside out."""
+    with anyio.CancelScope(shield=True):
+        for child in children:
+            if child.result is None:
+                await ended(child)
 
 
 async def _live(node: Invocation) -> None:
@@ -110,8 +120,14 @@ def _end(node: Invocation, value: Any, error: Error | None) -> None:
         node.timer = None
     node.task = None
     node.finish(value, error)
-    if node.parent is not None and node.parent.wake is not None and not node.parent.children:
-        _wake(node.parent)
+    parent = node.parent
+    assert parent is not None
+    if parent.unwinding:
+        parent.unwinding.discard(node)
+        if not parent.unwinding:
+            _set_timer(parent, GRACE, _abandon)
+    if parent.wake is not None and not parent.children:
+        _wake(parent)
 
 
 def _reset(node: Invocation, error: Error) -> None:
@@ -180,7 +196,10 @@ def _set_timer(node: Invocation, seconds: float, callback: Callable[[Invocation]
 def _interrupt(node: Invocation, status: Failure, why: str) -> None:
     node.verdict = status, why
     start(node)  # a call that still waits for its turn goes straight to its end
-    _set_timer(node, GRACE, _abandon)
+    if node.children:
+        node.unwinding = set(node.children)
+    else:
+        _set_timer(node, GRACE, _abandon)
     _wake(node)
     # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.
     patient = node.in_thread and status == "cancelled" and any(effect for _, effect in node.doubts)

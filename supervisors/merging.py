@@ -6,7 +6,7 @@ from typing import Any
 from actors import records
 from actors.context import MergeRules
 from actors.result import Result
-from actors.values import copied
+from actors.values import recopied
 
 
 class MergeConflict(Exception):
@@ -40,7 +40,7 @@ def merge(results: Iterable[Result[Any]], rules: MergeRules) -> dict[str, Any]:
 
 
 def _fields(result: Result[Any]) -> Mapping[str, Any]:
-    value = copied(result.unwrap())  # a rule may change its arguments in place
+    value = recopied(result.unwrap())  # a rule may change its arguments in place
     if isinstance(value, Mapping):
         return value
     if records.field_names(type(value)) is None:

@@ -11,7 +11,7 @@ from actors.call import Call, Target
 from actors.envelope import Envelope
 from actors.limits import Restart
 from actors.result import Error, Ok
-from actors.values import fingerprint
+from actors.values import fingerprint, recopied
 
 if TYPE_CHECKING:
     from supervisors.hosting import Host
@@ -45,37 +45,51 @@ def place_key(call: Call[Any], target: Target, arguments: dict[str, Any], envelo
     ]
     if isinstance(target, AgentSpec):
         parts += [target.instructions, target.history, repr(target.output), repr(target.uses)]
+        parts += [getattr(target.model, "name", target.model), target.settings]
     return blake2b(fingerprint(parts).encode(), digest_size=16).hexdigest()
 
 
 class Place:
     """A call's place in the tree: its parent's place, its key, and which occurrence of that key it is."""
 
-    __slots__ = ("_asked", "_children", "actors", "effects", "parent", "result", "revisited")
-
     def __init__(self, parent: Place | None) -> None:
         self.parent = parent
         self.result: Ok[Any] | None = None
+        self.finished = 0  # its rank among the siblings that ended
         self.revisited = False
         # The tools that have had their effect at or below this place.
         self.effects: set[str] = set()
         # Actors from further up that were sent messages from here.
         self.actors: set[Host] = set()
-        self._children: dict[tuple[str, int], Place] = {}
+        self._children: dict[str, list[Place]] = {}
         self._asked: Counter[str] = Counter()
+        self._ended = 0
+        # For each tool, the children with its effect that this attempt has not asked for again.
+        self._unclaimed: Counter[str] = Counter()
 
     def child(self, key: str) -> Place:
-        occurrence = key, self._asked[key]
+        places, occurrence = self._children.setdefault(key, []), self._asked[key]
         self._asked[key] += 1
-        if occurrence in self._children:
-            self._children[occurrence].revisit()
+        if occurrence < len(places):
+            self._unclaimed.subtract(places[occurrence].effects)
+            places[occurrence].revisit()
         else:
-            self._children[occurrence] = Place(self)
-        return self._children[occurrence]
+            places.append(Place(self))
+        return places[occurrence]
 
     def revisit(self) -> None:
         self.revisited = True
         self._asked.clear()
+        self._unclaimed.clear()
+        for places in self._children.values():
+            # Of equal calls, those that got somewhere go first: the others may have been retried by them.
+            places.sort(key=lambda place: (place.result is None, not place.effects))
+            self._unclaimed.update(tool for place in places for tool in place.effects)
+
+    def record(self, result: Ok[Any]) -> None:
+        self.result = recopied(result)
+        if self.parent is not None:
+            self.finished = self.parent._ended = self.parent._ended + 1
 
     def recorded(self) -> Ok[Any] | None:
         """The earlier result, unless an Actor that has since started afresh needs these messages again."""
@@ -100,7 +114,4 @@ class Place:
         place = self.parent
         while place is not None and not place.revisited:
             place = place.parent
-        return place is not None and any(
-            tool in child.effects and occurrence >= place._asked[key]
-            for (key, occurrence), child in place._children.items()
-        )
+        return place is not None and place._unclaimed[tool] > 0

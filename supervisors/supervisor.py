@@ -18,7 +18,7 @@ from actors.model import Model
 from actors.result import Error
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
-from actors.values import BadValue, copied
+from actors.values import BadValue, recopied
 from supervisors import bodies, lifetime
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
@@ -166,7 +166,7 @@ class Supervisor:
         if parent.place is not None:
             node.place = parent.place.child(place_key(call, target, node.arguments, node.envelope))
             if recorded := node.place.recorded():
-                node.replay(replace(copied(recorded), id=node.id, call=call))
+                node.replay(replace(recopied(recorded), id=node.id, call=call))
                 return None
         if objection := node.budget.against_call(node.envelope.depth):
             return objection

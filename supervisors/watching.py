@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors.limits import Usage
 from actors.result import CallId, Path, Result
-from actors.values import copied
+from actors.values import recopied
 from supervisors import lifetime
 from supervisors.events import CallEnded, CallKind, CallStarted, Event, Observer, TextDelta
 from supervisors.invocation import Invocation
@@ -38,9 +38,9 @@ class EventLog(Observer):
             self._unread.pop(event.id, None)
             # A reader comes later, by when the receiver may have changed its own objects.
             if isinstance(event, CallStarted):
-                event = replace(event, arguments=copied(event.arguments))
+                event = replace(event, arguments=recopied(event.arguments))
             elif isinstance(event, CallEnded):
-                event = replace(event, result=copied(event.result))
+                event = replace(event, result=recopied(event.result))
             self._entries.append(event)
         if self._grown:
             self._grown.set()

@@ -15,8 +15,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator import Call, CallFailed, Context, MergeConflict, Orchestrator, Result, skill, to_json, tool
-from tests.core.kit import echo, nap, run, value_of
+from orchestrator import (
+    Call,
+    CallFailed,
+    Context,
+    MergeConflict,
+    Orchestrator,
+    Restart,
+    Result,
+    skill,
+    to_json,
+    tool,
+)
+from tests.core.kit import echo, nap, run, traced, value_of
 
 pytestmark = pytest.mark.looptime
 
@@ -215,7 +226,8 @@ async def test_a_result_that_is_passed_on_brings_no_shared_objects():
     @skill
     async def tamper(ctx, result: Result[list[int]]):
         result.value.append(2)
-        result.call.arguments["value"].append(2)
+        with pytest.raises(TypeError):
+            result.call.arguments["value"].append(2)
 
     async def main(ctx):
         mine = [1]
@@ -345,3 +357,35 @@ async def test_a_merge_never_drops_a_failure():
 async def test_json_keeps_its_shape_around_text_that_is_not_unicode():
     result = await Orchestrator().run(echo({"name": Path("caf\udce9")}))
     assert json.loads(to_json(result))["value"] == {"name": "caf\udce9"}
+
+
+async def test_rounds_that_see_all_earlier_results_do_not_grow_without_bound():
+    @skill
+    async def debate(ctx, earlier: list[Result[int]]) -> int:
+        return len(earlier)
+
+    @skill(uses=[debate])
+    async def main(ctx):
+        results = []
+        for _ in range(120):
+            results = [*results, await ctx.attempt(debate(results))]
+        return results[-1]
+
+    result, _ = await traced(Orchestrator(), main())
+    assert result.value.value == 119 and len(to_json(result)) < 100_000
+
+
+async def test_the_deepest_allowed_value_passes_through_events_and_records():
+    data = []
+    for _ in range(99):
+        data = [data]
+    result, _ = await traced(Orchestrator(), echo(data).options(restart=Restart(1)))
+    assert result.value == data
+
+
+async def test_a_frozen_value_is_not_frozen_again():
+    async def main(ctx):
+        ctx.share(again=ctx.shared["data"])
+        return ctx.shared["again"] is ctx.shared["data"]
+
+    assert await value_of(main, shared={"data": {"xs": [1]}})

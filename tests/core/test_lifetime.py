@@ -353,3 +353,33 @@ async def test_an_app_keeps_nothing_of_an_ended_run():
         await asyncio.sleep(0)
         gc.collect()
         assert gone() is None and result.value == 1
+
+
+@virtual
+@pytest.mark.parametrize("how", ["call", "gather", "spawn", "as_completed"])
+async def test_clean_ups_run_inside_out_and_each_gets_its_grace(how):
+    order = []
+
+    @skill
+    async def inner(ctx):
+        try:
+            await asyncio.sleep(9)
+        finally:
+            await asyncio.sleep(1.5)
+            order.append("inner")
+
+    async def main(ctx):
+        try:
+            if how == "as_completed":
+                async with ctx.as_completed([inner()]) as results:
+                    await anext(results)
+            else:
+                started = getattr(ctx, how)([inner()] if how == "gather" else inner())
+                await (started.result() if how == "spawn" else started)
+        finally:
+            order.append("outer begins")
+            await asyncio.sleep(1.5)
+            order.append("outer ends")
+
+    assert (await run(main, [inner], limits=Limits(timeout=1))).status == "timed_out"
+    assert order == ["inner", "outer begins", "outer ends"]

@@ -60,7 +60,7 @@ async def unreadable(ctx, city: "Nowhere"): ...  # noqa: F821
         (lambda: skill(starred), "a list in place of"),
         (lambda: skill(type("Mute", (Actor,), {})), "async def receive"),
         (lambda: tool(not_async), "cannot take ctx"),
-        (lambda: tool(late_deps), "only the first parameter"),
+        (lambda: Orchestrator([tool(late_deps)]), "only the first parameter"),
         (lambda: tool(lambda: 1), "Pass name="),
         (lambda: tool(no_ctx, source="city:{town}"), "parameters of 'no_ctx' are: city"),
         (lambda: Orchestrator([skill(unreadable)]), "'Nowhere' is not defined"),

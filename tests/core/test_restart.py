@@ -1,11 +1,12 @@
 import asyncio
+import contextlib
 import itertools
 
 import pytest
 
 from orchestrator import Actor, CallRestarted, Limits, MiniAgent, Orchestrator, Policy, Restart, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
-from tests.core.kit import echo, now, run, value_of
+from tests.core.kit import echo, nap, now, run, value_of
 
 pytestmark = pytest.mark.looptime
 
@@ -241,3 +242,62 @@ async def test_a_restart_gives_an_actor_fresh_state():
         return await ctx.call(log.message("second"))
 
     assert await value_of(main, [Log]) == ["first", "second"]
+
+
+async def test_an_effect_that_succeeded_on_a_retry_is_not_repeated(charges):
+    declined, maybe_fail = flaky(), flaky()
+
+    @tool
+    async def charge():
+        declined()
+        charges.append(10)
+
+    @skill(uses=[charge], restart=Restart(2))
+    async def pay(ctx):
+        while (await ctx.attempt(charge())).status != "ok":
+            pass
+        maybe_fail()
+
+    assert (await Orchestrator().run(pay())).status == "ok" and charges == [10]
+
+
+async def test_a_tool_that_swallows_its_cancellation_blocks_a_restart(charges):
+    @tool
+    async def charge():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(9)
+        charges.append(10)
+
+    result = await Orchestrator().run(charge().options(restart=Restart(2), limits=Limits(timeout=1)))
+    assert charges == [10] and "outcome is unknown" in result.error.message
+
+
+async def test_recorded_results_complete_in_their_first_order():
+    maybe_fail, seen = flaky(), []
+
+    @skill(uses=[nap], restart=Restart(1))
+    async def race(ctx):
+        async with ctx.as_completed([nap(2), nap(1)]) as results:
+            seen.append([result.value async for result in results])
+        maybe_fail()
+
+    await Orchestrator().run(race())
+    assert seen == [[1, 2], [1, 2]]
+
+
+async def test_a_sender_cannot_wipe_an_actors_state():
+    maybe_fail = flaky(2)
+
+    @skill
+    class Count(Actor):
+        seen = 0
+
+        async def receive(self, ctx, message):
+            self.seen += 1
+            maybe_fail()
+            return self.seen
+
+    async def main(ctx):
+        return await ctx.call((await ctx.start(Count)).message(None).options(restart=Restart(2)))
+
+    assert await value_of(main, [Count]) == 3
