@@ -1,5 +1,7 @@
 """A skill that may not send mail cannot have a delegate send it, until the operator grants that."""
 
+import warnings
+
 from orchestrator import Context, Orchestrator, Policy, skill, tool
 
 outbox: list[str] = []
@@ -22,6 +24,7 @@ async def report(ctx: Context) -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Blocked route")  # it is blocked on purpose
     for title, policy in {
         "With no grant": Policy(),
         "With the grant": Policy(indirect={"report": ["send_email"]}),

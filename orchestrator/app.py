@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import uuid
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
@@ -34,6 +35,7 @@ from orchestrator.registry import registered
 from supervisors.authority import Authority
 from supervisors.events import Observer
 from supervisors.policy import Policy
+from supervisors.routes import blocked_route_warning
 from supervisors.supervisor import Supervisor, Wiring
 from supervisors.watching import EventLog, Run
 
@@ -86,6 +88,8 @@ class Orchestrator:
         self._authority = Authority(registered(given, {}), policy or Policy())
         self._providers = tracer_provider, meter_provider
         self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
+        if warning := blocked_route_warning(self._authority):
+            warnings.warn(warning, stacklevel=2)
 
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
         """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here."""

@@ -3,6 +3,7 @@
 import fnmatch
 import json
 from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from actors.definitions import Definition, Skill, Use, WithTools
 from actors.result import Rule
 from actors.signature import suggestion
 from actors.tools import Tool
+from supervisors.graph import Graph
 from supervisors.policy import Policy
 
 Directory = Mapping[str, Definition]
@@ -31,6 +33,10 @@ class Grants(Struct, frozen=True, eq=False, gc=False):
     def allows(self, tool: str) -> bool:
         return tool in self.direct or tool in self.with_tools or tool in self.by_policy
 
+    def permitted(self) -> frozenset[str]:
+        """Every name that `allows` accepts."""
+        return self.direct | self.with_tools | self.by_policy
+
 
 Lineage = tuple[Grants, ...]
 """The grants of everyone on a path, root first. It is empty for the operator, who may call anything."""
@@ -46,27 +52,34 @@ class Authority:
         self.policy = policy
         self.denied = {name: glob for name in directory if (glob := policy.denial(name))}
         self._grants: dict[str, Grants] = {}
+        self._direct: dict[str, frozenset[str]] = {}
         self._reach: dict[str, frozenset[str]] = {}
+        # Bounded, since a model that spawns agents may write globs too.
+        self.matching = lru_cache(4096)(lambda glob: tuple(fnmatch.filter(directory, glob)))
 
     def names(self, uses: Iterable[Use]) -> frozenset[str]:
         names: set[str] = set()
         for use in uses:
             if isinstance(use, str):
-                names.update(fnmatch.filter(self.directory, use) if is_glob(use) else [use])
+                names.update(self.matching(use) if is_glob(use) else [use])
             else:
                 names.add(use.skill.name if isinstance(use, WithTools) else use.name)
         return frozenset(names)
 
+    def direct(self, definition: Definition) -> frozenset[str]:
+        if (known := self._direct.get(definition.name)) is None:
+            known = self._direct[definition.name] = self.names(definition.uses)
+        return known
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph({name: self.direct(definition) for name, definition in self.directory.items()})
+
     def reach(self, name: str) -> frozenset[str]:
         """Every tool that `uses` leads to from this name, over any number of steps."""
         if name not in self._reach:
-            seen, waiting = {name}, [name]
-            while waiting:
-                if definition := self.directory.get(waiting.pop()):
-                    fresh = self.names(definition.uses) - seen
-                    seen |= fresh
-                    waiting += fresh
-            self._reach[name] = frozenset(n for n in seen if isinstance(self.directory.get(n), Tool))
+            below = self.graph.names(self.graph.below.get(name, 0))
+            self._reach[name] = frozenset(n for n in below if isinstance(self.directory[n], Tool))
         return self._reach[name]
 
     def _wide(self, uses: Iterable[Use]) -> frozenset[str]:
@@ -75,7 +88,7 @@ class Authority:
     def grants(self, skill: Definition) -> Grants:
         if (known := self._grants.get(skill.name)) is None:
             by_policy = self.names(self.policy.grants_to(skill.name))
-            known = Grants(skill.name, self.names(skill.uses), self._wide(skill.uses), by_policy)
+            known = Grants(skill.name, self.direct(skill), self._wide(skill.uses), by_policy)
             self._grants[skill.name] = known
         return known
 

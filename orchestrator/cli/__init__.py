@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli.check import check, show_blocked_routes_plainly
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.run import run
 from orchestrator.live.text import inert
@@ -22,6 +23,7 @@ commands = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 commands.command()(run)
+commands.command()(check)
 
 
 def _print_version(asked: bool) -> None:
@@ -47,6 +49,7 @@ def main() -> None:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    show_blocked_routes_plainly()
     try:
         commands()
     except Problem as problem:

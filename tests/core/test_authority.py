@@ -2,9 +2,9 @@ import pytest
 
 from orchestrator import Call, MiniAgent, Orchestrator, Policy, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
-from tests.core.kit import echo, run, traced, value_of
+from tests.core.kit import content, echo, run, traced, value_of
 
-pytestmark = pytest.mark.looptime
+pytestmark = [pytest.mark.looptime, pytest.mark.filterwarnings("ignore:Blocked route")]
 
 
 @tool
@@ -104,7 +104,7 @@ async def test_an_agent_keeps_its_spawners_grants_and_gains_none_from_its_name(h
     async def label(ctx): ...
 
     async def main(ctx):
-        return (await ctx.attempt(MiniAgent("Notify", uses=[notifier], name="label"))).messages[2].text
+        return content((await ctx.attempt(MiniAgent("Notify", uses=[notifier], name="label"))).messages[2])
 
     uses = [label, notifier if holder == "main" else notifier.with_tools]
     model, policy = ScriptedModel([call_tool(notifier), say("done")]), Policy(indirect={holder: "send_email"})
@@ -115,7 +115,7 @@ async def test_a_root_agents_uses_is_the_operators_grant():
     for use, answer in ((notifier.with_tools, "sent"), (notifier, "MiniAgent(uses=[notifier.with_tools])")):
         model = ScriptedModel([call_tool(notifier), say("done")])
         result = await Orchestrator(model=model).run(MiniAgent("Notify", uses=[use]))
-        assert result.messages[2].text.endswith(answer)
+        assert content(result.messages[2]).endswith(answer)
 
 
 async def test_a_model_cannot_call_or_hand_on_what_it_was_not_given():

@@ -1,0 +1,151 @@
+"""What `check` finds in a registry and its policy. `--json` prints these as they are."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from actors.signature import suggestion
+from supervisors.authority import Authority, is_glob
+from supervisors.graph import Graph
+from supervisors.routes import Path, Route, Routes, grant_line
+
+MAX_SUGGESTIONS = 100  # each one compares a name with the whole registry
+Listing = Literal["all", "shortest", "partial"]
+
+
+class SkillEntry(Struct):
+    name: str
+    actor: bool
+    entry_point: bool
+    denied: bool
+    direct: list[str]
+    indirect: list[str]
+
+
+class ToolEntry(Struct):
+    name: str
+    denied: bool
+
+
+class Finding(Struct):
+    kind: Literal["blocked", "unknown", "unmatched", "cycle"]
+    message: str
+    fix: str
+    path: tuple[str, ...] = ()
+    names: Sequence[str] = ()
+    severity: Literal["error", "note"] = "error"
+
+
+class Report(Struct):
+    skills: list[SkillEntry]
+    tools: list[ToolEntry]
+    problems: list[Finding]
+    routes: list[Route]
+    routes_listed: Listing
+
+    @property
+    def errors(self) -> int:
+        return sum(problem.severity == "error" for problem in self.problems)
+
+
+def report_on(authority: Authority, entry_points: Collection[str]) -> Report:
+    routes, graph, denied = Routes(authority), authority.graph, authority.denied
+    skills = [
+        SkillEntry(
+            name,
+            name in routes.actors,
+            name in entry_points,
+            name in denied,
+            sorted(graph.names(graph.direct[name])),
+            sorted(graph.names(graph.below[name] & ~graph.direct[name] & ~graph.bit[name])),
+        )
+        for name in sorted(routes.skills, key=lambda name: (name not in entry_points, name))
+    ]
+    tools = sorted(graph.names(routes.tools))
+    blocked = [routes.blocked(name) for name in sorted(routes.lacking)]
+    problems = [*(_blocked(routes, path) for path in blocked), *_misnamed(routes, tools), *_cycles(routes)]
+    listed: Listing = "all"
+    if (paths := routes.every()) is None:
+        paths, fitted = routes.shortest()
+        listed = "shortest" if fitted else "partial"
+    shown = [routes.judge(path) for path in sorted(paths)]
+    return Report(skills, [ToolEntry(name, name in denied) for name in tools], problems, shown, listed)
+
+
+def some(names: Sequence[str], limit: int = 8) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def _blocked(routes: Routes, path: Path) -> Finding:
+    skill = path[0]
+    tools = sorted(routes.graph.names(routes.lacking[skill]))
+    message = f"{skill!r} may not cause {some([repr(tool) for tool in tools])}, which its uses lead to."
+    return Finding("blocked", message, f"To allow it: {grant_line({skill: tools})}", path, tools)
+
+
+def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
+    authority, policy = routes.authority, routes.authority.policy
+    known = {"skill": routes.skills, "tool": tools, "skill or tool": list(authority.directory)}
+    written = [
+        (f"The uses of {name!r}", (name,), use, "skill or tool")
+        for name in sorted(routes.skills)
+        for use in authority.directory[name].uses
+        if isinstance(use, str)
+    ]
+    checks: list[tuple[str, tuple[str, ...], str, str]] = [
+        *written,
+        *(("Policy(indirect=)", (), key, "skill") for key in policy.indirect),
+        *(("Policy(indirect=)", (), glob, "tool") for globs in policy.indirect.values() for glob in globs),
+        *(("Policy(deny=)", (), glob, "skill or tool") for glob in policy.deny),
+    ]
+    members = {kind: set(names) for kind, names in known.items()}
+
+    @cache
+    def nearest(name: str, kind: str) -> str:
+        return suggestion(name, known[kind]) if nearest.cache_info().currsize < MAX_SUGGESTIONS else ""
+
+    for where, path, name, kind in dict.fromkeys(checks):
+        if members[kind].isdisjoint(authority.names([name])):
+            name = name.encode(errors="backslashreplace").decode()  # JSON cannot hold a lone surrogate
+            verb = "matches" if is_glob(name) else "is the name of"
+            yield Finding(
+                "unmatched" if is_glob(name) or not path else "unknown",
+                f"{where}: {name!r} {verb} no {kind}.{nearest(name, kind)}",
+                f"Correct it, remove it, or pass the {kind} to Orchestrator([...]).",
+                path,
+                [name],
+            )
+
+
+def _cycles(routes: Routes) -> Iterator[Finding]:
+    """A circle written out by name is an error. One that a glob or an Actor closes is often meant."""
+    authority = routes.authority
+    plain = [name for name in routes.skills if name not in routes.actors and name not in authority.denied]
+    named = Graph(
+        {
+            name: authority.names(
+                use for use in authority.directory[name].uses if not (isinstance(use, str) and is_glob(use))
+            )
+            for name in plain
+        }
+    )
+    written = named.circles()
+    for group in written:
+        path = named.path(group[0], named.bit[group[0]])
+        fix = "Remove one of these from uses=, or move the shared step into a skill of its own."
+        yield Finding("cycle", _circle(group), fix, path, group)
+    graph = routes.open
+    for group in graph.circles():
+        if len(group) > 1 and group not in written:
+            first = group[0]
+            second = next(graph.names(graph.direct[first] & graph.mask(group[1:])))
+            fix = "Nothing needs to change unless they do: a call that closes the circle is refused."
+            path = (first, *graph.path(second, graph.bit[first]))
+            yield Finding("cycle", _circle(group), fix, path, group, "note")
+
+
+def _circle(group: list[str]) -> str:
+    who = some([repr(name) for name in group])
+    return f"{who} can call each other." if len(group) > 1 else f"{who} lists itself in its uses."
