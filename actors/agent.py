@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call, Options, Target
+from actors.claims import Verdict
 from actors.definitions import Uses, read_uses
 from actors.limits import require_number, require_type
 from actors.model import Message, Model
@@ -43,6 +44,7 @@ class AgentSpec(Target):
         settings: Mapping[str, Any] | None = None,
         max_turns: int = 20,
         can_spawn: bool = False,
+        judges: str | None = None,
         name: str = "agent",
     ) -> None:
         require_type("MiniAgent(name=)", name, str)
@@ -50,6 +52,13 @@ class AgentSpec(Target):
         require_type("MiniAgent(settings=)", settings, Mapping)
         require_number("MiniAgent(max_turns=)", max_turns, whole=True, positive=True)
         require_model("MiniAgent(model=)", model)
+        if judges is not None:
+            if not isinstance(judges, str) or not judges.strip():
+                raise ValueError("MiniAgent(judges=) takes the statement to judge, as a string.")
+            if output not in (str, Verdict):
+                raise ValueError("A MiniAgent with judges= answers with a Verdict. Leave out output=.")
+            output = Verdict
+        self.judges = judges
         self.history = tuple(history)
         if not all(isinstance(message, Message) for message in self.history):
             raise TypeError("MiniAgent(history=) takes the messages of an earlier result: result.messages")
@@ -73,6 +82,10 @@ class MiniAgent(Call[T]):
 
     __slots__ = ()
 
+    @overload
+    def __init__(
+        self: MiniAgent[Verdict], goal: str, uses: Uses = (), *, judges: str, **options: Unpack[AgentOptions]
+    ) -> None: ...
     @overload
     def __init__(
         self: MiniAgent[str], goal: str, uses: Uses = (), **options: Unpack[AgentOptions]

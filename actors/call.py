@@ -35,6 +35,8 @@ class Options(Struct, frozen=True):
     restart: Restart | None = None
     shared: Mapping[str, Any] = {}
     only: tuple[str, ...] | None = None
+    presumes: tuple[str, ...] = ()
+    blind: bool = False
 
 
 NO_OPTIONS = Options()
@@ -91,13 +93,20 @@ class Call(Generic[T]):
         restart: Restart | None = None,
         shared: Mapping[str, Any] | None = None,
         only: str | Iterable[str] | None = None,
+        presumes: str | Iterable[str] = (),
+        blind: bool | None = None,
     ) -> Self:
-        """A copy with a local goal, more constraints, tighter limits or another view of the snapshot."""
+        """A copy with a local goal, more constraints, tighter limits or another view of the snapshot.
+
+        `presumes` lists statements that the goal argues for, which then earn no support below it. `blind`
+        starts the call without its caller's exposure: your word that it is told nothing from those sources.
+        """
         self.submitted = True  # the copy takes over the duty to be run
         require_type("options(goal=)", goal, str)
         require_type("options(limits=)", limits, Limits)
         require_type("options(restart=)", restart, Restart)
         require_type("options(shared=)", shared, Mapping)
+        require_type("options(blind=)", blind, bool)
         old = self.opts
         new = Options(
             goal=old.goal if goal is None else goal,
@@ -106,6 +115,8 @@ class Call(Generic[T]):
             restart=restart or old.restart,
             shared={**old.shared, **(shared or {})},
             only=old.only if only is None else strings("options(only=)", only),
+            presumes=old.presumes + strings("options(presumes=)", presumes),
+            blind=old.blind if blind is None else blind,
         )
         clone = object.__new__(type(self))._address(self.target, self.args, self.kwargs)
         clone.opts = new

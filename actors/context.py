@@ -9,10 +9,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call
+from actors.claims import Claim, Kind
 from actors.definitions import Actor
 from actors.limits import Limits
 from actors.mailbox import Ref
 from actors.result import Path, Result
+from actors.support import Support
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,6 +25,7 @@ C = TypeVar("C")
 D = TypeVar("D")
 E = TypeVar("E")
 
+Citable = Claim | Result[Any]
 MergeRules = Mapping[str, Callable[[Any, Any], Any]]
 
 
@@ -115,3 +118,21 @@ class Context(Protocol):
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
         """Join mapping or struct outputs. `rules` says how to combine two values of a key."""
+
+    def claim(
+        self,
+        statement: str,
+        kind: Kind = Kind.INFERENCE,
+        cites: Citable | Iterable[Citable] = (),
+        supports: bool = True,
+    ) -> Claim:
+        """Take a stand for or against a statement, on the grounds of these results and claims."""
+
+    def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
+        """Count the claims that this actor has made or received. `given` sources count for nobody."""
+
+    def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:
+        """Record a decision if independent support reaches `require` and exceeds the opposition.
+
+        Otherwise raise `InsufficientEvidence`.
+        """

@@ -23,6 +23,8 @@ class Envelope(Struct, frozen=True, gc=False):
     depth: int
     shared: Snapshot
     exposure: Exposure | None
+    presumed: tuple[tuple[str, Path], ...] = ()  # the statements that its goal argues for, and who said so
+    blind: Path | None = None  # the nearest call on the path that was started blind
 
 
 def constrained(old: tuple[Constraint, ...], added: Iterable[Constraint]) -> tuple[Constraint, ...]:

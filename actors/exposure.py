@@ -2,27 +2,53 @@
 
 from __future__ import annotations
 
+import posixpath
+from hashlib import blake2b
+
+Route = tuple[str, tuple[str, ...]]
+"""How something arrived: a phrase, and the path that completes it."""
+
 
 class Exposure:
-    """An immutable set of sources. It shares its parts, so a union costs the same at any size."""
+    """An immutable set of sources: one source, or an `old` set and a `new` one that came by `route`.
 
-    __slots__ = ("parts", "source")
+    Sets share their parts, so a union costs the same at any size, and remembers how it came about.
+    """
 
-    def __init__(self, source: str | None, parts: tuple[Exposure, ...] = ()) -> None:
+    __slots__ = ("content", "new", "old", "route", "source")
+
+    def __init__(
+        self,
+        old: Exposure | None,
+        new: Exposure | None,
+        route: Route | None,
+        source: str | None = None,
+        content: bytes | None = None,
+    ) -> None:
+        self.old, self.new, self.route = old, new, route
         self.source = source
-        self.parts = parts
+        self.content = content  # a digest, where the content is long enough to identify the source
 
-    def sources(self) -> frozenset[str]:
-        seen = {self}
-        waiting = [self]
-        while waiting:
-            fresh = [part for part in waiting.pop().parts if part not in seen]
-            seen.update(fresh)
-            waiting += fresh
-        return frozenset(part.source for part in seen if part.source is not None)
+    def __repr__(self) -> str:
+        return "<Exposure>"
 
 
-def union(first: Exposure | None, second: Exposure | None) -> Exposure | None:
-    if first is None or first is second:
-        return second
-    return first if second is None else Exposure(None, (first, second))
+def only(source: str, content: bytes | None = None) -> Exposure:
+    return Exposure(None, None, None, source, content)
+
+
+def union(old: Exposure | None, new: Exposure | None, route: Route | None = None) -> Exposure | None:
+    if new is None or new is old:
+        return old
+    return new if old is None and route is None else Exposure(old, new, route)
+
+
+def source_name(name: str) -> str:
+    """Models spell one path in many ways."""
+    return "file:" + posixpath.normpath(name[5:]) if name.startswith("file:") else name
+
+
+def digest(text: str) -> bytes:
+    """The same for a copy that was saved with other line ends, spacing or a byte-order mark."""
+    words = " ".join(text.removeprefix("\ufeff").split())
+    return blake2b(words.encode(errors="surrogatepass"), digest_size=16).digest()

@@ -28,6 +28,7 @@ from typing import (
 import msgspec
 
 from actors import records
+from actors.model import Said
 from actors.values import BadValue, Portable, to_json
 
 Check = Callable[[Any], Any]
@@ -148,7 +149,7 @@ def _instance(cls: type, hint: Any) -> Check:
 
     def check(value: Any) -> Any:
         if not isinstance(value, cls) or (cls is int and isinstance(value, bool)):
-            if ours:
+            if ours and not issubclass(cls, Said):
                 raise _expected(cls.__name__, value)
             return _convert(value, hint)
         if has_fields:

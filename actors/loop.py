@@ -9,6 +9,7 @@ from actors import prompt
 from actors.agent import AgentSpec
 from actors.answer import answer_format
 from actors.call import Call
+from actors.claims import Claim, Verdict
 from actors.conversation import Conversation
 from actors.definitions import Definition
 from actors.envelope import Envelope
@@ -22,7 +23,9 @@ from actors.model import (
     ToolMessage,
     UserMessage,
 )
-from actors.result import Halt, Ok, Result
+from actors.quoting import quoted_facts
+from actors.result import Halt, Result
+from actors.snapshot import Entry
 from actors.toolbox import FINAL_ANSWER, Toolbox
 from actors.values import BadValue
 
@@ -36,12 +39,18 @@ class AgentHost(Protocol):
     envelope: Envelope
     conversation: str
     offered: Sequence[Definition]
-    shared: Mapping[str, Any]
+    shared: Mapping[str, Entry]
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         """Ask the model, within the budget."""
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]: ...
+
+    def facts(self) -> Mapping[Claim, str]:
+        """The facts that the agent has received, each with as much of its text as is at hand."""
+
+    def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
+        """Record a judge's stance as a claim."""
 
     def record(self, messages: tuple[Message, ...]) -> None:
         """Keep the conversation so far for the result, however the call ends."""
@@ -54,12 +63,13 @@ class AgentLoop:
         self._toolbox = Toolbox(spec, host.offered)
         self._format = None if spec.output is str else answer_format(spec.output)
         self._bad_answers = 0
+        labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
         first = ModelRequest(
             agent=spec.name,
             goal=host.envelope.goal,
             conversation=host.conversation,
-            instructions=prompt.instructions(host.envelope, spec.instructions),
-            messages=(*spec.history, UserMessage(prompt.task(host.envelope.goal, arguments, host.shared))),
+            instructions=prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled),
+            messages=(*spec.history, UserMessage(prompt.task(host.envelope, arguments, host.shared))),
             tools=self._toolbox.specs,
             output=self._format.spec if self._format else None,
             max_output_tokens=min(spec.output_cap, host.model.max_output or spec.output_cap),
@@ -75,6 +85,10 @@ class AgentLoop:
             if all(self._format and wish.name == FINAL_ANSWER for wish in reply.tool_calls):
                 try:
                     answer = self._read_answer(reply)
+                    if self._spec.judges is not None:
+                        answer = self._ground(
+                            answer, last=turn == turns or self._bad_answers == ANSWER_RETRIES
+                        )
                 except BadValue as error:
                     self._reject(reply, error)
                 else:
@@ -133,9 +147,26 @@ class AgentLoop:
             raise BadValue("it is empty")
         return self._format.from_text(reply.text) if self._format else reply.text
 
+    def _ground(self, verdict: Verdict, last: bool) -> Verdict:
+        """A quotation that cannot be found goes back to the model. In the end it is dropped."""
+        if verdict.stance == "unknown":
+            return replace(verdict, quote="", source=None)
+        try:
+            facts = quoted_facts(verdict, self._host.facts())
+        except BadValue:
+            if not last:
+                raise
+            verdict = replace(verdict, quote="", source=None)
+            self._host.testify(
+                verdict, (), "Its model gave no quotation that stands in a fact that it received."
+            )
+            return verdict
+        self._host.testify(verdict, facts, None)
+        return replace(verdict, source=facts[0].source)
+
     def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
         again = f"Call {FINAL_ANSWER} with a corrected one." if self._format else "Answer again."
-        text = f"Your answer was not accepted: {str(error).rstrip('.')}. {again}"
+        text = f"Your answer was not accepted: {prompt.quoted(str(error))}. {again}"
         answers = [ToolMessage(wish.id, wish.name, text, is_error=True) for wish in reply.tool_calls]
         self._add(reply, answers or [UserMessage(text)])
         self._bad_answers += 1
@@ -156,11 +187,9 @@ class AgentLoop:
                     raise BadValue(f"Read the other results first, then call {FINAL_ANSWER} alone.")
                 calls[index] = self._toolbox.call_for(wish)
             except BadValue as error:
-                answers[index] = str(error), True
+                answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
         results = await self._host.gather(list(calls.values()), [wishes[index].id for index in calls])
         for index, result in zip(calls, results, strict=True):
-            if isinstance(result, Ok):
-                answers[index] = prompt.value(result.value), False
-            else:
-                answers[index] = result.error.message, True
+            text = prompt.answer(result, self._toolbox.only_locates(wishes[index]))
+            answers[index] = text, result.status != "ok"
         return [ToolMessage(wish.id, wish.name, *answers[index]) for index, wish in enumerate(wishes)]

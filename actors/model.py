@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
 from actors.limits import require_number
+from actors.values import Portable
 
 
 class ToolCall(Struct, frozen=True):
@@ -17,18 +18,25 @@ class ToolCall(Struct, frozen=True):
     arguments: str
 
 
-class UserMessage(Struct, frozen=True, tag="user", tag_field="role"):
+class Said(Struct, Portable, frozen=True, tag_field="role"):
+    """A message crosses as itself, which is how the runtime knows whose history it is part of."""
+
+    def _plain(self) -> Any:
+        return to_builtins(self)
+
+
+class UserMessage(Said, frozen=True, tag="user"):
     text: str
 
 
-class AssistantMessage(Struct, frozen=True, tag="assistant", tag_field="role"):
+class AssistantMessage(Said, frozen=True, tag="assistant"):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     # What only the provider understands and wants back, such as signed reasoning.
     provider_data: str | None = None
 
 
-class ToolMessage(Struct, frozen=True, tag="tool", tag_field="role"):
+class ToolMessage(Said, frozen=True, tag="tool"):
     call_id: str
     name: str
     text: str

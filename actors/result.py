@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeAlias, Ty
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from actors.claims import Claim
 from actors.exposure import Exposure
 from actors.limits import Usage
 from actors.model import Message
@@ -67,7 +68,7 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
     path: Path
     id: CallId
     run_id: str
-    claims: tuple[()] = ()
+    claims: tuple[Claim, ...] = ()
     messages: tuple[Message, ...] = ()
     exposure: Exposure | None = None
 

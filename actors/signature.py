@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, 
 
 from actors.hints import Check, checker
 from actors.schema import object_schema
-from actors.values import BadValue, copied
+from actors.values import BadValue, Portable, copied
 
 T = TypeVar("T")
 _DEPS = "the run's deps"
@@ -121,7 +121,9 @@ class Signature:
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return dict(zip(self._positional, args, strict=False), **kwargs)
 
-    def accept(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def accept(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], found: list[Portable] | None = None
+    ) -> dict[str, Any]:
         """Checked copies of the arguments, by name."""
         arguments = self.named(args, kwargs)
         if len(arguments) != len(args) + len(kwargs):
@@ -133,7 +135,7 @@ class Signature:
             if not declared and self._extra is None:
                 raise self._misuse(f"has no parameter {name!r}.{suggestion(name, self.names)}")
             try:
-                arguments[name] = checks[name if declared else self._extra or ""](copied(value))
+                arguments[name] = checks[name if declared else self._extra or ""](copied(value, found))
             except Exception as error:  # copying runs the value's own code, which may raise anything
                 raise BadValue(f"Argument {name!r} of {self.name!r}: {error}.") from None
         for name in self._required:
@@ -141,10 +143,10 @@ class Signature:
                 raise self._misuse(f"needs the argument {name!r}.")
         return arguments
 
-    def returned(self, value: Any) -> Any:
+    def returned(self, value: Any, found: list[Portable]) -> Any:
         """A checked copy of a return value."""
         try:
-            return self.checks["return"](copied(value))
+            return self.checks["return"](copied(value, found))
         except BadValue as error:
             raise BadValue(f"The return value of {self.name!r}: {error}.") from None
 

@@ -9,13 +9,15 @@ from typing import Any
 
 from actors.exposure import Exposure
 from actors.records import refuse_write
-from actors.values import BadValue, fingerprint, frozen
+from actors.result import Path
+from actors.values import BadValue, Copier, Portable, fingerprint
 
 
 class Entry:
-    """One frozen value. `author` is None for an entry that was given to the run."""
+    """One frozen value. `author` is empty for an entry that was given to the run."""
 
-    def __init__(self, value: Any, author: str | None, exposure: Exposure | None) -> None:
+    def __init__(self, value: Any, author: Path, exposure: Exposure | None, found: list[Portable]) -> None:
+        self.found = found
         self.value = value
         self.author = author
         self.exposure = exposure
@@ -32,11 +34,12 @@ def extended(
     snapshot: Snapshot,
     values: Mapping[str, Any],
     given: Snapshot,
-    author: str | None = None,
+    author: Path = (),
     exposure: Exposure | None = None,
 ) -> Snapshot:
     """A new version with these values. `given` is the run's own snapshot, whose keys are taken."""
     entries = dict(snapshot)
+    holds_claims = any(entry.found for entry in entries.values())
     for key, value in values.items():
         if not isinstance(key, str):
             raise BadValue(f"The keys of the shared snapshot must be strings, not {type(key).__name__}.")
@@ -45,7 +48,10 @@ def extended(
                 f"The shared entry {key!r} was given to the run and cannot be replaced. Use another key."
             )
         try:
-            entries[key] = Entry(frozen(value), author, exposure)
+            found: list[Portable] = []
+            copier = Copier(freezing=True, found=found)
+            copier.reuse = not holds_claims
+            entries[key] = Entry(copier(value), author, exposure, found)
         except BadValue as error:
             raise BadValue(f"The shared entry {key!r}: {error}.") from None
     return entries
@@ -56,14 +62,12 @@ class SharedView(Mapping[str, Any]):
 
     __slots__ = ("_entries", "_on_read")
 
-    def __init__(self, entries: Snapshot, on_read: Callable[[Entry], None]) -> None:
+    def __init__(self, entries: Snapshot, on_read: Callable[[Entry], Entry]) -> None:
         self._entries = entries
         self._on_read = on_read
 
     def __getitem__(self, key: str) -> Any:
-        entry = self._entries[key]
-        self._on_read(entry)
-        return entry.value
+        return self._on_read(self._entries[key]).value
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)

@@ -63,6 +63,9 @@ class Toolbox:
             return self._child(**_SPAWN_SIGNATURE.accept((), arguments))
         return Call(self._real_name(wish.name), **arguments)
 
+    def only_locates(self, wish: ToolCall) -> bool:
+        return not getattr(self._offered.get(wish.name), "evidence", True)
+
     def _real_name(self, label: str) -> str:
         return self._offered[label].name if label in self._offered else _label(label)
 

@@ -61,9 +61,11 @@ class Portable:
 class Copier:
     """One deep copy that keeps types, and either freezes or thaws."""
 
-    __slots__ = ("brief", "depth", "done", "foreign", "freezing", "originals")
+    __slots__ = ("brief", "depth", "done", "foreign", "found", "freezing", "originals", "reuse")
 
-    def __init__(self, freezing: bool, brief: bool = False) -> None:
+    def __init__(self, freezing: bool, brief: bool = False, found: list[Portable] | None = None) -> None:
+        self.found = found  # collects the claims and results, which tell the receiver of their sources
+        self.reuse = freezing and not brief  # whether to trust what is frozen already
         self.brief = brief  # results lose their calls' arguments, which could hold results in turn
         self.freezing = freezing
         self.depth = 0
@@ -91,7 +93,7 @@ class Copier:
 
     def _clone(self, value: Any) -> Any:
         freezing = self.freezing
-        if freezing and type(value) in _FROZEN and not self.brief:
+        if self.reuse and type(value) in _FROZEN:
             return value
         if isinstance(value, dict):
             items = dict(value)
@@ -115,7 +117,7 @@ class Copier:
                 return frozenset(members)
             return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
         if isinstance(value, Portable):
-            return value._crossed(self)
+            return self.portable(value)
         if isinstance(value, _UNCHANGING):
             return value
         if isinstance(value, bytearray | memoryview):
@@ -130,6 +132,12 @@ class Copier:
             f"a value of type {type(value).__name__} cannot cross between actors. Pass plain data, a "
             "Struct, a dataclass or a pydantic model; give live objects to tools through Deps[...]"
         )
+
+    def portable(self, value: Portable) -> Any:
+        crossed = value._crossed(self)
+        if self.found is not None:
+            self.found.append(crossed)
+        return crossed
 
     def _record(self, value: Any) -> Any:
         cls = records.own_class(value)
@@ -148,9 +156,9 @@ class Copier:
             raise BadValue(f"a field of type {type(value).__name__} cannot be copied") from error
 
 
-def copied(value: Any) -> Any:
+def copied(value: Any, found: list[Portable] | None = None) -> Any:
     """An equal value that shares nothing mutable with this one."""
-    return value if type(value) in SCALARS else Copier(freezing=False)(value)
+    return value if type(value) in SCALARS else Copier(freezing=False, found=found)(value)
 
 
 def recopied(value: Any) -> Any:
@@ -161,11 +169,6 @@ def recopied(value: Any) -> Any:
         return copier(value)
     except Exception:
         return value
-
-
-def frozen(value: Any) -> Any:
-    """An equal value that cannot be changed at any depth."""
-    return Copier(freezing=True)(value)
 
 
 def fingerprint(value: Any) -> str:
@@ -229,3 +232,7 @@ def to_json(value: Any) -> str:
         return json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
     except (TypeError, RecursionError):
         return f'"<{type(value).__name__}>"'
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value)

@@ -6,6 +6,7 @@ require_own_packages()
 
 from actors.agent import MiniAgent
 from actors.call import Call
+from actors.claims import Claim, Kind, Verdict
 from actors.context import Context, Handle
 from actors.definitions import Actor, Skill, skill
 from actors.limits import Limits, Restart, Usage
@@ -26,6 +27,7 @@ from actors.model import (
 )
 from actors.result import CallFailed, Err, Error, Ok, Refused, Result, Rule, Status
 from actors.signature import Deps
+from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
 from actors.values import to_json
 from orchestrator.app import Orchestrator
@@ -35,6 +37,7 @@ from supervisors.events import (
     CallEnded,
     CallRestarted,
     CallStarted,
+    ClaimMade,
     Event,
     ModelEnded,
     ModelStarted,
@@ -52,13 +55,18 @@ __all__ = [
     "CallFailed",
     "CallRestarted",
     "CallStarted",
+    "Claim",
+    "ClaimMade",
     "Context",
     "Deps",
     "Err",
     "Error",
     "Event",
+    "Finding",
     "Frame",
     "Handle",
+    "InsufficientEvidence",
+    "Kind",
     "Limits",
     "MergeConflict",
     "Message",
@@ -82,6 +90,7 @@ __all__ = [
     "Run",
     "Skill",
     "Status",
+    "Support",
     "TextDelta",
     "TokenUsage",
     "Tool",
@@ -90,6 +99,7 @@ __all__ = [
     "ToolSpec",
     "Usage",
     "UserMessage",
+    "Verdict",
     "setup_telemetry",
     "skill",
     "to_json",

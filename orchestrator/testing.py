@@ -10,11 +10,12 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from actors.claims import Verdict
 from actors.definitions import Definition
 from actors.model import AssistantMessage, Model, ModelRequest, ModelResponse, Price, TokenUsage, ToolCall
 from actors.values import to_json
 
-__all__ = ["ScriptedModel", "Step", "call_tool", "say"]
+__all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]
 
 _FREE = Price(0, 0)
 
@@ -43,6 +44,13 @@ class Step(Struct, frozen=True):
 def say(answer: Any) -> Step:
     """Answer with this text, or with any other value as JSON."""
     return Step(text=answer if isinstance(answer, str) else to_json(answer))
+
+
+def verdict(
+    stance: Literal["for", "against", "unknown"], quote: str = "", reason: str = "", source: str | None = None
+) -> Step:
+    """Answer as a MiniAgent with `judges=`."""
+    return say(Verdict(stance, quote, reason, source))
 
 
 def call_tool(tool: Definition | str, /, **arguments: Any) -> Step:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from actors.agent import AgentSpec
 from actors.call import Call
+from actors.claims import Claim, Kind, Verdict
 from actors.definitions import ActorDefinition, Definition
+from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
-from actors.result import Result
-from actors.snapshot import SharedView
+from actors.result import Ok, Result
+from actors.snapshot import Entry
+from actors.values import as_text
 from supervisors.batch import Batch
+from supervisors.claiming import assert_claim
 from supervisors.requests import request_model
 
 if TYPE_CHECKING:
@@ -28,15 +32,37 @@ class AgentSeat:
         self.offered: Sequence[Definition] = [d for d in listed if not isinstance(d, ActorDefinition)]
         # The snapshot may be large or private, so a model sees only the entries that its call names.
         options = node.call.opts
-        view = SharedView(node.shared, lambda entry: node.receive(entry.exposure))
         named = (*(options.only or ()), *options.shared)
-        self.shared: Mapping[str, Any] = {key: view[key] for key in named if key in node.shared}
+        self.shared: Mapping[str, Entry] = {
+            key: node.read(node.shared[key]) for key in named if key in node.shared
+        }
+        node.learn(spec.history)
+        self._statement = spec.judges
+        self._texts: dict[bytes, str] = {}
+        self._keep_texts([*node.handed, *(found for entry in self.shared.values() for found in entry.found)])
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         return await request_model(self._node, self.model, request, input_bound)
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]:
-        return await Batch(self._node, calls, tool_call_ids=wish_ids).results()
+        results = await Batch(self._node, calls, tool_call_ids=wish_ids).results()
+        self._keep_texts(results)
+        return results
+
+    def _keep_texts(self, received: Iterable[object]) -> None:
+        """A fact keeps only an excerpt, and a judge may quote from all that it was shown."""
+        if self._statement is not None:
+            texts = (as_text(each.value) for each in received if isinstance(each, Ok))
+            self._texts.update((digest(text), text) for text in texts)
+
+    def facts(self) -> Mapping[Claim, str]:
+        facts = (claim for claim in self._node.knows().about(None) if claim.kind is Kind.FACT)
+        return {fact: self._texts.get(fact.content or b"", fact.statement) for fact in facts}
+
+    def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
+        assert self._statement is not None
+        fields: dict[str, Any] = {"model": self.model.name, "quote": verdict.quote or None, "flaw": flaw}
+        assert_claim(self._node, self._statement, Kind.INFERENCE, cites, verdict.stance == "for", **fields)
 
     def record(self, messages: tuple[Message, ...]) -> None:
         self._node.messages = messages

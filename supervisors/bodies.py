@@ -12,15 +12,15 @@ import anyio.to_thread
 
 from actors.agent import AgentSpec
 from actors.definitions import Skill
-from actors.exposure import Exposure
 from actors.loop import AgentLoop
 from actors.model import ModelError
 from actors.result import Halt
 from actors.tools import Tool
-from actors.values import BadValue, recopied
+from actors.values import BadValue, Portable, recopied
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
+from supervisors.facts import Observation
 from supervisors.hosting import Host
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ async def run_tool(node: Invocation) -> Any:
     assert isinstance(tool, Tool)
     actual = node.run.wiring.stand_ins.get(tool.name, tool)
     arguments = _arguments(node)
-    source = Exposure(tool.source_of(arguments)) if tool.evidence else None
+    observation = Observation(node, tool)
     invoke = partial(actual.fn, *_deps(node, actual), **arguments)
     if tool.has_effect and node.place is not None and node.place.would_repeat(tool.name):
         raise Halt(
@@ -66,10 +66,14 @@ async def run_tool(node: Invocation) -> Any:
     node.on_abandon = slot.release
     try:
         await slot.acquire()
-        node.receive(source)  # an error can tell of the source too
+        observation.begin()
         value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
+    except BaseException:
+        observation.end(None, returned=False)
+        raise
     finally:
         slot.release()
+    observation.end(value, returned=node.verdict is None or node.in_thread)
     if node.verdict is None or node.in_thread:  # one that swallowed its cancellation proves nothing
         node.doubts = ()
     if tool.has_effect and node.place is not None:
@@ -113,9 +117,13 @@ def _arguments(node: Invocation) -> dict[str, Any]:
 
 
 def _returned(node: Invocation, value: Any) -> Any:
+    found: list[Portable] = []
     try:
-        return node.target.signature.returned(value)
+        value = node.target.signature.returned(value, found)
     except BadValue as error:
         raise Halt(
             "failed", f"{error}\nReturn what the annotation says, or correct the annotation."
         ) from None
+    if found:
+        node.carry(node.learn(found))
+    return value

@@ -7,16 +7,20 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from actors.call import Call, call_to, require_call
-from actors.context import MergeRules
+from actors.call import Call, call_to, require_call, strings
+from actors.claims import Claim, Kind
+from actors.context import Citable, MergeRules
 from actors.definitions import ActorDefinition, definition_of
-from actors.limits import Limits
+from actors.exposure import source_name
+from actors.limits import Limits, require_number, require_type
 from actors.mailbox import Ref
 from actors.result import Path, Result
 from actors.snapshot import SharedView, extended
-from actors.values import BadValue
-from supervisors import lifetime
+from actors.support import InsufficientEvidence, Support
+from actors.values import BadValue, Portable
+from supervisors import counting, lifetime
 from supervisors.batch import Batch
+from supervisors.claiming import assert_claim, key_of
 from supervisors.hosting import Host
 from supervisors.merging import merge
 
@@ -87,12 +91,11 @@ class SkillContext:
 
     @property
     def shared(self) -> Mapping[str, Any]:
-        node = self._node
-        return SharedView(node.shared, lambda entry: node.receive(entry.exposure))
+        return SharedView(self._node.shared, self._node.read)
 
     def share(self, /, **values: Any) -> None:
         node = self._live()
-        node.shared = extended(node.shared, values, node.run.given, " > ".join(self.path), node.exposure)
+        node.shared = extended(node.shared, values, node.run.given, self.path, node.exposure)
 
     async def call(self, call: Call[Any]) -> Any:
         return (await self.attempt(call)).unwrap()
@@ -137,18 +140,50 @@ class SkillContext:
         if not isinstance(definition, ActorDefinition):
             raise TypeError(f"ctx.start takes an Actor class. For {definition.name!r}, use ctx.spawn.")
         objection = node.run.authority.against_call(node.lineage, definition)
+        handed: list[Portable] = []
         try:
-            arguments = definition.constructor.accept(args, kwargs)
+            arguments = definition.constructor.accept(args, kwargs, handed)
         except BadValue as error:
             objection = objection or ("invalid_arguments", str(error))
         if objection or node.verdict:  # reported like any other call that may not run
             node.take(node.run.submit(node, call_to(definition, (), {}), objection=objection)).unwrap()
+        claims = node.learn(handed)
         host = Host(definition, arguments, node)
+        host.knowledge.unread.append(claims)
         node.hosts += (host,)
         return Ref(host, host.label)
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
         return merge(results, rules or {})
+
+    def claim(
+        self,
+        statement: str,
+        kind: Kind = Kind.INFERENCE,
+        cites: Citable | Iterable[Citable] = (),
+        supports: bool = True,
+    ) -> Claim:
+        require_type("claim(supports=)", supports, bool)
+        if Kind(kind) is Kind.FACT:
+            raise ValueError("Only a tool's result is a FACT. Claim an INFERENCE that cites that result.")
+        if Kind(kind) is Kind.DECISION:
+            raise ValueError("A DECISION needs independent support. Make it with ctx.decide(statement).")
+        return assert_claim(self._live(), statement, Kind(kind), cites, bool(supports))
+
+    def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
+        return self._count(statement, given)[0]
+
+    def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:
+        require_number("decide(require=)", require, whole=True, positive=True)
+        support, opposition = self._count(statement, given)
+        if lack := counting.shortfall(support, opposition, require):
+            raise InsufficientEvidence(support, lack)
+        return assert_claim(self._live(), statement, Kind.DECISION, support.grounds, True, support)
+
+    def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
+        node, key = self._node, key_of(statement)
+        names = [source_name(name) for name in strings("given=", given)]
+        return counting.count(statement, key, node.knows().about(key), node.exposure, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:
         require_call(call)

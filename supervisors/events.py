@@ -6,8 +6,10 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct, field
 
+from actors.claims import Claim
 from actors.model import ModelRequest, ModelResponse, TokenUsage
 from actors.result import CallId, Error, Path, Result
+from actors.support import Support
 
 CallKind = Literal["skill", "tool", "agent", "message"]
 
@@ -43,6 +45,13 @@ class CallEnded(BaseEvent, frozen=True, kw_only=True):
     abandoned: bool = False
 
 
+class ClaimMade(BaseEvent, frozen=True, kw_only=True):
+    """A skill's claim, a judge's verdict or, with the `support` behind it, a decision."""
+
+    claim: Claim
+    support: Support | None = None
+
+
 class ModelStarted(BaseEvent, frozen=True, kw_only=True):
     """One attempt at a request. A MiniAgent has one in flight at most."""
 
@@ -64,7 +73,7 @@ class ModelEnded(BaseEvent, frozen=True, kw_only=True):
     error: str | None = None
 
 
-Event = CallStarted | CallRestarted | CallEnded | ModelStarted | TextDelta | ModelEnded
+Event = CallStarted | CallRestarted | CallEnded | ClaimMade | ModelStarted | TextDelta | ModelEnded
 
 
 class Observer(Protocol):

@@ -13,6 +13,7 @@ from actors.result import Halt
 from actors.values import recopied
 from supervisors import lifetime
 from supervisors.authority import Objection
+from supervisors.knowledge import Knowledge
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -26,7 +27,9 @@ class Host(Target):
         # Free of timing and of attempts, so that a Ref is the same argument after a restart.
         self.label = f"{' > '.join(starter.envelope.path)} > {self.name} #{len(starter.hosts) + 1}"
         self.constraints = starter.envelope.constraints
-        self.exposure = starter.exposure
+        self.presumed = starter.envelope.presumed
+        self.exposure = union(None, starter.exposure, ("its starter", starter.envelope.path))
+        self.knowledge = Knowledge()
         self._starter: Invocation | None = starter
         self._arguments = arguments
         self._instance: Actor[Any, Any] | None = definition.cls(**recopied(arguments))
@@ -85,7 +88,10 @@ class Host(Target):
             self._instance = self.definition.cls(**recopied(self._arguments))
         if self._instance is None:
             raise Halt("failed", self._stopped_because)
-        message.receive(self.exposure)
+        message.receive(self.exposure, ("the state of", (self.name,)))
+        if message.knowledge is not self.knowledge:
+            self.knowledge.unread.append(tuple(message.knows().claims()))
+            message.knowledge = self.knowledge
         return self._instance
 
     def _answered(self, message: Invocation) -> None:
@@ -95,7 +101,7 @@ class Host(Target):
             if not host._waits_for[self]:
                 del host._waits_for[self]
         if self._mailbox.current is message:
-            self.exposure = union(self.exposure, message.exposure)
+            self.exposure = message.exposure
             if message.abandoned:  # that handler may still be changing the state
                 self.stop("it did not give up a message that was cancelled")
         self._mailbox.leave(message)

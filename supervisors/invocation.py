@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from actors.call import Call, Target
+from actors.claims import Claim, place_of
 from actors.envelope import Envelope
-from actors.exposure import Exposure, union
+from actors.exposure import Exposure, Route, union
 from actors.limits import Restart, Usage
 from actors.model import Message
-from actors.result import CallId, Err, Error, Failure, Ok, Path, Result
+from actors.result import CallId, Err, Error, Failure, Ok, Outcome, Path, Result
+from actors.snapshot import Entry
+from actors.values import Portable
 from supervisors.authority import Lineage
 from supervisors.budget import Budget
 from supervisors.events import CallEnded, CallKind, CallStarted
+from supervisors.knowledge import Knowledge
 from supervisors.restart import Place
 
 if TYPE_CHECKING:
@@ -53,6 +57,14 @@ class Invocation:
     doubts: tuple[tuple[Path, bool], ...] = ()  # tools of unknown outcome, each with whether it has an effect
     result: Result[Any] | None = None
 
+    # Evidence.
+    handed: Sequence[Portable] = ()  # the claims and results among its arguments
+    knowledge: Knowledge | None = None
+    entries: set[Entry] | None = None  # those that it has read
+    claimed = 0
+    claims: dict[Claim, None] | None = None  # of its whole subtree
+    below: Exposure | None = None  # of its children, whether or not it took their results
+
     # Kept by `lifetime`.
     started_at: float | None = None
     attempt = 0
@@ -88,7 +100,8 @@ class Invocation:
         self.envelope = envelope
         self.budget = budget
         self.shared = envelope.shared
-        self.exposure = envelope.exposure
+        # A tool's result tells of its own source only. What its caller knew, the caller still has.
+        self.exposure = None if kind == "tool" else envelope.exposure
         self.children: dict[Invocation, None] = {}
 
     def on_end(self, listener: Callable[[Invocation], None]) -> None:
@@ -97,15 +110,60 @@ class Invocation:
         else:
             self.listeners += (listener,)
 
-    def receive(self, exposure: Exposure | None) -> None:
-        self.exposure = union(self.exposure, exposure)
+    def receive(self, exposure: Exposure | None, route: Route | None = None) -> None:
+        self.exposure = union(self.exposure, exposure, route)
+
+    def knows(self) -> Knowledge:
+        self.knowledge = self.knowledge or Knowledge()
+        return self.knowledge
+
+    def learn(self, things: Iterable[Portable]) -> list[Claim]:
+        """Take in the claims, results and messages that came inside a value, and all that is behind them."""
+        claims: list[Claim] = []
+        histories = set()
+        for thing in things:
+            if isinstance(thing, Claim):
+                self.receive(thing.exposure, ("a claim of", thing.author))
+                claims.append(thing)
+            elif isinstance(thing, Outcome):
+                self.receive(thing.exposure, ("a handed result of", thing.path))
+                claims += thing.claims
+            elif (told := self.run.histories.get(id(thing))) and told.id not in histories:
+                histories.add(told.id)
+                self.receive(told.exposure, ("the history of", told.path))
+                claims += told.claims
+        if claims:
+            self.knows().unread.append(claims)
+        return claims
+
+    def read(self, entry: Entry) -> Entry:
+        """Reading from the snapshot is receiving."""
+        if (entry.exposure or entry.found) and entry not in (self.entries or ()):
+            self.entries = self.entries or set()
+            self.entries.add(entry)
+            self.receive(entry.exposure, ("a snapshot entry of", entry.author))
+            self.learn(entry.found)
+        return entry
+
+    def carry(self, claims: Iterable[Claim]) -> None:
+        """Add to what its result will hold."""
+        self.claims = self.claims or {}
+        self.claims.update(dict.fromkeys(claims))
+
+    def brings_news(self) -> bool:
+        """Whether its result tells of anything that its caller had not seen already."""
+        assert self.result is not None
+        return self.result.exposure is not None and self.result.exposure is not self.envelope.exposure
 
     def take(self, child: Invocation) -> Result[Any]:
         """Hand over an ended child's result, and with it everything that the child had seen."""
-        assert child.result is not None
-        if child.result.exposure is not None:
-            self.receive(child.result.exposure)
-        return child.result
+        result = child.result
+        assert result is not None
+        if child.brings_news():
+            self.receive(result.exposure, ("the result of", result.path))
+        if result.claims:
+            self.knows().unread.append(result.claims)
+        return result
 
     def charge(self, tokens: int, cost: float | None) -> None:
         node: Invocation | None = self
@@ -142,6 +200,16 @@ class Invocation:
     def replay(self, result: Result[Any]) -> None:
         """Answer with what an earlier attempt recorded. That call already had its events."""
         self.started_at, self.result = 0.0, result
+        self._pass_up(result)
+
+    def _pass_up(self, result: Result[Any]) -> None:
+        """The parent's result will carry these claims whether or not the parent looks at this one."""
+        assert self.parent is not None
+        self.parent.carry(result.claims)
+        if self.brings_news():
+            self.parent.below = union(self.parent.below, result.exposure, ("the result of", result.path))
+        for message in result.messages:
+            self.run.histories.setdefault(id(message), result)
 
     def finish(self, value: Any, error: Error | None) -> None:
         fields: dict[str, Any] = {
@@ -151,8 +219,10 @@ class Invocation:
             "id": self.id,
             "run_id": self.run.run_id,
             "messages": self.messages,
-            "exposure": self.exposure,
+            "exposure": self.exposure if self.below is None else union(self.below, self.exposure),
         }
+        if self.claims:
+            fields["claims"] = tuple(sorted(self.claims, key=place_of))
         result: Result[Any]
         if error is None:
             result = Ok(value=value, **fields)
@@ -166,6 +236,8 @@ class Invocation:
         parent = self.parent
         assert parent is not None
         parent.children.pop(self, None)
+        if result.exposure is not None or result.claims or result.messages:
+            self._pass_up(result)
         if self.doubts:
             parent.doubts += self.doubts
         if parent.unawaited and error is None:

@@ -39,13 +39,15 @@ def place_key(call: Call[Any], target: Target, arguments: dict[str, Any], envelo
         arguments,
         envelope.goal,
         envelope.constraints,
+        envelope.presumed,
+        envelope.blind,
         # A timeout that is worked out from the time left differs in every attempt.
         call.opts.limits is not None,
         {key: entry.digest for key, entry in envelope.shared.items()},
     ]
     if isinstance(target, AgentSpec):
         parts += [target.instructions, target.history, repr(target.output), repr(target.uses)]
-        parts += [getattr(target.model, "name", target.model), target.settings]
+        parts += [getattr(target.model, "name", target.model), target.settings, target.judges]
     return blake2b(fingerprint(parts).encode(), digest_size=16).hexdigest()
 
 

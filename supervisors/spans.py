@@ -13,11 +13,20 @@ from actors.model import Message, ToolMessage, UserMessage
 from actors.result import CallId, Err, Error
 from actors.values import to_json
 from supervisors import conventions as names
-from supervisors.events import CallEnded, CallRestarted, CallStarted, Event, ModelEnded, ModelStarted
+from supervisors.events import (
+    CallEnded,
+    CallRestarted,
+    CallStarted,
+    ClaimMade,
+    Event,
+    ModelEnded,
+    ModelStarted,
+)
 
 CONTENT_OPT_IN = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_OPTED_IN = "SPAN_ONLY", "SPAN_AND_EVENT", "TRUE"
 # A model can make any of these as long as it likes, and a collector refuses a huge request whole.
-MAX_NAME, MAX_TEXT = 256, 65_536
+MAX_NAME, MAX_TEXT, MAX_LIST = 256, 65_536, 100
 
 Attributes = dict[str, Any]
 
@@ -42,7 +51,7 @@ class Spans:
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._content = os.environ.get(CONTENT_OPT_IN, "").strip().upper() in ("SPAN_ONLY", "SPAN_AND_EVENT")
+        self._content = os.environ.get(CONTENT_OPT_IN, "").strip().upper() in _OPTED_IN
         self._outside = context.get_current()
         self._calls: dict[CallId, tuple[Span, bool]] = {}  # the span, and whether it is a tool's
         self._chats: dict[CallId, tuple[Span, context.Context]] = {}  # the span, and the context before it
@@ -65,6 +74,8 @@ class Spans:
             self._end_chat(event)
         elif type(event) is CallRestarted:
             self._restart(event)
+        elif type(event) is ClaimMade:
+            self._claim(event)
 
     def _under(self, call: CallId) -> context.Context:
         parent = self._calls.get(call)
@@ -126,6 +137,26 @@ class Spans:
             attributes["orchestrator.attempt"] = event.attempt
             attributes["exception.message"] = self._describe(event.error)
             span.add_event("orchestrator.restart", attributes)
+
+    def _claim(self, event: ClaimMade) -> None:
+        span, claim, support = self._calls[event.id][0], event.claim, event.support
+        if not span.is_recording():
+            return
+        attributes: Attributes = {
+            "orchestrator.claim.id": claim.id,
+            "orchestrator.claim.kind": claim.kind.value,
+            "orchestrator.claim.supports": claim.supports,
+            "orchestrator.claim.depends_on": [cited.id for cited in claim.depends_on[:MAX_LIST]],
+        }
+        if support is not None:
+            counts = ("independent", "supporters", "opposed", "exact")
+            attributes |= {f"orchestrator.support.{name}": getattr(support, name) for name in counts}
+        if self._content:  # a source's name is made from arguments, so it is content too
+            attributes["orchestrator.claim.statement"] = _clip(claim.statement)
+            attributes["orchestrator.claim.sources"] = [
+                _clip(name) for name in sorted(claim.root_sources)[:MAX_LIST]
+            ]
+        span.add_event("orchestrator.decision" if support else "orchestrator.claim", attributes)
 
     def _failure(self, error: Error, *, here: bool) -> Attributes:
         attributes: Attributes = {}

@@ -11,18 +11,21 @@ from msgspec.structs import replace
 
 from actors.agent import AgentSpec
 from actors.call import Call, Target
+from actors.claims import statement_key
 from actors.definitions import ActorDefinition, Definition
 from actors.envelope import Constraint, Envelope, constrained
+from actors.exposure import union
 from actors.limits import Limits
 from actors.model import Model
-from actors.result import Error
+from actors.result import Error, Result
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
-from actors.values import BadValue, recopied
+from actors.values import BadValue, Portable, recopied
 from supervisors import bodies, lifetime
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
 from supervisors.events import CallKind, Event, Observer
+from supervisors.facts import Writes
 from supervisors.hosting import Host
 from supervisors.invocation import Invocation
 from supervisors.restart import Place, place_key
@@ -46,6 +49,9 @@ class Supervisor:
         self.observers = wiring.observers
         self.loop = asyncio.get_running_loop()
         self.given: Snapshot = {}
+        self.writes: dict[str, Writes] = {}
+        # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
+        self.histories: dict[int, Result[Any]] = {}
 
     def begin(
         self,
@@ -114,30 +120,36 @@ class Supervisor:
         self, parent: Invocation, call: Call[Any], kind: CallKind
     ) -> tuple[Envelope, Objection | None]:
         above, options, shared = parent.envelope, call.opts, parent.shared
-        constraints, misuse = above.constraints, None
+        constraints, presumed, misuse = above.constraints, above.presumed, None
         if options.constraints:
             constraints = constrained(
                 constraints, (Constraint(text, above.path) for text in options.constraints)
             )
         if isinstance(call.target, Host):
             constraints = constrained(constraints, call.target.constraints)
+            presumed += tuple(each for each in call.target.presumed if each not in presumed)
+        if options.presumes:
+            presumed += tuple((statement_key(text), above.path) for text in options.presumes)
         if options.only is not None:
             shared = {key: shared[key] for key in options.only if key in shared}
         if options.shared:
             try:
-                author = " > ".join(above.path) or None
-                shared = extended(shared, options.shared, self.given, author, parent.exposure)
+                shared = extended(shared, options.shared, self.given, above.path, parent.exposure)
             except BadValue as error:
                 misuse = str(error)
+        path, inherited = (*above.path, call.name), parent.exposure
+        blind = options.blind and kind != "tool"  # what a tool writes, its caller wrote
         envelope = Envelope(
             above.root_goal,
             above.goal,
             above.goal if options.goal is None else options.goal,
             constraints,
-            (*above.path, call.name),
+            path,
             above.depth + 1 if kind != "tool" else max(above.depth, 0),
             shared,
-            parent.exposure,
+            None if blind or inherited is None else union(None, inherited, ("its caller", above.path)),
+            presumed,
+            path if blind else above.blind,
         )
         return envelope, ("invalid_arguments", misuse) if misuse else None
 
@@ -159,8 +171,9 @@ class Supervisor:
         """Check the arguments and the budget. If both are in order, charge the call and link it in."""
         parent, call = node.parent, node.call
         assert parent is not None and not isinstance(target, str)
+        handed: list[Portable] = []
         try:
-            node.arguments = target.signature.accept(call.args, call.kwargs)
+            node.arguments = target.signature.accept(call.args, call.kwargs, handed)
         except BadValue as error:
             return "invalid_arguments", str(error)
         if parent.place is not None:
@@ -177,6 +190,9 @@ class Supervisor:
             ancestor.calls += 1
             ancestor = ancestor.parent
         parent.children[node] = None
+        if handed:
+            node.handed = handed
+            node.learn(handed)
         self._equip(node, parent, target)
         return None
 

@@ -1,6 +1,7 @@
 """Small skills and helpers that many tests share."""
 
 import asyncio
+import json
 
 from orchestrator import CallEnded, Context, Orchestrator, skill
 
@@ -37,6 +38,11 @@ async def traced(app, call, **options):
     async with app.start(call, **options) as running:
         ends = [event.result async for event in running.events() if isinstance(event, CallEnded)]
         return await running.result(), ends
+
+
+def content(message):
+    """What a tool's answer holds behind its label."""
+    return json.loads(message.text.partition(": ")[2])
 
 
 def other_tasks():

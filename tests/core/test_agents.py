@@ -20,7 +20,7 @@ from orchestrator import (
     tool,
 )
 from orchestrator.testing import ScriptedModel, Step, call_tool, say
-from tests.core.kit import now, other_tasks, traced, value_of
+from tests.core.kit import content, now, other_tasks, traced, value_of
 
 pytestmark = pytest.mark.looptime
 
@@ -55,7 +55,7 @@ async def test_tool_calls_of_one_turn_run_in_parallel():
     both = [call_tool(weather, city="Oslo", seconds=2), call_tool(weather, city="Rome", seconds=1)]
     result, requests = await ask([both, say("Rain")], MiniAgent("Check", [weather]))
     assert (result.value, result.usage.calls, now()) == ("Rain", 2, 2)
-    assert [message.text for message in requests[1].messages[2:]] == ['{"Oslo":"rain"}', '{"Rome":"rain"}']
+    assert [content(message) for message in requests[1].messages[2:]] == [{"Oslo": "rain"}, {"Rome": "rain"}]
     [spec] = requests[0].tools
     assert (spec.description, spec.parameters["required"]) == ("Today's weather.", ["city"])
 
@@ -175,7 +175,7 @@ async def test_a_result_too_large_for_the_window_is_shortened_for_the_model_only
     result, ends = await traced(Orchestrator(model=model), MiniAgent("Read", [dump]))
     request = model.requests[1]
     large, small = (message.text for message in request.messages[2:])
-    assert "shortened" in large and small == "é" * 9 and len(ends[0].value) == 2_000_000
+    assert "shortened" in large and small.endswith("é" * 9 + '"') and len(ends[0].value) == 2_000_000
     assert 5_000 < len(large.encode()) < 8_000 - request.max_output_tokens and result.value == "Long"
 
 
@@ -239,7 +239,7 @@ async def test_deps_reach_the_tool_and_not_the_model():
     steps = [call_tool(whoami), call_tool(whoami, user="root"), say("Done")]
     result, requests = await ask(steps, MiniAgent("Ask", [whoami]), deps="ann")
     assert list(requests[0].tools[0].parameters["properties"]) == ["polite"]
-    assert result.messages[2].text == "3" and result.messages[4].is_error
+    assert content(result.messages[2]) == 3 and result.messages[4].is_error
     assert "deps=" in (await Orchestrator().run(whoami())).error.message
 
 

@@ -14,6 +14,7 @@ import pytest
 
 from orchestrator import Call, Deps, MiniAgent, Orchestrator, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
+from tests.core.kit import content
 
 T = TypeVar("T")
 User = Deps[str]
@@ -90,7 +91,7 @@ async def test_what_the_operator_binds_is_no_argument():
     result = await Orchestrator(model=model).run(MiniAgent("Read", [bound]), deps="ann")
     [spec] = model.requests[0].tools
     assert (list(spec.parameters["properties"]), spec.description) == (["name"], "Read a file.")
-    assert [m.is_error or m.text for m in result.messages[2:5]] == ["ann reads docs/a", True, True]
+    assert [m.is_error or content(m) for m in result.messages[2:5]] == ["ann reads docs/a", True, True]
 
 
 async def test_a_callable_object_is_a_tool():

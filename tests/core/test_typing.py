@@ -7,7 +7,8 @@ PROGRAM = """
 from dataclasses import dataclass
 from typing import assert_type
 
-from orchestrator import Actor, Context, Deps, Err, MiniAgent, Ok, Orchestrator, Ref, Result, skill, tool
+from orchestrator import Actor, Context, Deps, Err, MiniAgent, Ok, Orchestrator
+from orchestrator import Ref, Result, Verdict, skill, tool
 
 @dataclass
 class Pool:
@@ -38,6 +39,7 @@ async def main(ctx: Context) -> str:
     assert_type(await ctx.call(MiniAgent("Size", [read], output=Pool)), Pool)
     assert_type(await ctx.gather((count("a"), read("a"))), tuple[Result[int], Result[bytes]])
     assert_type(await ctx.gather(count(word) for word in "ab"), list[Result[int]])
+    assert_type(await ctx.call(MiniAgent("Judge", [read], judges="It rains")), Verdict)
     tally = await ctx.start(Tally, 1)
     assert_type(tally, Ref[int, float])
     result = await ctx.spawn(tally.message(1)).result()

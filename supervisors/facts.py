@@ -1,0 +1,81 @@
+"""What a tool's result is worth: a fact, unless this run had written it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from actors.claims import Kind
+from actors.exposure import Exposure, digest, only, source_name, union
+from actors.result import Path
+from actors.tools import Tool
+from actors.values import as_text, fingerprint, to_json
+from supervisors.claiming import record
+
+if TYPE_CHECKING:
+    from supervisors.invocation import Invocation
+
+SAME_SOURCE_LENGTH = 200
+# A fact lasts as long as the run's results, so it keeps no more than this of a large text.
+EXCERPT = 4_000
+
+
+class Writes:
+    """All that a run may have written to one source."""
+
+    def __init__(self) -> None:
+        self.exposure: Exposure | None = None
+        self.writers: dict[bytes, Path] = {}  # by tool and arguments
+
+    def other_than(self, write: bytes | None) -> Path | None:
+        """Repeating the very same call, as with a fetch that nobody marked read-only, reads nothing back."""
+        return next((path for each, path in reversed(self.writers.items()) if each != write), None)
+
+
+class Observation:
+    """One tool call's dealings with its source."""
+
+    def __init__(self, node: Invocation, tool: Tool[..., Any]) -> None:
+        self._node = node
+        self._tool = tool
+        self._source = source_name(tool.source_of(node.arguments))
+        self._asked = to_json(node.arguments) if tool.evidence and node.arguments else ""
+        self._write: bytes | None = None
+
+    def begin(self) -> None:
+        """Noted before the tool runs, since a reader may see a write that is half done or that fails."""
+        node, tool = self._node, self._tool
+        if tool.source and not tool.read_only:
+            self._write = digest(fingerprint((tool.name, node.arguments)))
+            writes = node.run.writes.setdefault(self._source, Writes())
+            writes.writers.setdefault(self._write, node.envelope.path)
+            route = f"{self._source}, written by", node.envelope.path
+            writes.exposure = union(writes.exposure, node.envelope.exposure, route)
+
+    def end(self, value: Any, returned: bool) -> None:
+        """An error yields no fact, but can tell of the source as well as a result can."""
+        node, writes = self._node, self._node.run.writes.get(self._source)
+        writer = writes.other_than(self._write) if writes else None
+        if writes and writer:
+            node.receive(writes.exposure)
+        if not self._tool.evidence:
+            return
+        text = as_text(value) if returned else ""
+        content = digest(text)
+        node.receive(only(self._source, content if len(text) >= SAME_SOURCE_LENGTH else None))
+        if returned:
+            fields: dict[str, Any] = {"kind": Kind.FACT}
+            if writer:
+                flaw = (
+                    f"{self._source} was written in this run by {' > '.join(writer)}, so reading it "
+                    "back gives no fact. If that tool only reads, mark it read_only=True."
+                )
+                fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
+            record(
+                node,
+                text[:EXCERPT],
+                source=self._source,
+                tool=node.envelope.path,
+                content=content,
+                asked=self._asked,
+                **fields,
+            )
