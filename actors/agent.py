@@ -7,10 +7,11 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call, Options, Target
 from actors.claims import Verdict
-from actors.definitions import Uses, read_uses
-from actors.limits import require_number, require_type
+from actors.definitions import Skill, Uses, read_uses
+from actors.limits import Limits, require_number, require_type
 from actors.model import Message, Model
 from actors.signature import Signature
+from actors.tools import Tool
 
 T = TypeVar("T", covariant=True)
 
@@ -104,3 +105,22 @@ class MiniAgent(Call[T]):
         arguments = {"input": options.pop("input")} if "input" in options else {}
         self._address(AgentSpec(uses, output, **options), (), arguments)
         self.opts = Options(goal=goal)
+
+
+async def _agent_skill(ctx: Any, task: str = "", input: Any = None) -> str:
+    raise NotImplementedError
+
+
+class AgentSkill(Skill[..., str]):
+    """A registered skill whose body is a model loop. Its `task` argument is its goal."""
+
+    own_tools: tuple[Tool[..., Any], ...] = ()
+    """Tools that reach only what belongs to this skill. They are not registered and need no grant."""
+
+    def __init__(self, name: str, description: str, uses: Uses = (), limits: Limits | None = None) -> None:
+        super().__init__(_agent_skill, name=name, uses=uses, limits=limits, restart=None)
+        self.description = description
+
+    def spec(self, task: str) -> AgentSpec:
+        """What to run, asked for at each use. Its name and `uses` must be this skill's."""
+        raise NotImplementedError

@@ -116,7 +116,7 @@ class ActorDefinition(Delegator):
 
 Use: TypeAlias = Definition | WithTools | str
 Usable: TypeAlias = Use | type[Actor[Any, Any]]
-Uses: TypeAlias = Usable | Iterable[Usable]
+Uses: TypeAlias = Usable | Iterable[Usable | Iterable[Usable]]
 
 
 def definition_of(thing: object) -> Definition:
@@ -131,8 +131,9 @@ def definition_of(thing: object) -> Definition:
 
 
 def read_uses(uses: Uses) -> tuple[Use, ...]:
-    items = uses if isinstance(uses, Iterable) and not isinstance(uses, str | type) else [uses]
-    return tuple(item if isinstance(item, str | WithTools) else definition_of(item) for item in items)
+    if isinstance(uses, Iterable) and not isinstance(uses, str | type):
+        return tuple(use for item in uses for use in read_uses(item))
+    return (uses if isinstance(uses, str | WithTools) else definition_of(uses),)
 
 
 def _require_handler(fn: Any, shape: str, position: int) -> None:

@@ -51,7 +51,7 @@ def instructions(envelope: Envelope, own: str, judges: str | None, labelled: boo
 def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, Entry]) -> str:
     caller, labels = envelope.path[:-1], _Labels()
     lines = [f"Your goal, from {_who(caller)}: {quoted(envelope.goal)}" if caller else envelope.goal]
-    if "input" in arguments:
+    if arguments.get("input") is not None:
         lines += labels.lines(f"Input, {_origin(caller)}", arguments["input"])
     for key, entry in shared.items():
         lines += labels.lines(f"Shared {quoted(key)}, {_origin(entry.author)}", entry.value)

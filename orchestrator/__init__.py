@@ -45,11 +45,13 @@ from supervisors.events import (
 )
 from supervisors.merging import MergeConflict
 from supervisors.policy import Policy
+from supervisors.routes import BlockedRouteWarning
 from supervisors.watching import Frame, Run
 
 __all__ = [
     "Actor",
     "AssistantMessage",
+    "BlockedRouteWarning",
     "Call",
     "CallEnded",
     "CallFailed",

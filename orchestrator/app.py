@@ -134,10 +134,18 @@ class Orchestrator:
                 choice = override.model or asked or self.model
                 if choice is None:
                     raise Halt("failed", _NO_MODEL)
-                return (kept if choice is self.model or isinstance(choice, str) else own).open(choice)
+                return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
 
             supervisor = Supervisor(
-                run_id or uuid.uuid4().hex, Wiring(authority, model_for, override.tools, observers, deps)
+                run_id or uuid.uuid4().hex,
+                Wiring(
+                    authority,
+                    model_for,
+                    lambda toolset: kept.open(toolset).tools(),
+                    override.tools,
+                    observers,
+                    deps,
+                ),
             )
             root = supervisor.begin(
                 call, goal or call.opts.goal or "", rules, shared or {}, self.limits.overridden_by(limits)
@@ -201,7 +209,11 @@ class Orchestrator:
         name = original if isinstance(original, str) else definition_of(original).name
         tools = [known.name for known in self._authority.directory.values() if isinstance(known, Tool)]
         # A slip here would let the real tool run. Only the tool object itself leaves no doubt.
-        if name not in tools and (original is fake or not isinstance(original, Tool)):
+        if (
+            name not in tools
+            and not self._authority.toolset_of(name)
+            and (original is fake or not isinstance(original, Tool))
+        ):
             raise ValueError(f"There is no tool named {name!r} to override.{suggestion(name, tools)}")
         return name, fake if isinstance(fake, Tool) else Tool(fake, name=name)
 

@@ -1,23 +1,32 @@
-"""The models that are open on one event loop."""
+"""The models and toolsets that are open on one event loop."""
+
+from typing import TypeVar
 
 from actors.model import Model
+from actors.toolsets import Toolset
 from orchestrator.models import ProviderModel
+
+Resource = TypeVar("Resource", bound=Model | Toolset)
 
 
 class Connections:
-    """Opens each model on first use. A run has one of these, and an app one for the models that it keeps."""
+    """Opens each on first use. A run has one of these, and an app one for what it keeps between runs."""
 
     def __init__(self) -> None:
         self.users = 0
-        self._open: dict[str | int, Model] = {}
+        self._named: dict[str, Model] = {}
+        self._open: dict[int, Model | Toolset] = {}
 
-    def open(self, choice: Model | str) -> Model:
-        key = choice if isinstance(choice, str) else id(choice)
-        if key not in self._open:
-            model = ProviderModel(choice) if isinstance(choice, str) else choice
-            model.open()
-            self._open[key] = model
-        return self._open[key]
+    def model(self, choice: Model | str) -> Model:
+        if isinstance(choice, str):
+            choice = self._named.get(choice) or self._named.setdefault(choice, ProviderModel(choice))
+        return self.open(choice)
+
+    def open(self, resource: Resource) -> Resource:
+        if id(resource) not in self._open:
+            resource.open()
+            self._open[id(resource)] = resource
+        return resource
 
     async def close(self) -> None:
         while self._open:

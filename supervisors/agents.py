@@ -13,6 +13,7 @@ from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
 from actors.result import Ok, Result
 from actors.snapshot import Entry
+from actors.toolsets import Member, Toolset
 from actors.values import as_text
 from supervisors.batch import Batch
 from supervisors.claiming import assert_claim
@@ -28,8 +29,7 @@ class AgentSeat:
         self.model = node.run.wiring.model_for(spec.model)
         self.envelope = node.envelope
         self.conversation = f"{node.run.run_id}/{'.'.join(map(str, node.id))}"
-        listed = (node.run.authority.directory[name] for name in sorted(node.lineage[-1].direct))
-        self.offered: Sequence[Definition] = [d for d in listed if not isinstance(d, ActorDefinition)]
+        self.offered: Sequence[Definition] = ()
         # The snapshot may be large or private, so a model sees only the entries that its call names.
         options = node.call.opts
         named = (*(options.only or ()), *options.shared)
@@ -40,6 +40,23 @@ class AgentSeat:
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}
         self._keep_texts([*node.handed, *(found for entry in self.shared.values() for found in entry.found)])
+
+    async def prepare(self) -> None:
+        """Load the model, and find out what the toolsets within reach have to offer."""
+        await self.model.prepare()
+        run, grants = self._node.run, self._node.lineage[-1]
+        offered: dict[str, Definition] = {tool.name: tool for tool in grants.own}
+        toolsets: dict[Toolset, None] = {}
+        for name in sorted(grants.direct):
+            found = run.authority.find(name)
+            if isinstance(found, Member | Toolset):
+                toolsets[found.toolset if isinstance(found, Member) else found] = None
+            elif found is not None and not isinstance(found, ActorDefinition):
+                offered.setdefault(name, found)
+        for toolset in toolsets:
+            tools = await run.wiring.tools_of(toolset)
+            offered |= {name: tool for name, tool in tools.items() if grants.lists(name)}
+        self.offered = list(offered.values())
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         return await request_model(self._node, self.model, request, input_bound)

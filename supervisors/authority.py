@@ -4,14 +4,16 @@ import fnmatch
 import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
+from typing import Any
 
 from msgspec import Struct
 
-from actors.agent import AgentSpec
+from actors.agent import AgentSkill, AgentSpec
 from actors.definitions import Definition, Skill, Use, WithTools
 from actors.result import Rule
 from actors.signature import suggestion
 from actors.tools import Tool
+from actors.toolsets import Member, Toolset
 from supervisors.graph import Graph
 from supervisors.policy import Policy
 
@@ -29,9 +31,16 @@ class Grants(Struct, frozen=True, eq=False, gc=False):
     with_tools: frozenset[str]
     by_policy: frozenset[str]
     is_agent: bool = False
+    own: tuple[Tool[..., Any], ...] = ()
+
+    def lists(self, name: str) -> bool:
+        return name in self.direct or _covers(self.direct, name)
 
     def allows(self, tool: str) -> bool:
-        return tool in self.direct or tool in self.with_tools or tool in self.by_policy
+        exactly = tool in self.direct or tool in self.with_tools or tool in self.by_policy
+        return exactly or any(
+            _covers(names, tool) for names in (self.direct, self.with_tools, self.by_policy)
+        )
 
     def permitted(self) -> frozenset[str]:
         """Every name that `allows` accepts."""
@@ -46,6 +55,14 @@ def is_glob(name: str) -> bool:
     return any(mark in name for mark in "*?[")
 
 
+def _covers(names: frozenset[str], name: str) -> bool:
+    """Globs stay unexpanded only within a toolset, whose tools are not known yet."""
+    prefix, dot, _ = name.partition(".")
+    return bool(dot) and any(
+        fnmatch.fnmatchcase(name, glob) for glob in names if glob.startswith(prefix + dot)
+    )
+
+
 class Authority:
     def __init__(self, directory: Directory, policy: Policy) -> None:
         self.directory = directory
@@ -57,11 +74,28 @@ class Authority:
         # Bounded, since a model that spawns agents may write globs too.
         self.matching = lru_cache(4096)(lambda glob: tuple(fnmatch.filter(directory, glob)))
 
+    def toolset_of(self, name: str) -> Toolset | None:
+        found = self.directory.get(name.partition(".")[0] + ".*") if "." in name else None
+        return found if isinstance(found, Toolset) else None
+
+    def find(self, name: str, lineage: Lineage = ()) -> Definition | None:
+        """What a name means to the last of this lineage."""
+        for tool in lineage[-1].own if lineage else ():
+            if tool.name == name:
+                return tool
+        if (found := self.directory.get(name)) is None and (toolset := self.toolset_of(name)):
+            return Member(toolset, name)
+        return found
+
     def names(self, uses: Iterable[Use]) -> frozenset[str]:
         names: set[str] = set()
         for use in uses:
             if isinstance(use, str):
                 names.update(self.matching(use) if is_glob(use) else [use])
+                if self.toolset_of(use):
+                    names.add(use)
+            elif isinstance(use, Toolset):
+                names.update(self.matching(use.name))
             else:
                 names.add(use.skill.name if isinstance(use, WithTools) else use.name)
         return frozenset(names)
@@ -88,28 +122,31 @@ class Authority:
     def grants(self, skill: Definition) -> Grants:
         if (known := self._grants.get(skill.name)) is None:
             by_policy = self.names(self.policy.grants_to(skill.name))
-            known = Grants(skill.name, self.direct(skill), self._wide(skill.uses), by_policy)
+            own = skill.own_tools if isinstance(skill, AgentSkill) else ()
+            known = Grants(skill.name, self.direct(skill), self._wide(skill.uses), by_policy, own=own)
             self._grants[skill.name] = known
         return known
 
     def agent_grants(self, spec: AgentSpec, lineage: Lineage) -> Grants:
         """Its name is only a label, so the policy grants that it holds are its spawner's."""
         direct = self.names(spec.uses)
-        if lineage:
-            direct &= lineage[-1].direct  # a glob picks among what the spawner has
+        if lineage:  # a glob picks among what the spawner has
+            narrower = (name for name in lineage[-1].direct if _covers(direct, name))
+            direct = frozenset(filter(lineage[-1].lists, direct)).union(narrower)
         by_policy = lineage[-1].by_policy if lineage else frozenset()
         return Grants(spec.name, direct, self._wide(spec.uses), by_policy, is_agent=True)
 
     def against_call(self, lineage: Lineage, callee: Definition | str) -> Objection | None:
         name = callee if isinstance(callee, str) else callee.name
-        registered = self.directory.get(name)
+        registered = self.find(name, lineage)
         if registered is not callee and (objection := self._against_name(lineage, callee)):
             return objection
         assert registered is not None
-        if name in self.denied:
-            glob = json.dumps(self.denied[name])
+        unlisted = registered is not self.directory.get(name)
+        if denial := self.policy.denial(name) if unlisted else self.denied.get(name):
+            glob = json.dumps(denial)
             return "denied", f"The policy denies {name!r}.\nTo allow it: remove {glob} from Policy(deny=)"
-        if not lineage:
+        if not lineage or registered in lineage[-1].own:
             return None
         # Actors are compared by instance, when a message is sent.
         if isinstance(registered, Skill) and self.grants(registered) in lineage:
@@ -117,7 +154,7 @@ class Authority:
                 f"{name!r} is already on this path, so the call could loop for ever.\n"
                 "Return to it with a result instead, or move the shared step into a skill of its own."
             )
-        if name not in lineage[-1].direct:
+        if not lineage[-1].lists(name):
             return _undeclared(lineage[-1], name)
         return _against_tool(lineage, name) if isinstance(registered, Tool) else None
 
@@ -129,7 +166,7 @@ class Authority:
                 continue
             if objection := self._against_name(lineage, callee):
                 return objection
-            if lineage and name not in lineage[-1].direct:
+            if lineage and not lineage[-1].lists(name):
                 return "undeclared", "A MiniAgent gets only what its spawner has. " + _undeclared(
                     lineage[-1], name
                 )[1]
@@ -145,9 +182,10 @@ class Authority:
 
     def _against_name(self, lineage: Lineage, callee: Definition | str) -> Objection | None:
         name = callee if isinstance(callee, str) else callee.name
-        registered = self.directory.get(name)
+        registered = self.find(name)
         if registered is not None:
-            if isinstance(callee, str) or callee is registered:
+            twins = isinstance(callee, Member) and callee.toolset is self.toolset_of(name)
+            if isinstance(callee, str) or callee is registered or twins:
                 return None
             return "undeclared", f"Another object is registered as {name!r}.\nGive this one its own name=."
         if lineage and name not in lineage[-1].direct and not isinstance(callee, str):

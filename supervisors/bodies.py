@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import anyio.to_thread
 
-from actors.agent import AgentSpec
+from actors.agent import AgentSkill, AgentSpec
 from actors.definitions import Skill
 from actors.loop import AgentLoop
 from actors.model import ModelError
 from actors.result import Halt
+from actors.signature import suggestion
 from actors.tools import Tool
+from actors.toolsets import Member, Toolset
 from actors.values import BadValue, Portable, recopied
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
@@ -39,11 +41,16 @@ async def run_message(node: Invocation) -> Any:
 
 
 async def run_agent(node: Invocation) -> Any:
-    assert isinstance(node.target, AgentSpec)
+    spec = (
+        node.target.spec(node.arguments.get("task", ""))
+        if isinstance(node.target, AgentSkill)
+        else node.target
+    )
+    assert isinstance(spec, AgentSpec)
     try:
-        seat = AgentSeat(node, node.target)
-        await seat.model.prepare()
-        return await AgentLoop(seat, node.target, node.arguments).run()
+        seat = AgentSeat(node, spec)
+        await seat.prepare()
+        return await AgentLoop(seat, spec, node.arguments).run()
     except ModelError as error:
         raise Halt("failed", str(error)) from error
 
@@ -51,6 +58,8 @@ async def run_agent(node: Invocation) -> Any:
 async def run_tool(node: Invocation) -> Any:
     tool = node.target
     assert isinstance(tool, Tool)
+    if isinstance(tool, Member | Toolset) and tool.name not in node.run.wiring.stand_ins:
+        tool = await _resolved(node, tool)
     actual = node.run.wiring.stand_ins.get(tool.name, tool)
     arguments = _arguments(node)
     observation = Observation(node, tool)
@@ -79,6 +88,19 @@ async def run_tool(node: Invocation) -> Any:
     if tool.has_effect and node.place is not None:
         node.place.note_effect(tool.name)
     return value
+
+
+async def _resolved(node: Invocation, wanted: Member | Toolset) -> Tool[..., Any]:
+    """Ask the toolset, which may have to start first, and check what admission could not know."""
+    tools = await node.run.wiring.tools_of(wanted.toolset if isinstance(wanted, Member) else wanted)
+    if wanted.name not in tools:
+        hint = suggestion(wanted.name, tools) or f" There are: {', '.join(list(tools)[:20])}"
+        raise Halt("refused", f"There is no tool named {wanted.name!r}.{hint}", "undeclared")
+    try:
+        node.arguments = tools[wanted.name].signature.accept((), node.arguments)
+    except BadValue as error:
+        raise Halt("refused", str(error), "invalid_arguments") from None
+    return tools[wanted.name]
 
 
 async def _invoke(node: Invocation, invoke: partial[Any], is_async: bool, has_effect: bool) -> Any:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.agent import AgentSpec
+from actors.agent import AgentSkill, AgentSpec
 from actors.call import Call, Target
 from actors.claims import statement_key
-from actors.definitions import ActorDefinition, Definition
+from actors.definitions import ActorDefinition, Definition, Skill
 from actors.envelope import Constraint, Envelope, constrained
 from actors.exposure import union
 from actors.limits import Limits
@@ -20,6 +20,7 @@ from actors.model import Model
 from actors.result import Error, Result
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
+from actors.toolsets import Toolset
 from actors.values import BadValue, Portable, recopied
 from supervisors import bodies, lifetime
 from supervisors.authority import Authority, Objection
@@ -36,6 +37,7 @@ class Wiring(Struct, frozen=True):
 
     authority: Authority
     model_for: Callable[[Model | str | None], Model]
+    tools_of: Callable[[Toolset], Awaitable[Mapping[str, Tool[..., Any]]]]
     stand_ins: Mapping[str, Tool[..., Any]]
     observers: Sequence[Observer]
     deps: Any
@@ -98,9 +100,9 @@ class Supervisor:
         call.submitted = True
         target = call.target
         if isinstance(target, str):
-            target = self.authority.directory.get(target, target)
-        kind = _KINDS.get(type(target), "skill")
-        envelope, misuse = self._envelope(parent, call, kind)
+            target = self.authority.find(target, parent.lineage) or target
+        kind = _KINDS.get(type(target)) or _kind_of(target)
+        envelope, misuse = self._envelope(parent, call, target, kind)
         node = Invocation(
             self, parent, (*parent.id, parent.submitted), call, kind, envelope, group or parent.budget
         )
@@ -117,7 +119,7 @@ class Supervisor:
         return node
 
     def _envelope(
-        self, parent: Invocation, call: Call[Any], kind: CallKind
+        self, parent: Invocation, call: Call[Any], target: Target | str, kind: CallKind
     ) -> tuple[Envelope, Objection | None]:
         above, options, shared = parent.envelope, call.opts, parent.shared
         constraints, presumed, misuse = above.constraints, above.presumed, None
@@ -137,12 +139,19 @@ class Supervisor:
                 shared = extended(shared, options.shared, self.given, above.path, parent.exposure)
             except BadValue as error:
                 misuse = str(error)
+        goal = options.goal
+        if (
+            kind == "agent"
+            and isinstance(target, AgentSkill)
+            and isinstance(task := call.arguments.get("task"), str)
+        ):
+            goal = task or goal
         path, inherited = (*above.path, call.name), parent.exposure
         blind = options.blind and kind != "tool"  # what a tool writes, its caller wrote
         envelope = Envelope(
             above.root_goal,
             above.goal,
-            above.goal if options.goal is None else options.goal,
+            above.goal if goal is None else goal,
             constraints,
             path,
             above.depth + 1 if kind != "tool" else max(above.depth, 0),
@@ -217,8 +226,18 @@ class Supervisor:
             target.post(node)
 
 
+def _kind_of(target: Target | str) -> CallKind:
+    return "tool" if isinstance(target, Tool) else "agent" if isinstance(target, AgentSkill) else "skill"
+
+
 # A name that stands for nothing is reported as a tool, which is what a model took it for.
-_KINDS: dict[type, CallKind] = {Tool: "tool", str: "tool", AgentSpec: "agent", Host: "message"}
+_KINDS: dict[type, CallKind] = {
+    Skill: "skill",
+    Tool: "tool",
+    str: "tool",
+    AgentSpec: "agent",
+    Host: "message",
+}
 _BODIES = {
     "skill": bodies.run_skill,
     "tool": bodies.run_tool,
