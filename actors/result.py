@@ -128,6 +128,10 @@ class Refused(CallFailed):
     """A rule did not allow the call. `result.error.rule` says which."""
 
 
+class OutcomeUnknown(Exception):
+    """Raised by a tool that cannot tell whether its effect happened. It is then never run again unasked."""
+
+
 class Halt(Exception):
     """Ends the current call with an error that the runtime has already worded."""
 

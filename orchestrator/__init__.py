@@ -25,7 +25,7 @@ from actors.model import (
     ToolSpec,
     UserMessage,
 )
-from actors.result import CallFailed, Err, Error, Ok, Refused, Result, Rule, Status
+from actors.result import CallFailed, Err, Error, Ok, OutcomeUnknown, Refused, Result, Rule, Status
 from actors.signature import Deps
 from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
@@ -81,6 +81,7 @@ __all__ = [
     "ModelStarted",
     "Ok",
     "Orchestrator",
+    "OutcomeUnknown",
     "Policy",
     "Price",
     "ProviderModel",

@@ -14,7 +14,7 @@ from actors.agent import AgentSkill, AgentSpec
 from actors.definitions import Skill
 from actors.loop import AgentLoop
 from actors.model import ModelError
-from actors.result import Halt
+from actors.result import Halt, OutcomeUnknown
 from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Member, Toolset
@@ -118,8 +118,8 @@ async def _invoke(node: Invocation, invoke: partial[Any], is_async: bool, has_ef
             node.in_thread = False
             return await value
         return value
-    except Exception:
-        if node.verdict is None:
+    except Exception as error:
+        if node.verdict is None and not isinstance(error, OutcomeUnknown):
             node.doubts = ()
         raise
 

@@ -4,7 +4,18 @@ import itertools
 
 import pytest
 
-from orchestrator import Actor, CallRestarted, Limits, MiniAgent, Orchestrator, Policy, Restart, skill, tool
+from orchestrator import (
+    Actor,
+    CallRestarted,
+    Limits,
+    MiniAgent,
+    Orchestrator,
+    OutcomeUnknown,
+    Policy,
+    Restart,
+    skill,
+    tool,
+)
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.core.kit import echo, nap, now, run, value_of
 
@@ -301,3 +312,13 @@ async def test_a_sender_cannot_wipe_an_actors_state():
         return await ctx.call((await ctx.start(Count)).message(None).options(restart=Restart(2)))
 
     assert await value_of(main, [Count]) == 3
+
+
+async def test_a_tool_that_cannot_tell_its_outcome_blocks_a_restart(charges):
+    @tool
+    async def charge():
+        charges.append(10)
+        raise OutcomeUnknown("The connection dropped.")
+
+    result = await Orchestrator().run(charge().options(restart=Restart(2)))
+    assert charges == [10] and "not restarted" in result.error.message
