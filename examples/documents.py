@@ -1,5 +1,6 @@
 """Tools that see one folder of text documents, and nothing outside it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,15 @@ MAX_DOCUMENTS = 1_000
 MAX_BYTES = 500_000
 
 
+def spelled(path: Path) -> str:
+    """A file name need not be UTF-8, but what a model reads and writes must be."""
+    return os.fsencode(path.as_posix()).replace(b"\\", b"\\\\").decode(errors="backslashreplace")
+
+
 def document_tools(folder: Path) -> list[Tool[..., Any]]:
     """The folder is no parameter of these tools, so neither a model nor a document can change it."""
     root = folder.resolve()
+    listed: dict[str, Path] = {}
 
     def is_document(path: Path) -> bool:
         return path.is_file() and not any(part.startswith(".") for part in path.relative_to(root).parts)
@@ -21,7 +28,9 @@ def document_tools(folder: Path) -> list[Tool[..., Any]]:
         """Name every file in the folder and below it, apart from hidden ones."""
         if not root.is_dir():
             raise ValueError(f"{folder} is not a folder. Name one that holds text documents.")
-        names = sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if is_document(path))
+        paths = {spelled(path.relative_to(root)): path for path in root.rglob("*") if is_document(path)}
+        listed.update(paths)
+        names = sorted(paths)
         if not 1 <= len(names) <= MAX_DOCUMENTS:
             raise ValueError(f"{folder} has {len(names):,} documents. Name one with 1 to {MAX_DOCUMENTS:,}.")
         return names
@@ -29,7 +38,7 @@ def document_tools(folder: Path) -> list[Tool[..., Any]]:
     @tool(read_only=True, source="file:{name}")
     def read_document(name: str) -> str:
         """Return the text of a document."""
-        path = (root / name).resolve()
+        path = listed.get(name, root / name).resolve()
         if not path.is_relative_to(root) or not is_document(path):
             raise ValueError(f"{name} is not a document inside the folder.")
         if path.stat().st_size > MAX_BYTES:

@@ -1,4 +1,4 @@
-"""Check a statement against a folder of documents, with one MiniAgent for each document.
+"""Check a statement against a folder of documents, with one judge for each, and count the independent ones.
 
 uv run examples/fact_check.py "No customer data was lost" --folder examples/outage
 orchestrator run examples/fact_check.py:fact_check --input '{"statement": "1,200 orders failed"}'
@@ -13,62 +13,59 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from documents import document_tools
 from rule_model import RuleModel
 
-from orchestrator import Call, Context, Limits, MiniAgent, Orchestrator, setup_telemetry, skill
+from orchestrator import (
+    Call,
+    Context,
+    Error,
+    Limits,
+    MiniAgent,
+    Orchestrator,
+    Support,
+    Verdict,
+    setup_telemetry,
+    skill,
+)
 from orchestrator.live import watch
 
 STATEMENT = "The outage began at 02:10"
 FOLDER = Path(os.environ.get("FACT_CHECK_FOLDER") or Path(__file__).parent / "outage")
-
-
-@dataclass
-class Finding:
-    stance: Literal["for", "against", "unknown"]
-    quote: str
-    reason: str
+MAX_TOKENS = 1_000_000
 
 
 @dataclass
 class Report:
-    findings: dict[str, Finding]
-    failures: dict[str, str]
+    verdicts: dict[str, Verdict]
+    failures: dict[str, Error]
+    support: Support
 
 
 @skill(uses=["read_document"])
-async def check_document(ctx: Context, name: str, statement: str) -> dict[str, Finding]:
-    reader = MiniAgent(
-        f"Judge the statement by {name}",
-        instructions="Read the document. Is it for or against the statement? Quote the sentence that "
-        "decides it. If it does not say, or cannot be read, the stance is unknown.",
-        uses=["read_document"],
-        input={"document": name, "statement": statement},
-        output=Finding,
-        max_turns=5,
-        name="reader",
-    )
-    return {name: await ctx.call(reader)}
+async def check_document(ctx: Context, name: str, statement: str) -> dict[str, Verdict]:
+    goal = "Read the document that the input names, and judge the statement by it alone"
+    judge = MiniAgent(goal, ["read_document"], judges=statement, input=name, max_turns=6, name="judge")
+    return {name: await ctx.call(judge)}
 
 
 @skill(uses=["list_documents", check_document.with_tools])
 async def fact_check(ctx: Context, statement: str = STATEMENT) -> Report:
-    """Find which documents are for a statement, and which are against it."""
+    """Find which documents are for a statement, and which against, and how many are independent."""
     if not statement.strip():
         raise ValueError(f"The statement is empty. Give one such as {STATEMENT!r}.")
     names: list[str] = await ctx.call(Call("list_documents"))
     results = await ctx.gather(check_document(name, statement) for name in names)
-    # One reader's failure costs only its own document. If all fail, the merge raises the first error.
-    findings = ctx.merge([result for result in results if result.status == "ok"] or results)
-    failures = {name: r.error.message for name, r in zip(names, results, strict=True) if r.status != "ok"}
-    return Report(findings, failures)
+    # One judge's failure costs only its own document. If all fail, the merge raises the first error.
+    verdicts = ctx.merge([result for result in results if result.status == "ok"] or results)
+    failures = {name: r.error for name, r in zip(names, results, strict=True) if r.status != "ok"}
+    return Report(verdicts, failures, ctx.support(statement))
 
 
-def build(folder: Path, model: str | None = None) -> Orchestrator:
-    tools = document_tools(folder)
-    return Orchestrator([fact_check, *tools], model=model or RuleModel(), limits=Limits(max_calls=10_000))
+def build(folder: Path, model: str | None = None, max_tokens: int = MAX_TOKENS) -> Orchestrator:
+    limits = Limits(max_calls=10_000, max_tokens=max_tokens)
+    return Orchestrator([fact_check, *document_tools(folder)], model=model or RuleModel(), limits=limits)
 
 
 app = build(FOLDER)  # what `orchestrator run` uses
@@ -79,21 +76,33 @@ def show(text: str) -> None:
     print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), flush=True)
 
 
+def show_report(report: Report) -> None:
+    print()
+    for name, verdict in report.verdicts.items():
+        detail = f'"{verdict.quote}"' if verdict.quote else verdict.reason
+        if verdict.source not in (None, f"file:{name}"):
+            detail += f" (quoted from {verdict.source})"
+        show(f"{verdict.stance:8} {name}: {' '.join(detail.split())}")
+    for name, error in report.failures.items():
+        show(f"{'failed':8} {name}: {' '.join(error.message.split())}")
+    count = Counter(verdict.stance for verdict in report.verdicts.values())
+    failed = f", {len(report.failures)} failed" if report.failures else ""
+    print(f"\n{count['for']} for, {count['against']} against, {count['unknown']} unknown{failed}\n")
+    show(str(report.support))
+
+
 async def main(app: Orchestrator, statement: str) -> int:
     async with app.start(fact_check(statement), goal=f"Check: {statement}") as run:
-        result = await watch(run)
-    if result.status != "ok":
-        return 1  # watch has shown the error
-    findings, failures = result.value.findings, result.value.failures
-    print()
-    for name, finding in findings.items():
-        detail = f'"{finding.quote}"' if finding.quote else finding.reason
-        show(f"{finding.stance:8} {name}: {' '.join(detail.split())}")
-    for name, error in failures.items():
-        show(f"{'failed':8} {name}: {' '.join(error.split())}")
-    count = Counter(finding.stance for finding in findings.values())
-    print(f"\n{count['for']} for, {count['against']} against, {count['unknown']} unknown")
-    return 1 if failures else 0
+        result = await watch(run)  # which also shows the error of a run that fails
+    if result.status == "ok":
+        show_report(result.value)
+    errors = list(result.value.failures.values()) if result.status == "ok" else [result.error]
+    if any(error.rule == "max_tokens" for error in errors):
+        print(
+            "The tokens ran out before every document was judged. Pass a larger --max-tokens.",
+            file=sys.stderr,
+        )
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":
@@ -101,13 +110,17 @@ if __name__ == "__main__":
     parser.add_argument("statement", nargs="?", default=STATEMENT)
     parser.add_argument("--folder", type=Path, default=FOLDER, help="UTF-8 text documents, at any depth")
     parser.add_argument("--model", help="a real model, such as anthropic:MODEL")
+    parser.add_argument("--max-tokens", type=int, metavar="N", help=f"default with --model: {MAX_TOKENS:,}")
     parser.add_argument("--otlp", metavar="URL", help="send the trace to this collector")
     options = parser.parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         if options.otlp:
             setup_telemetry(options.otlp)
-        app = build(options.folder, options.model)
+        usual = MAX_TOKENS if options.model else sys.maxsize  # the rule-based model costs nothing
+        app = build(
+            options.folder, options.model, usual if options.max_tokens is None else options.max_tokens
+        )
     except ValueError as error:
         parser.error(str(error))
     model = options.model or "rule-based, not a language model (see --model)"

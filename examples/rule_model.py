@@ -49,17 +49,15 @@ class RuleModel(Model):
     name = "rule-based"
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
-        task = json.loads(request.messages[0].text.rpartition("\n\nInput: ")[2])
         last = request.messages[-1]
         if not isinstance(last, ToolMessage):
-            name, arguments = "read_document", {"name": task["document"]}
-        elif last.is_error:
-            name, arguments = (
-                "final_answer",
-                finding("unknown", "", last.text.partition("Error: ")[2] or last.text),
-            )
+            name, arguments = "read_document", {"name": labelled("Input", last.text)}
+        elif last.text.startswith("FACT"):
+            statement = labelled("Statement to judge", request.instructions)
+            name, arguments = "final_answer", judge(statement, labelled("FACT", last.text))
         else:
-            name, arguments = "final_answer", judge(task["statement"], last.text)
+            error = labelled("", last.text)
+            name, arguments = "final_answer", verdict("unknown", "", error.partition("Error: ")[2] or error)
         call = ToolCall(f"call_{len(request.messages)}", name, json.dumps(arguments, ensure_ascii=False))
         read = sum(len(message.text.split()) for message in request.messages)  # its tokens are words
         return ModelResponse(
@@ -70,7 +68,13 @@ class RuleModel(Model):
         return 0.0
 
 
-def finding(stance: str, quote: str, reason: str) -> dict[str, str]:
+def labelled(label: str, text: str) -> str:
+    """The JSON string on the first line that starts with this label. The label may hold strings too."""
+    line = next(line for line in text.split("\n") if line.startswith(label))
+    return str(json.loads(re.findall(r'"(?:[^"\\]++|\\.)*+"', line)[-1]))
+
+
+def verdict(stance: str, quote: str, reason: str) -> dict[str, str]:
     return {"stance": stance, "quote": quote, "reason": reason}
 
 
@@ -78,14 +82,17 @@ def judge(statement: str, document: str) -> dict[str, str]:
     claim = normal(statement)
     quotes: dict[bool | None, str] = {}
     for sentence in sentences(document):
-        quotes.setdefault(agrees(claim, normal(sentence)), sentence[:500])
+        quotes.setdefault(
+            agrees(claim, normal(sentence)),
+            sentence if len(sentence) <= 500 else sentence[:500].rsplit(" ", 1)[0],
+        )
     if True in quotes and False in quotes:
-        return finding("unknown", "", f'It says both "{quotes[True]}" and "{quotes[False]}"')
+        return verdict("unknown", "", f'It says both "{quotes[True]}" and "{quotes[False]}"')
     if True in quotes:
-        return finding("for", quotes[True], "The words, figures and negation agree.")
+        return verdict("for", quotes[True], "The words, figures and negation agree.")
     if False in quotes:
-        return finding("against", quotes[False], "The words agree, but a figure or the negation differs.")
-    return finding("unknown", "", "No sentence settles it.")
+        return verdict("against", quotes[False], "The words agree, but a figure or the negation differs.")
+    return verdict("unknown", "", "No sentence settles it.")
 
 
 def agrees(claim: str, sentence: str) -> bool | None:

@@ -27,6 +27,7 @@ DEFAULT_STANCES = {
     "teams/database.md": "against",
     "teams/on-call.md": "for",
     "teams/support.md": "unknown",
+    "teams/wiki-page.md": "for",
 }
 
 
@@ -66,26 +67,33 @@ def with_model(server, folder, **options):
     return fact_check("--folder", folder, "--model", "openai-chat:m", OPENAI_BASE_URL=server.url, **options)
 
 
+def read(*names):
+    return Reply(calls=[("read_document", json.dumps({"name": name})) for name in names])
+
+
 def answer(stance, quote):
     return Reply(calls=[("final_answer", json.dumps({"stance": stance, "quote": quote, "reason": "So"}))])
 
 
-def test_the_default_folder_has_agreement_dissent_and_silence():
+def test_the_default_folder_has_agreement_a_copy_dissent_and_silence():
     checked = fact_check()
     assert checked.stances == DEFAULT_STANCES
     assert "began at 01:40, not 02:10" in checked.details["teams/database.md"]
-    assert "3 for, 1 against, 2 unknown" in checked.out
+    assert "4 for, 1 against, 2 unknown" in checked.out
+    assert "4 in favour, 3 independently; 1 independently against" in checked.out
+    assert "share file:incident-report.md (the same content as file:teams/wiki-page.md)" in checked.out
     assert "rule-based, not a language model" in checked.out
-    assert "fact_check > check_document > reader > read_document" in checked.err
+    assert "fact_check > check_document > judge > read_document" in checked.err
 
 
 def test_the_command_line_runs_the_main_example():
     command = Path(sys.executable).with_name("orchestrator")
     given = json.dumps({"statement": "1200 orders failed"})
     done = run(command, "run", f"{EXAMPLES}/fact_check.py:fact_check", "--input", given, "--json")
-    findings = json.loads(done.stdout)["value"]["findings"]
-    assert findings["incident-report.md"]["stance"] == "for"
-    assert findings["teams/database.md"]["stance"] == "against"
+    report = json.loads(done.stdout)["value"]
+    assert report["verdicts"]["incident-report.md"]["stance"] == "for"
+    assert report["verdicts"]["teams/database.md"]["stance"] == "against"
+    assert (report["support"]["supporters"], report["support"]["independent"]) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +140,7 @@ def test_documents_saved_on_windows_give_the_same_findings(tmp_path):
         (folder / name).unlink()
         (folder / name).with_suffix(Path(name).suffix.upper()).write_text(text, "utf-8-sig", newline="\r\n")
     saved, clean = fact_check("--folder", folder), fact_check()
-    assert len(saved.stances) == 6
+    assert len(saved.stances) == 7
     assert saved.out.lower() == clean.out.lower()
 
 
@@ -143,6 +151,28 @@ def test_an_unreadable_document_is_named_and_the_others_are_kept(tmp_path):
     assert "1 for, 0 against, 5 unknown" in checked.out
     assert all(f"{name} is not UTF-8 text" in checked.details[name] for name in bad)
     assert "larger than 500,000 bytes" in checked.details["big.txt"]
+
+
+def test_a_document_is_read_whatever_its_name(tmp_path):
+    names = [os.fsdecode(b"caf\xe9.txt"), "caf\\xe9.txt", 'a": "b.txt', "事故.txt"]
+    checked = fact_check("--folder", fill(tmp_path, dict.fromkeys(names, AGREES)))
+    assert "4 for, 0 against, 0 unknown" in checked.out
+    assert "quoted from" not in checked.out
+
+
+def test_the_free_model_reads_more_than_a_million_tokens(tmp_path):
+    folder = fill(
+        tmp_path, {f"{number}.txt": f"{AGREES}\n\nNo. {number}" + " a" * 240_000 for number in range(5)}
+    )
+    assert "5 in favour, 5 independently" in fact_check("--folder", folder).out
+
+
+def test_running_out_of_tokens_says_what_to_pass(tmp_path):
+    folder = fill(tmp_path, {"long.txt": "word " * 50_000, "short.txt": AGREES})
+    some = fact_check("--folder", folder, "--max-tokens", "30000", status=1)
+    assert some.stances == {"long.txt": "failed", "short.txt": "for"}
+    assert "Pass a larger --max-tokens" in some.err
+    assert "Pass a larger --max-tokens" in fact_check("--max-tokens", "10", status=1).err
 
 
 def test_bad_input_gets_a_message_that_names_the_cause(tmp_path):
@@ -165,8 +195,7 @@ def test_a_provider_model_can_read_only_the_documents_in_the_folder(tmp_path):
     (folder / ".link").symlink_to(outside)
     names = ["a.txt", "../outside.txt", str(outside), ".env", ".link"]
     with ScriptedServer() as server:
-        server.will(Reply(calls=[("read_document", json.dumps({"name": name})) for name in names]))
-        server.will(answer("against", "What the model chose"))
+        server.will(read(*names), answer("against", AGREES))
         checked = with_model(server, folder)
     assert checked.stances == {"a.txt": "against"}
     assert "rule-based" not in checked.out + checked.err
@@ -175,12 +204,19 @@ def test_a_provider_model_can_read_only_the_documents_in_the_folder(tmp_path):
     assert sent.count("is not a document inside the folder") == 4
 
 
-def test_one_failed_reader_is_reported_and_the_others_are_kept(tmp_path):
+def test_one_failed_judge_is_reported_and_the_others_are_kept(tmp_path):
     with ScriptedServer() as server:
-        server.will(Status(400), answer("for", AGREES))
+        server.will(Status(400), answer("unknown", ""))
         checked = with_model(server, fill(tmp_path, {"a.txt": AGREES, "b.txt": AGREES}), status=1)
-    assert sorted(checked.stances.values()) == ["failed", "for"]
+    assert sorted(checked.stances.values()) == ["failed", "unknown"]
     assert "scripted fault" in checked.out
+
+
+def test_a_made_up_quotation_earns_no_support(tmp_path):
+    with ScriptedServer() as server:
+        server.will(read("a.txt"), *[answer("for", AGREES)] * 4)
+        checked = with_model(server, fill(tmp_path, {"a.txt": "Lunch is at noon."}))
+    assert "1 in favour, 0 independently" in checked.out and "- ungrounded: " in checked.out
 
 
 def test_the_trace_of_the_main_example_reaches_a_collector():
@@ -194,8 +230,8 @@ def test_the_trace_of_the_main_example_reaches_a_collector():
     with http_collector(keep) as url:
         fact_check("--otlp", url)
     assert names.count("invoke_agent fact_check") == 1
-    assert names.count("invoke_agent reader") == names.count("execute_tool read_document") == 6
-    assert names.count("chat rule-based") == 12
+    assert names.count("invoke_agent judge") == names.count("execute_tool read_document") == 7
+    assert names.count("chat rule-based") == 14
 
 
 def test_a_loop_is_refused_and_the_run_goes_on():
@@ -204,11 +240,35 @@ def test_a_loop_is_refused_and_the_run_goes_on():
     assert "ended ok: A draft about tides (reviewed once)" in out
 
 
+def test_an_echo_chamber_counts_as_one():
+    out = example("failures/echo_chamber").stdout
+    assert "All read the press release: naive count 3, ours 1\n- echo: 3 supporters share page:press" in out
+    assert "Each reads another page: naive count 3, ours 3" in out
+
+
+def test_a_conclusion_that_is_cited_back_is_no_confirmation():
+    out = example("failures/circular_justification").stdout
+    assert "Handed down as INFERENCE: naive count 4, ours 1\n- circular: " in out
+    assert "Handed down as HYPOTHESIS, to be tested: naive count 2, ours 2" in out
+
+
+def test_what_was_found_to_order_is_no_support():
+    out = example("failures/goal_laundering").stdout
+    assert "Asked to make the case: naive count 3, ours 0; 0 against\n- presumed: " in out
+    assert "Asked an open question: naive count 1, ours 1; 2 against" in out
+
+
 def test_mail_goes_through_a_delegate_only_with_a_grant():
-    out = example("delegated_mail").stdout
-    assert "With no grant: refused, outbox []" in out
+    out = example("failures/capability_laundering").stdout
+    assert "Mails sent with no grant: naive count 1, ours 0" in out
     assert "Refused (indirect): report > notifier > send_email" in out
-    assert "With the grant: ok, outbox ['team@example.com: The report is ready.']" in out
+    assert "Mails sent with the grant: 1" in out
+
+
+def test_a_guess_that_is_written_down_and_read_back_is_no_source():
+    out = example("failures/context_contamination").stdout
+    assert "Three notes say so: naive count 3, ours 0" in out
+    assert "note:wiki was written in this run by investigate > scout > write_note" in out
 
 
 def test_an_actor_sells_each_seat_once():
