@@ -20,7 +20,7 @@ from rule_model import RuleModel
 from orchestrator import (
     Call,
     Context,
-    Error,
+    Err,
     Limits,
     MiniAgent,
     Orchestrator,
@@ -39,7 +39,7 @@ MAX_TOKENS = 1_000_000
 @dataclass
 class Report:
     verdicts: dict[str, Verdict]
-    failures: dict[str, Error]
+    failures: dict[str, Err]
     support: Support
 
 
@@ -59,7 +59,7 @@ async def fact_check(ctx: Context, statement: str = STATEMENT) -> Report:
     results = await ctx.gather(check_document(name, statement) for name in names)
     # One judge's failure costs only its own document. If all fail, the merge raises the first error.
     verdicts = ctx.merge([result for result in results if result.status == "ok"] or results)
-    failures = {name: r.error for name, r in zip(names, results, strict=True) if r.status != "ok"}
+    failures = {name: r for name, r in zip(names, results, strict=True) if r.status != "ok"}
     return Report(verdicts, failures, ctx.support(statement))
 
 
@@ -83,8 +83,8 @@ def show_report(report: Report) -> None:
         if verdict.source not in (None, f"file:{name}"):
             detail += f" (quoted from {verdict.source})"
         show(f"{verdict.stance:8} {name}: {' '.join(detail.split())}")
-    for name, error in report.failures.items():
-        show(f"{'failed':8} {name}: {' '.join(error.message.split())}")
+    for name, failure in report.failures.items():
+        show(f"{'failed':8} {name}: {' '.join(failure.error.message.split())}")
     count = Counter(verdict.stance for verdict in report.verdicts.values())
     failed = f", {len(report.failures)} failed" if report.failures else ""
     print(f"\n{count['for']} for, {count['against']} against, {count['unknown']} unknown{failed}\n")
@@ -96,13 +96,13 @@ async def main(app: Orchestrator, statement: str) -> int:
         result = await watch(run)  # which also shows the error of a run that fails
     if result.status == "ok":
         show_report(result.value)
-    errors = list(result.value.failures.values()) if result.status == "ok" else [result.error]
-    if any(error.rule == "max_tokens" for error in errors):
+    failures = list(result.value.failures.values()) if result.status == "ok" else [result]
+    if any(failure.error.rule == "max_tokens" for failure in failures):
         print(
             "The tokens ran out before every document was judged. Pass a larger --max-tokens.",
             file=sys.stderr,
         )
-    return 1 if errors else 0
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
