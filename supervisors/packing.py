@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 Sets = dict[int, frozenset[int]]
 
@@ -36,6 +37,10 @@ def pack(sets: Sets, steps: Steps) -> tuple[list[int], bool]:
     return chosen, exact
 
 
+def _counts(sets: Sets) -> Counter[int]:
+    return Counter(chain.from_iterable(sets.values()))
+
+
 def _holders(sets: Sets) -> dict[int, set[int]]:
     holders: dict[int, set[int]] = defaultdict(set)
     for key, elements in sets.items():
@@ -46,8 +51,12 @@ def _holders(sets: Sets) -> dict[int, set[int]]:
 
 def _take_the_obvious(sets: Sets) -> tuple[list[int], Sets]:
     """A set that contests at most one element is in some largest packing. Taking it may free others."""
+    alone = {element for element, count in _counts(sets).items() if count == 1}
+    sets = {key: each if alone.isdisjoint(each) else each - alone for key, each in sets.items()}
+    if all(len(elements) > 1 for elements in sets.values()):  # as at most steps of a hard search
+        return [], sets
     holders = _holders(sets)
-    contested = {key: {e for e in elements if len(holders[e]) > 1} for key, elements in sets.items()}
+    contested = {key: set(elements) for key, elements in sets.items()}
     chosen, waiting = [], list(reversed(sets))
     while waiting:
         key = waiting.pop()
@@ -80,7 +89,7 @@ def _without_supersets(sets: Sets, steps: Steps) -> Sets:
     """A duplicate or a superset can always be swapped for the smaller set."""
     kept: Sets = {}
     filed: dict[int, list[frozenset[int]]] = defaultdict(list)
-    counts = Counter(element for elements in sets.values() for element in elements)
+    counts = _counts(sets)
     for key in sorted(sets, key=lambda key: len(sets[key])):
         elements = sets[key]
         steps.spend(sum(len(filed[element]) for element in elements))
@@ -91,7 +100,7 @@ def _without_supersets(sets: Sets, steps: Steps) -> Sets:
 
 
 def _greedy(sets: Sets) -> list[int]:
-    counts = Counter(element for elements in sets.values() for element in elements)
+    counts = _counts(sets)
     chosen, used = [], set[int]()
     for key in sorted(sets, key=lambda key: sum(counts[element] for element in sets[key])):
         if used.isdisjoint(sets[key]):
