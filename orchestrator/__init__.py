@@ -31,6 +31,7 @@ from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
 from actors.values import to_json
 from orchestrator.app import Orchestrator
+from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
 from orchestrator.models import ProviderModel
 from orchestrator.telemetry import setup_telemetry
 from supervisors.events import (
@@ -70,6 +71,8 @@ __all__ = [
     "InsufficientEvidence",
     "Kind",
     "Limits",
+    "MCPError",
+    "MCPServer",
     "MergeConflict",
     "Message",
     "MiniAgent",
@@ -103,6 +106,7 @@ __all__ = [
     "Usage",
     "UserMessage",
     "Verdict",
+    "read_mcp_json",
     "setup_telemetry",
     "skill",
     "to_json",

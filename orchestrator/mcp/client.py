@@ -1,0 +1,139 @@
+"""The `MCPServer` that users hold. It loads the SDK and starts the server on first use."""
+
+import asyncio
+import importlib
+import math
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from string import Formatter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from anyio import to_thread
+
+from actors.tools import Tool
+from actors.toolsets import Toolset
+from orchestrator.mcp.address import Address
+from orchestrator.mcp.errors import MISSING_EXTRA, MCPError, NotSent
+
+if TYPE_CHECKING:
+    from orchestrator.mcp.connection import Connection
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Lease:
+    """One event loop's use of the server. Of its connections, all but the last are closing."""
+
+    users: int = 0
+    connections: "list[Connection]" = field(default_factory=list)
+
+
+class MCPServer(Toolset):
+    """The tools of an MCP server, named `NAME.TOOL`. Give a `command` to start, or a `url`.
+
+    What the server says of a tool, that it is read-only or idempotent, counts only if it is `trusted`.
+    `sources` maps the server's tool names, or globs of them, to source templates such as "file:{path}".
+    """
+
+    def __init__(
+        self,
+        name: str,
+        command: str | os.PathLike[str] | None = None,
+        args: Sequence[str | os.PathLike[str]] = (),
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        trusted: bool = False,
+        timeout: float = 300,
+        start_timeout: float = 60,
+        sources: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.server_name = name
+        self.trusted, self.timeout, self.start_timeout = trusted, timeout, start_timeout
+        self.sources = dict(sources or {})
+        self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
+        try:
+            if isinstance(args, str):
+                raise ValueError("args is a list, with one string for each argument")
+            self.address = Address(
+                _text(command), [*map(_text, args)], dict(env or {}), _text(cwd), url, dict(headers or {})
+            )
+            self.address.check()
+            self._check_settings()
+        except ValueError as error:
+            raise ValueError(f"MCP server {name!r}: {error}.") from None
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.trusted, bool):
+            raise ValueError("trusted is True or False")
+        for seconds in (self.timeout, self.start_timeout):
+            if type(seconds) not in (int, float) or not 0 < seconds < math.inf:
+                raise ValueError(f"a timeout is a number of seconds above 0, not {seconds!r}")
+        for template in self.sources.values():
+            if not isinstance(template, str) or any(
+                part[1] == "" or (part[1] or "").isdigit() for part in Formatter().parse(template)
+            ):
+                raise ValueError(f'a source names arguments, as "file:{{path}}" does, unlike {template!r}')
+
+    @property
+    def summary(self) -> str:
+        """One line on what would be started or contacted, with no secret in it."""
+        return self.address.summary
+
+    def __repr__(self) -> str:
+        return f"MCPServer({self.server_name!r})"
+
+    async def tools(self) -> Mapping[str, Tool[..., Any]]:
+        return await self._using(lambda connection: connection.tools(self._call))
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
+        return await self._using(lambda connection: connection.call(name, arguments))
+
+    async def _using(self, request: "Callable[[Connection], Awaitable[T]]") -> T:
+        try:
+            return await request(await self._connected())
+        except NotSent:
+            return await request(await self._connected())
+
+    async def _connected(self) -> "Connection":
+        try:
+            # The import takes long enough to stall other runs.
+            module = _loaded or await to_thread.run_sync(_load)
+        except ImportError as error:
+            raise MCPError(f"{MISSING_EXTRA} ({error})") from None
+        lease = self._leases.get(asyncio.get_running_loop())
+        if lease is None:
+            raise MCPError(f"{self!r} is not open. Pass it to an Orchestrator, which opens and closes it.")
+        if not lease.connections or lease.connections[-1].retired:
+            lease.connections = [each for each in lease.connections if not each.closed]
+            lease.connections.append(module.Connection(self))
+        connection = lease.connections[-1]
+        await connection.started()
+        return connection
+
+    def open(self) -> None:
+        self._leases.setdefault(asyncio.get_running_loop(), _Lease()).users += 1
+
+    async def close(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._leases[loop].users -= 1
+        if not self._leases[loop].users:
+            await asyncio.gather(*(each.close() for each in self._leases.pop(loop).connections))
+
+
+_loaded: Any = None
+
+
+def _load() -> Any:
+    global _loaded
+    _loaded = importlib.import_module("orchestrator.mcp.connection")
+    return _loaded
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

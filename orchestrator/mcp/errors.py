@@ -1,0 +1,11 @@
+"""What can go wrong with an MCP server, short of an unknown outcome."""
+
+MISSING_EXTRA = "MCP needs the mcp extra. To install it: pip install 'skill-orchestrator[mcp]'"
+
+
+class MCPError(Exception):
+    """An MCP server could not be reached, or answered with an error."""
+
+
+class NotSent(MCPError):
+    """The connection was already gone, so the request cannot have had an effect."""
