@@ -33,7 +33,16 @@ from actors.values import to_json
 from orchestrator.app import Orchestrator
 from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
 from orchestrator.models import ProviderModel
+from orchestrator.skillfiles import (
+    FileSkill,
+    SkillFiles,
+    SkillFileWarning,
+    SkillProblem,
+    conventional_folders,
+    load_skills,
+)
 from orchestrator.telemetry import setup_telemetry
+from orchestrator.workspace import Workspace
 from supervisors.events import (
     CallEnded,
     CallRestarted,
@@ -65,6 +74,7 @@ __all__ = [
     "Err",
     "Error",
     "Event",
+    "FileSkill",
     "Finding",
     "Frame",
     "Handle",
@@ -95,6 +105,9 @@ __all__ = [
     "Rule",
     "Run",
     "Skill",
+    "SkillFileWarning",
+    "SkillFiles",
+    "SkillProblem",
     "Status",
     "Support",
     "TextDelta",
@@ -106,6 +119,9 @@ __all__ = [
     "Usage",
     "UserMessage",
     "Verdict",
+    "Workspace",
+    "conventional_folders",
+    "load_skills",
     "read_mcp_json",
     "setup_telemetry",
     "skill",

@@ -1,0 +1,149 @@
+"""What each skill gets: that part of its request which the operator has granted."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+from weakref import WeakValueDictionary
+
+from actors.definitions import Use, Uses, WithTools, read_uses
+from actors.signature import suggestion
+from actors.tools import Tool
+from actors.toolsets import Member, Toolset
+from orchestrator.skillfiles.skill import FileSkill
+from supervisors.authority import is_glob
+
+Grant: TypeAlias = Uses | Mapping[str, Uses]
+
+_COMMON = {
+    "read": "read_file",
+    "write": "write_file",
+    "edit": "edit_file",
+    "multiedit": "edit_file",
+    "glob": "glob",
+    "grep": "grep",
+    "bash": "bash",
+}
+_NAME = re.compile(r"[\w.:/*-]{1,128}")
+# The registry takes one object for a name, however many skills ask for it.
+_members: WeakValueDictionary[tuple[Toolset, str], Member] = WeakValueDictionary()
+
+
+def registry_name(word: str) -> str:
+    word = word.removesuffix("(*)")
+    if word.startswith("mcp__"):
+        server, _, tool = word.removeprefix("mcp__").partition("__")
+        return f"{server}.{tool or '*'}"
+    return _COMMON.get(word.lower(), word)
+
+
+def name_of(use: Use) -> str:
+    return use if isinstance(use, str) else use.skill.name if isinstance(use, WithTools) else use.name
+
+
+def _within(name: str, glob: str) -> bool:
+    """Whether all that `name` stands for fits `glob`. In doubt, no."""
+    if not is_glob(name):
+        return fnmatchcase(name, glob)
+    return name == glob or (glob.endswith("*") and not is_glob(glob[:-1]) and name.startswith(glob[:-1]))
+
+
+def _met(request: str, granted: Iterable[Use]) -> list[Use]:
+    found: list[Use] = []
+    for use in granted if _NAME.fullmatch(request) else ():
+        if _within(name_of(use), request):
+            found.append(use)
+        elif isinstance(use, str) and _within(request, use):
+            found.append(request)
+        elif isinstance(use, Toolset) and _within(request, use.name):
+            found.append(_members.setdefault((use, request), Member(use, request)))
+    return found
+
+
+class Grants:
+    def __init__(self, grant: Grant) -> None:
+        by_glob = grant if isinstance(grant, Mapping) else {"*": grant}
+        given = {glob: read_uses(uses) for glob, uses in by_glob.items()}
+        self.objects = [use for uses in given.values() for use in uses if not isinstance(use, str)]
+        self.taken = {name_of(use) for use in self.objects}
+        self._by_glob = {glob: [self._read(use) for use in uses] for glob, uses in given.items()}
+
+    def _read(self, use: Use) -> Use:
+        if isinstance(use, str) and "(" in registry_name(use):
+            raise ValueError(f"grant= takes whole tools, not a pattern such as {use!r}. Write a tool for it.")
+        return registry_name(use) if isinstance(use, str) and use not in self.taken else use
+
+    def to(self, skill: FileSkill) -> list[Use]:
+        return [use for glob, uses in self._by_glob.items() if fnmatchcase(skill.name, glob) for use in uses]
+
+    def apply(self, skills: Mapping[str, FileSkill]) -> None:
+        held = {name: self._held(skill, skills) for name, skill in skills.items()}
+        callees = {name: _callees(skill, skills) for name, skill in skills.items()}
+        for name, skill in skills.items():
+            reached = _reached(name, callees, held)
+            below = [use for use in reached if not _holds(held[name], use)]
+            granted = self.to(skill) if below else []
+            refused = [use for use in below if not _holds(granted, use)]
+            wide = bool(below) and not refused and _opens_only_tools(held[name])
+            others = (skills[callee].with_tools if wide else skills[callee] for callee in callees[name])
+            skill.uses = (*held[name], *others)
+            if not wide:
+                skill.lacks = tuple(dict.fromkeys([*skill.lacks, *map(name_of, refused or below)]))
+
+    def _held(self, skill: FileSkill, skills: Mapping[str, FileSkill]) -> list[Use]:
+        """What it may call, other skill files aside. Notes what it requests and lacks."""
+        header, granted = skill.header, self.to(skill)
+        tools = [word if word in self.taken else registry_name(word) for word in header.allowed or ()]
+        named = [word for word in header.uses if not _files(word, skills)]
+        met = {request: _met(request, granted) for request in (*tools, *named)}
+        skill.requests = tuple(dict.fromkeys([*tools, *header.uses]))
+        skill.lacks = tuple(request for request, uses in met.items() if not uses)
+        if patterns := [request for request in tools if "(" in request]:
+            cause = f"Patterns cannot be enforced, so these give nothing: {', '.join(patterns)[:200]}."
+            header.warn(f"{cause} Ask for the whole tool, or for a narrower one.", header.tools_line)
+        for word in [word for word in named if not met[word]][:5]:
+            cause = f"{word!r} is neither a loaded skill nor granted.{suggestion(word, skills)}"
+            header.warn(cause, header.uses_line)
+        if header.allowed is None:
+            return list(dict.fromkeys(granted))
+        # Files ask for the shell in order to run their scripts, which can be granted without it.
+        scripts = _met("run_script", granted) if "bash" in tools else []
+        return list(dict.fromkeys([*(use for uses in met.values() for use in uses), *scripts]))
+
+
+def _files(word: str, skills: Mapping[str, FileSkill]) -> list[str]:
+    if is_glob(word):
+        return [name for name, skill in skills.items() if skill.model_invocable and fnmatchcase(name, word)]
+    return [word] if word in skills else []
+
+
+def _callees(skill: FileSkill, skills: Mapping[str, FileSkill]) -> list[str]:
+    names = dict.fromkeys(name for word in skill.header.uses for name in _files(word, skills))
+    return [name for name in names if name != skill.name]
+
+
+def _reached(
+    start: str, callees: Mapping[str, Sequence[str]], held: Mapping[str, Sequence[Use]]
+) -> list[Use]:
+    """What the skills below this one hold."""
+    seen, order = {start}, [start]
+    for name in order:
+        if len(seen) < len(callees):
+            fresh = [callee for callee in callees[name] if callee not in seen]
+            seen.update(fresh)
+            order += fresh
+    return list(dict.fromkeys(use for name in order[1:] for use in held[name]))
+
+
+def _holds(uses: Sequence[Use], wanted: Use) -> bool:
+    if isinstance(wanted, WithTools):
+        return wanted in uses
+    return any(_within(name_of(wanted), name_of(use)) for use in uses)
+
+
+def _opens_only_tools(held: Sequence[Use]) -> bool:
+    """`with_tools` covers the tools of every Python skill that is reached, granted or not.
+
+    So it is not for a file that may itself call such a skill. A name with a dot counts as a server's tool.
+    """
+    return all("." in use if isinstance(use, str) else isinstance(use, Tool | WithTools) for use in held)

@@ -1,0 +1,122 @@
+"""What a skill file says of itself. All of it is a request or a restriction; none of it grants."""
+
+from __future__ import annotations
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from actors.limits import Limits
+from orchestrator.skillfiles import frontmatter
+from orchestrator.skillfiles.problems import Broken, SkillProblem
+from orchestrator.workspace import TOOL_NAMES
+
+MAX_DESCRIPTION = 1_024
+MAX_TURNS = 50
+_LIMITS = {name.replace("_", ""): name for name in (*Limits.__struct_fields__, "max_turns")}
+_MEANINGFUL = {"name", "description", "allowedtools", "metadata", "uses", *_LIMITS}
+_RESERVED = {*TOOL_NAMES, "read_skill_file"}
+# Brackets may hold spaces and commas. One that never closes takes the rest, so no part of it becomes a name.
+_WORD = re.compile(r"(?:[^\s,(]|\s*\((?:[^()]|\([^()]*\))*+(?:\)|.*))+", re.DOTALL)
+
+
+class Header:
+    """Raises `Broken`, or notes in `problems` what is merely odd."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problems: list[SkillProblem] = []
+        root, quoted = frontmatter.parse(frontmatter.split(path)[0])
+        for line in quoted:
+            self.warn("This value is not valid YAML, and was read as plain text. Put it in quotes.", line)
+        fields = self._fields(root)
+        self.description = self._description(fields.get("description"))
+        self.name_line = _line(fields.get("name"))
+        self.name = self._name(_text(fields.get("name")))
+        self.tools_line = _line(fields.get("allowedtools"))
+        self.allowed = _words(fields["allowedtools"], "allowed-tools") if "allowedtools" in fields else None
+        if self.allowed is None:
+            for near in get_close_matches("allowedtools", fields, n=1, cutoff=0.85):
+                self.warn("This field sets no ceiling. Did you mean allowed-tools?", _line(fields[near]))
+        self.model_invocable = _text(fields.get("disablemodelinvocation")).lower() not in (
+            "true",
+            "yes",
+            "on",
+        )
+        metadata = self._fields(fields.get("metadata"))
+        self.uses_line = _line(metadata.get("uses"))
+        self.uses = _words(metadata["uses"], "metadata.uses") if "uses" in metadata else ()
+        limits = self._limits(metadata)
+        self.max_turns: int = min(limits.pop("max_turns", MAX_TURNS), MAX_TURNS)
+        self.limits = Limits(**limits) if limits else None
+
+    def warn(self, cause: str, line: int | None) -> None:
+        self.problems.append(SkillProblem(self.path, line, cause, "warning"))
+
+    def _fields(self, node: Any) -> dict[str, Any]:
+        """Keys match apart from case, hyphens and underscores."""
+        if node is None or node.id != "mapping":
+            if node is not None and node.value:
+                self.warn("This is ignored, since it is not a set of `key: value` lines.", _line(node))
+            return {}
+        fields: dict[str, Any] = {}
+        for key, value in node.value:
+            plain = re.sub(r"[-_ ]", "", _text(key).lower())
+            if plain in fields and plain in _MEANINGFUL:
+                raise Broken(f"{_text(key)!r} is given twice. Keep one.", _line(key))
+            fields[plain] = value
+        return fields
+
+    def _description(self, node: Any) -> str:
+        text = _text(node)
+        if not text:
+            raise Broken("The header needs a description, as text: when to use the skill.", _line(node) or 1)
+        if len(text) > MAX_DESCRIPTION:
+            self.warn(f"The description was cut to {MAX_DESCRIPTION:,} characters. Shorten it.", _line(node))
+        return text[:MAX_DESCRIPTION]
+
+    def _name(self, written: str) -> str:
+        folder = self.path.parent.name
+        # No dots, so that a file cannot take the name of a server's tool.
+        name = re.sub(r"[^\w-]+", "-", written or folder).strip("-")[:64]
+        if not name:
+            raise Broken("The name needs letters or digits.", self.name_line)
+        if name in _RESERVED:
+            name += "-skill"
+            self.warn(f"A built-in tool has this name, so the skill is called {name!r}.", self.name_line)
+        elif name != (written or folder):
+            self.warn(f"A name has up to 64 letters, digits, - and _, so this is {name!r}.", self.name_line)
+        elif name != folder:
+            self.warn(f"The name {name!r} differs from the folder's, {folder!r}.", self.name_line)
+        return name
+
+    def _limits(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        limits: dict[str, Any] = {}
+        for key, name in _LIMITS.items():
+            if key in metadata:
+                text = _text(metadata[key])
+                try:
+                    value: Any = float(text) if name in ("max_cost", "timeout") else int(text)
+                    Limits(**{"max_concurrency" if name == "max_turns" else name: value})
+                except ValueError:
+                    cause = f"{name} is ignored, since {text[:40]!r} is no limit. Write a number above 0."
+                    self.warn(cause, _line(metadata[key]))
+                else:
+                    limits[name] = value
+        return limits
+
+
+def _line(node: Any) -> int | None:
+    return None if node is None else int(node.start_mark.line) + 1
+
+
+def _text(node: Any) -> str:
+    return str(node.value).strip() if node is not None and node.id == "scalar" else ""
+
+
+def _words(node: Any, label: str) -> tuple[str, ...]:
+    items = node.value if node.id == "sequence" else [node]
+    if any(item.id != "scalar" for item in items):
+        raise Broken(f"{label} takes names, as text or a list. Quote any that hold a colon.", _line(node))
+    return tuple(dict.fromkeys(word.strip() for item in items for word in _WORD.findall(item.value)))

@@ -1,0 +1,75 @@
+"""Loading folders of skill files into one flat collection."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from orchestrator.skillfiles.discovery import skill_paths
+from orchestrator.skillfiles.grants import Grant, Grants
+from orchestrator.skillfiles.header import Header
+from orchestrator.skillfiles.problems import Broken, SkillFileWarning, SkillProblem
+from orchestrator.skillfiles.skill import FileSkill
+from orchestrator.workspace import WorkspaceTool
+
+_MOST_WARNED = 10
+
+
+class SkillFiles:
+    """The skills that loaded, for `Orchestrator([...])` or `uses=`, and the `problems` that were met."""
+
+    def __init__(self, skills: Mapping[str, FileSkill], problems: list[SkillProblem]) -> None:
+        self._skills = skills
+        self.problems = tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0)))
+
+    def __iter__(self) -> Iterator[FileSkill]:
+        return iter(self._skills.values())
+
+    def __len__(self) -> int:
+        return len(self._skills)
+
+    def __contains__(self, skill: object) -> bool:
+        return skill in self._skills or skill in self._skills.values()
+
+    def __getitem__(self, name: str) -> FileSkill:
+        return self._skills[name]
+
+    def __repr__(self) -> str:
+        return f"<SkillFiles: {len(self)} skills, {len(self.problems)} problems>"
+
+
+def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFiles:
+    """Load each SKILL.md in or below these folders. Of two with one name, the first found stays.
+
+    `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
+    """
+    grants = Grants(grant)
+    skills: dict[str, FileSkill] = {}
+    problems: list[SkillProblem] = []
+    seen: set[str] = set()
+    for folder in folders:
+        root = Path(os.path.abspath(os.path.expanduser(folder)))
+        if not root.exists():
+            raise FileNotFoundError(f"There is no skill folder {str(folder)!r}. Check the path.")
+        for path in skill_paths(root, seen, problems):
+            try:
+                header = Header(path)
+                if header.name in grants.taken:
+                    raise Broken(f"{header.name!r} is the name of something granted. Rename the skill.")
+            except Broken as error:
+                problems.append(SkillProblem(path, error.line, str(error), "error"))
+                continue
+            if (first := skills.get(header.name)) is None:
+                skills[header.name] = FileSkill(header)
+            elif not first.path.samefile(path):
+                cause = f"Left out, since {first.path} is also named {header.name!r}. Rename one."
+                problems.append(SkillProblem(path, header.name_line, cause, "warning"))
+    grants.apply(skills)
+    for workspace in dict.fromkeys(use.workspace for use in grants.objects if isinstance(use, WorkspaceTool)):
+        workspace.add_skills(skills.values())
+    loaded = SkillFiles(skills, problems + [p for skill in skills.values() for p in skill.header.problems])
+    if errors := [str(problem) for problem in loaded.problems if problem.severity == "error"]:
+        more = [f"And {len(errors) - _MOST_WARNED} more, in .problems"] if errors[_MOST_WARNED:] else []
+        text = "\n".join(["Some skill files were not loaded:", *errors[:_MOST_WARNED], *more])
+        warnings.warn(SkillFileWarning(text), stacklevel=2)
+    return loaded

@@ -1,0 +1,81 @@
+"""One SKILL.md file in the registry. Its body and bundled files are read only when it is used."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+from actors.agent import AgentSkill, AgentSpec
+from actors.prompt import quoted
+from actors.result import Halt
+from actors.tools import Tool
+from orchestrator.skillfiles import frontmatter
+from orchestrator.skillfiles.header import Header
+from orchestrator.skillfiles.problems import Broken
+from orchestrator.workspace.boundary import Boundary
+from orchestrator.workspace.files import read_lines
+
+MAX_LISTED = 200
+MAX_EXPANDED = 2_000_000
+_PLACEHOLDER = re.compile(r"\$ARGUMENTS\b|\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b")
+
+
+class FileSkill(AgentSkill):
+    """`requests` is what the file asks for, by registry names, and `lacks` is what it did not get."""
+
+    requests: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+
+    def __init__(self, header: Header) -> None:
+        super().__init__(header.name, header.description, limits=header.limits)
+        self.header, self.path, self.model_invocable = header, header.path, header.model_invocable
+        self.boundary = Boundary(self.path.parent, "the skill's folder")
+        self.workspace: Boundary | None = None
+        self._reader = _Reader(self)
+
+    @property
+    def own_tools(self) -> tuple[Tool[..., Any], ...]:  # type: ignore[override]
+        return (self._reader,) if self.files(1) else ()
+
+    @property
+    def body(self) -> str:
+        return frontmatter.split(self.path)[1]
+
+    def files(self, most: int) -> list[str]:
+        bundled = (file for file in self.boundary.files(self.boundary.root) if file != self.path.name)
+        return list(islice(filter(str.isprintable, bundled), most))
+
+    def spec(self, task: str) -> AgentSpec:
+        try:
+            body = self.body
+        except Broken as error:
+            raise Halt("failed", f"{self.path} can no longer be read. {error}") from None
+        # The task is a caller's text, so it goes in as JSON and cannot pose as the skill's own lines.
+        arguments, folder = quoted(task) if task else "", str(self.boundary.root)
+        if body.count("$ARGUMENTS") * len(arguments) > MAX_EXPANDED:
+            raise Halt("failed", "The task is too long to stand for each $ARGUMENTS. Pass data as input.")
+        text = _PLACEHOLDER.sub(lambda found: arguments if found[0] == "$ARGUMENTS" else folder, body)
+        if files := self.files(MAX_LISTED + 1):
+            more = " and more" if files[MAX_LISTED:] else ""
+            text += (
+                f"\n\nThis is the skill {quoted(self.name)}. read_skill_file reads the files in its folder, "
+                f"{quoted(folder)}: {quoted(files[:MAX_LISTED])}{more}"
+            )
+        return AgentSpec(self.uses, str, instructions=text, max_turns=self.header.max_turns, name=self.name)
+
+
+class _Reader(Tool[..., str]):
+    def __init__(self, skill: FileSkill) -> None:
+        super().__init__(self.read_skill_file, read_only=True, source="file:{path}")
+        self._skill = skill
+
+    def read_skill_file(self, path: str, offset: int = 1, limit: int | None = None) -> str:
+        """Read a file that comes with this skill: all of it, or `limit` lines from line `offset`."""
+        return read_lines(self._skill.boundary.readable(path), path, offset, limit)
+
+    def source_of(self, arguments: Mapping[str, Any]) -> str:
+        """The name that read_file gives the same file."""
+        skill = self._skill
+        name = skill.boundary.source(arguments["path"]).removeprefix("file:")
+        path = str(skill.boundary.root / name)
+        return skill.workspace.source(path) if skill.workspace else f"file:{path}"

@@ -1,0 +1,5 @@
+"""The built-in tools: files within one folder, the shell, and skills' scripts."""
+
+from orchestrator.workspace.tools import TOOL_NAMES, Workspace, WorkspaceTool
+
+__all__ = ["TOOL_NAMES", "Workspace", "WorkspaceTool"]

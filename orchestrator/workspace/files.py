@@ -1,0 +1,79 @@
+"""Reading and changing one text file, within limits of size."""
+
+import os
+import stat
+import uuid
+from pathlib import Path
+
+MAX_FILE = 10_000_000
+MAX_SHOWN = 100_000
+
+
+def read_text(file: Path, label: str, limit: int = MAX_FILE) -> str:
+    """The text as stored, with its line ends and any byte order mark."""
+    try:
+        # Checked before opening, since opening a pipe or a device can block or have an effect.
+        if not stat.S_ISREG(file.stat().st_mode):
+            raise ValueError(f"{label!r} is not a regular file.")
+        with file.open("rb") as stream:
+            data = stream.read(limit + 1)
+    except FileNotFoundError:
+        raise FileNotFoundError(f"There is no file {label!r}.") from None
+    if len(data) > limit:
+        raise ValueError(f"{label!r} is larger than the limit of {limit:,} bytes. Split it.")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{label!r} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
+
+
+def read_lines(file: Path, label: str, offset: int, limit: int | None) -> str:
+    if offset < 1 or (limit is not None and limit < 1):
+        raise ValueError("offset and limit count lines, from 1.")
+    lines = read_text(file, label).removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    if offset > len(lines):
+        raise ValueError(f"{label!r} ends before line {offset}.")
+    text = "\n".join(lines[offset - 1 :][:limit])
+    if len(text) <= MAX_SHOWN:
+        return text
+    shown = text[:MAX_SHOWN].rpartition("\n")[0] or text[:MAX_SHOWN]
+    following = offset + shown.count("\n") + 1
+    return f"{shown}\n[Cut at {MAX_SHOWN:,} characters. Go on with offset={following}.]"
+
+
+def write_text(file: Path, label: str, text: str) -> None:
+    """Replaces the file in one step, so that nobody sees half of it and no hard link is written through."""
+    data = text.encode()
+    if len(data) > MAX_FILE:
+        raise ValueError(f"{label!r} would be larger than the limit of {MAX_FILE:,} bytes. Split it.")
+    exists = os.path.lexists(file)
+    if exists and not file.is_file():
+        raise ValueError(f"{label!r} is not a regular file.")
+    if exists and not os.access(file, os.W_OK):
+        raise PermissionError(f"{label!r} is read-only.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            if exists:
+                draft.chmod(stat.S_IMODE(file.stat().st_mode))
+            stream.write(data)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def edited(text: str, label: str, old: str, new: str, replace_all: bool) -> str:
+    if not old:
+        raise ValueError("old_string is empty. To make a file, use write_file.")
+    if text.count("\r\n") * 2 > text.count("\n"):  # a reader is shown plain line ends
+        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+    count = text.count(old)
+    if count == 0:
+        raise ValueError(f"old_string is not in {label!r}. Read the file and copy the text exactly.")
+    if count > 1 and not replace_all:
+        raise ValueError(f"old_string is in {label!r} {count} times. Give more of it, or set replace_all.")
+    if len(text) + count * (len(new) - len(old)) > MAX_FILE:
+        raise ValueError(f"{label!r} would be larger than the limit of {MAX_FILE:,} bytes. Split it.")
+    return text.replace(old, new)

@@ -1,0 +1,75 @@
+"""Finding files by name and by content."""
+
+import json
+import re
+import sys
+import tempfile
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestrator.workspace.boundary import Boundary
+from orchestrator.workspace.files import MAX_FILE
+from orchestrator.workspace.processes import run_process
+
+MAX_SEARCHED = 100_000
+MAX_PATTERN = 1_000
+MAX_ALTERNATIVES = 64
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`*.{py,md}` stands for `*.py` and `*.md`."""
+    found = [""]
+    for index, piece in enumerate(re.split(r"\{([^{}]*,[^{}]*)\}", pattern)):
+        found = [start + end for start in found for end in (piece.split(",") if index % 2 else [piece])]
+        if len(found) > MAX_ALTERNATIVES:
+            raise ValueError(f"The pattern has more than {MAX_ALTERNATIVES} alternatives. Use fewer.")
+    return found
+
+
+def _fits(names: list[str], pattern: tuple[str, ...]) -> bool:
+    reached = {0}  # how many names the pattern so far can have consumed
+    for part in pattern:
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+        if not reached:
+            return False
+    return len(names) in reached
+
+
+def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
+    if len(pattern) > MAX_PATTERN:
+        raise ValueError(f"The pattern is longer than {MAX_PATTERN:,} characters. Shorten it.")
+    start = boundary.readable(path)
+    if not start.exists():
+        raise FileNotFoundError(f"There is no file or folder {path!r}.")
+    base = start if start.is_dir() else start.parent
+    pattern = pattern.removeprefix(f"{base}/")
+    if pattern.startswith("/") or ".." in pattern.split("/"):
+        raise ValueError("A pattern is relative to `path`, and cannot leave it.")
+    patterns = [Path(each).parts for each in _alternatives(pattern)]
+    depth = len(base.relative_to(boundary.root).parts)
+    found = []
+    for count, file in enumerate(boundary.files(start)):
+        if count == MAX_SEARCHED:
+            raise ValueError(f"{path!r} holds more than {MAX_SEARCHED:,} files. Give a subfolder as `path`.")
+        # A name that is not Unicode could not be sent to a model, or back.
+        if file.isprintable() or file.encode(errors="replace").decode() == file:
+            names = file.split("/")[depth:]
+            found += [file] if any(_fits(names, each) for each in patterns) else []
+    return found
+
+
+async def matching_lines(root: Path, files: list[str], pattern: str, timeout: float) -> str:
+    matcher = str(Path(__file__).with_name("matcher.py"))
+    with tempfile.TemporaryFile() as request:
+        request.write(json.dumps([pattern, files, MAX_FILE]).encode())
+        request.seek(0)
+        command = [sys.executable, "-I", "-S", "-Wignore", "-Xutf8", matcher]
+        code, output = await run_process(command, root, timeout, request)
+    if code is None:
+        raise ValueError(f"The search took over {timeout:g} s. Use a simpler pattern or a smaller folder.")
+    if code:
+        raise ValueError(output.strip())
+    return output.strip()
