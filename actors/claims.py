@@ -41,13 +41,8 @@ class Verdict(Struct, frozen=True):
     source: str | None = None
 
 
-def statement_key(statement: str) -> str:
-    """Statements match apart from case and spacing."""
-    return " ".join(statement.casefold().split())
-
-
 class Claim(Portable):
-    """A statement with its provenance. For what a tool returned, `statement` is the start of that text."""
+    """A statement with its provenance. For what a tool returned, `statement` is that text, or its start."""
 
     statement: str
     kind: Kind
@@ -71,6 +66,7 @@ class Claim(Portable):
     flaw: str | None = None  # why it may rest on no fact
     tool: Path | None = None
     content: bytes | None = None  # the digest of all that the tool returned
+    identifies: bool = False  # whether that is long enough to show two names to be one source
     asked: str = ""  # the tool's arguments, which a quotation must not merely echo
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -111,7 +107,6 @@ class Claim(Portable):
             "author": self.author,
             "goals": self.goals._asdict(),
             "source": self.source,
-            "root_sources": sorted(self.root_sources),
             "depends_on": [claim.id for claim in self.depends_on],
             "model": self.model,
             "quote": self.quote,

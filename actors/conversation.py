@@ -16,6 +16,10 @@ def _bytes(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
+def _start(text: str, size: int) -> str:
+    return text.encode(errors="replace")[: max(size, 0)].decode(errors="ignore")
+
+
 def message_bound(message: Message) -> int:
     """No tokenizer makes more than a token of a byte."""
     size = FRAME_TOKENS + _bytes(message.text)
@@ -60,8 +64,11 @@ class Conversation:
             text = messages[index].text
             share, notice = spare // (len(newest) - done), SHORTENED.format(len(text))
             if _bytes(text) > max(share, len(notice)):
-                kept = text.encode(errors="replace")[: max(share - len(notice), 0)].decode(errors="ignore")
-                messages[index] = replace(messages[index], text=kept + notice)
-                self.bound += _bytes(kept + notice) - _bytes(text)
+                # The lines after the first hold the claims behind a result, dissent first.
+                value, line_break, claims = text.partition("\n")
+                claims = _start(line_break + claims, share // 2)
+                short = _start(value, share - len(notice) - _bytes(claims)) + notice + claims
+                messages[index] = replace(messages[index], text=short)
+                self.bound += _bytes(short) - _bytes(text)
             spare -= _bytes(messages[index].text)
         self.request = replace(self.request, messages=tuple(messages))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import posixpath
+import os
 from hashlib import blake2b
 
 Route = tuple[str, tuple[str, ...]]
@@ -45,7 +45,9 @@ def union(old: Exposure | None, new: Exposure | None, route: Route | None = None
 
 def source_name(name: str) -> str:
     """Models spell one path in many ways."""
-    return "file:" + posixpath.normpath(name[5:]) if name.startswith("file:") else name
+    if not name.startswith("file:"):
+        return name
+    return "file:" + os.path.abspath(name[5:]).removeprefix(os.path.join(os.getcwd(), ""))
 
 
 def digest(text: str) -> bytes:

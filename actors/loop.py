@@ -23,7 +23,7 @@ from actors.model import (
     ToolMessage,
     UserMessage,
 )
-from actors.quoting import quoted_facts
+from actors.quoting import Ungrounded, quoted_facts
 from actors.result import Halt, Result
 from actors.snapshot import Entry
 from actors.toolbox import FINAL_ANSWER, Toolbox
@@ -46,8 +46,8 @@ class AgentHost(Protocol):
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]: ...
 
-    def facts(self) -> Mapping[Claim, str]:
-        """The facts that the agent has received, each with as much of its text as is at hand."""
+    def readings(self) -> Mapping[Claim, str]:
+        """What tools returned to the agent or below it, each with as much of its text as is at hand."""
 
     def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
         """Record a judge's stance as a claim."""
@@ -152,14 +152,12 @@ class AgentLoop:
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
         try:
-            facts = quoted_facts(verdict, self._host.facts())
-        except BadValue:
+            facts = quoted_facts(verdict, self._host.readings(), self._talk.request.messages)
+        except Ungrounded as error:
             if not last:
                 raise
             verdict = replace(verdict, quote="", source=None)
-            self._host.testify(
-                verdict, (), "Its model gave no quotation that stands in a fact that it received."
-            )
+            self._host.testify(verdict, (), error.flaw)
             return verdict
         self._host.testify(verdict, facts, None)
         return replace(verdict, source=facts[0].source)

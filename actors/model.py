@@ -24,6 +24,9 @@ class Said(Struct, Portable, frozen=True, tag_field="role"):
     def _plain(self) -> Any:
         return to_builtins(self)
 
+    def __deepcopy__(self, _: object) -> "Said":
+        return self
+
 
 class UserMessage(Said, frozen=True, tag="user"):
     text: str

@@ -100,7 +100,7 @@ class _Labels(Copier):
             lines = self.lines(_label(read) if read else label, result.value)
         claims = [claim for claim in result.claims if claim.key is not None and id(claim) not in self.done]
         # If some must go, keep those that would otherwise be taken for more than they are.
-        claims.sort(key=lambda claim: claim.supports and claim.kind is not Kind.HYPOTHESIS)
+        claims.sort(key=lambda claim: (claim.supports, claim.kind is not Kind.HYPOTHESIS))
         lines += (f"{_label(claim)}: {quoted(claim.statement)}" for claim in claims[:MOST_CLAIMS])
         return [*lines, f"And {len(claims) - MOST_CLAIMS:,} more claims."] if claims[MOST_CLAIMS:] else lines
 

@@ -69,6 +69,9 @@ class SharedView(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return self._on_read(self._entries[key]).value
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 

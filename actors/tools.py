@@ -51,8 +51,8 @@ class Tool(Definition, Generic[P, R]):
         self.takes_deps = first is not None and is_deps(first, fn)
         self.signature = Signature(self.name, fn, hidden=self.takes_deps)
         self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
-        for _, field, _, _ in Formatter().parse(source or ""):
-            if field is not None and re.split(r"[.\[]", field)[0] not in self.signature.names:
+        for field in self.naming:
+            if field not in self.signature.names:
                 raise ValueError(
                     f"source={source!r} names {field!r}, but the parameters of {self.name!r} are: "
                     + (", ".join(self.signature.names) or "none")
@@ -62,6 +62,12 @@ class Tool(Definition, Generic[P, R]):
     def has_effect(self) -> bool:
         """Whether running it twice could do something twice."""
         return not (self.read_only or self.idempotent)
+
+    @property
+    def naming(self) -> list[str]:
+        """The parameters that name its source. Any others may carry what the caller knows."""
+        fields = (field for _, field, _, _ in Formatter().parse(self.source or "") if field is not None)
+        return [re.split(r"[.\[]", field)[0] for field in fields]
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         return self.source.format_map({**self.signature.defaults, **arguments}) if self.source else self.name

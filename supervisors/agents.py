@@ -62,18 +62,16 @@ class AgentSeat:
         return await request_model(self._node, self.model, request, input_bound)
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]:
-        results = await Batch(self._node, calls, tool_call_ids=wish_ids).results()
-        self._keep_texts(results)
-        return results
+        return await Batch(self._node, calls, tool_call_ids=wish_ids).results()
 
     def _keep_texts(self, received: Iterable[object]) -> None:
-        """A fact keeps only an excerpt, and a judge may quote from all that it was shown."""
+        """A fact that a skill read keeps only an excerpt, but its result has the whole text."""
         if self._statement is not None:
             texts = (as_text(each.value) for each in received if isinstance(each, Ok))
             self._texts.update((digest(text), text) for text in texts)
 
-    def facts(self) -> Mapping[Claim, str]:
-        facts = (claim for claim in self._node.knows().about(None) if claim.kind is Kind.FACT)
+    def readings(self) -> Mapping[Claim, str]:
+        facts = self._node.knows().about(None)
         return {fact: self._texts.get(fact.content or b"", fact.statement) for fact in facts}
 
     def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from actors.claims import Claim, Goals, Kind, grounds, make_claim, statement_key
+from actors.claims import Claim, Goals, Kind, grounds, make_claim
 from actors.context import Citable
 from actors.result import Err, Ok, Path
 from actors.support import Support
+from actors.wording import statement_key
 from supervisors.events import ClaimMade
 
 if TYPE_CHECKING:
@@ -68,12 +69,12 @@ def assert_claim(
         kind=kind,
         supports=supports,
         depends_on=tuple(claim for claim in cited if claim not in strange),
-        circular=_asserted_above(node, (key, supports)),
+        circular=_asserted_above(node, key) if supports else None,  # or anyone could silence dissent
         **fields,
     )
     knowledge.unread.append((claim,))
-    if kind is not Kind.HYPOTHESIS:
-        knowledge.asserted.setdefault((key, supports), (node.id, node.submitted))
+    if supports and kind is not Kind.HYPOTHESIS:
+        knowledge.asserted.setdefault(key, (node.id, node.submitted))
     node.run.emit(ClaimMade(id=node.id, path=node.envelope.path, claim=claim, support=support))
     return claim
 
@@ -93,10 +94,10 @@ def _stands_for(claims: Sequence[Claim], key: str) -> list[Claim]:
     return topmost or list(latest)
 
 
-def _asserted_above(node: Invocation, assertion: tuple[str, bool]) -> Path | None:
+def _asserted_above(node: Invocation, key: str) -> Path | None:
     while (ancestor := node.parent) is not None:
-        if ancestor.knowledge and assertion in ancestor.knowledge.asserted:
-            call, children = ancestor.knowledge.asserted[assertion]
+        if ancestor.knowledge and key in ancestor.knowledge.asserted:
+            call, children = ancestor.knowledge.asserted[key]
             # Another call's id means an earlier message to the same Actor.
             if call != ancestor.id or children <= node.id[-1]:
                 return ancestor.envelope.path

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
 SAME_SOURCE_LENGTH = 200
-# A fact lasts as long as the run's results, so it keeps no more than this of a large text.
+# A fact lasts as long as the run's results, so unless a model may quote it, it keeps only its start.
 EXCERPT = 4_000
 
 
@@ -40,6 +40,10 @@ class Observation:
         self._source = source_name(tool.source_of(node.arguments))
         self._asked = to_json(node.arguments) if tool.evidence and node.arguments else ""
         self._write: bytes | None = None
+        naming = tool.naming if tool.source else []
+        self._told = any(name not in naming for name in node.arguments)
+        # It is handed something and a place of the caller's choice, so its result is only a receipt.
+        self._stores = self._told and bool(naming) and not tool.read_only
 
     def begin(self) -> None:
         """Noted before the tool runs, since a reader may see a write that is half done or that fails."""
@@ -59,23 +63,34 @@ class Observation:
             node.receive(writes.exposure)
         if not self._tool.evidence:
             return
+        if self._told and not node.call.opts.blind:
+            node.receive(node.envelope.exposure)
+        writer = writer or (node.envelope.path if self._stores else None)
         text = as_text(value) if returned else ""
         content = digest(text)
-        node.receive(only(self._source, content if len(text) >= SAME_SOURCE_LENGTH else None))
+        identifies = len(text) >= SAME_SOURCE_LENGTH
+        node.receive(only(self._source, content if identifies else None))
         if returned:
             fields: dict[str, Any] = {"kind": Kind.FACT}
             if writer:
                 flaw = (
-                    f"{self._source} was written in this run by {' > '.join(writer)}, so reading it "
-                    "back gives no fact. If that tool only reads, mark it read_only=True."
+                    f"{self._source} was written in this run by {' > '.join(writer)}, so what comes "
+                    "from it is no fact. If that tool only reads, mark it read_only=True."
                 )
                 fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
             record(
                 node,
-                text[:EXCERPT],
+                text if _for_a_model(node) else text[:EXCERPT],
                 source=self._source,
                 tool=node.envelope.path,
                 content=content,
+                identifies=identifies,
                 asked=self._asked,
                 **fields,
             )
+
+
+def _for_a_model(node: Invocation | None) -> bool:
+    while node is not None and node.kind != "agent":
+        node = node.parent
+    return node is not None

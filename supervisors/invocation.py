@@ -100,7 +100,7 @@ class Invocation:
         self.envelope = envelope
         self.budget = budget
         self.shared = envelope.shared
-        # A tool's result tells of its own source only. What its caller knew, the caller still has.
+        # A tool's result tells of its caller's sources only if its arguments could: see `Observation`.
         self.exposure = None if kind == "tool" else envelope.exposure
         self.children: dict[Invocation, None] = {}
 

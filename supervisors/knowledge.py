@@ -13,8 +13,10 @@ class Knowledge:
         self.unread: list[Sequence[Claim]] = []
         self._claims: dict[Claim, None] = {}
         self._by_statement: dict[str | None, list[Claim]] = {}
-        # For each statement and stance: the call that first asserted it, and its number of children then.
-        self.asserted: dict[tuple[str, bool], tuple[CallId, int]] = {}
+        # Names of sources and digests of their content, each with those of the other kind that go with it.
+        self.links: dict[str | bytes, list[str | bytes]] = {}
+        # For each statement: the call that first asserted it, and its number of children then.
+        self.asserted: dict[str, tuple[CallId, int]] = {}
 
     def _read(self) -> None:
         for batch in self.unread:
@@ -22,6 +24,9 @@ class Knowledge:
                 if claim not in self._claims:
                     self._claims[claim] = None
                     self._by_statement.setdefault(claim.key, []).append(claim)
+                    if claim.identifies and claim.source and claim.content:
+                        self.links.setdefault(claim.source, []).append(claim.content)
+                        self.links.setdefault(claim.content, []).append(claim.source)
         self.unread.clear()
 
     def about(self, key: str | None) -> list[Claim]:

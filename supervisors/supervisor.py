@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from actors.agent import AgentSkill, AgentSpec
 from actors.call import Call, Target
-from actors.claims import statement_key
 from actors.definitions import ActorDefinition, Definition, Skill
 from actors.envelope import Constraint, Envelope, constrained
 from actors.exposure import union
@@ -22,6 +21,7 @@ from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
 from actors.toolsets import Toolset
 from actors.values import BadValue, Portable, recopied
+from actors.wording import statement_key
 from supervisors import bodies, lifetime
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget

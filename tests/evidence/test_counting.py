@@ -290,3 +290,19 @@ async def test_claims_and_decisions_are_events():
         made = [event async for event in running.events() if isinstance(event, ClaimMade)]
     assert [event.claim.kind for event in made] == [Kind.INFERENCE, Kind.INFERENCE, Kind.DECISION]
     assert (made[0].support, made[2].support.independent) == (None, 2)
+
+
+async def test_doubting_first_does_not_silence_the_dissent_below():
+    async def body(ctx):
+        ctx.claim(S, supports=False)
+        await ctx.gather([witness("a", False), witness("b", False)])
+
+    assert (await support_after(body)).opposed == 2
+
+
+async def test_spacing_around_chinese_does_not_split_a_statement():
+    async def main(ctx):
+        ctx.claim("TLS 证书已过期")
+        return ctx.support("tls证书 已过期").supporters, ctx.support("T LS证书已过期").supporters
+
+    assert await value_of(main) == (1, 0)

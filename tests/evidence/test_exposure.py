@@ -1,6 +1,8 @@
 """Every route by which information moves. In each test two witnesses cite separate documents."""
 
 import asyncio
+import copy
+import os
 
 import pytest
 
@@ -89,6 +91,7 @@ async def test_a_snapshot_entry_exposes_those_who_read_it(reads):
     async def reader(ctx, name: str):
         if reads:
             ctx.shared["note"]
+        assert "note" in ctx.shared
         ctx.claim(S, cites=await ctx.attempt(read(name)))
 
     async def body(ctx):
@@ -149,7 +152,11 @@ async def test_a_message_carries_the_presumptions_of_the_starter():
 @pytest.mark.parametrize("with_history", [True, False])
 async def test_history_brings_the_exposure_of_its_conversation(with_history):
     async def body(ctx):
-        history = list((await ctx.attempt(MiniAgent("first", [read]))).messages[1:]) if with_history else ()
+        history = (
+            copy.deepcopy((await ctx.attempt(MiniAgent("first", [read]))).messages[1:])
+            if with_history
+            else ()
+        )
         await ctx.gather(
             blind(MiniAgent(name, [read], judges=S, history=history, name=name)) for name in "ab"
         )
@@ -194,7 +201,7 @@ def files():
 
     @tool(read_only=True, source="file:{path}")
     async def read_file(path: str) -> str:
-        return disk[path.removeprefix("./")]
+        return disk[os.path.basename(path)]
 
     return write_file, read_file
 
@@ -210,7 +217,7 @@ async def test_a_guess_written_to_three_files_is_not_three_sources(files):
 
     async def body(ctx):
         await ctx.gather(write_file(path, S) for path in "abc")
-        back = await ctx.gather(blind(reader(path)) for path in ("a", "b", "./c", "real"))
+        back = await ctx.gather(blind(reader(path)) for path in ("a", os.path.abspath("b"), "./c", "real"))
         assert [(r.value.kind, r.value.author[-1]) for r in back[2:]] == [
             ("INFERENCE", "main"),
             ("FACT", "read_file"),
@@ -234,3 +241,30 @@ async def test_a_file_that_is_read_back_brings_the_writers_exposure(files):
         await ctx.gather(blind(reader(name)) for name in "ab")
 
     assert not await independent(body, reader, write_file)
+
+
+async def test_the_receipt_for_a_write_is_no_fact(files):
+    write_file, _ = files
+
+    @skill(uses=[write_file])
+    async def writer(ctx, path: str):
+        ctx.claim(S, cites=await ctx.attempt(write_file(path, S)))
+
+    assert counts(await support_after(lambda ctx: ctx.gather(map(writer, "abc")), writer)) == (3, 0)
+
+
+async def test_a_tool_that_is_told_something_passes_its_callers_exposure_on():
+    @tool(read_only=True, source="translation:{language}")
+    async def translate(text: str, language: str) -> str:
+        return text
+
+    @skill
+    async def assess(ctx, fact):
+        ctx.claim(S, cites=fact)
+
+    async def body(ctx):
+        text = await ctx.call(read("x"))
+        facts = await ctx.gather(translate(text, language) for language in ("fr", "de"))
+        await ctx.gather(blind(assess(fact)) for fact in facts)
+
+    assert not await independent(body, assess, translate)

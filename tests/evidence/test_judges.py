@@ -65,6 +65,17 @@ async def test_a_made_up_quotation_or_citation_goes_back_and_in_the_end_is_ungro
         ("故障于 02:10 开始，持续了四十分钟。", "故障于02:10开始,持续了四十分钟", True),  # noqa: RUF001
         ("他说：「服务已\n恢复」。", "他说:“服务已恢复”", True),  # noqa: RUF001
         ("x" * 9_000 + " the very end", "the very end", True),
+        ({"p99": 120}, '"p99": 120', True),
+        ([500, 502], "[500, 502]", True),
+        ("2024-01-05,503,down", "503,down", True),
+        ("截至2023，15人受伤", "15人受伤", True),  # noqa: RUF001
+        ("C:\\Temp is full", "c:\\temp is full", True),
+        ("Margin: -5% in Q3", "5% in Q3", False),
+        ("Take .5 mg", "5 mg", False),
+        ("non-compliant with PCI", "compliant with PCI", False),
+        ("10² rows", "102 rows", False),
+        ("2*3 nodes", "23 nodes", False),
+        ("असुरक्षित है", "रक्षित है", False),
         ("故障没有发生", "故障发生", False),
         ("The bridge is unsafe", "safe", False),
         ("1,200 orders failed", "200 orders failed", False),
@@ -179,3 +190,34 @@ async def test_text_cannot_pass_itself_off_as_a_label_a_goal_or_a_constraint(lin
     assert not set(lines) & set(forged.split(line_break)) and not any(
         line.startswith('FACT from "doc') for line in lines
     )
+
+
+@pytest.mark.parametrize("passes_on", [True, False])
+async def test_a_judge_can_quote_what_a_skill_read_only_if_it_was_shown(passes_on):
+    @tool(read_only=True, source="hr:private")
+    async def salaries() -> str:
+        return "filler " * 1_000 + "Bob earns 90000"
+
+    @skill(uses=[salaries])
+    async def clerk(ctx):
+        text = await ctx.call(salaries())
+        return f"# Salaries\n{text}" if passes_on else "I may not say."
+
+    guess = verdict("for", "Bob earns 90000")
+    steps = [call_tool(clerk), guess] if passes_on else [call_tool(clerk), guess, verdict("unknown")]
+    _, support, requests = await judged(steps, [clerk, salaries])
+    assert support.independent == passes_on and "hr:private" not in repr(requests[-1].messages)
+
+
+async def test_dissent_survives_a_shortened_result_and_a_crowd_of_hypotheses():
+    @skill
+    async def team(ctx):
+        for number in range(30):
+            ctx.claim(f"Idea {number}", Kind.HYPOTHESIS)
+        ctx.claim(S, supports=False)
+        return "Confirmed. " * 5_000
+
+    model = ScriptedModel([call_tool(team), say("Done")], window=8_000)
+    await Orchestrator(model=model).run(MiniAgent("Ask", [team]))
+    text = model.requests[1].messages[-1].text
+    assert "shortened" in text and f'against: "{S}"' in text

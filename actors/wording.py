@@ -1,0 +1,80 @@
+"""When two pieces of text say the same words."""
+
+import re
+import unicodedata
+from itertools import pairwise
+
+# Scripts that are written without spaces between words: Thai, Japanese and Chinese.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+_ALIKE = str.maketrans(
+    dict.fromkeys("'\"`\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u2032\xab\xbb\u2039\u203a", "")
+    | dict.fromkeys("\u300c\u300d\u300e\u300f\xad\u200b\ufeff", "")
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | {"\u3002": ". ", "\u3001": ", ", "\uff0c": ", ", "\xb2": "^2", "\xb3": "^3"}
+)
+_EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?!\d)")
+_ESCAPE = re.compile(r'\\(?:(["\\/])|[nrt]|u(?:00[01][0-9a-f]|0085|202[89]))')
+# What makes the digit after it the middle of a number: a sign, a point, or a group of thousands.
+_NUMBER_BEFORE = re.compile(r"(?:\d[.:]|(?<![\w.])[-.])$")
+_GROUP_BEFORE = re.compile(r"(?<![\w-])[1-9]\d{0,2}(?:,\d{3})*,$")
+_NUMBER_AFTER = re.compile(r"[.:]\d|,\d{3}(?!\d)")
+
+
+def _in_word(character: str) -> bool:
+    return character != "" and unicodedata.category(character)[0] in "LMN" and not _UNSPACED.match(character)
+
+
+def statement_key(statement: str) -> str:
+    """Statements match apart from case and spacing. A space counts only where it parts two words."""
+    words = statement.casefold().split()
+    gaps = (" " if _in_word(a[-1]) and _in_word(b[0]) else "" for a, b in pairwise(words))
+    return "".join(word + next(gaps, "") for word in words)
+
+
+def _readings(text: str) -> set[str]:
+    """Without what models change as they copy: case, quote marks, emphasis, and perhaps JSON's escapes."""
+    forms = {text, _ESCAPE.sub(lambda match: match[1] or " ", text)}
+    folded = (unicodedata.normalize("NFKC", form.translate(_ALIKE)).casefold() for form in forms)
+    return {" ".join(_EMPHASIS.sub("", form).split()) for form in folded}
+
+
+def _splits(text: str, start: int, end: int) -> bool:
+    """Whether the match is part of a longer word or number: "safe" of "unsafe", "200" of "1,200"."""
+    before, after = text[max(start - 40, 0) : start], text[end : end + 5]
+    first, last = text[start], text[end - 1]
+    if first.isdigit():
+        grouped = re.match(r"\d{3}(?!\d)", text[start : start + 4]) and _GROUP_BEFORE.search(before)
+        if grouped or _NUMBER_BEFORE.search(before):
+            return True
+    if last.isdigit() and _NUMBER_AFTER.match(after):
+        return True
+    hyphenated = first.isalpha() and before[-1:] == "-" and _in_word(before[-2:-1])
+    return (_in_word(first) and (_in_word(before[-1:]) or hyphenated)) or (
+        _in_word(last) and _in_word(after[:1])
+    )
+
+
+class Quotation:
+    def __init__(self, text: str) -> None:
+        trimmed = (re.sub(r"^(?:[,;:!? ]|\.(?!\d))+", "", form).rstrip(".,;:!? ") for form in _readings(text))
+        self._patterns = [_pattern(statement_key(form)) for form in trimmed if any(map(str.isalnum, form))]
+
+    def __bool__(self) -> bool:
+        return bool(self._patterns)
+
+    def stands_in(self, text: str) -> bool:
+        for reading in _readings(text):
+            for pattern in self._patterns:
+                match = pattern.search(reading)
+                while match and _splits(reading, *match.span()):
+                    match = pattern.search(reading, match.start() + 1)
+                if match:
+                    return True
+        return False
+
+
+def _pattern(words: str) -> re.Pattern[str]:
+    """A space may come and go anywhere but inside a word or between two."""
+    pairs = zip(words, [*words[1:], ""], strict=True)
+    tight = ((a, not b or " " in (a, b) or (_in_word(a) and _in_word(b))) for a, b in pairs)
+    return re.compile("".join(re.escape(a) + ("" if is_tight else " ?") for a, is_tight in tight))
