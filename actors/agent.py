@@ -7,6 +7,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call, Options, Target
 from actors.claims import Verdict
+from actors.context import Context
 from actors.definitions import Skill, Uses, read_uses
 from actors.limits import Limits, require_number, require_type
 from actors.model import Message, Model
@@ -107,7 +108,7 @@ class MiniAgent(Call[T]):
         self.opts = Options(goal=goal)
 
 
-async def _agent_skill(ctx: Any, task: str = "", input: Any = None) -> str:
+async def _agent_skill(ctx: Context, task: str = "", input: Any = None) -> str:
     raise NotImplementedError
 
 
