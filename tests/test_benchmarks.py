@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks import support
 from benchmarks.contenders import bare, ours
 from benchmarks.report import markdown
 from benchmarks.workloads import WORKLOADS, WrongResult
@@ -53,3 +54,20 @@ def test_the_command_prints_the_rows_and_columns_that_were_asked_for():
     header, _, row = done.stdout.split("\n\n")[0].splitlines()
     assert "skill-orchestrator" in header and "asyncio" not in header
     assert row.startswith("| F-once |")
+
+
+@pytest.mark.parametrize("key", support.SHAPES)
+def test_every_shape_of_evidence_gives_its_count_and_the_hard_one_stops_at_the_bound(key):
+    assert support.measure(support.SHAPES[key], 200).independent >= 1
+
+
+@pytest.mark.parametrize("independent", [lambda count: count, None], ids=["count", "exact"])
+def test_a_wrong_count_of_support_is_caught(independent):
+    with pytest.raises(WrongResult, match="independent=1, exact=True"):
+        support.measure(support.SHAPES["one"]._replace(independent=independent), 5)
+
+
+@pytest.mark.parametrize("key", ["in-turn", "common", "chain"])
+def test_memory_is_linear_where_exposures_written_out_would_be_quadratic(key):
+    small, large = (support.megabytes(support.SHAPES[key], count) for count in (200, 800))
+    assert large < 5 * small

@@ -1,0 +1,131 @@
+"""Time and memory of ctx.support, for several shapes of evidence: python -m benchmarks.support"""
+
+import argparse
+import gc
+import random
+import time
+import tracemalloc
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from benchmarks.report import figure
+from benchmarks.workloads import WrongResult
+from orchestrator import Claim, Context, Limits, Orchestrator, skill, tool
+
+STATEMENT = "The outage began at 02:10"
+
+
+@tool(read_only=True, source="doc:{name}")
+async def read(name: str) -> str:
+    return f"{name}: {STATEMENT}"
+
+
+@skill(uses=[read])
+async def witness(ctx: Context, names: list[str], earlier: Claim | None = None) -> Claim:
+    facts = [await ctx.attempt(read(name)) for name in names]
+    return ctx.claim(STATEMENT, cites=[*facts, earlier] if earlier else facts)
+
+
+async def separate(ctx: Context, count: int) -> None:
+    await ctx.gather(witness([str(number)]) for number in range(count))
+
+
+async def one_source(ctx: Context, count: int) -> None:
+    await ctx.gather(witness(["0"]) for _ in range(count))
+
+
+async def in_turn(ctx: Context, count: int) -> None:
+    for number in range(count):
+        await ctx.call(witness([str(number)]))
+
+
+async def common(ctx: Context, count: int) -> None:
+    await ctx.gather(read(f"common-{number}") for number in range(count))
+    await separate(ctx, count)
+
+
+async def chain(ctx: Context, count: int) -> None:
+    claim = None
+    for number in range(count):
+        claim = await ctx.call(witness([str(number)], claim).options(blind=True))
+
+
+async def tangle(ctx: Context, count: int) -> None:
+    rng = random.Random(0)
+    await ctx.gather(witness([str(n) for n in rng.sample(range(count // 2), 3)]) for _ in range(count))
+
+
+class Shape(NamedTuple):
+    title: str
+    build: Callable[[Context, int], Awaitable[None]]
+    independent: Callable[[int], int] | None  # None where the search must stop at its bound
+    given: bool = False
+
+
+SHAPES = {
+    "separate": Shape("Each reads its own source", separate, lambda count: count),
+    "one": Shape("All read one source", one_source, lambda _: 1),
+    "in-turn": Shape("Own sources, one after another", in_turn, lambda _: 1),
+    "common": Shape("Own sources, after the caller read as many others", common, lambda _: 1),
+    "given": Shape("The same, with those others in `given=`", common, lambda count: count, given=True),
+    "chain": Shape("Each cites its own source and the claim before", chain, lambda _: 1),
+    "hard": Shape("Each reads 3 at random, of half as many sources", tangle, None),
+}
+
+
+class Sample(NamedTuple):
+    seconds: float
+    peak: int  # bytes, over the whole run; 0 unless tracemalloc is on
+    independent: int
+
+
+def measure(shape: Shape, count: int) -> Sample:
+    @skill(uses=[read, witness])
+    async def root(ctx: Context) -> tuple[float, int, int, bool]:
+        await shape.build(ctx, count)
+        given = [f"doc:common-{number}" for number in range(count)] if shape.given else []
+        gc.collect()
+        start = time.process_time()
+        support = ctx.support(STATEMENT, given)
+        return time.process_time() - start, support.supporters, support.independent, support.exact
+
+    app = Orchestrator([root], limits=Limits(max_calls=4 * count))
+    seconds, supporters, independent, exact = app.run_sync(root()).unwrap()
+    right = exact and independent == shape.independent(count) if shape.independent else not exact
+    if supporters != count or not right:
+        raise WrongResult(f"{shape.title}: {supporters=}, {independent=}, {exact=}.")
+    return Sample(seconds, tracemalloc.get_traced_memory()[1], independent)
+
+
+def megabytes(shape: Shape, count: int) -> float:
+    """A run of its own, since tracing slows it several times."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        return measure(shape, count).peak / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.support", description=__doc__)
+    parser.add_argument("-s", "--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("-n", "--supporters", type=int, default=10_000)
+    parser.add_argument("-r", "--rounds", type=int, default=3, help="samples per time (default: 3)")
+    options = parser.parse_args()
+    if options.rounds < 1 or options.supporters < 800:
+        parser.error("--rounds must be 1 or more, and --supporters 800 or more, or no case is hard.")
+    sizes = [options.supporters // part for part in (4, 2, 1)]
+    print("| | Supporters | Independent | ms |", *(f"MB at {size:,} |" for size in sizes))
+    print("| --- | --- |" + " --: |" * 5)
+    for key in options.shapes:
+        shape = SHAPES[key]
+        samples = [measure(shape, options.supporters) for _ in range(options.rounds)]
+        count = f"{'' if shape.independent else 'at least '}{samples[0].independent:,}"
+        cells = [key, shape.title, count, figure([sample.seconds * 1e3 for sample in samples])]
+        cells += (f"{megabytes(shape, size):.1f}" for size in sizes)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
