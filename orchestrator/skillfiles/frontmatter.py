@@ -70,7 +70,7 @@ def _compose(text: str) -> Node | None:
         if depth > MAX_NESTING or aliases > MAX_ALIASES:
             raise Broken(
                 f"The header has over {MAX_NESTING} levels or {MAX_ALIASES} aliases. Write it out plainly.",
-                event.start_mark.line + 1,
+                event.start_mark.line + 1 if event.start_mark else None,
             )
     node: Node | None = yaml.compose(text, loader)
     return node

@@ -11,6 +11,7 @@ from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from orchestrator.skillfiles.skill import FileSkill
+from orchestrator.workspace import TOOL_NAMES
 from supervisors.authority import is_glob
 
 Grant: TypeAlias = Uses | Mapping[str, Uses]
@@ -24,6 +25,7 @@ _COMMON = {
     "grep": "grep",
     "bash": "bash",
 }
+_MOST_COMPARED = 100  # looking for a near name costs every skill a pass over all the others
 _NAME = re.compile(r"[\w.:/*-]{1,128}")
 # The registry takes one object for a name, however many skills ask for it.
 _members: WeakValueDictionary[tuple[Toolset, str], Member] = WeakValueDictionary()
@@ -102,8 +104,8 @@ class Grants:
             cause = f"Patterns cannot be enforced, so these give nothing: {', '.join(patterns)[:200]}."
             header.warn(f"{cause} Ask for the whole tool, or for a narrower one.", header.tools_line)
         for word in [word for word in named if not met[word]][:5]:
-            cause = f"{word!r} is neither a loaded skill nor granted.{suggestion(word, skills)}"
-            header.warn(cause, header.uses_line)
+            hint = suggestion(word, skills) if len(skills) <= _MOST_COMPARED else ""
+            header.warn(f"{word!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
         if header.allowed is None:
             return list(dict.fromkeys(granted))
         # Files ask for the shell in order to run their scripts, which can be granted without it.
@@ -146,4 +148,7 @@ def _opens_only_tools(held: Sequence[Use]) -> bool:
 
     So it is not for a file that may itself call such a skill. A name with a dot counts as a server's tool.
     """
-    return all("." in use if isinstance(use, str) else isinstance(use, Tool | WithTools) for use in held)
+    return all(
+        "." in use or use in TOOL_NAMES if isinstance(use, str) else isinstance(use, Tool | WithTools)
+        for use in held
+    )

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from actors.definitions import WithTools
 from orchestrator.skillfiles.discovery import skill_paths
 from orchestrator.skillfiles.grants import Grant, Grants
 from orchestrator.skillfiles.header import Header
@@ -21,6 +22,10 @@ class SkillFiles:
     def __init__(self, skills: Mapping[str, FileSkill], problems: list[SkillProblem]) -> None:
         self._skills = skills
         self.problems = tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0)))
+
+    @property
+    def with_tools(self) -> tuple[WithTools, ...]:
+        return tuple(skill.with_tools for skill in self)
 
     def __iter__(self) -> Iterator[FileSkill]:
         return iter(self._skills.values())

@@ -39,7 +39,8 @@ class Bundle(Protocol):
 
 class WorkspaceTool(Tool[..., Any]):
     def __init__(self, workspace: Workspace, fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
-        super().__init__(fn, name=fn.__name__.lstrip("_"), **options)
+        options["name"] = fn.__name__.lstrip("_")
+        super().__init__(fn, **options)
         self.workspace = workspace
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
