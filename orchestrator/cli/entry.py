@@ -1,5 +1,6 @@
 """Finds the Orchestrator in a loaded file, and the entry point to run."""
 
+import ast
 import shlex
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +18,12 @@ def own_app(module: ModuleType, file: Path) -> Orchestrator | None:
     if len(set(apps.values())) > 1 and "app" not in apps:
         raise WrongUsage(f"{file} has several Orchestrators: {', '.join(apps)}. Call the one to use `app`.")
     return apps.get("app") or next(iter(apps.values()), None)
+
+
+def names_orchestrator(file: Path) -> bool:
+    """The source is asked, since `import *` puts the name in a module that never uses it."""
+    nodes = ast.walk(ast.parse(file.read_bytes()))
+    return any(getattr(node, key, None) == "Orchestrator" for node in nodes for key in ("id", "attr", "name"))
 
 
 def default_app(module: ModuleType, file: Path) -> Orchestrator:

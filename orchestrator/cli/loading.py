@@ -56,7 +56,9 @@ def load(file: Path) -> ModuleType:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except SystemExit as error:
         raise Problem(f"{file} exits while it is imported. {GUARD}\n{described(error)}") from None
-    except Exception as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise Problem(f"{file} could not be loaded.\n{described(error)}") from None
     return module
 

@@ -39,11 +39,12 @@ def read_input(text: str) -> dict[str, Any]:
 
 
 def use_model(app: Orchestrator, name: str | None) -> None:
-    if name is None:
-        return
+    """What is wrong with the model's set-up is reported now, before any tool has had its effect."""
     try:
-        app.model = model = ProviderModel(name)
-        model.window  # noqa: B018  # a missing extra is reported now, before any tool has had its effect
+        if name is not None:
+            app.model = ProviderModel(name)
+        if isinstance(app.model, ProviderModel):
+            app.model.check()
     except ValueError as error:
         raise WrongUsage(str(error)) from None
     except ModelError as error:

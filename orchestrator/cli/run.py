@@ -6,16 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from actors.values import BadValue
-from orchestrator import Ok, Orchestrator, Result, Skill, to_json
+from orchestrator import Ok, Orchestrator, Result, Skill
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
-from orchestrator.cli.entry import default_app, entry_point, own_app
+from orchestrator.cli.entry import default_app, entry_point, names_orchestrator, own_app
 from orchestrator.cli.loading import load, split_target
-from orchestrator.cli.problems import FAILED, NEEDS_INPUT, Problem, WrongUsage
+from orchestrator.cli.output import json_text, print_value
+from orchestrator.cli.problems import FAILED, NEEDS_INPUT, Problem, WrongUsage, described
 from orchestrator.live.following import follow
 from orchestrator.live.text import inert
 from orchestrator.live.views import View, view_on, write
@@ -60,11 +60,11 @@ def run(
             result = await follow(started, view, STOP_SIGNALS, process.leave_at_once)
             report_trace(result.run_id)
             if as_json:
-                process.print_result(out, inert(to_json(result)))
+                process.print_result(out, json_text(result))
             elif isinstance(result, Ok) and result.value is not None:
                 if out.isatty():
                     view.say("")
-                process.print_result(out, _text(result.value))
+                print_value(out, result.value)
         code = exit_code(result)
         if view.tree.abandoned:
             process.leave_despite_leftovers(code)
@@ -72,7 +72,10 @@ def run(
             process.wait_for_no_thread(code)
         return code
 
-    raise typer.Exit(run_blocking(watched()))
+    try:
+        raise typer.Exit(run_blocking(watched()))
+    except KeyboardInterrupt as error:  # raised by the user's code, since signals have handlers by now
+        raise Problem(f"The run was interrupted.\n{described(error)}") from None
 
 
 def exit_code(result: Result[Any]) -> int:
@@ -90,7 +93,7 @@ def _prepare(file: Path, name: str | None, arguments: dict[str, Any]) -> tuple[O
         shape = ", ".join(f'"{parameter}": ...' for parameter in skill.signature.names)
         cause = str(error).partition("\nCall it as ")[0]
         raise WrongUsage(f"{cause}\nIts arguments go in --input '{{{shape}}}'") from None
-    if own is None and "Orchestrator" in vars(module):
+    if own is None and names_orchestrator(file):
         note = f"Note: {file} makes no Orchestrator at its top level, so default limits and no policy apply."
         write(sys.stderr, inert(note) + "\n")
     return app, skill
@@ -100,9 +103,12 @@ def _start_export(url: str | None) -> Callable[[str], None]:
     """This comes after the file is loaded, which may have set a provider of its own."""
     if url is None and not export_requested():
         return lambda run_id: None
-    from orchestrator.cli.tracing import Export
+    try:
+        from orchestrator.cli.tracing import Export  # the SDK reads some variables as it is imported
 
-    export = Export(url)
+        export = Export(url)
+    except ValueError as error:
+        raise WrongUsage(str(error)) from None
 
     def report(run_id: str) -> None:
         if run_id in export.trace_ids:
@@ -117,7 +123,3 @@ _NO_TRACE = (
     "No trace went to --otlp. Look for Orchestrator(tracer_provider=), OTEL_TRACES_SAMPLER "
     "or OTEL_SDK_DISABLED."
 )
-
-
-def _text(value: Any) -> str:
-    return inert(value if isinstance(value, str) else msgspec.json.format(to_json(value), indent=2))

@@ -4,15 +4,11 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
 from orchestrator import setup_telemetry
-from orchestrator.cli.problems import WrongUsage
 
 
 class Export(SpanProcessor):
     def __init__(self, url: str | None) -> None:
-        try:
-            setup_telemetry(url)
-        except ValueError as error:
-            raise WrongUsage(str(error)) from None
+        setup_telemetry(url)
         self.trace_ids: dict[object, str] = {}
         """By run id."""
         if isinstance(provider := trace.get_tracer_provider(), TracerProvider):

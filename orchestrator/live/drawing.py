@@ -10,11 +10,11 @@ from rich.text import Text
 
 from actors.result import Err, Error
 from orchestrator.live.selection import select
-from orchestrator.live.text import counted, dollars, duration, one_line
+from orchestrator.live.text import counted, dollars, duration, one_line, stand
 from orchestrator.live.tree import TAIL, Node, Tree, explanation
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-MARKS = {"ok": "✓", "refused": "⊘", "cancelled": "○", "needs_input": "?"}
+MARKS = {"ok": "✓", "refused": "⊘", "cancelled": "○", "needs_input": "?", "insufficient_evidence": "?"}
 COLOURS = {"running": "cyan", "ok": "green", "failed": "red", "timed_out": "red", "cancelled": "dim"}
 NAME_STYLES = {"skill": "bold", "agent": "bold magenta", "message": "bold blue", "tool": "none"}
 WIDEST = 140
@@ -98,6 +98,11 @@ class _Frame:
         if node.restart:
             cause = " ".join(explanation(node.restart.error))
             notes.append(Text(f"↻ restart {node.restart.attempt} after {cause}", "yellow"))
+        for made in node.claims:
+            style = "bold" if made.support else "blue"
+            notes.append(Text.assemble((f"◆ {stand(made)}: ", style), one_line(made.claim.statement)))
+        if hidden := node.claimed - len(node.claims):
+            notes.append(Text(f"◆ and {counted(hidden, 'more claim')}", "dim"))
         if node.error and self._explains(node, node.error):
             notes += (Text(line, colour(node.status)) for line in _wrapped(explanation(node.error), room))
         elif node.status == "ok" and node.start.kind == "agent":

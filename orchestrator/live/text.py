@@ -1,14 +1,16 @@
 """Values and figures in words, with nothing left in them that a terminal would act on."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from actors.values import to_json
+from supervisors.events import ClaimMade
 
 # Controls other than tabs and line ends, lone surrogates, and the marks that reorder a line.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
-_SECRET = re.compile(r"(?i)passw|secret|credential|authorization|(api|access|private)_?key|token$")
+_SECRET = re.compile(r"(?i)passw|secret|credential|authorization|cookie|(api|access|private)[_-]?key|token$")
 
 
 def inert(text: str) -> str:
@@ -22,12 +24,39 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def brief(value: Any, limit: int = 200) -> str:
-    return one_line(value if isinstance(value, str) and value.strip() else to_json(value), limit)
+    if isinstance(value, str) and value.strip():
+        return one_line(value, limit)
+    try:
+        plain = _masked(json.loads(to_json(value)))
+    except ValueError:  # an integer with more digits than Python will spell out
+        return f"<{type(value).__name__}>"
+    return one_line(json.dumps(plain, ensure_ascii=False, separators=(",", ":")), limit)
+
+
+def _masked(plain: Any) -> Any:
+    match plain:
+        case dict():
+            return {name: "***" if _SECRET.search(name) else _masked(item) for name, item in plain.items()}
+        case [str(name), _] if _SECRET.search(name):  # headers often come as pairs
+            return [name, "***"]
+        case list():
+            return [_masked(item) for item in plain]
+    return plain
 
 
 def brief_arguments(arguments: Mapping[str, Any]) -> str:
     pairs = (f"{name}={'***' if _SECRET.search(name) else brief(arguments[name], 60)}" for name in arguments)
     return one_line(" ".join(pairs))
+
+
+def stand(made: ClaimMade) -> str:
+    """A claim's kind and stance, or a decision's counts. The statement is left out."""
+    claim, support = made.claim, made.support
+    if support is None:
+        return f"{claim.kind} {'for' if claim.supports else 'against'}"
+    least = "" if support.exact else "at least "
+    independent = f"{least}{support.independent:,} independent of {support.supporters:,} for"
+    return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
 
 
 def duration(seconds: float) -> str:

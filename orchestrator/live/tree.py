@@ -12,6 +12,7 @@ from supervisors.events import (
     CallEnded,
     CallRestarted,
     CallStarted,
+    ClaimMade,
     Event,
     ModelEnded,
     ModelStarted,
@@ -19,6 +20,7 @@ from supervisors.events import (
 )
 
 TAIL = 400
+MOST_CLAIMS = 3
 
 
 class Node:
@@ -33,6 +35,8 @@ class Node:
         self.model = ""
         self.model_error = ""
         self.tail = ""
+        self.claims: list[ClaimMade] = []  # the latest, and decisions before others
+        self.claimed = 0
         self.calls = 0
         self.tokens = 0
         self.cost: float | None = 0.0
@@ -98,6 +102,11 @@ class Tree:
         elif isinstance(event, CallRestarted):
             node.restart, node.tail = event, ""
             _flag(node)
+        elif isinstance(event, ClaimMade):
+            node.claimed += 1
+            node.claims.append(event)
+            if len(node.claims) > MOST_CLAIMS:
+                node.claims.remove(min(node.claims, key=lambda made: made.support is not None))
         elif isinstance(event, CallEnded):
             self._end(node, event)
         return node

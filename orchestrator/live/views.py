@@ -14,9 +14,9 @@ from rich.text import Text
 from actors.result import Err
 from orchestrator.live.drawing import colour, draw, outcome
 from orchestrator.live.places import own_places
-from orchestrator.live.text import counted, dollars, duration, inert, one_line
+from orchestrator.live.text import counted, dollars, duration, inert, one_line, stand
 from orchestrator.live.tree import Node, Tree, explanation
-from supervisors.events import CallEnded, CallRestarted, CallStarted, Event
+from supervisors.events import CallEnded, CallRestarted, CallStarted, ClaimMade, Event
 
 FRAME_SECONDS = 0.1
 MOST_FINISHED = 20
@@ -40,7 +40,6 @@ class View:
 
     def __init__(self) -> None:
         self.tree = Tree()
-        self.width = 160
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -58,8 +57,7 @@ class View:
             self.say("")
             self.say("Finished before the run stopped:", "bold")
             for node in finished[:MOST_FINISHED]:
-                label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
-                self.say(f"  {label}: {one_line(node.value, max(self.width - len(label) - 4, 30))}")
+                self.say(f"  {self._finished(node)}")
             if len(finished) > MOST_FINISHED:
                 self.say(f"  and {len(finished) - MOST_FINISHED:,} more")
         heading, *why = inert(failure.error.message).splitlines()
@@ -70,9 +68,12 @@ class View:
         for line in own_places(failure.error.traceback):
             self.say(inert(line), "dim")
 
+    def _finished(self, node: Node) -> str:
+        return f'{node.path}  "{node.goal}"' if node.goal else node.path
+
 
 class Lines(View):
-    """These end up in logs, so they hold no arguments and no values."""
+    """These end up in logs, so they hold no arguments, values or claims' statements."""
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
@@ -83,6 +84,8 @@ class Lines(View):
             self._step("started", node)
         elif isinstance(event, CallRestarted):
             self._step(f"restart {event.attempt}", node, notes=explanation(event.error))
+        elif isinstance(event, ClaimMade):
+            self._step("decided" if event.support else "claimed", node, stand(event))
         elif isinstance(event, CallEnded):
             spent = duration(event.time - node.start.time), counted(node.tokens, "token"), dollars(node.cost)
             notes = explanation(node.error) if node.error and node.parent else None
@@ -99,7 +102,6 @@ class Lines(View):
 class Screen(View):
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self.width = console.width
         self._console = console
         self._descriptor = console.file.fileno()
 
@@ -135,6 +137,10 @@ class Screen(View):
     def let_go(self) -> None:
         with suppress(OSError):
             os.write(self._descriptor, b"\x1b[?25h\n")  # the cursor, past any lock that the console holds
+
+    def _finished(self, node: Node) -> str:
+        label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
+        return f"{label}: {one_line(node.value, max(self._console.width - len(label) - 4, 30))}"
 
     def _frame(self, rows: int) -> Group:
         return Group(*draw(self.tree, self._console.width, max(rows, 2)))

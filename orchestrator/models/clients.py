@@ -6,6 +6,7 @@ Imports are local, so that one provider needs, and pays the start-up time of, on
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from pydantic_ai.models import Model
@@ -26,17 +27,25 @@ def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
         for name in ("openai-organization", "openai-project", *names):
             request.headers.pop(name, None)
 
+    async def add_query(request: httpx2.Request) -> None:
+        if query := urlsplit(endpoint.url).query:
+            request.url = request.url.copy_merge_params(query)
+
     return httpx2.AsyncClient(
         timeout=_TIMEOUT,
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
-        event_hooks={"request": [] if endpoint.from_environment else [drop_account_headers]},
+        event_hooks={
+            "request": [add_query] if endpoint.from_environment else [add_query, drop_account_headers]
+        },
     )
 
 
 def sdk_model(api: str, name: str, endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, type]:
     """pydantic-ai's model for this API, and the type that lists its settings."""
     key = endpoint.key or _NO_KEY
-    options: dict[str, Any] = {"api_key": key, "base_url": endpoint.url, "http_client": http}
+    # The SDKs append their path to the whole URL, so `http_client` adds the query afterwards.
+    url = urlsplit(endpoint.url)._replace(query="", fragment="").geturl()
+    options: dict[str, Any] = {"api_key": key, "base_url": url, "http_client": http}
 
     if api == "google":
         from pydantic_ai.models.google import GoogleModel, GoogleModelSettings

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+import httpx2
 import msgspec
 from pydantic_ai import exceptions as sdk
 from pydantic_ai.direct import model_request_stream
@@ -85,6 +86,10 @@ class Connection:
     def _fault(self, error: Exception, request: ModelRequest) -> ModelError:
         detail, advice = str(error) or type(error).__name__, ""
         match error:
+            case _ if _never_sent(error):
+                retry, cut_short = False, False
+                detail = "The request is not valid HTTP, so it was not sent"
+                advice = " Look for a line break or stray space in the variables that set its headers."
             case sdk.ModelHTTPError(status_code=status):
                 detail = f"HTTP {status}: {error.body or 'no reason given'}"
                 retry, cut_short = status in (408, 429) or status >= 500, error.in_stream
@@ -120,3 +125,9 @@ class Connection:
             retry_after=getattr(error, "retry_after", None) or 0,
             cut_short=cut_short,
         )
+
+
+def _never_sent(error: BaseException | None) -> bool:
+    while error is not None and not isinstance(error, httpx2.LocalProtocolError):
+        error = error.__cause__
+    return error is not None

@@ -1,5 +1,6 @@
 """A MiniAgent's `settings`, passed on as far as the budget can still be kept."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, cast
@@ -24,6 +25,8 @@ _RESERVED_FIELDS = {
     *("model", "messages", "input", "contents", "system", "instructions", "tools", "stream"),
     *("previous_response_id", "conversation"),
 }
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"([!-~]([\t -~]*[!-~])?)?")
 
 
 def provider_settings(request: ModelRequest, settings_type: type) -> ModelSettings:
@@ -39,6 +42,15 @@ def provider_settings(request: ModelRequest, settings_type: type) -> ModelSettin
     for name in ("extra_body", "extra_headers"):
         if not isinstance(settings.get(name, {}), Mapping):
             raise ModelError(f"The model setting {name!r} must be a mapping.")
+    for name, value in settings.get("extra_headers", {}).items():
+        # A malformed name may be a whole header, so neither it nor any value is quoted.
+        if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+            raise ModelError("A name in 'extra_headers' cannot be sent. Write it like X-Team, with no colon.")
+        if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
+            raise ModelError(
+                f"The value of {name!r} in 'extra_headers' cannot be sent. "
+                "Give a string of printable ASCII, with no space or line break at either end."
+            )
     unreserved = _UNRESERVED & settings.keys() & known.keys()
     if refused := unreserved | _RESERVED_FIELDS & settings.get("extra_body", {}).keys():
         raise ModelError(

@@ -14,7 +14,7 @@ from opentelemetry.sdk.metrics.export import MetricExporter, MetricExportResult,
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
-QUEUE_SIZE = 65_536
+QUEUE_SIZE, BATCH_SIZE = 65_536, 512
 # Collectors refuse gRPC messages over 4 MiB.
 REQUEST_BYTES = 3_000_000
 # How long the exit waits for a collector that is known to be failing: enough for one retry.
@@ -157,10 +157,18 @@ def _requests(spans: Sequence[ReadableSpan]) -> Iterator[Sequence[ReadableSpan]]
     yield spans[start:]
 
 
+def _size(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{variable} must be a whole number, 1 or more, not {text!r}.")
+    return int(text)
+
+
 class SpanDelivery(BatchSpanProcessor):
     def __init__(self, exporter: SpanExporter, collector: Collector) -> None:
-        size = None if os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUE_SIZE
-        super().__init__(_SpanSender(exporter, collector), max_queue_size=size)
+        size = _size("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SIZE)
+        batch = min(_size("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", BATCH_SIZE), size)
+        super().__init__(_SpanSender(exporter, collector), max_queue_size=size, max_export_batch_size=batch)
         self._exporter = exporter
         self._collector = collector
         self._last_flush = _LastFlush(self._drain, collector)

@@ -1,5 +1,6 @@
 """Where telemetry goes, from arguments and the OTEL_* variables. An SDK provider leaves this to its user."""
 
+import logging
 import os
 import re
 from typing import Literal
@@ -13,6 +14,8 @@ HTTP, GRPC, CONSOLE = "http/protobuf", "grpc", "console"
 BASE_ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 HTTP_PORT, GRPC_PORT, JAEGER_UI_PORT = 4318, 4317, 16686
 HEADER = re.compile(r"""[\w!#$%&'*+.^`|~-]+ *=((?![";\\])[ -~])*""", re.ASCII)
+# Standard values that are for a provider of the program's own.
+OTHER_EXPORTERS = {"prometheus", "zipkin", "jaeger", "logging", "otlp/stdout"}
 
 
 class Destination(Struct, frozen=True):
@@ -41,6 +44,13 @@ def destinations(
     exporters = {signal: _exporters(signal) if url is None else ["otlp"] for signal, url in given.items()}
     if not any(exporters.values()) and not _env("OTEL_TRACES_EXPORTER"):
         exporters["traces"] = ["otlp"]
+    for signal, url in given.items():
+        if url is None and (others := OTHER_EXPORTERS.intersection(_listed(signal))):
+            logging.getLogger("orchestrator.telemetry").warning(
+                "OTEL_%s_EXPORTER=%s is skipped: only otlp and console are set up here.",
+                signal.upper(),
+                ",".join(sorted(others)),
+            )
     found = []
     for signal, names in exporters.items():
         for name in names:
@@ -55,9 +65,13 @@ def destinations(
     return found
 
 
+def _listed(signal: Signal) -> list[str]:
+    return _env(f"OTEL_{signal.upper()}_EXPORTER").lower().replace(",", " ").split()
+
+
 def _exporters(signal: Signal) -> list[str]:
-    if listed := _env(f"OTEL_{signal.upper()}_EXPORTER"):
-        return [name for name in listed.lower().replace(",", " ").split() if name != "none"]
+    if listed := _listed(signal):
+        return [name for name in listed if name != "none" and name not in OTHER_EXPORTERS]
     # The base endpoint alone does not ask for metrics: it is often Jaeger, which takes none.
     asked = _env(_variable(signal, "ENDPOINT")) or (signal == "traces" and _env(BASE_ENDPOINT))
     return ["otlp"] if asked else []
@@ -96,6 +110,8 @@ def _otlp(signal: Signal, given: str | None, base: str | None, protocol: str | N
 
     address = parts.netloc.rpartition("@")[2]
     protocol = protocol or (GRPC if port == GRPC_PORT else HTTP)
+    if protocol == GRPC or parts.scheme == "https":
+        _check_tls_files(signal)
     if protocol == GRPC:
         if address != parts.netloc:
             raise ValueError(
@@ -123,6 +139,15 @@ def _check_headers(signal: Signal) -> None:
     for name in (_variable(signal, "HEADERS"), "OTEL_EXPORTER_OTLP_HEADERS"):
         if not all(HEADER.fullmatch(pair.strip()) for pair in _env(name).split(",") if pair.strip()):
             raise ValueError(f"{name} must be name=value pairs with commas between them, and no quotes.")
+
+
+def _check_tls_files(signal: Signal) -> None:
+    for setting in ("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"):
+        own = _variable(signal, setting)
+        name = own if _env(own) else f"OTEL_EXPORTER_OTLP_{setting}"
+        if _env(name) and not os.access(os.environ[name], os.R_OK):
+            # The value is left out, since it may be the key itself.
+            raise ValueError(f"{name} names no file that can be read. Give the path of a PEM file.")
 
 
 def _variable(signal: Signal, setting: str) -> str:

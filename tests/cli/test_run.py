@@ -106,6 +106,7 @@ def test_wrong_usage_exits_2_and_names_the_cause(arguments, said):
         ("def broken(:", "SyntaxError"),
         ("import not_installed", "No module named 'not_installed'"),
         ("Limits(max_depth=-1)", "Limits(max_depth=) must be"),
+        ("raise asyncio.CancelledError", "CancelledError"),
         ("sys.exit(0)", "__main__"),
         ("app.run_sync(touch())", "__main__"),
         ("asyncio.run(app.run(touch()))", "__main__"),
@@ -177,6 +178,13 @@ def test_an_orchestrator_that_is_out_of_reach_is_pointed_out():
     """
     write("app.py", GREETER + guarded)
     assert "no policy" in run("app.py").stderr
+
+
+def test_a_star_import_is_not_taken_for_an_orchestrator():
+    write("app.py", "\n    from orchestrator import *" + GREETER)
+    done = run("app.py")
+    assert done.returncode == 0
+    assert "Note" not in done.stderr
 
 
 def test_model_replaces_the_apps_and_a_missing_key_is_named():

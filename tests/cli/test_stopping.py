@@ -51,7 +51,9 @@ def test_a_signal_runs_clean_ups_and_prints_what_finished(how):
     code, out, err = interrupted(COMMAND, "run", "app.py", how=how)
     assert (code, out) == (1, "")
     assert Path("cleaned").exists()
-    assert "job > quick (city=Oslo): 21 degrees" in err
+    assert "Finished before the run stopped:\n  job > quick\n" in err
+    assert "Oslo" not in err
+    assert "21 degrees" not in err
     assert "Cancelled: job" in err
 
 
@@ -70,7 +72,7 @@ def test_ctrl_c_on_a_terminal():
     assert code == 1
     assert "○ job  cancelled" in screen
     assert "✓ clean_up" in screen
-    assert "21 degrees" in screen
+    assert "job > quick (city=Oslo): 21 degrees" in screen
 
 
 def test_a_second_ctrl_c_leaves_even_a_blocked_loop_and_gives_the_cursor_back():
@@ -92,6 +94,13 @@ def test_a_second_ctrl_c_leaves_even_a_blocked_loop_and_gives_the_cursor_back():
         code, _ = terminal.finish()
     assert code == 1
     assert terminal.raw.rfind("\x1b[?25h") > terminal.raw.rfind("\x1b[?25l")
+
+
+def test_a_keyboard_interrupt_that_a_skill_raises_is_reported():
+    write("app.py", "@skill\nasync def job(ctx):\n    raise KeyboardInterrupt")
+    done = run("app.py")
+    assert done.returncode == 1
+    assert done.stderr.endswith("in job\n    raise KeyboardInterrupt\n")
 
 
 def test_ctrl_c_while_the_file_is_imported():
@@ -144,4 +153,4 @@ def test_ctrl_c_in_a_script_cancels_every_watched_run_and_restores_the_handler()
     write("app.py", HALF_DONE + SCRIPT + main)
     code, out, err = interrupted(sys.executable, "app.py")
     assert (code, out) == (0, "cancelled cancelled True\n")
-    assert "21 degrees" in err
+    assert "stopped:\n  job > quick\n" in err

@@ -127,6 +127,71 @@ def test_ten_thousand_calls_fit_the_window_and_the_one_failure_shows(rows, colum
     assert max(cell_len(line) for frame in terminal.frames for line in frame.splitlines()) <= columns
 
 
+def test_secrets_are_masked_at_any_depth():
+    source = """
+        @tool
+        async def get(headers: object) -> None: ...
+
+        @skill(uses=[get])
+        async def job(ctx: Context) -> None:
+            await ctx.call(get({"Authorization": "hunter2", "Accept": "text"}))
+            await ctx.call(get([{"a": {"X-Api-Key": "hunter2"}}]))
+            await ctx.call(get([("Cookie", "hunter2")]))
+            await ctx.attempt(get(10**5000))
+    """
+    write("app.py", source)
+    with on_terminal(COMMAND, "run", "app.py") as terminal:
+        code, screen = terminal.finish()
+    assert (code, screen.count('"***"')) == (0, 3)
+    assert '{"Authorization":"***","Accept":"text"}' in screen
+    assert "hunter2" not in terminal.raw
+
+
+CLAIMS = """
+    from orchestrator import Kind
+
+    @tool(read_only=True, source="file:{name}")
+    async def read(name: str) -> str:
+        return f"The text of {name}"
+
+    @skill(uses=[read])
+    async def witness(ctx: Context, name: str) -> None:
+        ctx.claim("It rained", cites=await ctx.attempt(read(name)))
+
+    @skill(uses=[witness, read])
+    async def job(ctx: Context, require: int = 2) -> None:
+        await ctx.gather(witness(name) for name in "aab")
+        ctx.decide("It rained", require)
+        for day in range(4):
+            ctx.claim(f"It snowed on day {day}", Kind.HYPOTHESIS, supports=False)
+"""
+
+
+def test_the_tree_shows_claims_and_keeps_the_decision():
+    write("app.py", CLAIMS)
+    with on_terminal(COMMAND, "run", "app.py:job", rows=40) as terminal:
+        _, screen = terminal.finish()
+    assert screen.count("◆ INFERENCE for: It rained") == 3, screen
+    assert "◆ DECISION (2 independent of 3 for, 0 against): It rained" in screen
+    assert "◆ HYPOTHESIS against: It snowed on day 3\n│ ◆ and 2 more claims" in screen
+
+
+def test_plain_lines_show_claims_without_their_statements():
+    write("app.py", CLAIMS)
+    shown = run("app.py:job").stderr
+    assert shown.count("claimed   job > witness  INFERENCE for\n") == 3, shown
+    assert "decided   job  DECISION (2 independent of 3 for, 0 against)\n" in shown
+    assert not re.search("rained|snowed", shown)
+
+
+def test_too_little_evidence_is_shown_and_exits_1():
+    write("app.py", CLAIMS)
+    with on_terminal(COMMAND, "run", "app.py:job", "--input", '{"require": 3}', rows=40) as terminal:
+        code, screen = terminal.finish()
+    assert code == 1
+    assert "? job  insufficient evidence" in screen
+
+
 HOSTILE = r"""
     from orchestrator import Orchestrator
     TEXT = "[/b][red]:smile:\x1b]0;title\x07\x1b[2J\x9b2J\u202e\rend"
@@ -152,6 +217,6 @@ def test_text_stays_text(ok):
     with on_terminal(COMMAND, "run", *arguments, columns=140) as terminal:
         terminal.finish()
     piped = run(*arguments)
-    for shown in (terminal.raw, piped.stdout + piped.stderr):
+    for shown in (terminal.raw, piped.stderr):
         assert r"[/b][red]:smile:\u001b]0;title\u0007\u001b[2J\u009b2J\u202e" in shown
         assert not re.search("\x1b]|\x07|\x1b\\[2J|\x9b|\u202e|\rend", shown)

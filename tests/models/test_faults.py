@@ -105,3 +105,22 @@ async def test_a_redirect_does_not_carry_the_key_elsewhere(api, server):
         server.will(Status(307, headers={"location": f"{elsewhere.url}/messages"}))
         error = await fault(ProviderModel(SPECS[api], base_url=server.url, api_key="sk-the-key"))
     assert (elsewhere.requests, error.retry, error.cut_short) == ([], False, False)
+
+
+@pytest.mark.parametrize(
+    "headers", [{"x-team": "hunter2\n"}, {"x-team": "hunter2\u2026"}, {"x-team": 2}, {"x-team: hunter2": ""}]
+)
+async def test_a_header_that_cannot_be_sent_is_free_and_not_retried(model, server, headers):
+    error = await fault(model, settings={"extra_headers": headers})
+    assert (error.retry, error.cut_short, server.requests) == (False, False, [])
+    assert "'extra_headers' cannot be sent" in str(error)
+    assert "hunter2" not in str(error)
+
+
+async def test_so_is_one_that_the_sdk_takes_from_the_environment(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_ORG_ID", "hunter2\n")
+    error = await fault(ProviderModel(SPECS["openai-chat"]))
+    assert (error.retry, error.cut_short, server.requests) == (False, False, [])
+    assert "not valid HTTP" in str(error)
+    assert "hunter2" not in str(error)

@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -167,3 +168,12 @@ for spec in sys.argv[2:]:
     # Unlike the warnings, asyncio's notes on slow callbacks depend on the machine.
     quiet = "import logging; logging.getLogger('asyncio').setLevel('ERROR')"
     assert python(quiet + program, server.url, *SPECS.values()) == "Hi" * len(SPECS)
+
+
+async def test_a_base_urls_query_goes_with_the_request(api, server):
+    server.will(Reply(["Hi"]), Reply(["Hi"]))
+    for query in ("", "?api-version=2030-01&sig=a%2Bb"):
+        await ask(ProviderModel(SPECS[api], base_url=f"{server.url}/gateway{query}"))
+    plain, queried = (urlsplit(received.path) for received in server.requests)
+    assert queried.path == plain.path
+    assert parse_qs(queried.query) == parse_qs(plain.query) | {"api-version": ["2030-01"], "sig": ["a+b"]}

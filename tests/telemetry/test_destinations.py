@@ -55,7 +55,7 @@ def test_where_telemetry_goes(endpoint, env, expected):
         (None, {BASE: "http://"}, BASE),
         ("http://c", {PROTOCOL: "http/json"}, f"{PROTOCOL} must be http/protobuf or grpc"),
         ("http://c", {"OTEL_EXPORTER_OTLP_HEADERS": "Authorization: Bearer SECRET"}, "name=value"),
-        (None, {"OTEL_TRACES_EXPORTER": "zipkin"}, "otlp, console or none"),
+        (None, {"OTEL_TRACES_EXPORTER": "otpl"}, "otlp, console or none"),
     ],
 )
 def test_nonsense_gets_an_error_that_names_the_cause_and_no_secret(endpoint, env, cause):
@@ -71,6 +71,7 @@ def test_nonsense_gets_an_error_that_names_the_cause_and_no_secret(endpoint, env
         ({BASE: "", "OTEL_SERVICE_NAME": "mine"}, False),
         ({BASE: "http://c"}, True),
         ({METRICS: "http://c"}, True),
+        ({"OTEL_METRICS_EXPORTER": "prometheus"}, False),
         ({"OTEL_TRACES_EXPORTER": "otlp"}, True),
         ({BASE: "http://c", "OTEL_TRACES_EXPORTER": "none"}, False),
         ({BASE: "http://c", "OTEL_SDK_DISABLED": "TRUE"}, False),

@@ -1,0 +1,55 @@
+"""A run's result as the text for standard output."""
+
+import io
+import json
+import sys
+from typing import Any, TextIO
+
+import msgspec
+
+from orchestrator import to_json
+from orchestrator.cli.problems import Problem
+from orchestrator.cli.process import print_result
+from orchestrator.live.text import inert
+
+# Spelling out an integer takes time that grows with the square of its length.
+MOST_DIGITS = 100_000
+
+
+def print_value(stream: TextIO, value: Any) -> None:
+    """A terminal gets nothing that it would act on. A pipe or a file gets a string unaltered, in UTF-8."""
+    text = value if isinstance(value, str) else json_text(value, indent=True)
+    if stream.isatty():
+        text = inert(text)
+    elif isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors=_surrogate_handler(text), newline="")
+    print_result(stream, text)
+
+
+def json_text(value: Any, indent: bool = False) -> str:
+    usual = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(MOST_DIGITS)
+    try:
+        text = to_json(value)
+        return inert(_indented(text) if indent else text)
+    except ValueError as error:
+        why = str(error).partition("; use sys.")[0]
+        raise Problem(f"The run has ended, but its result could not be written as JSON: {why}.") from None
+    finally:
+        sys.set_int_max_str_digits(usual)
+
+
+def _indented(text: str) -> str:
+    try:
+        return msgspec.json.format(text, indent=2)
+    except msgspec.DecodeError:  # it takes no lone surrogate, even an escaped one
+        return json.dumps(json.loads(text), indent=2)
+
+
+def _surrogate_handler(text: str) -> str:
+    """A file name that is not UTF-8 gets its own bytes back. Other lone surrogates stand for none."""
+    try:
+        text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return "backslashreplace"
+    return "surrogateescape"
