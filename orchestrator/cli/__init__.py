@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.check import check, show_blocked_routes_plainly
+from orchestrator.cli.mcp import mcp
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.run import run
 from orchestrator.live.text import inert
@@ -24,6 +25,7 @@ commands = typer.Typer(
 )
 commands.command()(run)
 commands.command()(check)
+commands.command()(mcp)
 
 
 def _print_version(asked: bool) -> None:

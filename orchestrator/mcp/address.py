@@ -15,7 +15,7 @@ SHORTEST_SECRET = 4
 _VALUE = r"[\w+/=.~%-]+"
 _SECRET_ARGUMENT = re.compile(
     rf"(?:(?:key|token|secret|password|passwd|pwd|auth|credentials?)[=\0]"
-    rf"|(?:authorization|key|token): ?(?:(?:bearer|basic) )?|\bbearer )(?!-)({_VALUE})(?=[\0&;]|$)"
+    rf"|(?:authorization|key|token): ?(?:(?:bearer|basic) )?|\bbearer )(?!-)({_VALUE})(?=[\0&]|;(?! )|$)"
     r"|://([^\s\0/$`;|]+)@",
     re.IGNORECASE,
 )
@@ -70,10 +70,11 @@ class Address:
             line += f", sending the headers {', '.join(self.headers)}" if self.headers else ""
         else:
             words = _SECRET_ARGUMENT.sub(_masked, self._command_line).split("\0")
+            words.append(self.cwd or "")
             for name, value in self.variables.items():
                 if len(value) >= SHORTEST_SECRET:
                     words = [word.replace(value, f"${{{name}}}") for word in words]
-            line = f"runs {shlex.join(words)}" + (f" in {shlex.quote(self.cwd)}" if self.cwd else "")
+            line = f"runs {shlex.join(words[:-1])}" + (f" in {shlex.quote(words[-1])}" if self.cwd else "")
             line += f", setting {', '.join(self.env)}" if self.env else ""
         line += f", with your {', '.join(f'${name}' for name in self.variables)}" if self.variables else ""
         return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

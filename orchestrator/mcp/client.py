@@ -1,7 +1,6 @@
 """The `MCPServer` that users hold. It loads the SDK and starts the server on first use."""
 
 import asyncio
-import importlib
 import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -57,6 +56,7 @@ class MCPServer(Toolset):
         self.trusted, self.timeout, self.start_timeout = trusted, timeout, start_timeout
         self.sources = dict(sources or {})
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
+        self._connect: type[Connection] | None = None
         try:
             if isinstance(args, str):
                 raise ValueError("args is a list, with one string for each argument")
@@ -101,17 +101,14 @@ class MCPServer(Toolset):
             return await request(await self._connected())
 
     async def _connected(self) -> "Connection":
-        try:
-            # The import takes long enough to stall other runs.
-            module = _loaded or await to_thread.run_sync(_load)
-        except ImportError as error:
-            raise MCPError(f"{MISSING_EXTRA} ({error})") from None
+        if self._connect is None:
+            self._connect = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
         lease = self._leases.get(asyncio.get_running_loop())
         if lease is None:
             raise MCPError(f"{self!r} is not open. Pass it to an Orchestrator, which opens and closes it.")
         if not lease.connections or lease.connections[-1].retired:
             lease.connections = [each for each in lease.connections if not each.closed]
-            lease.connections.append(module.Connection(self))
+            lease.connections.append(self._connect(self))
         connection = lease.connections[-1]
         await connection.started()
         return connection
@@ -126,13 +123,12 @@ class MCPServer(Toolset):
             await asyncio.gather(*(each.close() for each in self._leases.pop(loop).connections))
 
 
-_loaded: Any = None
-
-
-def _load() -> Any:
-    global _loaded
-    _loaded = importlib.import_module("orchestrator.mcp.connection")
-    return _loaded
+def _load() -> "type[Connection]":
+    try:
+        from orchestrator.mcp.connection import Connection
+    except ImportError as error:
+        raise MCPError(f"{MISSING_EXTRA}\n({error})") from None
+    return Connection
 
 
 def _text(value: Any) -> Any:

@@ -50,7 +50,8 @@ class Connection:
         self._owner = asyncio.create_task(self._own(), context=contextvars.Context())
 
     async def _own(self) -> None:
-        statuses.set(seen := [])
+        seen: list[int] = []
+        statuses.set(seen)
         identity = types.Implementation(name="skill-orchestrator", version=version("skill-orchestrator"))
         try:
             with self._scope:

@@ -1,6 +1,9 @@
 """What can go wrong with an MCP server, short of an unknown outcome."""
 
-MISSING_EXTRA = "MCP needs the mcp extra. To install it: pip install 'skill-orchestrator[mcp]'"
+MISSING_EXTRA = (
+    "MCP needs the 'mcp' extra. In a clone of the project, run: pip install \".[mcp]\"\n"
+    'Anywhere else: pip install "mcp~=2.4.1"'
+)
 
 
 class MCPError(Exception):

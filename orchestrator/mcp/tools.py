@@ -36,8 +36,12 @@ class _SchemaSignature(Signature):
     def _validator(self) -> Any:
         dialect = validators.validator_for(self.schema, default=Draft202012Validator)
         # A pattern is in JavaScript's syntax and could run for ever, so the server checks those itself.
-        lenient = validators.extend(dialect, {"pattern": lambda *_: None})
-        return lenient(self.schema, registry=Registry())  # an empty registry fetches no $ref
+        if '"patternProperties":' in to_json(self.schema):
+            return dialect({})
+        lenient = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
+        # Without $schema, or a reference to the root would bring the strict dialect back.
+        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
+        return lenient(schema, registry=Registry())  # an empty registry fetches no $ref
 
     def accept(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], found: list[Portable] | None = None
@@ -47,8 +51,7 @@ class _SchemaSignature(Signature):
         except msgspec.DecodeError as error:
             raise BadValue(f"The arguments of {self.name!r} have no JSON form: {error}.") from None
         try:
-            checkable = '"patternProperties":' not in to_json(self.schema)
-            flaw = best_match(self._validator.iter_errors(arguments)) if checkable else None
+            flaw = best_match(self._validator.iter_errors(arguments))
         except Exception:
             return arguments  # The schema is broken, which need not make the tool useless.
         if flaw is not None:

@@ -1,0 +1,74 @@
+"""`orchestrator mcp`: the entry points as an MCP server on standard input and output."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import anyio
+import typer
+
+from orchestrator.blocking import run_blocking
+from orchestrator.cli import options, process
+from orchestrator.cli.entry import default_app, own_app
+from orchestrator.cli.loading import load
+from orchestrator.cli.problems import Problem, WrongUsage
+from orchestrator.cli.run import _start_export
+from orchestrator.live.text import inert
+from orchestrator.live.views import write
+from orchestrator.mcp.errors import MISSING_EXTRA
+
+if TYPE_CHECKING:
+    from orchestrator.mcp.server import Offer
+
+File = Annotated[Path, typer.Argument(metavar="FILE.py", help="The file that defines the skills.")]
+
+
+def mcp(file: File, model: options.ModelName = None, otlp: options.Otlp = None) -> None:
+    """Offer each entry point as a tool to an MCP client, over standard input and output."""
+    incoming, outgoing = _reserve_stdin(), process.reserve_stdout()
+    try:
+        from orchestrator.mcp.server import Offer
+    except ImportError as error:
+        raise Problem(f"{MISSING_EXTRA}\n({error})") from None
+    module = load(file)
+    app = own_app(module, file) or default_app(module, file)
+    options.use_model(app, model)
+    _start_export(otlp)
+    offer = Offer(app, _say)
+    if not offer.tools:
+        raise WrongUsage("There is no entry point to offer. Name a Python file with a skill in it.")
+    _say(f"Serving {len(offer.tools)} of {len(app.entry_points)} entry points over MCP.")
+    run_blocking(_until_stopped(offer, incoming, outgoing))
+    # A thread may still be waiting for the client's next line, or running an abandoned tool.
+    process.leave_despite_leftovers(0)
+
+
+def _say(text: str) -> None:
+    write(sys.stderr, inert(text) + "\n")
+
+
+def _reserve_stdin() -> TextIO:
+    """Otherwise a skill's `input()` or a child process would swallow the client's requests."""
+    reserved = open(os.dup(0), encoding="utf-8", errors="replace")  # noqa: SIM115
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return reserved
+
+
+async def _until_stopped(offer: "Offer", incoming: TextIO, outgoing: TextIO) -> None:
+    """A signal cancels the runs, so that they clean up and the servers that they started end too."""
+
+    async def serve() -> None:
+        try:
+            await offer.serve(incoming, outgoing)
+        except* BrokenPipeError:
+            pass  # The client has gone.
+        group.cancel_scope.cancel()
+
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with anyio.create_task_group() as group:
+            group.start_soon(serve)
+            await anext(signals)
+            group.cancel_scope.cancel()

@@ -1,0 +1,161 @@
+"""An app's entry points as the tools of an MCP server. Each call is one run."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, TextIO, get_args, get_origin, get_type_hints
+
+import anyio
+from anyio import to_thread
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from opentelemetry import context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from actors import records
+from actors.definitions import Skill
+from actors.result import Err, Result
+from actors.schema import object_schema
+from actors.signature import suggestion
+from actors.values import Portable, to_json
+from orchestrator.app import Orchestrator
+from supervisors.events import CallEnded, CallStarted, Event
+
+_ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["result"]}
+
+
+class Offer:
+    """`report` gets what only the operator may see: why a run failed, or a skill is not offered."""
+
+    def __init__(self, app: Orchestrator, report: Callable[[str], None]) -> None:
+        self._app, self._report = app, report
+        self.tools: dict[str, types.Tool] = {}
+        for name, skill in app.entry_points.items():
+            try:
+                self.tools[name] = _tool(skill)
+            except TypeError as error:
+                report(f"{name!r} is not offered: {error}. Give it parameters that JSON can carry.")
+
+    async def serve(self, incoming: TextIO, outgoing: TextIO) -> None:
+        """Until the client closes `incoming`, which cancels the runs that are left."""
+        server: Server[Any] = Server(
+            "skill-orchestrator",
+            version=version("skill-orchestrator"),
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+        )
+        server.middleware.clear()  # Its only one makes a span for each request, as the run does.
+        async with self._app, stdio_server(_Lines(incoming), anyio.wrap_file(outgoing)) as (read, write):
+            await server.run(read, write, server.create_initialization_options())
+
+    async def _list(self, *_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=list(self.tools.values()))
+
+    async def _call(
+        self, request: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        name, arguments = params.name, params.arguments or {}
+        if name not in self.tools:
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {name!r}.{suggestion(name, self.tools)}")
+        carrier = {key: value for key, value in (request.meta or {}).items() if isinstance(value, str)}
+        token = context.attach(TraceContextTextMapPropagator().extract(carrier))
+        try:
+            return self._answer(await self._run(request, name, arguments), self.tools[name], arguments)
+        except Exception as error:  # the SDK might pass its text on
+            self._report(f"Failed: {name}\n{type(error).__name__}: {error}")
+            return _failure("failed")
+        finally:
+            context.detach(token)
+
+    async def _run(
+        self, request: ServerRequestContext[Any], name: str, arguments: dict[str, Any]
+    ) -> Result[Any]:
+        async with self._app.start(self._app.entry_points[name](**arguments)) as run:
+            steps = 0
+            async for event in run.events():
+                if step := _step(event):
+                    steps += 1
+                    await request.session.report_progress(steps, message=step)
+            return await run.result()
+
+    def _answer(
+        self, result: Result[Any], tool: types.Tool, arguments: dict[str, Any]
+    ) -> types.CallToolResult:
+        if isinstance(result, Err):
+            self._report(f"Run {result.run_id}: {result.error.message}")
+            detail = ""
+            if result.error.rule == "invalid_arguments" and result.error.path == result.path:
+                # Worded from the public schema, since our own message may quote a validator's exception.
+                flaw = best_match(Draft202012Validator(tool.input_schema).iter_errors(arguments))
+                detail = f" At {flaw.json_path}: {flaw.message[:500]}." if flaw else ""
+            return _failure(result.status, result.error.rule, result.run_id, detail)
+        # The stream is UTF-8, which has no place for half a surrogate pair.
+        text = json.dumps(
+            json.loads(to_json(result.value), parse_constant=lambda _: None), ensure_ascii=False
+        )
+        value = json.loads(text := text.encode(errors="replace").decode())
+        if not Draft202012Validator(tool.output_schema or {}).is_valid({"result": value}):  # NaN, say
+            return _failure("ok", None, result.run_id, f" Its result does not fit the tool's schema: {text}")
+        return types.CallToolResult(
+            content=[types.TextContent(text=value if isinstance(value, str) else text)],
+            structured_content={"result": value},
+        )
+
+
+class _Lines(anyio.AsyncFile[str]):
+    async def readline(self) -> str:
+        """A signal must not have to wait for the client's next line."""
+        return await to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
+
+
+def _tool(skill: Skill[..., Any]) -> types.Tool:
+    return types.Tool(
+        name=skill.name,
+        description=skill.description or None,
+        input_schema=skill.signature.schema,
+        output_schema=_output_schema(skill.signature.hints.get("return", Any)),
+    )
+
+
+def _output_schema(hint: Any) -> dict[str, Any]:
+    """A client throws away a result that does not fit, so no schema is better than a doubtful one."""
+    with suppress(Exception):
+        if _written_as_read(hint, set()):
+            return object_schema({"result": hint}, ["result"])
+    return _ANY_RESULT
+
+
+def _written_as_read(hint: Any, seen: set[type]) -> bool:
+    """Our schemas say what a type accepts. Claims and models with aliases are written differently."""
+    parts, cls = list(get_args(hint)), get_origin(hint) or hint
+    if isinstance(cls, type) and cls not in seen:
+        seen.add(cls)
+        if issubclass(cls, Portable):
+            return False
+        if records.needs_pydantic(hint):
+            schema = records.pydantic_adapter(hint).json_schema
+            return bool(schema() == schema(mode="serialization", by_alias=False))
+        parts += get_type_hints(cls).values()
+    return all(_written_as_read(part, seen) for part in parts)
+
+
+def _step(event: Event) -> str | None:
+    """Names and statuses only: arguments, results and errors stay here."""
+    if not isinstance(event, CallStarted | CallEnded):
+        return None
+    return f"{' > '.join(event.path)}: {event.result.status if isinstance(event, CallEnded) else 'started'}"
+
+
+def _failure(
+    status: str, rule: str | None = None, run_id: str | None = None, detail: str = ""
+) -> types.CallToolResult:
+    text = f"The run ended as {status}{f' ({rule})' if rule else ''}.{detail}"
+    return types.CallToolResult(
+        content=[types.TextContent(text=text)],
+        is_error=True,
+        _meta={"orchestrator/status": status, "orchestrator/rule": rule, "orchestrator/run_id": run_id},
+    )

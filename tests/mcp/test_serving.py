@@ -1,0 +1,194 @@
+"""`orchestrator mcp` as a real process, with the official client."""
+
+import asyncio
+import json
+import signal
+import subprocess
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from mcp import Client, MCPError
+from mcp.client.stdio import StdioServerParameters, stdio_client
+
+from orchestrator import Call, MCPServer, Orchestrator
+from tests.cli.command import COMMAND, execute, started, write
+from tests.mcp.conftest import until
+
+SKILLS = '''
+import dataclasses, datetime, subprocess
+import pydantic
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from orchestrator import Claim, Orchestrator, Support
+
+print("at import")
+trace.set_tracer_provider(TracerProvider())
+
+@dataclasses.dataclass
+class Order:
+    count: int
+    def __post_init__(self):
+        if self.count < 0:
+            raise ValueError("SECRET-123")
+
+class Bill(pydantic.BaseModel):
+    total: int = pydantic.Field(alias="Total")
+    at: datetime.date
+
+@tool
+def noisy() -> int:
+    print("from a tool")
+    subprocess.run("echo from a child; cat", shell=True)
+    return 2
+
+@skill(uses=[noisy])
+async def double(ctx, order: Order) -> Order:
+    """Double an order."""
+    return Order(order.count * await ctx.call(noisy()))
+
+@skill
+async def bill(ctx) -> list[Bill]:
+    return [Bill(Total=1, at=datetime.date(2026, 1, 2))]
+
+@skill
+async def weigh(ctx) -> tuple[Claim, Support]:
+    return ctx.claim("It rains"), ctx.support("It rains")
+
+@skill
+async def odd(ctx) -> tuple[float, str]:
+    return float("nan"), "\\udc80"
+
+@skill
+async def broken(ctx, refused: bool = False):
+    if refused:
+        await ctx.call(noisy())
+    raise RuntimeError("SECRET-123")
+
+@skill
+async def slow(ctx):
+    Path("began").touch()
+    try:
+        await asyncio.sleep(600)
+    finally:
+        Path("ended").touch()
+
+@skill
+async def traced(ctx) -> str:
+    span = trace.get_current_span()
+    return f"{span.parent.trace_id:032x}-{span.parent.span_id:016x}"
+
+app = Orchestrator([double, bill, weigh, odd, broken, slow, traced, noisy])
+'''
+
+
+@pytest.fixture(autouse=True)
+def skills(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("skills.py", SKILLS)
+
+
+@pytest.fixture(params=["auto", "legacy"])
+def connect(request):
+    @asynccontextmanager
+    async def connect():
+        command = StdioServerParameters(command=COMMAND, args=["mcp", "skills.py"])
+        with open("stderr", "w") as log:
+            async with Client(
+                stdio_client(command, log), mode=request.param, read_timeout_seconds=60
+            ) as client:
+                yield client
+        assert "Traceback" not in Path("stderr").read_text()
+
+    return connect
+
+
+async def test_entry_points_are_tools_with_schemas_and_progress(connect, caplog):
+    steps = []
+
+    async def on_progress(progress, total, message):
+        steps.append((progress, message))
+
+    async with connect() as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        result = await client.call_tool("double", {"order": {"count": 2}}, progress_callback=on_progress)
+        with pytest.raises(MCPError, match="no tool 'noisy'"):
+            await client.call_tool("noisy")
+    assert list(tools) == ["double", "bill", "weigh", "odd", "broken", "slow", "traced"]
+    double = tools["double"]
+    assert (double.description, double.input_schema["required"]) == ("Double an order.", ["order"])
+    assert double.output_schema["$defs"]["Order"]["properties"] == {"count": {"type": "integer"}}
+    assert result.structured_content == {"result": {"count": 4}}
+    assert json.loads(result.content[0].text) == {"count": 4}
+    said = ["double: started", "double > noisy: started", "double > noisy: ok", "double: ok"]
+    assert steps == list(enumerate(said, 1))
+    assert not caplog.records  # the client logs each line that is not a message
+    assert {"at import", "from a tool", "from a child"} <= set(Path("stderr").read_text().splitlines())
+
+
+async def test_no_result_is_lost_to_its_own_schema(connect):
+    """The client checks each result against the schema that was listed."""
+    async with connect() as client:
+        bill, weigh, odd = [await client.call_tool(name) for name in ("bill", "weigh", "odd")]
+    assert "2026-01-02" in bill.structured_content["result"][0].values()
+    assert weigh.structured_content["result"][0]["statement"] == "It rains"
+    assert (
+        odd.content[0].text
+        == """The run ended as ok. Its result does not fit the tool's schema: [null, "?"]"""
+    )
+
+
+async def test_a_caller_gets_status_and_rule_but_no_exception_text(connect):
+    calls = [("broken", {}), ("broken", {"refused": True})]
+    calls += [("double", {"order": {"count": count}}) for count in (-1, "two")]
+    async with connect() as client:
+        results = [await client.call_tool(*call) for call in calls]
+    assert [result.content[0].text for result in results] == [
+        "The run ended as failed.",
+        "The run ended as refused (undeclared).",
+        "The run ended as refused (invalid_arguments).",
+        "The run ended as refused (invalid_arguments). At $.order.count: 'two' is not of type 'integer'.",
+    ]
+    assert all(result.is_error and "SECRET" not in result.model_dump_json() for result in results)
+    assert results[1].meta["orchestrator/rule"] == "undeclared"
+    assert "RuntimeError: SECRET-123" in Path("stderr").read_text()
+
+
+async def test_cancelling_a_call_cancels_its_run_and_a_trace_is_continued(connect):
+    parent = f"{'a' * 32}-{'b' * 16}"
+    async with connect() as client:
+        call = asyncio.create_task(client.call_tool("slow"))
+        await until(Path("began").exists)
+        call.cancel()
+        await until(Path("ended").exists)
+        result = await client.call_tool("traced", meta={"traceparent": f"00-{parent}-01"})
+    assert result.content[0].text == parent
+
+
+@pytest.mark.parametrize("how", ["signal", "end of input", "both pipes"])
+async def test_runs_clean_up_when_the_server_is_stopped(how):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "slow"}},
+    ]
+    with started(COMMAND, "mcp", "skills.py", stdin=subprocess.PIPE) as process:
+        for message in messages:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+        await until(Path("began").exists)
+        if how == "both pipes":
+            process.stdout.close()
+        process.send_signal(signal.SIGTERM) if how == "signal" else process.stdin.close()
+        assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
+    assert Path("ended").exists()
+
+
+async def test_one_app_can_be_the_server_of_another():
+    app = Orchestrator([MCPServer("team", COMMAND, ["mcp", "skills.py"])])
+    assert (await app.run(Call("team.double", order={"count": 4}))).unwrap() == {"count": 8}
+
+
+def test_a_file_with_nothing_to_offer_is_wrong_usage():
+    done = execute(COMMAND, "mcp", write("empty.py", ""))
+    assert (done.returncode, done.stdout) == (2, "") and "no entry point" in done.stderr
