@@ -31,6 +31,7 @@ from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
 from actors.values import to_json
 from orchestrator.app import Orchestrator
+from orchestrator.main_agent import main_agent
 from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
 from orchestrator.models import ProviderModel
 from orchestrator.skillfiles import (
@@ -122,6 +123,7 @@ __all__ = [
     "Workspace",
     "conventional_folders",
     "load_skills",
+    "main_agent",
     "read_mcp_json",
     "setup_telemetry",
     "skill",

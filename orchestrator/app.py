@@ -91,6 +91,14 @@ class Orchestrator:
         if warning := blocked_route_warning(self._authority):
             warnings.warn(warning, stacklevel=2)
 
+    def _extend(self, given: Iterable[Definition], policy: Policy) -> None:
+        """Add what the configuration brings to an app that Python made. Both policies hold."""
+        given, known = list(given), self._authority
+        self.entry_points = {**self.entry_points, **{d.name: d for d in given if isinstance(d, Skill)}}
+        self._authority = Authority(
+            registered([*known.directory.values(), *given], {}), known.policy.joined(policy)
+        )
+
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
         """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here."""
         async with self._running(call, None, **options) as run:

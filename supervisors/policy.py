@@ -24,6 +24,13 @@ class Policy:
         }
         self.deny = strings("Policy(deny=)", deny)
 
+    def joined(self, other: "Policy") -> "Policy":
+        indirect = {
+            name: (*self.indirect.get(name, ()), *other.indirect.get(name, ()))
+            for name in self.indirect | other.indirect
+        }
+        return Policy(indirect=indirect, deny=(*self.deny, *other.deny))
+
     def denial(self, name: str) -> str | None:
         """The glob that denies this name, if any."""
         return next((glob for glob in self.deny if fnmatchcase(name, glob)), None)

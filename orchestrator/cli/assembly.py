@@ -1,0 +1,213 @@
+"""The one way from a file, flags, the environment and orchestrator.toml to an app."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors.definitions import Use
+from actors.signature import suggestion
+from orchestrator import (
+    BlockedRouteWarning,
+    FileSkill,
+    MiniAgent,
+    Orchestrator,
+    Policy,
+    SkillFileWarning,
+    SkillProblem,
+    Workspace,
+    conventional_folders,
+    load_skills,
+    main_agent,
+)
+from orchestrator.cli.entry import default_app, names_orchestrator, own_app
+from orchestrator.cli.granting import Granting
+from orchestrator.cli.loading import load
+from orchestrator.cli.problems import WrongUsage
+from orchestrator.cli.servers import Servers, enabling_flag
+from orchestrator.config import FILE_NAME, Config, read_config
+from orchestrator.config.overlay import chosen_limits, chosen_model
+from orchestrator.live.text import inert
+from orchestrator.live.views import write
+from supervisors.routes import blocked_route_warning
+
+MOST_BROKEN_SHOWN = 10
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """All that decides which app is made. It holds no secret, so it can be stored and used again."""
+
+    file: str | None = None
+    skills: tuple[str, ...] = ()
+    model: str | None = None
+    config: str | None = None
+    grants: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()
+    """Those of `.mcp.json` that the operator has enabled."""
+    local: bool = False
+    """Whether the caller is the operator, who may read the working folder anyway."""
+    folder: str = "."
+    """The project. The paths above are relative to it."""
+
+
+@dataclass(frozen=True)
+class Assembly:
+    app: Orchestrator
+    setup: Setup
+    """With the folder, the environment's choices and the prompt's answers filled in: the one to store."""
+    config: Config
+    config_path: Path | None
+    module: ModuleType | None
+    agent_tools: list[Use]
+    servers: Servers
+    skill_problems: list[SkillProblem]
+
+    def main_agent(self, goal: str) -> MiniAgent[str]:
+        agent = self.config.agent
+        return main_agent(
+            self.app, goal, self.agent_tools, instructions=agent.instructions, max_turns=agent.max_turns
+        )
+
+
+def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False) -> Assembly:
+    """Raises `Problem`. It starts no server and contacts no model.
+
+    With `ask`, a person at a terminal may enable servers. `quiet` is for a command that itself reports
+    broken files, blocked routes and servers that were left out.
+    """
+    setup = replace(
+        setup,
+        model=setup.model if setup.model is not None else os.environ.get("ORCHESTRATOR_MODEL") or None,
+        config=setup.config if setup.config is not None else os.environ.get("ORCHESTRATOR_CONFIG") or None,
+        folder=os.path.abspath(setup.folder),
+    )
+    try:
+        with _held_warnings() as held:
+            assembly = _assemble(setup, ask, quiet)
+    except (ValueError, OSError) as error:
+        raise WrongUsage(str(error)) from None
+    # Only now is the policy whole. A file that keeps its own warning quiet is left in peace.
+    matters = BlockedRouteWarning in held or _has_skill_files(assembly.app)
+    if matters and not quiet and (warning := blocked_route_warning(assembly.app._authority)):
+        warnings.warn(warning, stacklevel=1)
+    return assembly
+
+
+def note(text: str) -> None:
+    write(sys.stderr, f"Note: {inert(text)}\n")
+
+
+def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
+    project = Path() if setup.folder == os.getcwd() else Path(setup.folder)
+    path = project / (FILE_NAME if setup.config is None else setup.config)
+    config_path = path if setup.config is not None or os.path.lexists(path) else None
+    config, home = read_config(path) if config_path else Config(), path.parent
+    module, app = _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator())
+    defined = app._authority.directory
+    folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
+
+    servers = Servers(project, config.mcp, home)
+    servers.left_out = {name: each for name, each in servers.left_out.items() if each.name not in defined}
+    servers.enable(setup.servers)
+    named = {use.partition(".")[0] for d in defined.values() for use in d.uses if isinstance(use, str)}
+    # A lone Python skill that names no server has no use for another program's .mcp.json.
+    if folders or len(app.entry_points) != 1 or not named.isdisjoint(servers.left_out):
+        if ask:
+            servers.ask()
+        if not quiet:
+            _mention(servers)
+
+    place = config.workspace
+    workspace = Workspace(
+        project if place.folder is None else _within(home, [place.folder])[0],
+        protect=[each.absolute() for each in (path, *_within(home, place.protect))],
+        timeout=place.timeout,
+    )
+    granting = Granting(workspace, servers, defined)
+    everyone: list[Use] = [*granting.reading] if setup.local else []
+    everyone += granting.uses([*setup.grants, *(each.name for each in servers.enabled.values())], "--grant")
+    grants = {glob: granting.uses(words, f"{path}: grants.{glob}") for glob, words in config.grants.items()}
+    agent_tools = [*everyone, *granting.uses(config.agent.tools, f"{path}: agent.tools")]
+
+    files = load_skills(*folders, grant=grants | {"*": [*everyone, *grants.get("*", ())]})
+    clash = "Left out, since the Python file defines this name too. Rename one."
+    problems = [
+        *files.problems,
+        *(SkillProblem(s.path, None, clash, "error") for s in files if s.name in defined),
+    ]
+    policy = Policy(indirect=config.policy.indirect, deny=config.policy.deny)
+    app._extend([*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy)
+    granting.require_known(app._authority.directory)
+    app.limits = chosen_limits(app.limits, config.limits, note)
+    app.model = chosen_model(setup.model, app.model, config.model, note)
+
+    names = [skill.name for skill in files]
+    for glob in config.grants:
+        if not any(fnmatchcase(name, glob) for name in names):
+            note(f"{path}: grants.{glob} matches no SKILL.md skill.{suggestion(glob, names)}")
+    for name in servers.configured.keys() - named - {each.partition(".")[0] for each in granting.names}:
+        if not any(fnmatchcase(f"{name}.*", glob) for glob in granting.names):
+            note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
+    if not quiet:
+        _mention_broken([problem for problem in problems if problem.severity == "error"])
+    setup = replace(setup, servers=tuple(servers.enabled))
+    return Assembly(app, setup, config, config_path, module, agent_tools, servers, problems)
+
+
+def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orchestrator]:
+    module = load(file)
+    own = own_app(module, file)
+    if own is None and names_orchestrator(file):
+        what = f"only {config_path} applies" if config_path else "default limits and no policy apply"
+        note(f"{file} makes no Orchestrator at its top level, so {what}.")
+    return module, own or default_app(module, file)
+
+
+def _within(folder: Path, paths: list[str] | tuple[str, ...]) -> list[Path]:
+    return [folder / os.path.expanduser(path) for path in paths]
+
+
+def _has_skill_files(app: Orchestrator) -> bool:
+    return any(isinstance(skill, FileSkill) for skill in app.entry_points.values())
+
+
+def _mention(servers: Servers) -> None:
+    for problem in servers.problems:
+        note(problem)
+    for name in servers.left_out:
+        note(f"The MCP server {name!r} of {servers.file} is left out. To use it: {enabling_flag(name)}")
+
+
+def _mention_broken(problems: list[SkillProblem]) -> None:
+    for problem in problems[:MOST_BROKEN_SHOWN]:
+        note(f"Not loaded: {problem}")
+    if rest := problems[MOST_BROKEN_SHOWN:]:
+        note(f"{len(rest):,} more were not loaded. To list them: orchestrator check")
+
+
+@contextmanager
+def _held_warnings() -> Iterator[set[type[Warning]]]:
+    """`catch_warnings` would also undo the filters that the user's file sets."""
+    usual, held = warnings.showwarning, set[type[Warning]]()
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if category in (BlockedRouteWarning, SkillFileWarning):
+            held.add(category)
+        else:
+            usual(message, category, *rest, **named)
+
+    warnings.showwarning = show
+    try:
+        yield held
+    finally:
+        if warnings.showwarning is show:
+            warnings.showwarning = usual

@@ -1,0 +1,128 @@
+"""Reads orchestrator.toml, and says on which line it is wrong. No message quotes a string from it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import fields
+
+from actors.signature import suggestion
+from orchestrator.config.settings import Config, ModelSettings, ServerSettings
+
+FILE_NAME = "orchestrator.toml"
+MAX_BYTES = 2**20
+Keys = tuple[str, ...]
+
+_SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?:(?:api)?key|token|secret|password|authorization|cookie)$")
+_KEY = r"""(?:[\w-]++|"[^"]*+"|'[^']*+')"""
+_LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY}(?:\s*+\.\s*+{_KEY})*+)\s*+[]=]")
+
+
+class ConfigError(ValueError):
+    pass
+
+
+class _Wrong(Exception):
+    def __init__(self, keys: Keys, why: str) -> None:
+        self.keys, self.why = keys, why
+
+
+def read_config(path: Path) -> Config:
+    try:
+        if not path.is_file():
+            raise ConfigError(f"There is no configuration file {str(path)!r}.")
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path}: is larger than 1 MiB.")
+        text = path.read_text(encoding="utf-8-sig")
+        written = tomllib.loads(text)
+        if isinstance(written.get("model"), str):
+            written["model"] = {"name": written["model"]}
+        config: Config = _read(written, Config, ())
+        return config
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise ConfigError(f"{path}: is not UTF-8. Save it again in that encoding.") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}.") from None
+    except _Wrong as wrong:
+        line = _line_of(wrong.keys, text)
+        raise ConfigError(
+            f"{path}{f':{line}' if line else ''}: {'.'.join(wrong.keys)}: {wrong.why}"
+        ) from None
+
+
+def _read(value: Any, kind: Any, keys: Keys) -> Any:
+    """Key by key, since msgspec's own errors do not name the keys of a mapping."""
+    if get_origin(kind) is UnionType:
+        kind = next(each for each in get_args(kind) if each is not NoneType)
+    if isinstance(value, dict) and get_origin(kind) is dict:
+        return {key: _read(each, get_args(kind)[1], (*keys, key)) for key, each in value.items()}
+    try:
+        if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, Struct):
+            return _table(value, kind, keys)
+        return msgspec.convert([value] if kind == list[str] and isinstance(value, str) else value, kind)
+    except (ValueError, msgspec.ValidationError) as error:
+        why = str(error).replace("`object`", "a table").replace(" | null", "").replace("`$[", "item `[")
+        raise _Wrong(keys, why.rstrip(".") + ".") from None
+
+
+def _table(table: dict[str, Any], kind: type[Struct], keys: Keys) -> Struct:
+    known = {field.name: field for field in fields(kind)}
+    values = {}
+    for key, value in table.items():
+        if key not in known:
+            raise _Wrong((*keys, key), f"There is no such key.{_help_with(key, kind)}")
+        values[key] = _read(value, known[key].type, (*keys, key))
+    if missing := [name for name, field in known.items() if field.required and name not in table]:
+        raise _Wrong(keys, f"It needs the key {missing[0]!r}.")
+    if kind is ServerSettings:
+        for part in ("env", "headers"):
+            for name, text in values.get(part, {}).items():
+                if _SECRET_NAME.search(name) and "${" not in text:
+                    why = 'Secrets come only from the environment. Write "${VARIABLE}" in its place.'
+                    raise _Wrong((*keys, part, name), why)
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise _Wrong((*keys, *[key for key in values if f"({key}=)" in str(error)]), str(error)) from None
+
+
+def _help_with(key: str, kind: type[Struct]) -> str:
+    if kind in (Config, ModelSettings) and _SECRET_NAME.search(key):
+        return " Secrets come only from the environment. To name the variable: api_key_env, under [model]."
+    if key in Config.__struct_fields__:
+        return " This one belongs at the top of the file, above the first [table]."
+    for table, names in _tables():
+        if key in names:
+            return f" This one belongs under [{table}]."
+    names = kind.__struct_fields__
+    return suggestion(key.lower(), names) or f" The keys here are: {', '.join(names)}."
+
+
+def _tables() -> Iterator[tuple[str, tuple[str, ...]]]:
+    for field in fields(Config):
+        for kind in (field.type, *get_args(field.type)):
+            if isinstance(kind, type) and issubclass(kind, Struct):
+                yield f"{field.name}.NAME" if kind is ServerSettings else field.name, kind.__struct_fields__
+
+
+def _line_of(keys: Keys, text: str) -> int | None:
+    """The first line that spells out the most of these keys. tomllib keeps no positions."""
+    table: Keys = ()
+    best, line = 0, None
+    for number, content in enumerate(text.split("\n"), 1):
+        if match := _LINE.match(content):
+            here = tuple(key.strip("\"'") for key in re.findall(_KEY, match[2]))
+            table, here = (here, here) if match[1] else (table, table + here)
+            shared = min(len(here), len(keys))
+            if shared > best and here[:shared] == keys[:shared]:
+                best, line = shared, number
+    return line

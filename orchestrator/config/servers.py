@@ -1,0 +1,49 @@
+"""The MCP servers that the configuration describes, or takes over from `.mcp.json`."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from actors.signature import suggestion
+from orchestrator.config.settings import ServerSettings
+from orchestrator.mcp import MCPServer
+
+
+def configured_server(
+    name: str, settings: ServerSettings, folder: Path, found: Mapping[str, MCPServer]
+) -> MCPServer:
+    """Raises ValueError. `folder` holds the configuration, and `found` is what `.mcp.json` has."""
+    used: dict[str, str] = {}
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ValueError(f"mcp.{name}: the environment variable {match[1]} is not set.")
+        return used.setdefault(match[1], os.environ[match[1]])
+
+    def expanded(text: str) -> str:
+        return re.sub(r"\$\{([^{}]*)\}", lookup, text)
+
+    described = settings.command or settings.url
+    if not described:
+        if settings.args or settings.env or settings.cwd or settings.headers:
+            raise ValueError(f"mcp.{name}: args, env, cwd and headers need a command or a url beside them.")
+        if name not in found:
+            near = suggestion(name, found)
+            raise ValueError(f"mcp.{name}: give a command or a url. .mcp.json has no such server.{near}")
+    server = MCPServer(
+        name,
+        expanded(settings.command or "") or None if described else found[name].address.command,
+        [expanded(argument) for argument in settings.args],
+        env={key: expanded(value) for key, value in settings.env.items()},
+        cwd=folder.absolute() / expanded(settings.cwd or "") if settings.command or settings.cwd else None,
+        url=expanded(settings.url or "") or None if described else found[name].address.url,
+        headers={key: expanded(value) for key, value in settings.headers.items()},
+        trusted=settings.trusted,
+        timeout=settings.timeout,
+        start_timeout=settings.start_timeout,
+        sources=settings.sources,
+    )
+    server.address = replace(server.address, variables=used) if described else found[name].address
+    return server

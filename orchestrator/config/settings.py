@@ -1,0 +1,70 @@
+"""Every key of orchestrator.toml. A new setting needs only a field here."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from actors.limits import Limits
+from actors.model import Price
+
+Count = Annotated[int, Meta(gt=0)]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class ModelSettings(Struct, frozen=True):
+    name: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    window: Count | None = None
+    max_output: Count | None = None
+    price: Price | None = None
+
+
+class PolicySettings(Struct, frozen=True):
+    deny: list[str] = []
+    indirect: dict[str, list[str]] = {}
+
+
+class AgentSettings(Struct, frozen=True):
+    tools: list[str] = []
+    instructions: str = ""
+    max_turns: Count = 20
+
+
+class WorkspaceSettings(Struct, frozen=True):
+    folder: str | None = None
+    protect: list[str] = []
+    timeout: Seconds = 120
+
+
+class ServerSettings(Struct, frozen=True):
+    """With neither `command` nor `url`, it enables the server of that name in `.mcp.json`."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    trusted: bool = False
+    timeout: Seconds = 300
+    start_timeout: Seconds = 60
+    sources: dict[str, str] = {}
+
+
+class TracingSettings(Struct, frozen=True):
+    otlp: str | None = None
+    protocol: Literal["http/protobuf", "grpc"] | None = None
+    service_name: str | None = None
+
+
+class Config(Struct, frozen=True):
+    model: ModelSettings | None = None
+    skills: list[str] = []
+    limits: Limits = field(default_factory=Limits)
+    policy: PolicySettings = field(default_factory=PolicySettings)
+    grants: dict[str, list[str]] = {}
+    agent: AgentSettings = field(default_factory=AgentSettings)
+    workspace: WorkspaceSettings = field(default_factory=WorkspaceSettings)
+    mcp: dict[str, ServerSettings] = {}
+    tracing: TracingSettings = field(default_factory=TracingSettings)

@@ -1,0 +1,32 @@
+"""The main agent: a root MiniAgent over an app's entry points."""
+
+from actors.agent import MiniAgent
+from actors.definitions import Uses, read_uses
+from orchestrator.app import Orchestrator
+
+INSTRUCTIONS = (
+    "You are the main agent. Reach the user's goal with the skills and tools that you have. Prefer a skill "
+    "that fits, and tell it all that it needs: it cannot see this conversation. Make calls that do not "
+    "depend on each other in one turn, and they run in parallel. To check a statement that matters, spawn "
+    "judges in one turn, each sent to a different source, before you read those sources yourself. Report the "
+    "independent count of the SUPPORT line, not how many agreed. Say plainly what failed or was refused."
+)
+
+
+def main_agent(
+    app: Orchestrator, goal: str, tools: Uses = (), *, instructions: str = "", max_turns: int = 20
+) -> MiniAgent[str]:
+    """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself."""
+    skills = [
+        skill.with_tools
+        for name, skill in app.entry_points.items()
+        if getattr(skill, "model_invocable", True) and name not in app._authority.denied
+    ]
+    return MiniAgent(
+        goal,
+        [*skills, *read_uses(tools)],
+        name="main",
+        instructions=f"{INSTRUCTIONS}\n\n{instructions}".strip(),
+        max_turns=max_turns,
+        can_spawn=True,
+    )
