@@ -116,6 +116,12 @@ class Claim(Portable):
         return self.author, self.kind, self.statement, self.supports, self.source
 
 
+class Answer(str):
+    """What a person answered. It is an ordinary string, which `cites` takes as well."""
+
+    fact: Claim
+
+
 def make_claim(**fields: Any) -> Claim:
     claim = object.__new__(Claim)
     vars(claim).update(fields)

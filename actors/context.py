@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call
-from actors.claims import Claim, Kind
+from actors.claims import Answer, Claim, Kind
 from actors.definitions import Actor
 from actors.limits import Limits
 from actors.mailbox import Ref
@@ -25,7 +25,7 @@ C = TypeVar("C")
 D = TypeVar("D")
 E = TypeVar("E")
 
-Citable = Claim | Result[Any]
+Citable = Answer | Claim | Result[Any]
 MergeRules = Mapping[str, Callable[[Any, Any], Any]]
 
 
@@ -136,3 +136,6 @@ class Context(Protocol):
 
         Otherwise raise `InsufficientEvidence`.
         """
+
+    async def ask_user(self, question: str) -> Answer:
+        """Wait for a person's answer. The run needs a store, and may be suspended meanwhile."""

@@ -65,20 +65,34 @@ def own_class(record: object) -> type:
     return cls
 
 
+_PYDANTIC_STATE = "__pydantic_extra__", "__pydantic_private__", "__pydantic_fields_set__"
+
+
+def state_of(record: Any) -> dict[str, Any]:
+    """All of its attributes, not only its fields."""
+    known = {name: getattr(record, name) for name in _PYDANTIC_STATE} if is_pydantic(type(record)) else fields_of(record)
+    return known | getattr(record, "__dict__", {})
+
+
 def rebuild(record: Any, change: Callable[[Any], Any], cls: type) -> Any:
     """A `cls` with all of the record's state passed through `change`. No constructor runs again."""
-    if is_pydantic(cls):
-        clone: Any = object.__new__(cls)
-        set_field(clone, "__pydantic_fields_set__", set(record.__pydantic_fields_set__))
-        state = {name: getattr(record, name) for name in ("__pydantic_extra__", "__pydantic_private__")}
-    else:
-        clone = Struct.__copy__(record) if isinstance(record, Struct) else object.__new__(cls)  # type: ignore[attr-defined]
-        state = fields_of(record)
-    for name, value in (state | getattr(record, "__dict__", {})).items():
-        set_field(clone, name, change(value))
+    clone: Any = Struct.__copy__(record) if isinstance(record, Struct) else object.__new__(cls)  # type: ignore[attr-defined]
+    for name, value in state_of(record).items():
+        set_field(clone, name, set(value) if name == "__pydantic_fields_set__" else change(value))
     if type(clone) is not cls:
         _set_class(clone, cls)
     return clone
+
+
+def from_state(cls: Any, state: dict[str, Any]) -> Any:
+    """The record that had this state. Raises TypeError if the class has gained a field since."""
+    names = field_names(cls) or getattr(cls, "_fields", ())
+    if (field_names(cls) is None and not names) or not state.keys() >= set(names):
+        raise TypeError(f"the fields of {cls.__name__} are not those that were stored")
+    record = cls(**state) if issubclass(cls, Struct | tuple) else object.__new__(cls)
+    for name, value in () if isinstance(record, tuple) else state.items():
+        set_field(record, name, value)
+    return record
 
 
 def refuse_write(*_: object, **__: object) -> NoReturn:

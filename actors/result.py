@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from actors.claims import Claim
+from actors.claims import Claim, Goals
 from actors.exposure import Exposure
 from actors.limits import Usage
 from actors.model import Message
@@ -60,6 +61,23 @@ class Error(Struct, frozen=True):
         return self.message
 
 
+PendingKind = Literal["approval", "question", "effect"]
+
+
+class Pending(Struct, frozen=True):
+    """Something that waits for a person: a call to approve, a question, or an effect of unknown outcome."""
+
+    id: str
+    kind: PendingKind
+    path: Path
+    goals: Goals
+    question: str
+    arguments: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.kind}) {' > '.join(self.path)}"
+
+
 class Outcome(Struct, Portable, frozen=True, kw_only=True):
     """What every result has."""
 
@@ -67,6 +85,7 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
     call: Call[Any]
     path: Path
     id: CallId
+    order: CallId  # like `id`, but always in the order of submission, also after a resume
     run_id: str
     claims: tuple[Claim, ...] = ()
     messages: tuple[Message, ...] = ()
@@ -80,7 +99,7 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
 
     def _plain(self) -> Any:
         fields = asdict(self)
-        del fields["exposure"]
+        del fields["exposure"], fields["order"]
         call = {"name": self.call.name, "arguments": self.call.receipt().kwargs}
         return {"status": fields["status"]} | fields | {"call": call}
 
@@ -102,7 +121,7 @@ class Ok(Outcome, Generic[T], frozen=True, kw_only=True):
 class Err(Outcome, frozen=True, kw_only=True):
     status: Failure
     error: Error
-    pending: tuple[()] = ()
+    pending: tuple[Pending, ...] = ()
 
     def unwrap(self) -> NoReturn:
         raise (Refused if self.status == "refused" else CallFailed)(self)

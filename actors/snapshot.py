@@ -24,7 +24,7 @@ class Entry:
 
     @cached_property
     def digest(self) -> str:
-        return blake2b(fingerprint(self.value).encode(), digest_size=16).hexdigest()
+        return blake2b(fingerprint(self.value).encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
 Snapshot = Mapping[str, Entry]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from asyncio import CancelledError
+from asyncio import CancelledError, Future
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-import anyio
 import anyio.lowlevel
 
 from actors.call import Call
 from actors.limits import Limits, require_number, require_type
 from actors.result import Result
 from supervisors import lifetime
+from supervisors.budget import Budget
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -39,9 +39,8 @@ class Batch:
         require_type("gather(limits=)", limits, Limits)
         run, group = parent.run, None
         if limits is not None:
-            group = run.group_budget(
-                limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget
-            )
+            group = Budget(limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget)
+            lifetime.time_group(group, parent)
         ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
         self._parent = parent
         self._members = [run.submit(parent, call, group, wish) for call, wish in zip(calls, ids, strict=True)]
@@ -52,7 +51,7 @@ class Batch:
         self._room = 0  # nothing starts until every refusal has been seen
         self._fail_fast = fail_fast
         self._each = self._filling = False
-        self._progress: anyio.Event | None = None
+        self._progress: Future[None] | None = None
         # A member may be started by the end of a sibling, whose context variables are not its business.
         self._context = copy_context()
         listener = self._on_end
@@ -84,8 +83,8 @@ class Batch:
             self.cancel(f"{member.call.name!r} did not end ok, and the gather has fail_fast=True.")
         if not self._filling:
             self._fill()
-        if self._progress and (self._each or not self._unfinished):
-            self._progress.set()
+        if self._progress and not self._progress.done() and (self._each or not self._unfinished):
+            self._progress.set_result(None)
 
     def cancel(self, why: str) -> None:
         self._fail_fast = False
@@ -93,9 +92,9 @@ class Batch:
             lifetime.stop(member, "cancelled", why)
 
     async def _wait(self) -> None:
-        self._progress = anyio.Event()
+        self._progress = lifetime.signal(self._parent)
         try:
-            await self._progress.wait()
+            await self._progress
         except CancelledError:
             if not self._each:  # an iteration that is given up leaves the rest to its block
                 await self.close("Its caller stopped waiting for it.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from actors.values import BadValue, Portable, recopied
+from supervisors import consent
+from supervisors.journal.entries import Effect
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
@@ -27,6 +30,7 @@ from supervisors.hosting import Host
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
+    from supervisors.journal.writer import Journal
 
 
 async def run_skill(node: Invocation) -> Any:
@@ -64,19 +68,21 @@ async def run_tool(node: Invocation) -> Any:
     arguments = _arguments(node)
     observation = Observation(node, tool)
     invoke = partial(actual.fn, *_deps(node, actual), **arguments)
-    if tool.has_effect and node.place is not None and node.place.would_repeat(tool.name):
-        raise Halt(
-            "failed",
-            f"Before the restart, {tool.name!r} already had its effect with other arguments, so this could "
-            "be the same effect twice.\nMake ids and times in a tool, whose result is recorded, "
-            "or mark this tool idempotent=True.",
-        )
+    value = consent.RUN_IT
+    if tool is consent.ASK_USER:
+        value = await consent.answer(node)
+    elif tool.has_effect and node.place is not None:
+        value = await consent.against_repeating(node, tool)
     slot = Slot(node.budget)
     node.on_abandon = slot.release
     try:
-        await slot.acquire()
+        if value is consent.RUN_IT:
+            await slot.acquire()
         observation.begin()
-        value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
+        if node.run.journal is not None and not tool.read_only:
+            await _announce_effect(node, node.run.journal, tool)
+        if value is consent.RUN_IT:
+            value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
     except BaseException:
         observation.end(None, returned=False)
         raise
@@ -88,6 +94,20 @@ async def run_tool(node: Invocation) -> Any:
     if tool.has_effect and node.place is not None:
         node.place.note_effect(tool.name)
     return value
+
+
+async def _announce_effect(node: Invocation, journal: Journal, tool: Tool[..., Any]) -> None:
+    """The start of an effect is on disk before it happens, so that a crash can never hide one."""
+    if tool.has_effect:
+        journal.add(Effect(node.id))
+    await journal.written(sync=tool.has_effect)
+    if journal.sealed:
+        raise Halt("failed", "The run could not be recorded, so this tool did not run.")
+
+
+async def once_approved(body: Callable[[Invocation], Awaitable[Any]], node: Invocation) -> Any:
+    await consent.approval(node)
+    return await body(node)
 
 
 async def _resolved(node: Invocation, wanted: Member | Toolset) -> Tool[..., Any]:

@@ -10,6 +10,7 @@ import anyio
 
 from actors.limits import Limits
 from supervisors.authority import Objection
+from supervisors.clocks import Clock
 
 
 class Budget:
@@ -22,7 +23,7 @@ class Budget:
         self.max_tokens = _or_endless(limits.max_tokens)
         self.max_cost = _or_endless(limits.max_cost)
         # Set only for a run or a group: a call's own timeout starts anew with each attempt.
-        self.deadline = math.inf
+        self.clock: Clock | None = None
         self.calls = 0
         self.tokens = 0
         self.cost = 0.0

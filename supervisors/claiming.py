@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from actors.claims import Claim, Goals, Kind, grounds, make_claim
+from actors.claims import Answer, Claim, Goals, Kind, grounds, make_claim
 from actors.context import Citable
 from actors.result import Err, Ok, Path
 from actors.support import Support
@@ -48,6 +48,7 @@ def assert_claim(
     key, knowledge = key_of(statement), node.knows()
     cited: dict[Claim, None] = {}
     for item in [cites] if isinstance(cites, Claim | Ok | Err | str) else cites:
+        item = item.fact if isinstance(item, Answer) else item
         if not isinstance(item, Claim | Ok | Err):
             raise TypeError(
                 f"cites= takes Results and claims, not {type(item).__name__}. Use ctx.attempt to get one."
@@ -75,6 +76,8 @@ def assert_claim(
     knowledge.unread.append((claim,))
     if supports and kind is not Kind.HYPOTHESIS:
         knowledge.asserted.setdefault(key, (node.id, node.submitted))
+    if node.run.journal is not None:
+        node.run.journal.claimed(claim, support)
     node.run.emit(ClaimMade(id=node.id, path=node.envelope.path, claim=claim, support=support))
     return claim
 
@@ -99,7 +102,7 @@ def _asserted_above(node: Invocation, key: str) -> Path | None:
         if ancestor.knowledge and key in ancestor.knowledge.asserted:
             call, children = ancestor.knowledge.asserted[key]
             # Another call's id means an earlier message to the same Actor.
-            if call != ancestor.id or children <= node.id[-1]:
+            if call != ancestor.id or children <= node.order[-1]:
                 return ancestor.envelope.path
         node = ancestor
     return None

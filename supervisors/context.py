@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from actors.call import Call, call_to, require_call, strings
-from actors.claims import Claim, Kind
+from actors.claims import Answer, Claim, Kind
 from actors.context import Citable, MergeRules
 from actors.definitions import ActorDefinition, definition_of
 from actors.exposure import source_name
@@ -21,7 +21,9 @@ from actors.values import BadValue, Portable
 from supervisors import counting, lifetime
 from supervisors.batch import Batch
 from supervisors.claiming import assert_claim, key_of
-from supervisors.hosting import Host
+from supervisors.hosting import start_actor
+from supervisors.rebuilding import rebuild
+from supervisors.consent import ASK_USER
 from supervisors.merging import merge
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class SpawnHandle:
 
     async def result(self) -> Result[Any]:
         try:
-            await lifetime.ended(self._child)
+            await lifetime.ended(self._child, self._parent)
         except CancelledError:
             if self._child.verdict:
                 await lifetime.unwind([self._child])
@@ -87,7 +89,7 @@ class SkillContext:
     @property
     def remaining(self) -> Limits:
         node = self._node
-        return node.budget.remaining(node.envelope.depth, node.deadline - node.run.loop.time())
+        return node.budget.remaining(node.envelope.depth, node.time_left())
 
     @property
     def shared(self) -> Mapping[str, Any]:
@@ -103,7 +105,7 @@ class SkillContext:
     async def attempt(self, call: Call[Any]) -> Result[Any]:
         child = self._begin(call)
         try:
-            await lifetime.ended(child)
+            await lifetime.ended(child, self._node)
         except CancelledError:
             lifetime.stop(child, "cancelled", "Its caller stopped waiting for it.")
             await lifetime.unwind([child])
@@ -148,9 +150,11 @@ class SkillContext:
         if objection or node.verdict:  # reported like any other call that may not run
             node.take(node.run.submit(node, call_to(definition, (), {}), objection=objection)).unwrap()
         claims = node.learn(handed)
-        host = Host(definition, arguments, node)
+        host = start_actor(definition, arguments, node)
         host.knowledge.unread.append(claims)
-        node.hosts += (host,)
+        inbox = host.address[0].inboxes.get(host.address[1]) if host.address else None
+        if inbox is not None and node.run.strayed is None:
+            await rebuild(node.run, host, inbox)
         return Ref(host, host.label)
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
@@ -179,6 +183,12 @@ class SkillContext:
         if lack := counting.shortfall(support, opposition, require):
             raise InsufficientEvidence(support, lack)
         return assert_claim(self._live(), statement, Kind.DECISION, support.grounds, True, support)
+
+    async def ask_user(self, question: str) -> Answer:
+        result = await self.attempt(ASK_USER(question))
+        answer = Answer(result.unwrap())
+        answer.fact = result.claims[0]
+        return answer
 
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 
 from actors.claims import Claim
 from actors.model import ModelRequest, ModelResponse, TokenUsage
-from actors.result import CallId, Error, Path, Result
+from actors.result import CallId, Error, Path, Pending, Result
+from supervisors.store import Decision
 from actors.support import Support
 
 CallKind = Literal["skill", "tool", "agent", "message"]
@@ -52,6 +53,17 @@ class ClaimMade(BaseEvent, frozen=True, kw_only=True):
     support: Support | None = None
 
 
+class InputNeeded(BaseEvent, frozen=True, kw_only=True):
+    """A call has begun to wait for a person. The item is in the store by now."""
+
+    pending: Pending
+
+
+class InputGiven(BaseEvent, frozen=True, kw_only=True):
+    pending: Pending
+    decision: Decision
+
+
 class ModelStarted(BaseEvent, frozen=True, kw_only=True):
     """One attempt at a request. A MiniAgent has one in flight at most."""
 
@@ -73,7 +85,7 @@ class ModelEnded(BaseEvent, frozen=True, kw_only=True):
     error: str | None = None
 
 
-Event = CallStarted | CallRestarted | CallEnded | ClaimMade | ModelStarted | TextDelta | ModelEnded
+Event = CallStarted | CallRestarted | CallEnded | ClaimMade | InputNeeded | InputGiven | ModelStarted | TextDelta | ModelEnded
 
 
 class Observer(Protocol):

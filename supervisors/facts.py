@@ -10,6 +10,7 @@ from actors.result import Path
 from actors.tools import Tool
 from actors.values import as_text, fingerprint, to_json
 from supervisors.claiming import record
+from supervisors.journal.entries import Wrote
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -25,6 +26,10 @@ class Writes:
     def __init__(self) -> None:
         self.exposure: Exposure | None = None
         self.writers: dict[bytes, Path] = {}  # by tool and arguments
+
+    def add(self, source: str, write: bytes, path: Path, exposure: Exposure | None) -> None:
+        self.writers.setdefault(write, path)
+        self.exposure = union(self.exposure, exposure, (f"{source}, written by", path))
 
     def other_than(self, write: bytes | None) -> Path | None:
         """Repeating the very same call, as with a fetch that nobody marked read-only, reads nothing back."""
@@ -50,10 +55,10 @@ class Observation:
         node, tool = self._node, self._tool
         if tool.source and not tool.read_only:
             self._write = digest(fingerprint((tool.name, node.arguments)))
-            writes = node.run.writes.setdefault(self._source, Writes())
-            writes.writers.setdefault(self._write, node.envelope.path)
-            route = f"{self._source}, written by", node.envelope.path
-            writes.exposure = union(writes.exposure, node.envelope.exposure, route)
+            write, exposure = (self._source, self._write, node.envelope.path), node.envelope.exposure
+            node.run.writes.setdefault(self._source, Writes()).add(*write, exposure)
+            if (journal := node.run.journal) is not None:
+                journal.add(Wrote(*write, journal.packer.optional(exposure)))
 
     def end(self, value: Any, returned: bool) -> None:
         """An error yields no fact, but can tell of the source as well as a result can."""

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import anyio
+
+from actors.envelope import Constraint
+from supervisors.places import Place
 from actors.call import Target
 from actors.definitions import Actor, ActorDefinition
-from actors.exposure import union
+from actors.exposure import Exposure, union
 from actors.mailbox import Mailbox
-from actors.result import Halt
+from actors.result import Halt, Path
 from actors.values import recopied
 from supervisors import lifetime
 from supervisors.authority import Objection
@@ -19,24 +24,62 @@ if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
 
+# How long a resumed Actor holds later messages back for one that was ahead of them before.
+PATIENCE = 5.0
+
+
+def start_actor(definition: ActorDefinition, arguments: dict[str, Any], starter: Invocation) -> Host:
+    place, number = starter.place, len(starter.hosts)
+    # Free of timing and of attempts, so that a Ref is the same argument after a restart or a resume.
+    label = f"{definition.name} #{place.number if place else '.'.join(map(str, starter.id))}-{number + 1}"
+    host = starter.run.hosts.get(label)
+    if host is None or host.address is not None:  # otherwise recorded values already refer to it
+        host = Host(definition, label)
+    if starter.run.resumed:
+        starter.run.hosts[label] = host
+    host.begin(arguments, starter, (place, number) if place else None)
+    starter.hosts += (host,)
+    return host
+
+
 class Host(Target):
-    def __init__(self, definition: ActorDefinition, arguments: dict[str, Any], starter: Invocation) -> None:
+    def __init__(self, definition: ActorDefinition, label: str) -> None:
         self.definition = definition
         self.name = definition.name
         self.signature = definition.signature
-        # Free of timing and of attempts, so that a Ref is the same argument after a restart.
-        self.label = f"{' > '.join(starter.envelope.path)} > {self.name} #{len(starter.hosts) + 1}"
-        self.constraints = starter.envelope.constraints
-        self.presumed = starter.envelope.presumed
-        self.exposure = union(None, starter.exposure, ("its starter", starter.envelope.path))
+        self.label = label
+        self.address: tuple[Place, int] | None = None  # its starter's place, and its number there
+        self.constraints: tuple[Constraint, ...] = ()
+        self.presumed: tuple[tuple[str, Path], ...] = ()
+        self.exposure: Exposure | None = None
         self.knowledge = Knowledge()
-        self._starter: Invocation | None = starter
-        self._arguments = arguments
-        self._instance: Actor[Any, Any] | None = definition.cls(**recopied(arguments))
+        self._starter: Invocation | None = None
+        self._arguments: dict[str, Any] = {}
+        self._instance: Actor[Any, Any] | None = None
         self._mailbox = Mailbox()
         self._messages: dict[Invocation, None] = {}
+        self._queued: dict[Invocation, None] = {}
+        self._expected: dict[Place, anyio.Event] = {}
         self._waits_for: Counter[Host] = Counter()
-        self._stopped_because = ""
+        self._stopped_because = f"The Actor {self.name!r} has stopped."
+
+    def begin(self, arguments: dict[str, Any], starter: Invocation, address: tuple[Place, int] | None) -> None:
+        self._instance = self.definition.cls(**recopied(arguments))
+        self._arguments, self._starter, self.address = arguments, starter, address
+        self.constraints, self.presumed = starter.envelope.constraints, starter.envelope.presumed
+        self.exposure = union(None, starter.exposure, ("its starter", starter.envelope.path))
+
+    def start_afresh(self) -> None:
+        """Only its own `Restart` does this. A sender's merely sends the message again."""
+        if self.alive and self.definition.restart:
+            self._instance = self.definition.cls(**recopied(self._arguments))
+
+    def expect(self, places: Iterable[Place]) -> None:
+        """These messages were on their way when the run was interrupted, and keep their order."""
+        self._expected = {place: anyio.Event() for place in places}
+
+    def queued_behind(self, message: Invocation) -> Iterable[Invocation]:
+        return self._queued if self._mailbox.current is message else ()
 
     @property
     def alive(self) -> bool:
@@ -78,14 +121,34 @@ class Host(Target):
         message.holding += (self,)
         self._messages[message] = None
         message.on_end(self._answered)
-        if message.place is not None and self._starter is not None:
-            message.place.note_message(self, self._starter.place)
+        if message.place is not None and self.address is not None:
+            message.place.note_message(self.address[0])
+
+    async def _queue_up(self, message: Invocation) -> None:
+        while self._expected and (first := next(iter(self._expected))) is not message.place:
+            with anyio.move_on_after(PATIENCE):
+                await self._expected[first].wait()
+            self._arrived(first)
+        self._arrived(message.place)
+        self._queued[message] = None
+        if message.run.people is not None:
+            message.run.people.stir()
+        try:
+            await self._mailbox.enter(message)
+        finally:
+            del self._queued[message]
+        message.handled_at = message.run.loop.time()
+
+    def _arrived(self, place: Place | None) -> None:
+        if place in self._expected:
+            self._expected.pop(place).set()
 
     async def take_turn(self, message: Invocation) -> Actor[Any, Any]:
-        if self._mailbox.current is not message:
-            await self._mailbox.enter(message)
-        elif self.alive and self.definition.restart:  # a sender's own Restart only sends again
-            self._instance = self.definition.cls(**recopied(self._arguments))
+        again = self._mailbox.current is message
+        if not again:
+            await self._queue_up(message)
+        if again or (message.place is not None and message.place.attempt):
+            self.start_afresh()
         if self._instance is None:
             raise Halt("failed", self._stopped_because)
         message.receive(self.exposure, ("the state of", (self.name,)))
@@ -96,6 +159,7 @@ class Host(Target):
 
     def _answered(self, message: Invocation) -> None:
         del self._messages[message]
+        self._arrived(message.place)
         for host in message.holding[:-1]:
             host._waits_for[self] -= 1
             if not host._waits_for[self]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,12 +14,13 @@ from actors.limits import Restart, Usage
 from actors.model import Message
 from actors.result import CallId, Err, Error, Failure, Ok, Outcome, Path, Result
 from actors.snapshot import Entry
-from actors.values import Portable
+from actors.values import Portable, recopied
 from supervisors.authority import Lineage
 from supervisors.budget import Budget
 from supervisors.events import CallEnded, CallKind, CallStarted
 from supervisors.knowledge import Knowledge
-from supervisors.restart import Place
+from supervisors.places import Place, Record
+from supervisors.clocks import Clock, time_left
 
 if TYPE_CHECKING:
     import asyncio
@@ -44,6 +44,7 @@ class Invocation:
     group: Budget | None = None  # the limits of the gather or run that it directly belongs to
     restart: Restart | None = None
     place: Place | None = None  # kept only where something may run again
+    continued = False  # it was interrupted, and a resumed run carries it on
     holding: tuple[Host, ...] = ()  # the Actors that are busy until this call ends
 
     # What it has done.
@@ -68,7 +69,13 @@ class Invocation:
     # Kept by `lifetime`.
     started_at: float | None = None
     attempt = 0
-    deadline = math.inf
+    clock: Clock | None = None  # the innermost that covers it
+    own_clock: Clock | None = None
+    group_clock: Clock | None = None
+    waits: set[asyncio.Future[None]] | None = None  # what its code awaits from its ctx, in a run with a store
+    handled_at: float | None = None  # when a message reached its Actor
+    turn = ""  # the key of a MiniAgent's last request
+    concluded: Result[Any] | None = None  # its result, while that is being written down
     running = False  # its own code is running, as opposed to waiting for children
     in_thread = False
     verdict: tuple[Failure, str] | None = None  # why it was told to stop
@@ -94,7 +101,7 @@ class Invocation:
     ) -> None:
         self.run = run
         self.parent = parent
-        self.id = call_id
+        self.id = self.order = call_id
         self.call = call
         self.kind = kind
         self.envelope = envelope
@@ -172,12 +179,17 @@ class Invocation:
             node.cost = None if cost is None or node.cost is None else node.cost + cost
             node = node.parent
 
+    def time_left(self) -> float:
+        return time_left(self.clock, self.run.loop.time())
+
     def usage(self) -> Usage:
         spent = self.calls or self.tokens or self.cost != 0
         return Usage(self.calls, self.tokens, self.cost) if spent else _NO_USAGE
 
     def announce(self) -> None:
         self.started_at = time.time()
+        if self.run.journal is not None and not self.continued:
+            self.run.journal.started(self)
         if self.run.observers:
             self.run.emit(
                 CallStarted(
@@ -195,7 +207,7 @@ class Invocation:
 
     def refuse(self, error: Error) -> None:
         self.announce()
-        self.finish(None, error)
+        self.finish(self.conclude(None, error))
 
     def replay(self, result: Result[Any]) -> None:
         """Answer with what an earlier attempt recorded. That call already had its events."""
@@ -211,12 +223,14 @@ class Invocation:
         for message in result.messages:
             self.run.histories.setdefault(id(message), result)
 
-    def finish(self, value: Any, error: Error | None) -> None:
+    def conclude(self, value: Any, error: Error | None) -> Result[Any]:
+        """Make its result and note it down. Nobody sees it before `finish`."""
         fields: dict[str, Any] = {
             "usage": self.usage(),
             "call": self.call,
             "path": self.envelope.path,
             "id": self.id,
+            "order": self.order,
             "run_id": self.run.run_id,
             "messages": self.messages,
             "exposure": self.exposure if self.below is None else union(self.below, self.exposure),
@@ -226,10 +240,16 @@ class Invocation:
         result: Result[Any]
         if error is None:
             result = Ok(value=value, **fields)
-            if self.place is not None:
-                self.place.record(result)
+            if self.place is not None and self.place.keeps and self.run.strayed is None:
+                self.place.keep(Record(recopied(result)))
         else:
-            result = Err(status=error.status, error=error, **fields)
+            pending = self.run.halted if self.run.halted and len(self.id) == 1 else ()
+            result = Err(status=error.status, error=error, pending=pending, **fields)
+        if self.run.journal is not None:
+            self.run.journal.ended(self, result)
+        return result
+
+    def finish(self, result: Result[Any]) -> None:
         self.result = result
         if self.run.observers:
             self.run.emit(CallEnded(id=self.id, path=result.path, result=result, abandoned=self.abandoned))
@@ -240,7 +260,7 @@ class Invocation:
             self._pass_up(result)
         if self.doubts:
             parent.doubts += self.doubts
-        if parent.unawaited and error is None:
+        if parent.unawaited and result.status == "ok":
             parent.unawaited.pop(self, None)
         listeners, self.listeners = self.listeners, ()
         for listener in listeners:

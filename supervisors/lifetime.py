@@ -7,15 +7,15 @@ await, which would abort a clean-up in `finally`.
 from __future__ import annotations
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import Context
 from typing import Any
 
 import anyio
 
-from actors.result import Err, Error, Failure
+from actors.result import Err, Error, Failure, Result
 from supervisors.budget import Budget
+from supervisors.clocks import Clock
 from supervisors.events import CallRestarted
 from supervisors.failures import explain, with_note
 from supervisors.invocation import Invocation
@@ -30,11 +30,25 @@ def start(node: Invocation, context: Context | None = None) -> None:
         node.task = node.run.loop.create_task(_live(node), context=context)
 
 
-def ended(node: Invocation) -> Awaitable[None]:
+def signal(waiter: Invocation) -> asyncio.Future[None]:
+    """Something for a call's code to await. While it awaits nothing else, it only waits for its children."""
+    future = waiter.run.loop.create_future()
+    if (people := waiter.run.people) is not None:
+        waiter.waits = waits = waiter.waits or set()
+        waits.add(future)
+        future.add_done_callback(waits.discard)
+        future.add_done_callback(lambda _: people.stir())
+        people.stir()
+    return future
+
+
+def ended(node: Invocation, waiter: Invocation | None = None) -> Awaitable[None]:
     """Always yields to the loop, or a skill that spins on refused calls would starve its own timeout."""
     if node.result is not None:
+        if node.run.people is not None and waiter is not None:
+            node.run.people.stir()
         return asyncio.sleep(0)
-    future = node.run.loop.create_future()
+    future = signal(waiter) if waiter else node.run.loop.create_future()
     node.on_end(lambda _: None if future.done() else future.set_result(None))
     return future
 
@@ -63,11 +77,11 @@ async def _live(node: Invocation) -> None:
     for observer in node.run.observers:
         observer.enter(node.id)
     value, error = await _attempt(node)
-    restarts: list[float] = []
+    restarts = [node.run.loop.time()] * node.attempt if node.attempt else []
     while error is not None and node.restart is not None and node.result is None and not node.final:
         now = node.run.loop.time()
         delay = restart_delay(node.restart, error, restarts, now)
-        if delay is None or now + delay >= min(_inherited_deadline(node), _group_deadline(node)):
+        if delay is None or delay >= node.time_left():
             break
         if any(has_effect for _, has_effect in node.doubts):
             error = with_note(error, "It was not restarted, because an effect might happen twice.")
@@ -76,14 +90,23 @@ async def _live(node: Invocation) -> None:
         _reset(node, error)
         await _pause(node, delay)
         value, error = await _attempt(node)
-    if node.result is None:  # otherwise it was abandoned
-        _end(node, value, error)
+    if node.result is not None:
+        return  # it was abandoned
+    node.concluded = node.conclude(value, error)
+    try:
+        if node.run.journal is not None:  # nobody acts on a result that a crash could still take back
+            await node.run.journal.written()
+    finally:
+        if node.result is None:
+            _end(node, node.concluded)
 
 
 async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
     value, error, returned = None, None, False
-    if node.verdict is None and not _set_deadline(node):
-        await _pause(node)  # a timer is overdue, and will say whose time is up
+    if node.verdict is None:
+        _start_clock(node)
+        if node.time_left() <= 0:
+            await _pause(node)  # a timer is overdue, and will say whose time is up
     if node.verdict is None:
         node.running = True
         try:
@@ -102,6 +125,7 @@ async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
         while node.children:
             await _pause(node)
     _stop_actors(node)
+    _stop_clock(node)
     if error is not None:
         return None, error
     # A thread that was left to finish has had its effect, so its result stands.
@@ -114,12 +138,16 @@ async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
     return value, None
 
 
-def _end(node: Invocation, value: Any, error: Error | None) -> None:
+def _end(node: Invocation, result: Result[Any]) -> None:
     if node.timer is not None:
         node.timer.cancel()
         node.timer = None
     node.task = None
-    node.finish(value, error)
+    if node.group_clock is not None:
+        node.group_clock.leave(node)
+    node.finish(result)
+    if node.run.people is not None:
+        node.run.people.stir()
     parent = node.parent
     assert parent is not None
     if parent.unwinding:
@@ -136,14 +164,16 @@ def _reset(node: Invocation, error: Error) -> None:
         node.task.uncancel()
     node.attempt += 1
     node.verdict, node.unawaited, node.hosts, node.doubts = None, None, (), ()
-    node.shared = node.envelope.shared
-    node.place.revisit()
+    node.shared, node.turn = node.envelope.shared, ""
+    node.place.restart()
+    if node.run.journal is not None:
+        node.run.journal.restarted(node, error)
     node.run.emit(CallRestarted(id=node.id, path=node.envelope.path, attempt=node.attempt, error=error))
 
 
 async def _pause(node: Invocation, seconds: float | None = None) -> None:
     """Wait until the last child ends, a verdict comes, or `seconds` have passed."""
-    node.wake = node.run.loop.create_future()
+    node.wake = signal(node)
     if seconds is not None:
         _set_timer(node, seconds, _wake)
     try:
@@ -157,34 +187,36 @@ def _wake(node: Invocation) -> None:
         node.wake.set_result(None)
 
 
-def _inherited_deadline(node: Invocation) -> float:
-    assert node.parent is not None
+def time_group(budget: Budget, parent: Invocation) -> None:
+    """Start the one timeout that a gather's calls share, or the run's."""
+    if budget.limits.timeout is not None:
+        budget.clock = _clock(budget, _callers_clock(parent), final=True)
+
+
+def _clock(budget: Budget, outer: Clock | None, final: bool) -> Clock:
+    assert budget.limits.timeout is not None
+    why = budget.exceeded("timeout", "It ran past")
+    return Clock(budget.limits.timeout, outer, lambda node: stop(node, "timed_out", why, final))
+
+
+def _callers_clock(parent: Invocation) -> Clock | None:
     # A clean-up call may start after its caller's deadline. The grace period bounds it instead.
-    return math.inf if node.parent.verdict else node.parent.deadline
+    return None if parent.verdict else parent.clock
 
 
-def _group_deadline(node: Invocation) -> float:
-    return math.inf if node.group is None else node.group.deadline
-
-
-def _set_deadline(node: Invocation) -> bool:
-    """Returns whether any time is left. A deadline that is inherited needs no timer of its own."""
-    now = node.run.loop.time()
-    node.deadline = _inherited_deadline(node)
-    if node.group is not None:
-        _tighten(node, node.group, node.group.deadline, now)
+def _start_clock(node: Invocation) -> None:
+    assert node.parent is not None
+    node.clock = node.group_clock or _callers_clock(node.parent)
     if node.own is not None and node.own.limits.timeout is not None:
-        _tighten(node, node.own, now + node.own.limits.timeout, now)
-    return now < node.deadline
+        node.clock = node.own_clock = _clock(node.own, node.clock, final=False)
+        node.clock.join(node)
 
 
-def _tighten(node: Invocation, budget: Budget, deadline: float, now: float) -> None:
-    def time_out(node: Invocation) -> None:
-        stop(node, "timed_out", budget.exceeded("timeout", "It ran past"), final=budget is not node.own)
-
-    if deadline < node.deadline:
-        node.deadline = deadline
-        _set_timer(node, deadline - now, time_out)
+def _stop_clock(node: Invocation) -> None:
+    assert node.parent is not None
+    if node.own_clock is not None:
+        node.own_clock.leave(node)
+        node.own_clock, node.clock = None, node.group_clock or _callers_clock(node.parent)
 
 
 def _set_timer(node: Invocation, seconds: float, callback: Callable[[Invocation], None]) -> None:
@@ -223,7 +255,8 @@ def _abandon(top: Invocation) -> None:
         _stop_actors(node)
         error = _verdict_error(node)
         note = f"It was still running {GRACE:g} s after it was told to stop, and was abandoned."
-        _end(node, None, with_note(error, note) if node.abandoned else error)
+        _stop_clock(node)
+        _end(node, node.concluded or node.conclude(None, with_note(error, note) if node.abandoned else error))
 
 
 def _stop_actors(node: Invocation) -> None:

@@ -28,7 +28,7 @@ def merge(results: Iterable[Result[Any]], rules: MergeRules) -> dict[str, Any]:
     listed = list(results)
     if not all(hasattr(result, "unwrap") for result in listed):
         raise TypeError("ctx.merge takes Results, as ctx.gather and ctx.attempt give them, not their values.")
-    for result in sorted(listed, key=lambda result: result.id):
+    for result in sorted(listed, key=lambda result: result.order):
         for key, value in _fields(result).items():
             if key not in merged:
                 merged[key], writers[key] = value, result
@@ -51,4 +51,4 @@ def _fields(result: Result[Any]) -> Mapping[str, Any]:
 
 
 def _writer(result: Result[Any]) -> str:
-    return f"{' > '.join(result.path)} (call {result.id[-1] + 1})"
+    return f"{' > '.join(result.path)} (call {result.order[-1] + 1})"

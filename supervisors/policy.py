@@ -8,14 +8,15 @@ from actors.limits import require_type
 
 
 class Policy:
-    """Both fields take names or globs.
+    """All fields take names or globs.
 
     `indirect` lets a skill cause a tool through others, though never call it itself.
     `deny` forbids a skill or tool to everyone.
+    `approve` holds each call of a skill or tool for a person.
     """
 
     def __init__(
-        self, *, indirect: Mapping[str, str | Iterable[str]] | None = None, deny: str | Iterable[str] = ()
+        self, *, indirect: Mapping[str, str | Iterable[str]] | None = None, deny: str | Iterable[str] = (), approve: str | Iterable[str] = (),
     ) -> None:
         require_type("Policy(indirect=)", indirect, Mapping)
         strings("The keys of Policy(indirect=)", list(indirect or {}))
@@ -30,6 +31,10 @@ class Policy:
             for name in self.indirect | other.indirect
         }
         return Policy(indirect=indirect, deny=(*self.deny, *other.deny))
+        self.approve = strings("Policy(approve=)", approve)
+
+    def holds(self, name: str) -> bool:
+        return any(fnmatchcase(name, glob) for glob in self.approve)
 
     def denial(self, name: str) -> str | None:
         """The glob that denies this name, if any."""
@@ -39,4 +44,4 @@ class Policy:
         return [tool for glob, tools in self.indirect.items() if fnmatchcase(skill, glob) for tool in tools]
 
     def __repr__(self) -> str:
-        return f"Policy(indirect={self.indirect}, deny={list(self.deny)})"
+        return f"Policy(indirect={self.indirect}, deny={list(self.deny)}, approve={list(self.approve)})"

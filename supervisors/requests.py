@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import random
+import time
 from typing import TYPE_CHECKING
 
 import anyio
 import anyio.lowlevel
 from msgspec.structs import replace
 
-from actors.model import Model, ModelError, ModelRequest, ModelResponse, TokenUsage
+from actors.model import AssistantMessage, Model, ModelError, ModelRequest, ModelResponse, TokenUsage
 from actors.result import Halt
+from supervisors.authority import Objection
+from supervisors.journal.entries import Replied, Spent
+from supervisors.places import key_from
 from supervisors.budget import Slot
 from supervisors.events import ModelEnded, ModelStarted, TextDelta
 from supervisors.reservation import Reservation, over_budget, plan, worst_cost
@@ -23,6 +27,30 @@ _jitter = random.Random()  # our own, so that a seeded program's sequence stays 
 
 
 async def request_model(node: Invocation, model: Model, request: ModelRequest, bound: int) -> ModelResponse:
+    journal, recorded = node.run.journal, None
+    if journal is not None and node.place is not None:
+        node.turn = _turn_key(node.turn, request)
+        recorded = node.place.replies.get(node.turn)
+    response, cut_by = recorded or await _ask(node, model, request, bound)
+    if journal is not None and not recorded:
+        message = journal.packer.ref(response.message)
+        journal.add(Replied(node.id, node.turn, message, response.usage, response.finish, cut_by))
+        await journal.written()
+    if cut_by:
+        raise Halt("refused", cut_by[1], cut_by[0])
+    return response
+
+
+def _turn_key(previous: str, request: ModelRequest) -> str:
+    """A recorded reply serves only the very conversation that it answered."""
+    if not previous:
+        return key_from(request.instructions, request.messages)
+    replies = (i for i in reversed(range(len(request.messages))) if isinstance(request.messages[i], AssistantMessage))
+    return key_from(previous, request.messages[next(replies) :])
+
+
+async def _ask(node: Invocation, model: Model, request: ModelRequest, bound: int) -> tuple[ModelResponse, Objection | None]:
+    """The reply, and the budget's objection if it was a budget that cut the reply off."""
     pauses = iter(BACKOFF)
     while True:
         await anyio.lowlevel.checkpoint()  # a model that answers at once must not starve the deadline
@@ -35,13 +63,14 @@ async def request_model(node: Invocation, model: Model, request: ModelRequest, b
                 tries = f" It was tried {len(BACKOFF) + 1} times." if error.retry else ""
                 raise Halt("failed", f"{error}{tries}") from error
             pause = max(error.retry_after, pause * _jitter.uniform(0.75, 1))
-            if node.run.loop.time() + pause >= node.deadline:
+            if pause >= node.time_left():
                 raise Halt("failed", f"{error}\nThe timeout leaves no time to try again.") from error
             await anyio.sleep(pause)
             continue
         if response.finish == "length" and reservation.limited_by:
-            raise over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
-        return response
+            why = over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
+            return response, (reservation.limited_by[1], str(why))
+        return response, None
 
 
 async def _reserve(node: Invocation, model: Model, request: ModelRequest, bound: int) -> Reservation:
@@ -72,7 +101,8 @@ class _Exchange:
         self._model = model
         self._reservation = reservation
         self._slot = Slot(node.budget)
-        self._sent = self._settled = False
+        self._sent = 0.0
+        self._settled = False
 
     async def send(self, request: ModelRequest) -> ModelResponse:
         node, model = self._node, self._model
@@ -80,7 +110,7 @@ class _Exchange:
         node.on_abandon = lambda: self._settle(None, "CancelledError", in_full=True)
         try:
             await self._slot.acquire()
-            self._sent = True
+            self._sent = time.time()
             if node.run.observers:
                 path = node.envelope.path
                 node.run.emit(
@@ -125,6 +155,8 @@ class _Exchange:
             tokens = usage.input + usage.output
             node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)
             node.charge(tokens, cost)
+            if self._sent and node.run.journal is not None:
+                node.run.journal.add(Spent(node.id, self._model.name, usage, cost, self._sent, time.time(), error))
             if self._sent and node.run.observers:
                 path = node.envelope.path
                 node.run.emit(

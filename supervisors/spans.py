@@ -171,9 +171,11 @@ class Spans:
         return attributes
 
     def _describe(self, error: Error) -> str:
-        # A refusal is worded from names and limits alone, except that bad arguments are quoted.
+        # A refusal is worded from names and limits alone, except for bad arguments and a person's reason.
         safe = error.status == "refused" and error.rule not in (None, "invalid_arguments")
-        return _clip(error.message) if safe or self._content else error.status
+        if self._content:
+            return _clip(error.message)
+        return _clip(error.message.partition("\nReason: ")[0]) if safe else error.status
 
     def _start_chat(self, event: ModelStarted) -> None:
         span = self._tracer.start_span(f"chat {event.model}", self._under(event.id), SpanKind.CLIENT)

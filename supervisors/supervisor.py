@@ -3,33 +3,40 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from actors.agent import AgentSkill, AgentSpec
 from actors.call import Call, Target
 from actors.definitions import ActorDefinition, Definition, Skill
 from actors.envelope import Constraint, Envelope, constrained
-from actors.exposure import union
 from actors.limits import Limits
 from actors.model import Model
-from actors.result import Error, Result
+from actors.result import Error, Failure, Pending, Result
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
 from actors.toolsets import Toolset
-from actors.values import BadValue, Portable, recopied
-from actors.wording import statement_key
-from supervisors import bodies, lifetime
+from actors.values import BadValue, Portable
+from supervisors import bodies, lifetime, recall
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
+from supervisors.consent import ASK_USER
+from supervisors.envelopes import envelope_for
 from supervisors.events import CallKind, Event, Observer
 from supervisors.facts import Writes
 from supervisors.hosting import Host
 from supervisors.invocation import Invocation
-from supervisors.restart import Place, place_key
+from supervisors.journal.entries import Suspended
+from supervisors.places import Place, place_key
+
+if TYPE_CHECKING:
+    from supervisors.journal.unpacking import Unpacker
+    from supervisors.journal.writer import Journal
+    from supervisors.people import People
 
 
 class Wiring(Struct, frozen=True):
@@ -43,7 +50,29 @@ class Wiring(Struct, frozen=True):
     deps: Any
 
 
+class Request(Struct, frozen=True):
+    """What a run is asked to do."""
+
+    call: Call[Any]
+    goal: str
+    constraints: tuple[str, ...]
+    shared: Mapping[str, Any]
+    limits: Limits
+
+
 class Supervisor:
+    root: Invocation
+    places = 0
+
+    # Set for a run with a store, before it begins.
+    journal: Journal | None = None
+    people: People | None = None
+    top: Place | None = None
+    unpacker: Unpacker | None = None  # if it is resumed
+
+    halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
+    strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
+
     def __init__(self, run_id: str, wiring: Wiring) -> None:
         self.run_id = run_id
         self.wiring = wiring
@@ -52,41 +81,46 @@ class Supervisor:
         self.loop = asyncio.get_running_loop()
         self.given: Snapshot = {}
         self.writes: dict[str, Writes] = {}
+        self.hosts: dict[str, Host] = {}  # by label, for the Refs in recorded values
         # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
         self.histories: dict[int, Result[Any]] = {}
 
-    def begin(
-        self,
-        call: Call[Any],
-        goal: str,
-        constraints: Sequence[str],
-        shared: Mapping[str, Any],
-        limits: Limits,
-    ) -> Invocation:
+    @property
+    def resumed(self) -> bool:
+        return self.unpacker is not None
+
+    def begin(self, request: Request) -> Invocation:
         """Submit the root call, on behalf of an operator who stands above the tree and never runs."""
         objection: Objection | None = None
         try:
-            self.given = extended({}, shared, {})
+            self.given = extended({}, request.shared, {})
         except BadValue as error:
             objection = "invalid_arguments", str(error)
-        rules = constrained((), (Constraint(text, ()) for text in constraints))
-        budget = self.group_budget(limits, "the run", 0, None)
-        budget.calls = -1  # only the calls below the root count
+        goal, rules = request.goal, constrained((), (Constraint(text, ()) for text in request.constraints))
         envelope = Envelope(goal, goal, goal, rules, (), -1, self.given, None)
-        operator = Invocation(self, None, (), call, "skill", envelope, budget)
-        root = self.submit(operator, call, budget, objection=objection)
-        lifetime.start(root)
-        return root
+        budget = Budget(request.limits, "the run", 0, None)
+        budget.calls = -1  # only the calls below the root count
+        operator = Invocation(self, None, (), request.call, "skill", envelope, budget)
+        operator.place = self.top
+        lifetime.time_group(budget, operator)
+        self.root = self.submit(operator, request.call, budget, objection=objection)
+        lifetime.start(self.root)
+        return self.root
 
-    def group_budget(self, limits: Limits, owner: str, depth: int, outer: Budget | None) -> Budget:
-        budget = Budget(limits, owner, depth, outer)
-        if limits.timeout is not None:
-            budget.deadline = self.loop.time() + limits.timeout
-        return budget
+    def halt(self, status: Failure, why: str, pending: tuple[Pending, ...] = ()) -> None:
+        """Put the run away unfinished, so that it can be resumed. From here on no call runs or is recorded."""
+        if self.halted is None and self.journal is not None:
+            self.halted = pending
+            self.journal.seal("needs_input" if pending else "interrupted", Suspended(time.time(), [p.id for p in pending]))
+            lifetime.stop(self.root, status, why)
 
     def emit(self, event: Event) -> None:
         for observer in self.observers:
             observer.notify(event)
+
+    def new_place(self) -> int:
+        self.places += 1
+        return self.places
 
     def submit(
         self,
@@ -102,65 +136,49 @@ class Supervisor:
         if isinstance(target, str):
             target = self.authority.find(target, parent.lineage) or target
         kind = _KINDS.get(type(target)) or _kind_of(target)
-        envelope, misuse = self._envelope(parent, call, target, kind)
-        node = Invocation(
-            self, parent, (*parent.id, parent.submitted), call, kind, envelope, group or parent.budget
-        )
+        envelope, misuse = envelope_for(parent, call, target, kind)
+        node = Invocation(self, parent, (*parent.order, parent.submitted), call, kind, envelope, group or parent.budget)
         parent.submitted += 1
         if group is not None:
             node.group = group
         if tool_call_id is not None:
             node.tool_call_id = tool_call_id
-        if parent.verdict and kind != "tool":
-            why = f"{parent.call.name!r} is being stopped, and may now call only tools to clean up."
+        handed: list[Portable] = []
+        if not misuse and not isinstance(target, str):
+            try:
+                node.arguments = target.signature.accept(call.args, call.kwargs, handed)
+            except BadValue as error:
+                misuse = "invalid_arguments", str(error)
+        stopping = parent.verdict is not None and (kind != "tool" or self.halted is not None)
+        if parent.place is not None:
+            self._locate(node, parent.place, None if stopping else call.name if misuse or objection else target)
+            if node.place is not None and recall.replayed(node, target, node.place):
+                return node
+        if stopping:
+            allowed = "only tools to clean up" if self.halted is None else "nothing"
+            why = f"{parent.call.name!r} is being stopped, and may now call {allowed}."
             node.refuse(Error.at(envelope.path, "cancelled", why))
-        elif objection := objection or self._against(parent, target) or misuse or self._admit(node, target):
+        elif self.strayed is not None:
+            self.strayed.append(call.name)
+            node.refuse(Error.at(envelope.path, "cancelled", "The record holds no such call."))
+        elif objection := objection or self._against(parent, target) or misuse or self._count(node):
             node.refuse(Error.refusal(envelope.path, *objection))
+        else:
+            assert not isinstance(target, str)
+            self.equip(node, target, handed)
         return node
 
-    def _envelope(
-        self, parent: Invocation, call: Call[Any], target: Target | str, kind: CallKind
-    ) -> tuple[Envelope, Objection | None]:
-        above, options, shared = parent.envelope, call.opts, parent.shared
-        constraints, presumed, misuse = above.constraints, above.presumed, None
-        if options.constraints:
-            constraints = constrained(
-                constraints, (Constraint(text, above.path) for text in options.constraints)
-            )
-        if isinstance(call.target, Host):
-            constraints = constrained(constraints, call.target.constraints)
-            presumed += tuple(each for each in call.target.presumed if each not in presumed)
-        if options.presumes:
-            presumed += tuple((statement_key(text), above.path) for text in options.presumes)
-        if options.only is not None:
-            shared = {key: shared[key] for key in options.only if key in shared}
-        if options.shared:
-            try:
-                shared = extended(shared, options.shared, self.given, above.path, parent.exposure)
-            except BadValue as error:
-                misuse = str(error)
-        goal = options.goal
-        if (
-            kind == "agent"
-            and isinstance(target, AgentSkill)
-            and isinstance(task := call.arguments.get("task"), str)
-        ):
-            goal = task or goal
-        path, inherited = (*above.path, call.name), parent.exposure
-        blind = options.blind and kind != "tool"  # what a tool writes, its caller wrote
-        envelope = Envelope(
-            above.root_goal,
-            above.goal,
-            above.goal if goal is None else goal,
-            constraints,
-            path,
-            above.depth + 1 if kind != "tool" else max(above.depth, 0),
-            shared,
-            None if blind or inherited is None else union(None, inherited, ("its caller", above.path)),
-            presumed,
-            path if blind else above.blind,
-        )
-        return envelope, ("invalid_arguments", misuse) if misuse else None
+    def _locate(self, node: Invocation, above: Place, target: Target | str | None) -> None:
+        """Give a call its place, and the id that it had there if a resumed run meets it again."""
+        assert node.parent is not None
+        if target is not None:
+            key = f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
+            node.place = above.child("" if above is self.top else key, self.new_place)
+        if node.place is not None and node.place.id is not None:
+            node.id, node.continued = node.place.id, True
+        else:
+            node.id = (*node.parent.id, above.next_id)
+            above.next_id += 1
 
     def _against(self, parent: Invocation, target: Target | str) -> Objection | None:
         if isinstance(target, AgentSpec):
@@ -168,6 +186,8 @@ class Supervisor:
         if isinstance(target, Host):
             return target.against_message(parent)
         assert isinstance(target, Definition | str)
+        if target is ASK_USER:
+            return None
         objection = self.authority.against_call(parent.lineage, target)
         if objection is None and isinstance(target, ActorDefinition):
             return "invalid_arguments", (
@@ -176,43 +196,38 @@ class Supervisor:
             )
         return objection
 
-    def _admit(self, node: Invocation, target: Target | str) -> Objection | None:
-        """Check the arguments and the budget. If both are in order, charge the call and link it in."""
-        parent, call = node.parent, node.call
-        assert parent is not None and not isinstance(target, str)
-        handed: list[Portable] = []
-        try:
-            node.arguments = target.signature.accept(call.args, call.kwargs, handed)
-        except BadValue as error:
-            return "invalid_arguments", str(error)
-        if parent.place is not None:
-            node.place = parent.place.child(place_key(call, target, node.arguments, node.envelope))
-            if recorded := node.place.recorded():
-                node.replay(replace(recopied(recorded), id=node.id, call=call))
-                return None
+    def _count(self, node: Invocation) -> Objection | None:
+        """Charge a call to every budget above it, if it fits them all."""
+        if node.continued:
+            return None
         if objection := node.budget.against_call(node.envelope.depth):
             return objection
         for budget in node.budget.chain:
             budget.calls += 1
-        ancestor: Invocation | None = parent
+        ancestor = node.parent
         while ancestor is not None:
             ancestor.calls += 1
             ancestor = ancestor.parent
-        parent.children[node] = None
-        if handed:
-            node.handed = handed
-            node.learn(handed)
-        self._equip(node, parent, target)
         return None
 
-    def _equip(self, node: Invocation, parent: Invocation, target: Target) -> None:
+    def equip(self, node: Invocation, target: Target, handed: list[Portable]) -> None:
+        """Link an admitted call into the tree, with its grants, limits and body."""
+        parent = node.parent
+        assert parent is not None
+        parent.children[node] = None
         node.target, node.body = target, _BODIES[node.kind]
         if parent.holding:
             node.holding = parent.holding
+        if handed:
+            node.handed = handed
+            node.learn(handed)
         limits, restart = node.call.opts.limits, node.call.opts.restart
+        policy = self.authority.policy
         if isinstance(target, AgentSpec):
             node.lineage = (*parent.lineage, self.authority.agent_grants(target, parent.lineage))
-        elif node.kind != "tool":
+        elif policy.approve and self.strayed is None and target is not ASK_USER and policy.holds(target.name):
+            node.body = partial(bodies.once_approved, node.body)
+        if node.kind != "tool" and not isinstance(target, AgentSpec):
             definition = target.definition if isinstance(target, Host) else target
             assert isinstance(definition, Definition)
             node.lineage = (*parent.lineage, self.authority.grants(definition))
@@ -221,7 +236,13 @@ class Supervisor:
         if limits is not None:
             node.budget = node.own = Budget(limits, repr(target.name), node.envelope.depth, node.budget)
         if restart is not None:
-            node.restart, node.place = restart, node.place or Place(None)
+            node.restart, node.place = restart, node.place or Place(None, "", self.new_place())
+            node.place.keeps = True
+        if node.group is not None and node.group.clock is not None:
+            node.group_clock = node.group.clock
+            node.group_clock.join(node)
+        if node.continued and node.place is not None:
+            recall.carry_on(node, node.place)
         if isinstance(target, Host):
             target.post(node)
 

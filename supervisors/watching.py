@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.limits import Usage
-from actors.result import CallId, Path, Result
+from actors.result import CallId, Path, Pending, Result
 from actors.values import recopied
 from supervisors import lifetime
 from supervisors.events import CallEnded, CallKind, CallStarted, Event, Observer, TextDelta
@@ -115,6 +115,17 @@ class Run(Generic[T]):
                 )
                 waiting += reversed(node.children)
         return frames
+
+    def pending(self) -> list[Pending]:
+        """What waits for a person now."""
+        people = self._root.run.people
+        return [item for item, _ in people.waiting.values()] if people else []
+
+    def suspend(self) -> None:
+        """End as `needs_input` as soon as nothing but waits for people remains."""
+        if people := self._root.run.people:
+            people.suspends = True
+            people.stir()
 
     def cancel(self) -> None:
         lifetime.stop(self._root, "cancelled", "The run was cancelled.")

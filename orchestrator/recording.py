@@ -1,0 +1,94 @@
+"""Tying a run to its journal, from its first start or a resume until it is put away."""
+
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+
+from actors.agent import AgentSpec
+from actors.call import Call
+from actors.definitions import ActorDefinition
+from actors.mailbox import Ref
+from actors.values import BadValue
+from orchestrator.stored_runs import StoredRuns
+from supervisors.authority import Authority
+from supervisors.hosting import Host
+from supervisors.journal import entries, roots
+from supervisors.journal.classes import Unreadable
+from supervisors.journal.history import History
+from supervisors.journal.recovery import recover
+from supervisors.journal.writer import Journal
+from supervisors.people import People
+from supervisors.places import Place
+from supervisors.store import Decision, StoreError
+from supervisors.supervisor import Request, Supervisor
+
+
+@asynccontextmanager
+async def recorded(
+    stored: StoredRuns, run: Supervisor, request: Request, origin: Mapping[str, Any]
+) -> AsyncIterator[None]:
+    journal = Journal(stored.store, run.run_id)
+    journal.add(roots.describe(request, origin, journal.packer))
+    async with stored.owning(run.run_id, (request.call.name, request.goal, journal.take())), _attached(run, journal, ()):
+        yield
+
+
+@asynccontextmanager
+async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> AsyncIterator[None]:
+    """For a caller that owns the run."""
+    journal = Journal(stored.store, run.run_id, history.unpacker.objects)
+    journal.add(entries.Resumed(time.time()))
+    async with _attached(run, journal, history.decisions.values()):
+        run.unpacker = history.unpacker
+        run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
+        recover(run, history)
+        yield
+
+
+@asynccontextmanager
+async def _attached(run: Supervisor, journal: Journal, decisions: Iterable[Decision]) -> AsyncIterator[None]:
+    run.journal, run.top = journal, Place(None, "", 0)
+    run.people = People(run, journal, decisions)
+    journal.on_failure = lambda error: run.halt(
+        "failed", f"{error}\nThe run stopped before its next effect, and can be resumed as {run.run_id}."
+    )
+    try:
+        yield
+    finally:
+        run.people.close()
+        with anyio.CancelScope(shield=True):
+            await journal.close()
+
+
+def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:
+    """Its Actor may have ended, or may not have been started again yet."""
+    if label not in run.hosts:
+        definition = run.authority.directory.get(name)
+        if not isinstance(definition, ActorDefinition):
+            raise Unreadable(f"the Actor {name!r} is not registered")
+        run.hosts[label] = Host(definition, label)
+    return Ref(run.hosts[label], label)
+
+
+def request_of(history: History, authority: Authority, call: Call[Any] | None) -> Request:
+    """What the run was asked. Whatever would make it fail at once is raised, so that it stays resumable."""
+    heading = f"The run {history.info.run_id} cannot be resumed"
+    try:
+        request = roots.restore(history.began, history.unpacker, authority.directory, call)
+    except Unreadable as error:
+        raise StoreError(f"{heading}: {error}.\nLoad the code that it began with, or pass its call again as call=.") from None
+    target = request.call.target
+    if request.call.name != history.info.name:
+        raise StoreError(f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}.")
+    objection = authority.against_agent((), target) if isinstance(target, AgentSpec) else None
+    found = authority.find(target) if isinstance(target, str) else target
+    if objection or found is None:
+        raise StoreError(f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}")
+    try:
+        found.signature.accept(request.call.args, request.call.kwargs)
+    except BadValue as error:
+        raise StoreError(f"{heading}, since the code has changed. {error}") from None
+    return request

@@ -1,0 +1,136 @@
+"""What can be done with stored runs without running them, and so without their code."""
+
+import getpass
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+
+
+from actors.limits import Usage
+from actors.result import Error, Result
+from actors.signature import suggestion
+from supervisors.journal import entries
+from supervisors.journal.classes import Unreadable
+from supervisors.journal.history import History
+from supervisors.journal.packing import stored_error
+from supervisors.people import CANCEL
+from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
+
+_TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
+
+
+class StoredRuns:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Store]:
+        self.store.open()
+        try:
+            yield self.store
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.store.close()
+
+    @asynccontextmanager
+    async def owning(self, run_id: str, first: tuple[str, str, bytes] | None = None) -> AsyncIterator[None]:
+        """Own a stored run, or with `first` (its name, goal and first chunk) a new one."""
+        async with self.opened() as store:
+            mine = True  # if the wait below is cancelled, the store may have given it to us all the same
+            try:
+                try:
+                    await (store.create(run_id, *first) if first else store.acquire(run_id))
+                except StoreError:
+                    mine = False
+                    raise
+                yield
+            finally:
+                # An owner that cannot sign off still frees the run when it closes the store.
+                with anyio.CancelScope(shield=True), suppress(StoreError):
+                    if mine:
+                        await store.release(run_id)
+
+    async def runs(self) -> list[RunInfo]:
+        async with self.opened() as store:
+            return await store.runs()
+
+    async def history(self, run_id: str) -> History:
+        async with self.opened() as store:
+            return History(await store.read(run_id))
+
+    async def decide(self, run_id: str, item: str, action: Any, text: str = "", by: str | None = None) -> Decision:
+        if not isinstance(text, str):
+            raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
+        async with self.opened() as store:
+            history = await self.history(run_id)
+            pending = {each.id: each for each in history.pending}
+            if history.finished:
+                raise StoreError(f"The run {run_id} has ended as {history.info.status}, so nothing in it waits.")
+            if item not in pending and item not in history.decisions:
+                listed = f"These wait: {', '.join(list(pending)[:20])}" if pending else "Nothing waits now."
+                raise StoreError(f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}")
+            if item in pending and action not in (takes := _TAKES.get(pending[item].kind, (action,))):
+                raise StoreError(f"{pending[item]} takes {' or '.join(takes)}, not {action}.")
+            decision = Decision(item, action, text, by or _user(), time.time())
+            await store.decide(run_id, decision)
+            return decision
+
+    async def cancel(self, run_id: str, by: str | None = None) -> Decision:
+        """A run that has an owner is left a request, which that owner sees within a second."""
+        async with self.opened() as store:
+            history = await self.history(run_id)
+            if history.finished:
+                raise StoreError(f"The run {run_id} has already ended as {history.info.status}.")
+            decision = history.decisions.get(CANCEL) or Decision(CANCEL, "cancel", "", by or _user(), time.time())
+            if CANCEL not in history.decisions:
+                await store.decide(run_id, decision)
+            with suppress(RunActive):
+                async with self.owning(run_id):
+                    await self.end_if_cancelled(run_id)
+            return decision
+
+    async def end_if_cancelled(self, run_id: str) -> History:
+        """For its owner: the run's history, after honouring any request to cancel it."""
+        history = await self.history(run_id)
+        if history.finished or CANCEL not in history.decisions:
+            return history
+        root, path, now = history.calls.get((0,)), (history.info.name,), time.time()
+        error = Error.at(path, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}.")
+        lines: list[entries.Entry] = [] if root else [entries.Started(id=(0,), kind="skill", name=path[0], depth=0, time=now)]
+        lines.append(entries.Ended(entries.StoredResult((0,), path, root.usage if root else Usage(), error=stored_error(error)), now))
+        await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), "cancelled", sync=True)
+        return await self.history(run_id)
+
+    async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
+        """Delete the runs that have not changed for so many seconds. Unfinished ones stay unless asked for."""
+        async with self.opened() as store:
+            gone = []
+            for info in await store.runs():
+                if info.updated <= time.time() - older_than and (unfinished or info.status not in UNFINISHED):
+                    with suppress(RunActive):
+                        await store.delete(info.run_id)
+                        gone.append(info)
+            return gone
+
+
+def final_result(history: History) -> Result[Any]:
+    """A finished run's result. Its value is plain data if its classes are not at hand."""
+    ended = history.calls[(0,)].ended
+    assert ended is not None
+    try:
+        value = history.unpacker.value(ended.result.value)
+    except Unreadable:
+        value = history.unpacker.plain(ended.result.value)
+    result = history.unpacker.result(ended.result, value)
+    result.call.kwargs = history.arguments(history.calls[(0,)])
+    return result
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

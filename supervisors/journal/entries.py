@@ -1,0 +1,231 @@
+"""The journal's format: lines of JSON, one entry each. Stored runs depend on every name here.
+
+`Packed` values are explained in `codec`. An `ObjectId` is a position among the `...Def` entries.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from actors.claims import Kind
+from actors.exposure import Route
+from actors.limits import Usage
+from actors.model import Message, TokenUsage
+from actors.result import CallId, Failure, Path, PendingKind, Rule
+from supervisors.events import CallKind
+from supervisors.store import StoreError
+
+Packed: TypeAlias = Any
+ObjectId: TypeAlias = int
+
+
+class Line(Struct, tag=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class ExposureDef(Line):
+    old: ObjectId | None = None
+    new: ObjectId | None = None
+    route: Route | None = None
+    source: str | None = None
+    content: bytes | None = None
+
+
+class ClaimDef(Line, kw_only=True):
+    statement: str
+    kind: Kind
+    author: Path
+    call: CallId
+    run_id: str
+    number: int
+    goals: tuple[str, str, str]
+    exposure: ObjectId | None = None
+    depends_on: tuple[ObjectId, ...] = ()
+    supports: bool = True
+    source: str | None = None
+    model: str | None = None
+    quote: str | None = None
+    key: str | None = None
+    presumed: tuple[tuple[str, Path], ...] = ()
+    circular: Path | None = None
+    blind: Path | None = None
+    flaw: str | None = None
+    tool: Path | None = None
+    content: bytes | None = None
+    identifies: bool = False
+    asked: str = ""
+
+
+class MessageDef(Line):
+    message: Message
+
+
+class EntryDef(Line):
+    value: Packed
+    author: Path
+    exposure: ObjectId | None
+
+
+class StoredError(Struct, omit_defaults=True):
+    status: Failure
+    message: str
+    path: Path
+    rule: Rule | None = None
+    exception: str | None = None
+    traceback: str | None = None
+
+
+class StoredResult(Struct, omit_defaults=True):
+    id: CallId
+    path: Path
+    usage: Usage
+    value: Packed = None
+    error: StoredError | None = None
+    exposure: ObjectId | None = None
+    claims: tuple[ObjectId, ...] = ()
+    messages: tuple[ObjectId, ...] = ()
+
+
+class Delivery(Struct):
+    """What it takes to hand an Actor a message again."""
+
+    starter: int  # a place
+    actor: int  # among those that the starter started
+    goals: tuple[str, str, str]
+    constraints: list[tuple[str, Path]]
+    shared: dict[str, ObjectId]
+    exposure: ObjectId | None
+    presumed: tuple[tuple[str, Path], ...]
+    blind: Path | None
+
+
+class Began(Line):
+    """Always first, apart from the objects that it names."""
+
+    call: dict[str, Packed]
+    goal: str
+    constraints: tuple[str, ...]
+    shared: Packed
+    limits: dict[str, Packed]
+    origin: dict[str, Any]  # the caller's own note of how to make the app again
+
+
+class Started(Line, kw_only=True):
+    id: CallId
+    kind: CallKind
+    name: str
+    depth: int
+    time: float
+    goal: str | None = None  # if not its caller's
+    arguments: dict[str, Packed] = {}
+    admitted: bool = True
+    place: int | None = None
+    key: str = ""
+    suspect: bool = False
+    delivery: Delivery | None = None
+
+
+class Restarted(Line):
+    id: CallId
+    time: float
+    error: StoredError
+    exposure: ObjectId | None
+    below: ObjectId | None
+    claims: tuple[ObjectId, ...]
+
+
+class Ended(Line):
+    result: StoredResult
+    time: float
+    stands: bool = True  # if not, it was stopped from outside, and would run again
+    doubts: tuple[tuple[Path, bool], ...] = ()
+    handled: bool = False  # a message that reached its Actor
+    cut_after: float | None = None  # seconds after which that handler was stopped
+
+
+class Spent(Line):
+    """One try at a model request."""
+
+    id: CallId
+    model: str
+    usage: TokenUsage
+    cost: float | None
+    started: float
+    time: float
+    error: str | None = None
+
+
+class Replied(Line):
+    id: CallId
+    key: str
+    message: ObjectId
+    usage: TokenUsage | None
+    finish: str
+    cut_by: tuple[Rule, str] | None = None
+
+
+class Effect(Line):
+    """This tool is about to have its effect."""
+
+    id: CallId
+
+
+class Wrote(Line):
+    source: str
+    write: bytes
+    path: Path
+    exposure: ObjectId | None
+
+
+class Claimed(Line):
+    claim: ObjectId
+    time: float
+    support: Packed = None  # for a decision
+
+
+class Asked(Line):
+    id: str
+    call: CallId
+    kind: PendingKind
+    goals: tuple[str, str, str]
+    question: str
+    time: float
+
+
+class Suspended(Line):
+    time: float
+    pending: list[str]
+
+
+class Resumed(Line):
+    time: float
+
+
+Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
+Entry = (
+    Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
+) | (Suspended | Resumed)
+
+_encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Entry)
+# Marks a line with half a surrogate pair in it, which only the standard library's JSON carries.
+_NOT_UNICODE = b"!"
+
+
+def encode(entry: Entry) -> bytes:
+    try:
+        return _encoder.encode(entry)
+    except UnicodeEncodeError:
+        return _NOT_UNICODE + json.dumps(msgspec.to_builtins(entry)).encode()
+
+
+def decode(chunks: Iterable[bytes]) -> Iterator[Entry]:
+    for chunk in chunks:
+        for line in chunk.split(b"\n"):
+            try:
+                odd = line.startswith(_NOT_UNICODE)
+                yield msgspec.convert(json.loads(line[1:]), Entry) if odd else _decoder.decode(line)
+            except (ValueError, RecursionError) as error:
+                raise StoreError(f"The run's journal is damaged: {error}. Restore the store from a backup.") from None

@@ -1,0 +1,106 @@
+"""A stored run as a tree, read without any of the user's code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from actors.claims import Claim, Goals
+from actors.limits import Usage
+from actors.result import CallId, Path, Pending
+from supervisors.journal import entries
+from supervisors.journal.unpacking import Unpacker
+from supervisors.store import UNFINISHED, Decision, StoredRun, StoreError
+
+
+class StoredCall(Struct, eq=False):
+    started: entries.Started
+    parent: StoredCall | None
+    path: Path
+    goal: str
+    children: list[StoredCall] = field(default_factory=list)
+    restarts: list[entries.Restarted] = field(default_factory=list)
+    requests: list[entries.Spent] = field(default_factory=list)
+    ended: entries.Ended | None = None
+    # Of the whole subtree, so far.
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.calls, self.tokens, self.cost)
+
+
+class History:
+    def __init__(self, stored: StoredRun) -> None:
+        self.info = stored.info
+        self.decisions: dict[str, Decision] = {decision.id: decision for decision in stored.decisions}
+        self.unpacker = Unpacker(stored.info.run_id)
+        self.entries: list[entries.Entry] = []
+        self.calls: dict[CallId, StoredCall] = {}
+        self.claimed: list[tuple[Claim, entries.Claimed]] = []
+        self.asked: dict[str, entries.Asked] = {}
+        self._open: dict[str, entries.Asked] = {}
+        try:
+            for entry in entries.decode(stored.chunks):
+                self._read(entry)
+            self.began: entries.Began = next(e for e in self.entries if isinstance(e, entries.Began))
+        except (LookupError, StopIteration):
+            raise StoreError(
+                f"The journal of run {self.info.run_id} is damaged: a part is missing. Restore it from a backup."
+            ) from None
+
+    def _read(self, entry: entries.Entry) -> None:
+        if isinstance(entry, entries.Definition):
+            return self.unpacker.define(entry)
+        self.entries.append(entry)
+        match entry:
+            case entries.Started():
+                parent = self.calls[entry.id[:-1]] if len(entry.id) > 1 else None
+                above = parent.goal if parent else self.info.goal
+                path = (*parent.path, entry.name) if parent else (entry.name,)
+                self.calls[entry.id] = StoredCall(entry, parent, path, above if entry.goal is None else entry.goal)
+                if parent:
+                    parent.children.append(self.calls[entry.id])
+                _spend(parent, int(entry.admitted), 0, 0.0)
+            case entries.Ended():
+                self.calls[entry.result.id].ended = entry
+            case entries.Restarted():
+                self.calls[entry.id].restarts.append(entry)
+            case entries.Spent():
+                self.calls[entry.id].requests.append(entry)
+                _spend(self.calls[entry.id], 0, entry.usage.input + entry.usage.output, entry.cost)
+            case entries.Claimed():
+                self.claimed.append((self.unpacker.get(entry.claim), entry))
+            case entries.Asked():
+                self.asked[entry.id] = self._open[entry.id] = entry
+                self.calls[entry.call].ended = None  # one that had been stopped is running again
+            case entries.Suspended():
+                self._open = {each: self.asked[each] for each in entry.pending}
+
+    @property
+    def finished(self) -> bool:
+        return self.info.status not in UNFINISHED
+
+    @property
+    def pending(self) -> list[Pending]:
+        """What waits for a person now."""
+        waiting = (a for a in self._open.values() if a.id not in self.decisions and not self.calls[a.call].ended)
+        return [] if self.finished else list(map(self.item, waiting))
+
+    def item(self, asked: entries.Asked) -> Pending:
+        call = self.calls[asked.call]
+        return Pending(asked.id, asked.kind, call.path, Goals(*asked.goals), asked.question, self.arguments(call))
+
+    def arguments(self, call: StoredCall) -> dict[str, Any]:
+        return {name: self.unpacker.plain(value) for name, value in call.started.arguments.items()}
+
+
+def _spend(call: StoredCall | None, calls: int, tokens: int, cost: float | None) -> None:
+    while call is not None:
+        call.calls += calls
+        call.tokens += tokens
+        call.cost = None if cost is None or call.cost is None else call.cost + cost
+        call = call.parent

@@ -1,0 +1,183 @@
+"""Where a call stands in the tree, and what happened there before a restart or a resume."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
+
+from actors.agent import AgentSpec
+from actors.call import Target
+from actors.claims import Claim
+from actors.envelope import Envelope
+from actors.exposure import Exposure
+from actors.limits import Usage
+from actors.model import ModelResponse
+from actors.result import CallId, Path, Result, Rule
+from actors.values import fingerprint
+
+if TYPE_CHECKING:
+    from supervisors.journal.entries import Ended, Started, StoredResult
+
+
+def key_from(*parts: Any) -> str:
+    return blake2b(fingerprint(parts).encode(errors="surrogatepass"), digest_size=12).hexdigest()
+
+
+def place_key(target: Target, arguments: dict[str, Any], envelope: Envelope) -> str:
+    """What makes a call the same call another time. Limits are left out: they may be worked out from the clock."""
+    parts: list[Any] = [getattr(target, "label", target.name), arguments, envelope.goal]
+    if envelope.constraints or envelope.presumed or envelope.blind or envelope.shared:
+        shared = {key: entry.digest for key, entry in envelope.shared.items()}
+        parts += [envelope.constraints, envelope.presumed, envelope.blind, shared]
+    if isinstance(target, AgentSpec):
+        # A script's classes are in `__main__` in one process, and not in the next.
+        output = re.sub(r"\w+\.", "", repr(target.output))
+        parts += [target.instructions, target.history, output, repr(target.uses), target.judges]
+        parts += [getattr(target.model, "name", target.model), target.settings.get("max_tokens")]
+    return key_from(*parts)
+
+
+class Record(Struct):
+    """How a call ended. If it comes from a journal, its value is still in `stored`."""
+
+    result: Result[Any]
+    doubts: tuple[tuple[Path, bool], ...] = ()
+    stands: bool = True
+    stored: StoredResult | None = None
+
+
+class Letter(Struct):
+    place: Place
+    started: Started
+    ended: Ended
+
+
+class Inbox(Struct):
+    """An Actor's recorded messages: those that it had handled, in order, and those still on their way."""
+
+    handled: list[Letter] = field(default_factory=list)
+    waiting: dict[Place, None] = field(default_factory=dict)
+
+
+class Place:
+    """Identified by its parent, its key, and which occurrence of that key it is; never by timing."""
+
+    record: Record | None = None
+    finished = 0  # its rank among the siblings that ended
+    keeps = False  # whether something above it may restart
+    # New, at a time when its parent had yet to ask again for a recorded effect.
+    suspect = False
+    next_id = 0
+
+    # Of the call that a journal left here, which a resumed run carries on.
+    id: CallId | None = None
+    spent = Usage()
+    attempt = 0
+    carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
+    effects_begun = 0
+    in_doubt = False
+
+    _ended = 0
+    _unclaimed: Counter[str] | None = None  # for each tool, the children with its effect not yet asked for
+
+    def __init__(self, parent: Place | None, key: str, number: int) -> None:
+        self.parent = parent
+        self.key = key
+        self.number = number
+        self.effects: frozenset[str] = frozenset()  # the tools that have had their effect at or below it
+        self.starters: frozenset[Place] = frozenset()  # of the Actors further up that were sent messages
+        self.children: dict[str, list[Place]] = {}
+        self.asked: dict[str, int] = {}
+
+    @cached_property
+    def replies(self) -> dict[str, tuple[ModelResponse, tuple[Rule, str] | None]]:
+        return {}
+
+    @cached_property
+    def inboxes(self) -> dict[int, Inbox]:
+        return {}
+
+    @property
+    def succeeded(self) -> bool:
+        return self.record is not None and self.record.result.status == "ok"
+
+    def child(self, key: str, new_number: Callable[[], int]) -> Place:
+        occurrence = self.asked.get(key, 0)
+        self.asked[key] = occurrence + 1
+        places = self.children.get(key, ())
+        if occurrence >= len(places):
+            place = self.adopt(key, new_number(), suspect=bool(self._unclaimed))
+        else:
+            place = places[occurrence]
+            for tool in place.effects:
+                self.write_off(tool)
+            place.rewind()
+        place.keeps = self.keeps
+        return place
+
+    def adopt(self, key: str, number: int, suspect: bool) -> Place:
+        place = Place(self, key, number)
+        place.suspect = suspect
+        self.children.setdefault(key, []).append(place)
+        return place
+
+    def rewind(self) -> None:
+        """Its code is about to run from the top."""
+        self.asked = {}
+        self._unclaimed = Counter(t for places in self.children.values() for p in places for t in p.effects)
+
+    def keep(self, record: Record) -> None:
+        self.record = record
+        if self.parent is not None:
+            self.finished = self.parent._ended = self.parent._ended + 1
+
+    def restart(self) -> None:
+        """Forget all below it but the successes. Even those go if a fresh Actor needs their messages again."""
+        again = {self: None}
+        waiting = [self]
+        for place in waiting:
+            place.replies.clear()
+            place.inboxes.clear()
+            place.record, place.in_doubt = None, False
+            for places in place.children.values():
+                # Of equal calls, those that got somewhere go first: the others may have been retried by them.
+                places.sort(key=lambda each: (not each.succeeded, not each.effects))
+                for child in places:
+                    if not child.succeeded or not again.keys().isdisjoint(child.starters):
+                        child.id, child.attempt, child.carried, child.effects_begun = None, 0, None, 0
+                        again[child] = None
+                        waiting.append(child)
+        self.rewind()
+
+    def note_effect(self, tool: str) -> None:
+        place: Place | None = self
+        while place is not None and tool not in place.effects:
+            place.effects |= {tool}
+            place = place.parent
+
+    def note_message(self, starter: Place) -> None:
+        place: Place | None = self
+        while place is not None and place is not starter:
+            place.starters |= {starter}
+            place = place.parent
+
+    def displaced(self, tool: str | None) -> tuple[Place, str] | None:
+        """A recorded effect, of this tool or of any, that this new call may be standing in for."""
+        place = self
+        while (parent := place.parent) is not None:
+            if place.suspect and parent._unclaimed and (tool is None or tool in parent._unclaimed):
+                return parent, tool or min(parent._unclaimed)
+            place = parent
+        return None
+
+    def write_off(self, tool: str) -> None:
+        if self._unclaimed and tool in self._unclaimed:
+            self._unclaimed[tool] -= 1
+            if not self._unclaimed[tool]:
+                del self._unclaimed[tool]

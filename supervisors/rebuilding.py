@@ -1,0 +1,85 @@
+"""Giving an Actor its state back after a resume, by handing it its recorded messages again.
+
+That is done offstage: every call that a handler makes is answered from the record, and nothing is emitted.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from asyncio import CancelledError
+from typing import TYPE_CHECKING
+
+from actors.call import call_to
+from actors.envelope import Constraint, Envelope
+from actors.limits import Limits
+from actors.result import Ok
+from actors.values import BadValue, Portable, fingerprint
+from supervisors import lifetime
+from supervisors.budget import Budget
+from supervisors.invocation import Invocation
+from supervisors.journal.classes import Unreadable
+from supervisors.places import Inbox, Letter
+
+if TYPE_CHECKING:
+    from supervisors.hosting import Host
+    from supervisors.supervisor import Supervisor
+
+
+async def rebuild(run: Supervisor, host: Host, inbox: Inbox) -> None:
+    """Halts the run, which stays resumable, if the Actor does not do what it did the first time."""
+    for number, letter in enumerate(inbox.handled, 1):
+        offstage = copy.copy(run)
+        offstage.observers, offstage.journal, offstage.people, offstage.strayed = (), None, None, []
+        try:
+            problem = await _deliver(offstage, host, letter)
+        except (Unreadable, BadValue) as error:
+            problem = f"it cannot be read: {error}"
+        if problem:
+            run.halt(
+                "failed",
+                f"The Actor {host.name!r} cannot be rebuilt from its message number {number}: {problem}.\n"
+                "Resume with the code that the run began with. An Actor must take ids, times and chance from tools.",
+            )
+            raise CancelledError
+    host.expect(inbox.waiting)
+
+
+async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
+    unpacker, started, stored = run.unpacker, letter.started, letter.ended.result
+    assert unpacker is not None and (to := started.delivery) is not None
+    envelope = Envelope(
+        *to.goals,
+        tuple(Constraint(*each) for each in to.constraints),
+        stored.path,
+        started.depth,
+        {key: unpacker.entry(number) for key, number in to.shared.items()},
+        unpacker.get(to.exposure),
+        to.presumed,
+        to.blind,
+    )
+    call = call_to(host, tuple(map(unpacker.value, started.arguments.values())), {})
+    call.submitted = True
+    cut = letter.ended.cut_after
+    budget = Budget(Limits(timeout=math.inf if cut is None else max(cut, 1e-9)), host.name, 0, None)
+    sender = Invocation(run, None, started.id[:-1], call, "skill", envelope, budget)
+    node = Invocation(run, sender, started.id, call, "message", envelope, budget)
+    handed: list[Portable] = []
+    node.arguments, node.place = host.signature.accept(call.args, {}, handed), letter.place
+    letter.place.rewind()
+    run.equip(node, host, handed)
+    node.own, node.restart = budget, None
+    lifetime.start(node)
+    try:
+        await lifetime.ended(node)
+    finally:
+        lifetime.stop(node, "cancelled", "The rebuilding was given up.")
+    if cut is not None:
+        return None
+    if run.strayed:
+        return f"it now calls {run.strayed[0]!r}, which it did not the first time"
+    if isinstance(node.result, Ok) != (stored.error is None):
+        return "it now fails" if stored.error is None else "it no longer fails"
+    if isinstance(node.result, Ok) and fingerprint(node.result.value) != fingerprint(unpacker.value(stored.value)):
+        return "it now gives another reply"
+    return None

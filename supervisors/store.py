@@ -1,0 +1,80 @@
+"""What the runtime needs from a place that keeps runs."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from actors.result import Status
+
+RunStatus = Status | Literal["running", "interrupted"]
+UNFINISHED = "running", "interrupted", "needs_input"
+
+
+class StoreError(Exception):
+    """The store cannot do what was asked. The message says why."""
+
+
+class RunActive(StoreError):
+    """Another owner, which is alive, is running this run."""
+
+
+class RunInfo(Struct, frozen=True):
+    """`active` says that a live process has the run. One that was running and has none is `interrupted`."""
+
+    run_id: str
+    name: str
+    goal: str
+    status: RunStatus
+    created: float
+    updated: float
+    active: bool
+
+
+class Decision(Struct, frozen=True):
+    """A person's word on the pending item `id`."""
+
+    id: str
+    action: Literal["approve", "reject", "answer", "cancel"]
+    text: str
+    by: str
+    time: float
+
+
+class StoredRun(Struct, frozen=True):
+    info: RunInfo
+    chunks: list[bytes]
+    decisions: list[Decision]
+
+
+class Store(Protocol):
+    """A run's journal is a list of chunks, each written whole or not at all. Only its owner appends."""
+
+    def open(self) -> None:
+        """Calls nest, and each gets a `close`."""
+
+    async def close(self) -> None: ...
+
+    async def create(self, run_id: str, name: str, goal: str, chunk: bytes) -> None:
+        """Add a run and own it."""
+
+    async def acquire(self, run_id: str) -> None:
+        """Own a run, or raise `RunActive`."""
+
+    async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
+        """When this returns the chunk survives the process and, with `sync`, a loss of power."""
+
+    async def release(self, run_id: str) -> None:
+        """Give up a run. It does nothing for one that is not owned."""
+
+    async def read(self, run_id: str) -> StoredRun: ...
+
+    async def decide(self, run_id: str, decision: Decision) -> None:
+        """Keep a decision, unless its item already has one."""
+
+    async def decisions(self, run_id: str) -> list[Decision]: ...
+
+    async def runs(self) -> list[RunInfo]:
+        """Newest first."""
+
+    async def delete(self, run_id: str) -> None:
+        """Remove a run that has no live owner."""
