@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from actors.call import Call, Options, Target
 from actors.claims import Verdict
 from actors.context import Context
-from actors.definitions import Skill, Uses, read_uses
+from actors.definitions import Skill, Use, Uses, read_uses
 from actors.limits import Limits, require_number, require_type
 from actors.model import Message, Model
 from actors.signature import Signature
@@ -115,6 +115,8 @@ async def _agent_skill(ctx: Context, task: str = "", input: Any = None) -> str:
 class AgentSkill(Skill[..., str]):
     """A registered skill whose body is a model loop. Its `task` argument is its goal."""
 
+    indirect: tuple[Use, ...] = ()
+    """What the operator lets it cause through others, beyond what it lists."""
     own_tools: tuple[Tool[..., Any], ...] = ()
     """Tools that reach only what belongs to this skill. They are not registered and need no grant."""
 

@@ -140,7 +140,7 @@ def _require_handler(fn: Any, shape: str, position: int) -> None:
     parameters = list(inspect.signature(fn).parameters.values())[position:]
     hint = parameters[0].annotation if parameters else None
     if not inspect.iscoroutinefunction(fn) or not (
-        hint is inspect.Parameter.empty or hint is Any or "Context" in str(hint)
+        hint is inspect.Parameter.empty or hint in (Any, "Any") or "Context" in str(hint)
     ):
         raise TypeError(f"A skill is written as: {shape}. For a plain function, use @tool.")
 

@@ -118,7 +118,7 @@ class Copier:
             return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
         if isinstance(value, Portable):
             return self.portable(value)
-        if isinstance(value, _UNCHANGING):
+        if isinstance(value, _UNCHANGING) or (isinstance(value, type) and issubclass(value, BaseException)):
             return value
         if isinstance(value, bytearray | memoryview):
             return bytes(value) if freezing else bytearray(value)
@@ -227,10 +227,12 @@ def to_json(value: Any) -> str:
     """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name."""
     try:
         value = _unfolded(value)
-        return _encoder.encode(value).decode()
-    except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
-    except (TypeError, RecursionError):
+        try:
+            return _encoder.encode(value).decode()
+        except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
+            text = json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
+            return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    except Exception:
         return f'"<{type(value).__name__}>"'
 
 

@@ -10,10 +10,11 @@ _ALIKE = str.maketrans(
     dict.fromkeys("'\"`\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u2032\xab\xbb\u2039\u203a", "")
     | dict.fromkeys("\u300c\u300d\u300e\u300f\xad\u200b\ufeff", "")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+    | dict.fromkeys(map(chr, (*range(32), 0x85)), " ")
     | {"\u3002": ". ", "\u3001": ", ", "\uff0c": ", ", "\xb2": "^2", "\xb3": "^3"}
 )
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?!\d)")
-_ESCAPE = re.compile(r'\\(?:(["\\/])|[nrt]|u(?:00[01][0-9a-f]|0085|202[89]))')
+_ESCAPE = re.compile(r'\\(?:(["\\/])|[bfnrt]|u(?:00[01][0-9a-f]|0085|202[89]))')
 # What makes the digit after it the middle of a number: a sign, a point, or a group of thousands.
 _NUMBER_BEFORE = re.compile(r"(?:\d[.:]|(?<![\w.])[-.])$")
 _GROUP_BEFORE = re.compile(r"(?<![\w-])[1-9]\d{0,2}(?:,\d{3})*,$")

@@ -122,8 +122,9 @@ class Authority:
     def grants(self, skill: Definition) -> Grants:
         if (known := self._grants.get(skill.name)) is None:
             by_policy = self.names(self.policy.grants_to(skill.name))
-            own = skill.own_tools if isinstance(skill, AgentSkill) else ()
-            known = Grants(skill.name, self.direct(skill), self._wide(skill.uses), by_policy, own=own)
+            own, lent = (skill.own_tools, skill.indirect) if isinstance(skill, AgentSkill) else ((), ())
+            wide = self._wide([*skill.uses, *lent]) | self.names(lent)
+            known = Grants(skill.name, self.direct(skill), wide, by_policy, own=own)
             self._grants[skill.name] = known
         return known
 

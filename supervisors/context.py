@@ -183,7 +183,7 @@ class SkillContext:
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)
         names = [source_name(name) for name in strings("given=", given)]
-        return counting.count(statement, key, node.knows().about(key), node.exposure, names)
+        return counting.count(statement, key, node.knows().about(key), node.knows().links, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:
         require_call(call)

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from actors.claims import Claim, Kind, place_of
-from actors.exposure import Exposure
 from actors.support import Support
 from supervisors import findings
 from supervisors.findings import Flaw
-from supervisors.overlap import Overlap
+from supervisors.overlap import Links, Overlap
 
 
 class Grounding:
@@ -41,6 +40,8 @@ class Grounding:
         for key, author in claim.presumed if supports else ():
             if key == self._key:
                 return findings.presumed(author)
+        if claim.key == self._key and claim.supports != supports:
+            return findings.CONTRARY
         if claim.circular is not None and claim.key == self._key:
             return findings.circular(claim.circular)
         if claim.kind is Kind.FACT and self._overlap.is_given(claim.source or ""):
@@ -87,14 +88,14 @@ def _side(claims: Sequence[Claim], key: str, overlap: Overlap) -> Side:
 
 
 def count(
-    statement: str, key: str, known: Sequence[Claim], seen: Exposure | None, given: Sequence[str]
+    statement: str, key: str, known: Sequence[Claim], links: Links, given: Sequence[str]
 ) -> tuple[Support, int]:
     """The support for a statement, and the most independent opposition that there could be.
 
-    `seen` is the asker's own exposure, which may show that two names are one source.
+    `links` holds the asker's other facts, which may show that two names are one source.
     """
     claims = sorted(known, key=place_of)
-    overlap = Overlap([*(claim.exposure for claim in claims), seen], given)
+    overlap = Overlap((claim.exposure for claim in claims), given, links)
     pro = _side([claim for claim in claims if claim.supports], key, overlap)
     con = _side([claim for claim in claims if not claim.supports], key, overlap)
     support = Support(

@@ -14,7 +14,8 @@ Flaw = tuple[FindingKind, str]
 
 _NAMED = 4  # in a message; the finding's `claims` has them all
 
-HYPOTHESIS: Flaw = "ungrounded", "It is a hypothesis, or cites one. To test it, send judges to sources."
+HYPOTHESIS: Flaw = "ungrounded", "It is a hypothesis, or cites one, and only facts give support."
+CONTRARY: Flaw = "ungrounded", "It cites only claims that say the opposite."
 ONLY_GIVENS: Flaw = "given", "It rests only on given sources, which earn no credit."
 
 
@@ -94,7 +95,7 @@ def ways_out(eligible: Sequence[Claim], given: Sequence[str], overlap: Overlap) 
         yield Finding("blind", message, tuple(blind))
     if given:
         unseen = [name for name in given if not overlap.is_given(name)]
-        note = f" Nobody here has seen {', '.join(unseen[:_NAMED])}; check the spelling." if unseen else ""
+        note = f" None of them has seen {', '.join(unseen[:_NAMED])}; check the spelling." if unseen else ""
         listed = ", ".join(given[:_NAMED]) + (", ..." if given[_NAMED:] else "")
         yield Finding(
             "given", f"Taken as given, with no credit and no overlap: {listed}.{note}", (), tuple(given)

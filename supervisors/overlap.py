@@ -4,13 +4,14 @@ Written out as sets, the exposures of n children that ran one after another woul
 works on the graph of shared parts, and writes sets out only where that is not enough.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from actors.exposure import Exposure, Route
 from supervisors.packing import OutOfSteps, Sets, Steps, pack
 
 STEPS = 500_000
 
+Links = Mapping[str | bytes, Sequence[str | bytes]]
 Trail = tuple[Route, "Trail"] | None
 Hits = dict[Exposure, tuple[int, Trail]]
 """For each part that contains a marked source: that source, and the way to it."""
@@ -19,9 +20,9 @@ Hits = dict[Exposure, tuple[int, Trail]]
 class Overlap:
     """Sources are numbered, and names that gave the same content get one number."""
 
-    def __init__(self, roots: Iterable[Exposure | None], given: Collection[str]) -> None:
+    def __init__(self, roots: Iterable[Exposure | None], given: Collection[str], links: Links) -> None:
         self._parts = _parts_first(roots)
-        self._numbers = _number_sources(self._parts)
+        self._numbers = _number_sources(self._parts, links)
         self.names: dict[int, list[str]] = {}
         for name, number in sorted(self._numbers.items()):
             self.names.setdefault(number, []).append(name)
@@ -132,19 +133,19 @@ def _parts_first(roots: Iterable[Exposure | None]) -> list[Exposure]:
     return list(done)
 
 
-def _number_sources(parts: Iterable[Exposure]) -> dict[str, int]:
-    leader: dict[str, str] = {}
-    first_with: dict[bytes, str] = {}
-
-    def find(name: str) -> str:
-        while (above := leader.setdefault(name, name)) != name:
-            leader[name] = leader[above]
-            name = leader[above]
-        return name
-
+def _number_sources(parts: Iterable[Exposure], links: Links) -> dict[str, int]:
+    """Names get one number if a chain of equal contents joins them, in these parts or in `links`."""
+    near: dict[str | bytes, list[str | bytes]] = {}
     for part in parts:
         if part.source is not None:
-            twin = first_with.setdefault(part.content, part.source) if part.content else part.source
-            leader[find(part.source)] = find(twin)
-    numbers: dict[str, int] = {}
-    return {name: numbers.setdefault(find(name), len(numbers)) for name in sorted(leader)}
+            near.setdefault(part.source, []).extend([part.content] if part.content else [])
+            if part.content:
+                near.setdefault(part.content, []).append(part.source)
+    numbers: dict[str | bytes, int] = {}
+    for number, start in enumerate(sorted(name for name in near if isinstance(name, str))):
+        waiting: list[str | bytes] = [start]
+        while waiting:
+            if (item := waiting.pop()) not in numbers:
+                numbers[item] = number
+                waiting += (*near.get(item, ()), *links.get(item, ()))
+    return {name: number for name, number in numbers.items() if isinstance(name, str)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -86,7 +87,10 @@ class Supervisor:
 
     def emit(self, event: Event) -> None:
         for observer in self.observers:
-            observer.notify(event)
+            try:
+                observer.notify(event)
+            except Exception:  # a span processor is anyone's code, and must not leave a call unfinished
+                logging.getLogger("orchestrator").exception("Recording an event failed.")
 
     def submit(
         self,

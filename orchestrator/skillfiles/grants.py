@@ -8,10 +8,8 @@ from weakref import WeakValueDictionary
 
 from actors.definitions import Use, Uses, WithTools, read_uses
 from actors.signature import suggestion
-from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from orchestrator.skillfiles.skill import FileSkill
-from orchestrator.workspace import TOOL_NAMES
 from supervisors.authority import is_glob
 
 Grant: TypeAlias = Uses | Mapping[str, Uses]
@@ -86,11 +84,9 @@ class Grants:
             below = [use for use in reached if not _holds(held[name], use)]
             granted = self.to(skill) if below else []
             refused = [use for use in below if not _holds(granted, use)]
-            wide = bool(below) and not refused and _opens_only_tools(held[name])
-            others = (skills[callee].with_tools if wide else skills[callee] for callee in callees[name])
-            skill.uses = (*held[name], *others)
-            if not wide:
-                skill.lacks = tuple(dict.fromkeys([*skill.lacks, *map(name_of, refused or below)]))
+            skill.uses = (*held[name], *(skills[callee] for callee in callees[name]))
+            skill.indirect = tuple(granted)
+            skill.lacks = tuple(dict.fromkeys([*skill.lacks, *map(name_of, refused)]))
 
     def _held(self, skill: FileSkill, skills: Mapping[str, FileSkill]) -> list[Use]:
         """What it may call, other skill files aside. Notes what it requests and lacks."""
@@ -141,14 +137,3 @@ def _holds(uses: Sequence[Use], wanted: Use) -> bool:
     if isinstance(wanted, WithTools):
         return wanted in uses
     return any(_within(name_of(wanted), name_of(use)) for use in uses)
-
-
-def _opens_only_tools(held: Sequence[Use]) -> bool:
-    """`with_tools` covers the tools of every Python skill that is reached, granted or not.
-
-    So it is not for a file that may itself call such a skill. A name with a dot counts as a server's tool.
-    """
-    return all(
-        "." in use or use in TOOL_NAMES if isinstance(use, str) else isinstance(use, Tool | WithTools)
-        for use in held
-    )

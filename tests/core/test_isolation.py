@@ -389,3 +389,15 @@ async def test_a_frozen_value_is_not_frozen_again():
         return ctx.shared["again"] is ctx.shared["data"]
 
     assert await value_of(main, shared={"data": {"xs": [1]}})
+
+
+async def test_an_error_can_be_returned_and_a_huge_number_passed():
+    @tool
+    async def size(number: int) -> int:
+        return number.bit_length()
+
+    async def main(ctx):
+        return (await ctx.attempt(nap(0, fail=True))).error, await ctx.call(size(10**5000))
+
+    error, bits = await value_of(main, [nap, size])
+    assert (error.exception, bits) == (ValueError, 16_610)

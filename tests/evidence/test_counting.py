@@ -50,7 +50,7 @@ async def test_a_given_source_brings_no_overlap_and_no_credit():
 
 async def test_a_misspelt_given_is_pointed_out():
     support = await support_after(lambda ctx: ctx.call(witness("x")), given="x")
-    assert "Nobody here has seen x" in support.findings[0].message
+    assert "None of them has seen x" in support.findings[0].message
 
 
 @pytest.mark.parametrize(("length", "independent"), [(199, 2), (200, 1)])
@@ -306,3 +306,11 @@ async def test_spacing_around_chinese_does_not_split_a_statement():
         return ctx.support("tls证书 已过期").supporters, ctx.support("T LS证书已过期").supporters
 
     assert await value_of(main) == (1, 0)
+
+
+async def test_dissent_cannot_be_cited_as_support():
+    async def body(ctx):
+        ctx.claim(S, cites=await ctx.attempt(witness("a", supports=False)))
+
+    support = await support_after(body)
+    assert (support.independent, support.opposed) == (0, 1)
