@@ -70,7 +70,11 @@ _PYDANTIC_STATE = "__pydantic_extra__", "__pydantic_private__", "__pydantic_fiel
 
 def state_of(record: Any) -> dict[str, Any]:
     """All of its attributes, not only its fields."""
-    known = {name: getattr(record, name) for name in _PYDANTIC_STATE} if is_pydantic(type(record)) else fields_of(record)
+    known = (
+        {name: getattr(record, name) for name in _PYDANTIC_STATE}
+        if is_pydantic(type(record))
+        else fields_of(record)
+    )
     return known | getattr(record, "__dict__", {})
 
 

@@ -119,7 +119,7 @@ class Copier:
             return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
         if isinstance(value, Portable):
             return self.portable(value)
-        if isinstance(value, _UNCHANGING):
+        if isinstance(value, _UNCHANGING) or (isinstance(value, type) and issubclass(value, BaseException)):
             return value
         if isinstance(value, bytearray | memoryview):
             return bytes(value) if freezing else bytearray(value)
@@ -180,7 +180,11 @@ def fingerprint(value: Any, done: dict[int, tuple[Any, str]] | None = None) -> s
     if id(value) not in done:
         text = _shape(value, lambda part: fingerprint(part, done))
         # Parts may be shared, so written out in full the text could double at every level.
-        short = text if len(text) < 200 else blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+        short = (
+            text
+            if len(text) < 200
+            else blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+        )
         done[id(value)] = value, short
     return done[id(value)][1]
 
@@ -238,10 +242,12 @@ def to_json(value: Any) -> str:
     """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name."""
     try:
         value = _unfolded(value)
-        return _encoder.encode(value).decode()
-    except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
-        return json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
-    except (TypeError, RecursionError):
+        try:
+            return _encoder.encode(value).decode()
+        except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
+            text = json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
+            return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    except Exception:
         return f'"<{type(value).__name__}>"'
 
 

@@ -25,7 +25,7 @@ from actors.model import (
     ToolSpec,
     UserMessage,
 )
-from actors.result import CallFailed, Err, Error, Ok, OutcomeUnknown, Refused, Result, Rule, Status
+from actors.result import CallFailed, Err, Error, Ok, OutcomeUnknown, Pending, Refused, Result, Rule, Status
 from actors.signature import Deps
 from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
@@ -50,6 +50,8 @@ from supervisors.events import (
     CallStarted,
     ClaimMade,
     Event,
+    InputGiven,
+    InputNeeded,
     ModelEnded,
     ModelStarted,
     TextDelta,
@@ -57,6 +59,7 @@ from supervisors.events import (
 from supervisors.merging import MergeConflict
 from supervisors.policy import Policy
 from supervisors.routes import BlockedRouteWarning
+from supervisors.store import Decision, RunActive, RunInfo, StoreError
 from supervisors.watching import Frame, Run
 
 __all__ = [
@@ -71,6 +74,7 @@ __all__ = [
     "Claim",
     "ClaimMade",
     "Context",
+    "Decision",
     "Deps",
     "Err",
     "Error",
@@ -79,6 +83,8 @@ __all__ = [
     "Finding",
     "Frame",
     "Handle",
+    "InputGiven",
+    "InputNeeded",
     "InsufficientEvidence",
     "Kind",
     "Limits",
@@ -96,6 +102,7 @@ __all__ = [
     "Ok",
     "Orchestrator",
     "OutcomeUnknown",
+    "Pending",
     "Policy",
     "Price",
     "ProviderModel",
@@ -105,11 +112,14 @@ __all__ = [
     "Result",
     "Rule",
     "Run",
+    "RunActive",
+    "RunInfo",
     "Skill",
     "SkillFileWarning",
     "SkillFiles",
     "SkillProblem",
     "Status",
+    "StoreError",
     "Support",
     "TextDelta",
     "TokenUsage",

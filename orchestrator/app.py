@@ -5,19 +5,15 @@ from __future__ import annotations
 import asyncio
 import uuid
 import warnings
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
-    ExitStack,
+    AsyncExitStack,
     asynccontextmanager,
-    contextmanager,
 )
-from contextvars import ContextVar
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
-
-import anyio
-from msgspec import Struct
 
 from actors.agent import AgentSpec, require_model
 from actors.call import Call, require_call, strings
@@ -25,26 +21,28 @@ from actors.definitions import Definition, Skill, Uses, WithTools, definition_of
 from actors.limits import ROOT_LIMITS, Limits, require_type
 from actors.model import Model
 from actors.result import Halt, Result
-from actors.signature import suggestion
-from actors.tools import Tool
 from orchestrator import telemetry
 from orchestrator.blocking import run_blocking
 from orchestrator.connections import Connections
 from orchestrator.models import ProviderModel
+from orchestrator.overrides import StandIns, overridden, override_of
 from orchestrator.registry import registered
+from orchestrator.stores import store_at
 from supervisors.authority import Authority
 from supervisors.events import Observer
 from supervisors.policy import Policy
 from supervisors.routes import blocked_route_warning
-from supervisors.supervisor import Supervisor, Wiring
+from supervisors.store import Decision, Store, StoreError
+from supervisors.supervisor import Request, Supervisor, Wiring
 from supervisors.watching import EventLog, Run
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
+    from orchestrator.stored_runs import StoredRuns
+
 T = TypeVar("T")
-StandIns = Mapping[Any, Callable[..., Any]] | Iterable[Tool[..., Any]]
 
 
 class RunOptions(TypedDict, total=False):
@@ -54,15 +52,12 @@ class RunOptions(TypedDict, total=False):
     limits: Limits | None
     deps: Any
     run_id: str | None
+    origin: Mapping[str, Any] | None
 
 
-class _Override(Struct, frozen=True):
-    model: Model | str | None = None
-    tools: Mapping[str, Tool[..., Any]] = {}
-
-
-_overrides: ContextVar[Mapping[Orchestrator, _Override]] = ContextVar("overrides")
-_NO_OVERRIDE = _Override()
+class ResumeOptions(TypedDict, total=False):
+    deps: Any
+    call: Call[Any] | None
 
 
 class Orchestrator:
@@ -75,6 +70,7 @@ class Orchestrator:
         model: Model | str | None = None,
         limits: Limits | None = None,
         policy: Policy | None = None,
+        store: str | PathLike[str] | Store | None = None,
         tracer_provider: TracerProvider | None = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
@@ -86,6 +82,9 @@ class Orchestrator:
         self.limits = ROOT_LIMITS.overridden_by(limits)
         self.entry_points: Mapping[str, Skill[..., Any]] = {d.name: d for d in given if isinstance(d, Skill)}
         self._authority = Authority(registered(given, {}), policy or Policy())
+        self.store = None if store is None else store_at(store)
+        self._unregistered: dict[str, Definition] = {}  # what root calls brought along, for resuming them
+        self._live: dict[str, Supervisor] = {}
         self._providers = tracer_provider, meter_provider
         self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
         if warning := blocked_route_warning(self._authority):
@@ -100,8 +99,12 @@ class Orchestrator:
         )
 
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
-        """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here."""
+        """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here.
+
+        If only waits for people remain, the run is suspended and the status is `needs_input`.
+        """
         async with self._running(call, None, **options) as run:
+            run.suspend()
             return await run.result()
 
     def run_sync(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
@@ -109,7 +112,7 @@ class Orchestrator:
         return run_blocking(self.run(call, **options))
 
     def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AbstractAsyncContextManager[Run[T]]:
-        """Start a run and watch it. Leaving the block cancels it, if it has not ended."""
+        """Start a run and watch it. Leaving the block cancels it, or suspends it if it waits for people."""
         return self._running(call, EventLog(), **options)
 
     @asynccontextmanager
@@ -124,6 +127,7 @@ class Orchestrator:
         limits: Limits | None = None,
         deps: Any = None,
         run_id: str | None = None,
+        origin: Mapping[str, Any] | None = None,
     ) -> AsyncIterator[Run[T]]:
         # No task group or cancel scope spans the yield, so an async generator can use this.
         require_call(call)
@@ -131,99 +135,148 @@ class Orchestrator:
         require_type("shared=", shared, Mapping)
         require_type("limits=", limits, Limits)
         require_type("run_id=", run_id, str)
-        override = _overrides.get({}).get(self, _NO_OVERRIDE)
+        if run_id is not None and not (0 < len(run_id) <= 200 and run_id.isprintable()):
+            raise ValueError("run_id= takes 1 to 200 printable characters.")
+        rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
+        request = Request(call, goal or call.opts.goal or "", rules, shared or {}, bounds)
+        async with AsyncExitStack() as stack:
+            supervisor = await self._supervisor(
+                stack, run_id or uuid.uuid4().hex, self._authority_for(call), log, deps
+            )
+            if self.store is not None:
+                from orchestrator.recording import recorded
+
+                await stack.enter_async_context(recorded(self.runs, supervisor, request, origin or {}))
+            yield self._begin(stack, supervisor, request, log)
+
+    async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Any]:
+        """Carry a stored run on, or give its result if it has ended. Pass its `deps` again."""
+        async with self._reopened(run_id, None, **options) as run:
+            run.suspend()
+            return await run.result()
+
+    def reopen(self, run_id: str, **options: Unpack[ResumeOptions]) -> AbstractAsyncContextManager[Run[Any]]:
+        """`resume`, with a run to watch as from `start`."""
+        return self._reopened(run_id, EventLog(), **options)
+
+    @asynccontextmanager
+    async def _reopened(
+        self, run_id: str, log: EventLog | None, *, deps: Any = None, call: Call[Any] | None = None
+    ) -> AsyncIterator[Run[Any]]:
+        from orchestrator.recording import EndedRun, request_of, resumed
+
+        if call is not None:
+            require_call(call)
+            self._authority_for(call)
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self.runs.owning(run_id))
+            history = await self.runs.end_if_cancelled(run_id)
+            if history.finished:
+                await stack.aclose()
+                yield EndedRun(history)
+                return
+            known = self._authority
+            authority = (
+                Authority({**self._unregistered, **known.directory}, known.policy)
+                if self._unregistered
+                else known
+            )
+            request = request_of(history, authority, call)
+            supervisor = await self._supervisor(stack, run_id, authority, log, deps)
+            await stack.enter_async_context(resumed(self.runs, supervisor, history))
+            yield self._begin(stack, supervisor, request, log)
+
+    async def _supervisor(
+        self, stack: AsyncExitStack, run_id: str, authority: Authority, log: EventLog | None, deps: Any
+    ) -> Supervisor:
+        await stack.enter_async_context(self)
+        kept, own = self._connections[asyncio.get_running_loop()], Connections()
+        stack.push_async_callback(own.close)
+        override = override_of(self)
+
+        def model_for(asked: Model | str | None) -> Model:
+            choice = override.model or asked or self.model
+            if choice is None:
+                raise Halt("failed", _NO_MODEL)
+            return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
+
         observers: list[Observer] = [*telemetry.observers(*self._providers), *([log] if log else [])]
-        rules = strings("constraints=", constraints)
-        authority = self._authority_for(call)
-        async with self:
-            kept, own = self._connections[asyncio.get_running_loop()], Connections()
+        wiring = Wiring(
+            authority, model_for, lambda tools: kept.open(tools).tools(), override.tools, observers, deps
+        )
+        return Supervisor(run_id, wiring)
 
-            def model_for(asked: Model | str | None) -> Model:
-                choice = override.model or asked or self.model
-                if choice is None:
-                    raise Halt("failed", _NO_MODEL)
-                return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
+    def _begin(
+        self, stack: AsyncExitStack, supervisor: Supervisor, request: Request, log: EventLog | None
+    ) -> Run[Any]:
+        run = Run[Any](supervisor.begin(request), log or EventLog())
+        stack.push_async_callback(run.close)
+        if supervisor.people is not None:
+            self._live[run.run_id] = supervisor
+            stack.callback(self._live.pop, run.run_id)
+        return run
 
-            supervisor = Supervisor(
-                run_id or uuid.uuid4().hex,
-                Wiring(
-                    authority,
-                    model_for,
-                    lambda toolset: kept.open(toolset).tools(),
-                    override.tools,
-                    observers,
-                    deps,
-                ),
-            )
-            root = supervisor.begin(
-                call, goal or call.opts.goal or "", rules, shared or {}, self.limits.overridden_by(limits)
-            )
-            run: Run[T] = Run(root, log or EventLog())
-            try:
-                yield run
-            finally:
-                with anyio.CancelScope(shield=True):
-                    if root.result is None:
-                        run.cancel()
-                        await run.result()
-                    await own.close()
+    @property
+    def runs(self) -> StoredRuns:
+        """The store's runs: list them, read one's history, prune old ones."""
+        if self.store is None:
+            raise StoreError('This app has no store. Pass Orchestrator(store="runs.db") or store=":memory:".')
+        from orchestrator.stored_runs import StoredRuns
+
+        return StoredRuns(self.store)
+
+    async def approve(self, run_id: str, id: str, *, by: str | None = None) -> None:
+        """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed."""
+        self._tell(run_id, await self.runs.decide(run_id, id, "approve", "", by))
+
+    async def reject(self, run_id: str, id: str, reason: str = "", *, by: str | None = None) -> None:
+        self._tell(run_id, await self.runs.decide(run_id, id, "reject", reason, by))
+
+    async def answer(self, run_id: str, id: str, text: str, *, by: str | None = None) -> None:
+        """Answer a question, or give the result of an effect that did happen."""
+        self._tell(run_id, await self.runs.decide(run_id, id, "answer", text, by))
+
+    async def cancel(self, run_id: str, *, by: str | None = None) -> None:
+        """End a run for good, whether it is live, here or in another process, or stored."""
+        self._tell(run_id, await self.runs.cancel(run_id, by))
+
+    def _tell(self, run_id: str, decision: Decision) -> None:
+        """A run in another process finds the decision in the store."""
+        if (run := self._live.get(run_id)) and run.people:
+            run.loop.call_soon_threadsafe(run.people.tell, [decision])
 
     def _authority_for(self, call: Call[Any]) -> Authority:
         """The root call is the operator's own, so what it names need not be registered beforehand."""
         known, target = self._authority, call.target
-        uses = (
-            target.uses
-            if isinstance(target, AgentSpec)
-            else [target]
-            if isinstance(target, Definition)
-            else []
-        )
+        named = [target] if isinstance(target, Definition) else []
+        uses = target.uses if isinstance(target, AgentSpec) else named
         extra = registered(uses, known.directory)
+        if self.store is not None:
+            self._unregistered |= extra
         return Authority({**known.directory, **extra}, known.policy) if extra else known
 
     async def __aenter__(self) -> Self:
         """Keep connections open between runs."""
-        self._connections.setdefault(asyncio.get_running_loop(), Connections()).users += 1
+        connections = self._connections.setdefault(asyncio.get_running_loop(), Connections())
+        connections.users += 1
+        if self.store is not None:
+            connections.open(self.store)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         loop = asyncio.get_running_loop()
         self._connections[loop].users -= 1
         if not self._connections[loop].users:
-            with anyio.CancelScope(shield=True):
-                await self._connections.pop(loop).close()
+            await self._connections.pop(loop).close()
 
-    @contextmanager
-    def override(self, *, model: Model | str | None = None, tools: StandIns = ()) -> Iterator[None]:
+    def override(
+        self, *, model: Model | str | None = None, tools: StandIns = ()
+    ) -> AbstractContextManager[None]:
         """For tests: runs that start in this block use this model for every MiniAgent, and these tools.
 
         `tools` maps a tool or its name to a function, or lists tools named like those they replace.
         """
-        require_model("override(model=)", model)
-        current = _overrides.get({})
-        outer = current.get(self, _NO_OVERRIDE)
-        pairs = tools.items() if isinstance(tools, Mapping) else ((tool, tool) for tool in tools)
-        stand_ins = dict(self._stand_in(*pair) for pair in pairs)
-        with ExitStack() as stack:
-            if isinstance(model, AbstractContextManager):
-                stack.enter_context(model)  # a script checks at the end that it was played out
-            token = _overrides.set(
-                {**current, self: _Override(model or outer.model, {**outer.tools, **stand_ins})}
-            )
-            stack.callback(_overrides.reset, token)
-            yield
-
-    def _stand_in(self, original: Any, fake: Callable[..., Any]) -> tuple[str, Tool[..., Any]]:
-        name = original if isinstance(original, str) else definition_of(original).name
-        tools = [known.name for known in self._authority.directory.values() if isinstance(known, Tool)]
-        # A slip here would let the real tool run. Only the tool object itself leaves no doubt.
-        if (
-            name not in tools
-            and not self._authority.toolset_of(name)
-            and (original is fake or not isinstance(original, Tool))
-        ):
-            raise ValueError(f"There is no tool named {name!r} to override.{suggestion(name, tools)}")
-        return name, fake if isinstance(fake, Tool) else Tool(fake, name=name)
+        return overridden(self, self._authority, model, tools)
 
 
 _NO_MODEL = (

@@ -1,12 +1,15 @@
-"""The models and toolsets that are open on one event loop."""
+"""The models, toolsets and store that are open on one event loop."""
 
 from typing import TypeVar
+
+import anyio
 
 from actors.model import Model
 from actors.toolsets import Toolset
 from orchestrator.models import ProviderModel
+from supervisors.store import Store
 
-Resource = TypeVar("Resource", bound=Model | Toolset)
+Resource = TypeVar("Resource", bound=Model | Toolset | Store)
 
 
 class Connections:
@@ -15,7 +18,7 @@ class Connections:
     def __init__(self) -> None:
         self.users = 0
         self._named: dict[str, Model] = {}
-        self._open: dict[int, Model | Toolset] = {}
+        self._open: dict[int, Model | Toolset | Store] = {}
 
     def model(self, choice: Model | str) -> Model:
         if isinstance(choice, str):
@@ -30,4 +33,5 @@ class Connections:
 
     async def close(self) -> None:
         while self._open:
-            await self._open.popitem()[1].close()
+            with anyio.CancelScope(shield=True):
+                await self._open.popitem()[1].close()

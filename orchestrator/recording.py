@@ -11,9 +11,11 @@ from actors.agent import AgentSpec
 from actors.call import Call
 from actors.definitions import ActorDefinition
 from actors.mailbox import Ref
+from actors.result import Pending, Result
 from actors.values import BadValue
-from orchestrator.stored_runs import StoredRuns
+from orchestrator.stored_runs import StoredRuns, final_result
 from supervisors.authority import Authority
+from supervisors.events import CallEnded, CallStarted
 from supervisors.hosting import Host
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
@@ -24,6 +26,7 @@ from supervisors.people import People
 from supervisors.places import Place
 from supervisors.store import Decision, StoreError
 from supervisors.supervisor import Request, Supervisor
+from supervisors.watching import EventLog, Frame, Run
 
 
 @asynccontextmanager
@@ -32,7 +35,10 @@ async def recorded(
 ) -> AsyncIterator[None]:
     journal = Journal(stored.store, run.run_id)
     journal.add(roots.describe(request, origin, journal.packer))
-    async with stored.owning(run.run_id, (request.call.name, request.goal, journal.take())), _attached(run, journal, ()):
+    async with (
+        stored.owning(run.run_id, (request.call.name, request.goal, journal.take())),
+        _attached(run, journal, ()),
+    ):
         yield
 
 
@@ -79,16 +85,61 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
     try:
         request = roots.restore(history.began, history.unpacker, authority.directory, call)
     except Unreadable as error:
-        raise StoreError(f"{heading}: {error}.\nLoad the code that it began with, or pass its call again as call=.") from None
+        raise StoreError(
+            f"{heading}: {error}.\nLoad the code that it began with, or pass its call again as call=."
+        ) from None
     target = request.call.target
     if request.call.name != history.info.name:
-        raise StoreError(f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}.")
+        raise StoreError(
+            f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}."
+        )
     objection = authority.against_agent((), target) if isinstance(target, AgentSpec) else None
     found = authority.find(target) if isinstance(target, str) else target
     if objection or found is None:
-        raise StoreError(f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}")
+        raise StoreError(
+            f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}"
+        )
     try:
         found.signature.accept(request.call.args, request.call.kwargs)
     except BadValue as error:
         raise StoreError(f"{heading}, since the code has changed. {error}") from None
     return request
+
+
+class EndedRun(Run[Any]):
+    """A stored run that has nothing left to do."""
+
+    def __init__(self, history: History) -> None:
+        self.run_id = history.info.run_id
+        self._result = result = final_result(history)
+        self._log = EventLog()
+        kind, goal = history.calls[(0,)].started.kind, history.info.goal
+        self._log.notify(
+            CallStarted(
+                id=result.id,
+                path=result.path,
+                run_id=self.run_id,
+                kind=kind,
+                depth=0,
+                goal=goal,
+                arguments=result.call.arguments,
+            )
+        )
+        self._log.notify(CallEnded(id=result.id, path=result.path, result=result))
+
+    @property
+    def outcome(self) -> Result[Any]:
+        return self._result
+
+    async def result(self) -> Result[Any]:
+        return self._result
+
+    def stack(self) -> list[Frame]:
+        return []
+
+    def pending(self) -> list[Pending]:
+        return []
+
+    def suspend(self) -> None: ...
+
+    def cancel(self) -> None: ...

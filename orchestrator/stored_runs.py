@@ -8,7 +8,6 @@ from typing import Any
 
 import anyio
 
-
 from actors.limits import Usage
 from actors.result import Error, Result
 from actors.signature import suggestion
@@ -61,17 +60,23 @@ class StoredRuns:
         async with self.opened() as store:
             return History(await store.read(run_id))
 
-    async def decide(self, run_id: str, item: str, action: Any, text: str = "", by: str | None = None) -> Decision:
+    async def decide(
+        self, run_id: str, item: str, action: Any, text: str = "", by: str | None = None
+    ) -> Decision:
         if not isinstance(text, str):
             raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
         async with self.opened() as store:
             history = await self.history(run_id)
             pending = {each.id: each for each in history.pending}
             if history.finished:
-                raise StoreError(f"The run {run_id} has ended as {history.info.status}, so nothing in it waits.")
+                raise StoreError(
+                    f"The run {run_id} has ended as {history.info.status}, so nothing in it waits."
+                )
             if item not in pending and item not in history.decisions:
                 listed = f"These wait: {', '.join(list(pending)[:20])}" if pending else "Nothing waits now."
-                raise StoreError(f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}")
+                raise StoreError(
+                    f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
+                )
             if item in pending and action not in (takes := _TAKES.get(pending[item].kind, (action,))):
                 raise StoreError(f"{pending[item]} takes {' or '.join(takes)}, not {action}.")
             decision = Decision(item, action, text, by or _user(), time.time())
@@ -84,7 +89,9 @@ class StoredRuns:
             history = await self.history(run_id)
             if history.finished:
                 raise StoreError(f"The run {run_id} has already ended as {history.info.status}.")
-            decision = history.decisions.get(CANCEL) or Decision(CANCEL, "cancel", "", by or _user(), time.time())
+            decision = history.decisions.get(CANCEL) or Decision(
+                CANCEL, "cancel", "", by or _user(), time.time()
+            )
             if CANCEL not in history.decisions:
                 await store.decide(run_id, decision)
             with suppress(RunActive):
@@ -99,13 +106,20 @@ class StoredRuns:
             return history
         root, path, now = history.calls.get((0,)), (history.info.name,), time.time()
         error = Error.at(path, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}.")
-        lines: list[entries.Entry] = [] if root else [entries.Started(id=(0,), kind="skill", name=path[0], depth=0, time=now)]
-        lines.append(entries.Ended(entries.StoredResult((0,), path, root.usage if root else Usage(), error=stored_error(error)), now))
+        lines: list[entries.Entry] = (
+            [] if root else [entries.Started(id=(0,), kind="skill", name=path[0], depth=0, time=now)]
+        )
+        lines.append(
+            entries.Ended(
+                entries.StoredResult((0,), path, root.usage if root else Usage(), error=stored_error(error)),
+                now,
+            )
+        )
         await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), "cancelled", sync=True)
         return await self.history(run_id)
 
     async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
-        """Delete the runs that have not changed for so many seconds. Unfinished ones stay unless asked for."""
+        """Delete the runs that are so many seconds old. Unfinished ones stay unless asked for."""
         async with self.opened() as store:
             gone = []
             for info in await store.runs():

@@ -39,7 +39,9 @@ class Batch:
         require_type("gather(limits=)", limits, Limits)
         run, group = parent.run, None
         if limits is not None:
-            group = Budget(limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget)
+            group = Budget(
+                limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget
+            )
             lifetime.time_group(group, parent)
         ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
         self._parent = parent

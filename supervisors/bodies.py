@@ -21,12 +21,12 @@ from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from actors.values import BadValue, Portable, recopied
 from supervisors import consent
-from supervisors.journal.entries import Effect
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
 from supervisors.facts import Observation
 from supervisors.hosting import Host
+from supervisors.journal.entries import Effect
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation

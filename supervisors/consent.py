@@ -50,7 +50,9 @@ async def against_repeating(node: Invocation, tool: Tool[..., Any]) -> Any:
     place, run = node.place, node.run
     assert place is not None
     if place.in_doubt or place.succeeded:
-        cause = "its recorded result no longer fits the code" if place.succeeded else "its end was not recorded"
+        cause = (
+            "its recorded result no longer fits the code" if place.succeeded else "its end was not recorded"
+        )
         question = f"{tool.name!r} had started, but {cause}. Did it happen?"
         return await _settle(node, tool, f"-e{place.effects_begun}", question)
     # After a resume the code may have changed, so any other effect counts, not just the same tool's.
@@ -62,9 +64,16 @@ async def against_repeating(node: Invocation, tool: Tool[..., Any]) -> Any:
             await anyio.lowlevel.checkpoint()
     if not (found := place.displaced(tool.name) or place.displaced(wanted)):
         return RUN_IT
-    problem = f"{found[1]!r} already had an effect here that is not being asked for again, so this could be the same effect twice."
+    problem = (
+        f"{found[1]!r} already had an effect here that is not being asked for again, "
+        "so this could be the same effect twice."
+    )
     if run.people is None:
-        raise Halt("failed", f"{problem}\nMake ids and times in a tool, whose result is recorded, or mark this tool idempotent=True.")
+        raise Halt(
+            "failed",
+            f"{problem}\nMake ids and times in a tool, whose result is recorded, "
+            "or mark this tool idempotent=True.",
+        )
     outcome = await _settle(node, tool, "-d", f"{problem} Has it happened already?")
     found[0].write_off(found[1])
     return outcome
@@ -74,7 +83,9 @@ async def _settle(node: Invocation, tool: Tool[..., Any], suffix: str, question:
     assert node.run.people is not None
     choices, problem = " Answer with its result if so, approve to run it, or reject to fail the call.", ""
     for number in itertools.count():
-        decision = await node.run.people.ask(node, "effect", suffix + f"-{number}" * (number > 0), question + problem + choices)
+        decision = await node.run.people.ask(
+            node, "effect", suffix + f"-{number}" * (number > 0), question + problem + choices
+        )
         if decision.action == "approve":
             return RUN_IT
         if decision.action != "answer":

@@ -21,10 +21,10 @@ from actors.values import BadValue, Portable
 from supervisors import counting, lifetime
 from supervisors.batch import Batch
 from supervisors.claiming import assert_claim, key_of
-from supervisors.hosting import start_actor
-from supervisors.rebuilding import rebuild
 from supervisors.consent import ASK_USER
+from supervisors.hosting import start_actor
 from supervisors.merging import merge
+from supervisors.rebuilding import rebuild
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -193,7 +193,7 @@ class SkillContext:
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)
         names = [source_name(name) for name in strings("given=", given)]
-        return counting.count(statement, key, node.knows().about(key), node.exposure, names)
+        return counting.count(statement, key, node.knows().about(key), node.knows().links, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:
         require_call(call)

@@ -23,9 +23,7 @@ def envelope_for(
     above, options, shared = parent.envelope, call.opts, parent.shared
     constraints, presumed, misuse = above.constraints, above.presumed, None
     if options.constraints:
-        constraints = constrained(
-            constraints, (Constraint(text, above.path) for text in options.constraints)
-        )
+        constraints = constrained(constraints, (Constraint(text, above.path) for text in options.constraints))
     if isinstance(call.target, Host):
         constraints = constrained(constraints, call.target.constraints)
         presumed += tuple(each for each in call.target.presumed if each not in presumed)

@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from actors.claims import Claim
 from actors.model import ModelRequest, ModelResponse, TokenUsage
 from actors.result import CallId, Error, Path, Pending, Result
-from supervisors.store import Decision
 from actors.support import Support
+from supervisors.store import Decision
 
 CallKind = Literal["skill", "tool", "agent", "message"]
 
@@ -85,7 +85,17 @@ class ModelEnded(BaseEvent, frozen=True, kw_only=True):
     error: str | None = None
 
 
-Event = CallStarted | CallRestarted | CallEnded | ClaimMade | InputNeeded | InputGiven | ModelStarted | TextDelta | ModelEnded
+Event = (
+    CallStarted
+    | CallRestarted
+    | CallEnded
+    | ClaimMade
+    | InputNeeded
+    | InputGiven
+    | ModelStarted
+    | TextDelta
+    | ModelEnded
+)
 
 
 class Observer(Protocol):

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from actors.envelope import Constraint
-from supervisors.places import Place
 from actors.call import Target
 from actors.definitions import Actor, ActorDefinition
+from actors.envelope import Constraint
 from actors.exposure import Exposure, union
 from actors.mailbox import Mailbox
 from actors.result import Halt, Path
@@ -19,6 +18,7 @@ from actors.values import recopied
 from supervisors import lifetime
 from supervisors.authority import Objection
 from supervisors.knowledge import Knowledge
+from supervisors.places import Place
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -63,7 +63,9 @@ class Host(Target):
         self._waits_for: Counter[Host] = Counter()
         self._stopped_because = f"The Actor {self.name!r} has stopped."
 
-    def begin(self, arguments: dict[str, Any], starter: Invocation, address: tuple[Place, int] | None) -> None:
+    def begin(
+        self, arguments: dict[str, Any], starter: Invocation, address: tuple[Place, int] | None
+    ) -> None:
         self._instance = self.definition.cls(**recopied(arguments))
         self._arguments, self._starter, self.address = arguments, starter, address
         self.constraints, self.presumed = starter.envelope.constraints, starter.envelope.presumed

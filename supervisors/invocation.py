@@ -17,10 +17,10 @@ from actors.snapshot import Entry
 from actors.values import Portable, recopied
 from supervisors.authority import Lineage
 from supervisors.budget import Budget
+from supervisors.clocks import Clock, time_left
 from supervisors.events import CallEnded, CallKind, CallStarted
 from supervisors.knowledge import Knowledge
 from supervisors.places import Place, Record
-from supervisors.clocks import Clock, time_left
 
 if TYPE_CHECKING:
     import asyncio

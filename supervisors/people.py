@@ -71,13 +71,17 @@ class People:
                 if not self.waiting and not self._journal.sealed:
                     self._journal.status = "running"
             self._journal.add(entries.Resumed(time.time()))
-            run.emit(InputGiven(id=node.id, path=envelope.path, pending=pending, decision=self._decisions[item]))
+            run.emit(
+                InputGiven(id=node.id, path=envelope.path, pending=pending, decision=self._decisions[item])
+            )
         return self._decisions[item]
 
     def tell(self, decisions: Iterable[Decision]) -> None:
         self._decisions |= {decision.id: decision for decision in decisions}
         if CANCEL in self._decisions:
-            lifetime.stop(self._run.root, "cancelled", f"The run was cancelled by {self._decisions[CANCEL].by}.")
+            lifetime.stop(
+                self._run.root, "cancelled", f"The run was cancelled by {self._decisions[CANCEL].by}."
+            )
         for pending, future in self.waiting.values():
             if pending.id in self._decisions and not future.done():
                 future.set_result(None)
@@ -114,13 +118,16 @@ class People:
         if self.still and self.suspends and self._settling is None:
             self._settling = self._run.loop.call_later(SETTLE, self.suspend)
 
-    def suspend(self) -> None:
+    def suspend(self) -> bool:
+        """Put the run away, if nothing but waits for people remains."""
+        self._look()
         if self.still:
             waiting = sorted(self.waiting, key=lambda node: node.id)
             pending = tuple(self.waiting[node][0] for node in waiting)
             lines = "".join(f"\n  {item}" for item in pending[:20])
             why = f"The run waits for a person. Decide, then resume {self._run.run_id}:{lines}"
             self._run.halt("needs_input", why, pending)
+        return self.still
 
 
 def _blocked(waiting: list[Invocation]) -> set[Invocation]:
@@ -143,7 +150,9 @@ def _blocked(waiting: list[Invocation]) -> set[Invocation]:
 
 def people_of(node: Invocation, need: str) -> People:
     if node.run.people is None:
-        raise Halt("failed", f'{need}, which needs a store.\nPass Orchestrator(store="runs.db") or store=":memory:"')
+        raise Halt(
+            "failed", f'{need}, which needs a store.\nPass Orchestrator(store="runs.db") or store=":memory:"'
+        )
     return node.run.people
 
 

@@ -30,7 +30,7 @@ def key_from(*parts: Any) -> str:
 
 
 def place_key(target: Target, arguments: dict[str, Any], envelope: Envelope) -> str:
-    """What makes a call the same call another time. Limits are left out: they may be worked out from the clock."""
+    """What makes it the same call another time. Limits are left out, as they may depend on the clock."""
     parts: list[Any] = [getattr(target, "label", target.name), arguments, envelope.goal]
     if envelope.constraints or envelope.presumed or envelope.blind or envelope.shared:
         shared = {key: entry.digest for key, entry in envelope.shared.items()}
@@ -82,6 +82,7 @@ class Place:
     carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
     effects_begun = 0
     in_doubt = False
+    held = False  # it was put to a person, whose word counts whatever the policy says now
 
     _ended = 0
     _unclaimed: Counter[str] | None = None  # for each tool, the children with its effect not yet asked for
@@ -146,7 +147,7 @@ class Place:
             place.inboxes.clear()
             place.record, place.in_doubt = None, False
             for places in place.children.values():
-                # Of equal calls, those that got somewhere go first: the others may have been retried by them.
+                # Of equal calls, those that got somewhere go first: they may be the others' retries.
                 places.sort(key=lambda each: (not each.succeeded, not each.effects))
                 for child in places:
                     if not child.succeeded or not again.keys().isdisjoint(child.starters):

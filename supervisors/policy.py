@@ -16,7 +16,11 @@ class Policy:
     """
 
     def __init__(
-        self, *, indirect: Mapping[str, str | Iterable[str]] | None = None, deny: str | Iterable[str] = (), approve: str | Iterable[str] = (),
+        self,
+        *,
+        indirect: Mapping[str, str | Iterable[str]] | None = None,
+        deny: str | Iterable[str] = (),
+        approve: str | Iterable[str] = (),
     ) -> None:
         require_type("Policy(indirect=)", indirect, Mapping)
         strings("The keys of Policy(indirect=)", list(indirect or {}))
@@ -24,14 +28,14 @@ class Policy:
             name: strings("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()
         }
         self.deny = strings("Policy(deny=)", deny)
+        self.approve = strings("Policy(approve=)", approve)
 
     def joined(self, other: "Policy") -> "Policy":
         indirect = {
             name: (*self.indirect.get(name, ()), *other.indirect.get(name, ()))
             for name in self.indirect | other.indirect
         }
-        return Policy(indirect=indirect, deny=(*self.deny, *other.deny))
-        self.approve = strings("Policy(approve=)", approve)
+        return Policy(indirect=indirect, deny=self.deny + other.deny, approve=self.approve + other.approve)
 
     def holds(self, name: str) -> bool:
         return any(fnmatchcase(name, glob) for glob in self.approve)

@@ -39,7 +39,8 @@ async def rebuild(run: Supervisor, host: Host, inbox: Inbox) -> None:
             run.halt(
                 "failed",
                 f"The Actor {host.name!r} cannot be rebuilt from its message number {number}: {problem}.\n"
-                "Resume with the code that the run began with. An Actor must take ids, times and chance from tools.",
+                "Resume with the code that the run began with. "
+                "An Actor must take ids, times and chance from tools.",
             )
             raise CancelledError
     host.expect(inbox.waiting)
@@ -47,7 +48,8 @@ async def rebuild(run: Supervisor, host: Host, inbox: Inbox) -> None:
 
 async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
     unpacker, started, stored = run.unpacker, letter.started, letter.ended.result
-    assert unpacker is not None and (to := started.delivery) is not None
+    to = started.delivery
+    assert unpacker is not None and to is not None
     envelope = Envelope(
         *to.goals,
         tuple(Constraint(*each) for each in to.constraints),
@@ -80,6 +82,8 @@ async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
         return f"it now calls {run.strayed[0]!r}, which it did not the first time"
     if isinstance(node.result, Ok) != (stored.error is None):
         return "it now fails" if stored.error is None else "it no longer fails"
-    if isinstance(node.result, Ok) and fingerprint(node.result.value) != fingerprint(unpacker.value(stored.value)):
+    if isinstance(node.result, Ok) and fingerprint(node.result.value) != fingerprint(
+        unpacker.value(stored.value)
+    ):
         return "it now gives another reply"
     return None

@@ -36,7 +36,9 @@ def _readable(node: Invocation, target: Target | str, record: Record) -> Result[
         return recopied(record.result)  # type: ignore[no-any-return]
     assert node.run.unpacker is not None
     value = node.run.unpacker.value(record.stored.value)
-    return replace(record.result, value=value if isinstance(target, str) else target.signature.returned(value, []))
+    return replace(
+        record.result, value=value if isinstance(target, str) else target.signature.returned(value, [])
+    )
 
 
 def carry_on(node: Invocation, place: Place) -> None:

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from actors.model import AssistantMessage, Model, ModelError, ModelRequest, ModelResponse, TokenUsage
 from actors.result import Halt
 from supervisors.authority import Objection
-from supervisors.journal.entries import Replied, Spent
-from supervisors.places import key_from
 from supervisors.budget import Slot
 from supervisors.events import ModelEnded, ModelStarted, TextDelta
+from supervisors.journal.entries import Replied, Spent
+from supervisors.places import key_from
 from supervisors.reservation import Reservation, over_budget, plan, worst_cost
 
 if TYPE_CHECKING:
@@ -45,11 +45,15 @@ def _turn_key(previous: str, request: ModelRequest) -> str:
     """A recorded reply serves only the very conversation that it answered."""
     if not previous:
         return key_from(request.instructions, request.messages)
-    replies = (i for i in reversed(range(len(request.messages))) if isinstance(request.messages[i], AssistantMessage))
+    replies = (
+        i for i in reversed(range(len(request.messages))) if isinstance(request.messages[i], AssistantMessage)
+    )
     return key_from(previous, request.messages[next(replies) :])
 
 
-async def _ask(node: Invocation, model: Model, request: ModelRequest, bound: int) -> tuple[ModelResponse, Objection | None]:
+async def _ask(
+    node: Invocation, model: Model, request: ModelRequest, bound: int
+) -> tuple[ModelResponse, Objection | None]:
     """The reply, and the budget's objection if it was a budget that cut the reply off."""
     pauses = iter(BACKOFF)
     while True:
@@ -156,7 +160,9 @@ class _Exchange:
             node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)
             node.charge(tokens, cost)
             if self._sent and node.run.journal is not None:
-                node.run.journal.add(Spent(node.id, self._model.name, usage, cost, self._sent, time.time(), error))
+                node.run.journal.add(
+                    Spent(node.id, self._model.name, usage, cost, self._sent, time.time(), error)
+                )
             if self._sent and node.run.observers:
                 path = node.envelope.path
                 node.run.emit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
@@ -108,15 +109,20 @@ class Supervisor:
         return self.root
 
     def halt(self, status: Failure, why: str, pending: tuple[Pending, ...] = ()) -> None:
-        """Put the run away unfinished, so that it can be resumed. From here on no call runs or is recorded."""
+        """Put the run away unfinished, to be resumed. From here on no call runs or is recorded."""
         if self.halted is None and self.journal is not None:
             self.halted = pending
-            self.journal.seal("needs_input" if pending else "interrupted", Suspended(time.time(), [p.id for p in pending]))
+            self.journal.seal(
+                "needs_input" if pending else "interrupted", Suspended(time.time(), [p.id for p in pending])
+            )
             lifetime.stop(self.root, status, why)
 
     def emit(self, event: Event) -> None:
         for observer in self.observers:
-            observer.notify(event)
+            try:
+                observer.notify(event)
+            except Exception:  # a span processor is anyone's code, and must not leave a call unfinished
+                logging.getLogger("orchestrator").exception("Recording an event failed.")
 
     def new_place(self) -> int:
         self.places += 1
@@ -137,7 +143,9 @@ class Supervisor:
             target = self.authority.find(target, parent.lineage) or target
         kind = _KINDS.get(type(target)) or _kind_of(target)
         envelope, misuse = envelope_for(parent, call, target, kind)
-        node = Invocation(self, parent, (*parent.order, parent.submitted), call, kind, envelope, group or parent.budget)
+        node = Invocation(
+            self, parent, (*parent.order, parent.submitted), call, kind, envelope, group or parent.budget
+        )
         parent.submitted += 1
         if group is not None:
             node.group = group
@@ -151,7 +159,9 @@ class Supervisor:
                 misuse = "invalid_arguments", str(error)
         stopping = parent.verdict is not None and (kind != "tool" or self.halted is not None)
         if parent.place is not None:
-            self._locate(node, parent.place, None if stopping else call.name if misuse or objection else target)
+            self._locate(
+                node, parent.place, None if stopping else call.name if misuse or objection else target
+            )
             if node.place is not None and recall.replayed(node, target, node.place):
                 return node
         if stopping:
@@ -172,7 +182,9 @@ class Supervisor:
         """Give a call its place, and the id that it had there if a resumed run meets it again."""
         assert node.parent is not None
         if target is not None:
-            key = f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
+            key = (
+                f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
+            )
             node.place = above.child("" if above is self.top else key, self.new_place)
         if node.place is not None and node.place.id is not None:
             node.id, node.continued = node.place.id, True
@@ -210,6 +222,11 @@ class Supervisor:
             ancestor = ancestor.parent
         return None
 
+    def _is_held(self, node: Invocation) -> bool:
+        asked = node.place is not None and node.place.held
+        exempt = self.strayed is not None or node.target is ASK_USER
+        return not exempt and (asked or self.authority.policy.holds(node.target.name))
+
     def equip(self, node: Invocation, target: Target, handed: list[Portable]) -> None:
         """Link an admitted call into the tree, with its grants, limits and body."""
         parent = node.parent
@@ -222,10 +239,9 @@ class Supervisor:
             node.handed = handed
             node.learn(handed)
         limits, restart = node.call.opts.limits, node.call.opts.restart
-        policy = self.authority.policy
         if isinstance(target, AgentSpec):
             node.lineage = (*parent.lineage, self.authority.agent_grants(target, parent.lineage))
-        elif policy.approve and self.strayed is None and target is not ASK_USER and policy.holds(target.name):
+        elif (node.continued or self.authority.policy.approve) and self._is_held(node):
             node.body = partial(bodies.once_approved, node.body)
         if node.kind != "tool" and not isinstance(target, AgentSpec):
             definition = target.definition if isinstance(target, Host) else target

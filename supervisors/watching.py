@@ -127,6 +127,14 @@ class Run(Generic[T]):
             people.suspends = True
             people.stir()
 
+    async def close(self) -> None:
+        """What leaving the `async with` does."""
+        if self.outcome is None:
+            if not ((people := self._root.run.people) and people.suspend()):
+                self.cancel()
+            with anyio.CancelScope(shield=True):
+                await self.result()
+
     def cancel(self) -> None:
         lifetime.stop(self._root, "cancelled", "The run was cancelled.")
 

@@ -25,7 +25,9 @@ _TABLES = (
 def connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
         _make_file(path)
-    db = sqlite3.connect(path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         if _is_empty(db, path):
             _create(db, path)
@@ -59,7 +61,7 @@ def _is_empty(db: sqlite3.Connection, path: Path | None) -> bool:
         raise StoreError(f"{path} is some other program's database. Name another file as the store.")
     if version > VERSION:
         raise StoreError(
-            f"{path} has format {version}, but this release knows only up to {VERSION}. Upgrade skill-orchestrator."
+            f"{path} has format {version}, but this release knows only {VERSION}. Upgrade to open it."
         )
     return False
 

@@ -17,7 +17,9 @@ class Owner:
     def appear(self) -> None:
         if self._lock is None and self._folder is not None:
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            self._lock = sqlite3.connect(self._folder / self.name, isolation_level=None, check_same_thread=False)
+            self._lock = sqlite3.connect(
+                self._folder / self.name, isolation_level=None, check_same_thread=False
+            )
             self._lock.execute("PRAGMA journal_mode = OFF")
             self._lock.execute("BEGIN EXCLUSIVE")
 
@@ -36,7 +38,9 @@ class Owner:
         if self._folder is None or not name.isalnum():
             return False
         try:
-            with closing(sqlite3.connect(f"{(self._folder / name).as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            with closing(
+                sqlite3.connect(f"{(self._folder / name).as_uri()}?mode=ro", uri=True, timeout=0)
+            ) as probe:
                 probe.execute("PRAGMA schema_version")
         except sqlite3.OperationalError as error:
             return error.sqlite_errorcode == sqlite3.SQLITE_BUSY

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from orchestrator.stores.database import connect
 from orchestrator.stores.owners import Owner
@@ -22,7 +22,7 @@ _FIXES = {
     sqlite3.SQLITE_FULL: "Free some space.",
     sqlite3.SQLITE_IOERR: "Check the disk, which may be full.",
     sqlite3.SQLITE_NOTADB: "It is damaged or is no store, and was left as it is. Name another file.",
-    sqlite3.SQLITE_CORRUPT: "It is damaged, and was left as it is. Restore it from a backup, or name another file.",
+    sqlite3.SQLITE_CORRUPT: "It is damaged, and was left as it is. Restore it, or name another file.",
     sqlite3.SQLITE_BUSY: "Another program keeps it locked.",
 }
 
@@ -56,7 +56,9 @@ class SQLiteStore:
 
     async def _do(self, work: Callable[[Database], T], begin: str = "IMMEDIATE", sync: bool = False) -> T:
         assert self._thread is not None, "open() comes first"
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work, begin, sync)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._thread, self._transact, work, begin, sync
+        )
 
     def _transact(self, work: Callable[[Database], T], begin: str, sync: bool) -> T:
         try:
@@ -76,27 +78,38 @@ class SQLiteStore:
                     db.execute("PRAGMA synchronous = NORMAL")
         except (sqlite3.Error, OSError) as error:
             fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
-            raise StoreError(f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()) from None
+            raise StoreError(
+                f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()
+            ) from None
 
     def _row(self, db: Database, run_id: str, columns: str) -> Any:
         row = db.execute(f"SELECT {columns} FROM runs WHERE run_id = ?", (_text(run_id),)).fetchone()
         if row is None:
-            raise StoreError(f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs")
+            raise StoreError(
+                f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs"
+            )
         return row
 
     def _is_active(self, run_id: str, owner: str | None) -> bool:
-        return run_id in self._owned if owner == self._owner.name else bool(owner and self._owner.sees_alive(owner))
+        return (
+            run_id in self._owned
+            if owner == self._owner.name
+            else bool(owner and self._owner.sees_alive(owner))
+        )
 
     def _info(self, row: Any) -> RunInfo:
         run_id, name, goal, status, created, updated, owner = row
         active = self._is_active(run_id, owner)
-        status = "interrupted" if status == "running" and not active else status
-        return RunInfo(run_id, name, goal, status, created, updated, active)
+        if status == "running" and not active:
+            status = "interrupted"
+        return RunInfo(run_id, name, goal, cast(RunStatus, status), created, updated, active)
 
     def _require_idle(self, db: Database, run_id: str) -> int:
         run, owner = self._row(db, run_id, "run, owner")
         if self._is_active(run_id, owner):
-            raise RunActive(f"The run {run_id} is already active. Wait for it, or stop the process that has it.")
+            raise RunActive(
+                f"The run {run_id} is already active. Wait for it, or stop the process that has it."
+            )
         if owner and owner != self._owner.name:
             self._owner.forget(owner)
         return int(run)
@@ -127,14 +140,19 @@ class SQLiteStore:
         if owner != self._owner.name:
             raise StoreError(f"The run {run_id} has been taken over by another process.")
         db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", (run, number, zlib.crc32(chunk), chunk))
-        db.execute("UPDATE runs SET chunks = ?, status = ?, updated = ? WHERE run = ?", (number + 1, status, time.time(), run))
+        db.execute(
+            "UPDATE runs SET chunks = ?, status = ?, updated = ? WHERE run = ?",
+            (number + 1, status, time.time(), run),
+        )
 
     async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
         await self._do(lambda db: self._append(db, run_id, chunk, status), sync=sync)
 
     async def release(self, run_id: str) -> None:
         def release(db: Database) -> None:
-            db.execute("UPDATE runs SET owner = NULL WHERE run_id = ? AND owner = ?", (run_id, self._owner.name))
+            db.execute(
+                "UPDATE runs SET owner = NULL WHERE run_id = ? AND owner = ?", (run_id, self._owner.name)
+            )
 
         try:
             await self._do(release)
@@ -144,9 +162,15 @@ class SQLiteStore:
     async def read(self, run_id: str) -> StoredRun:
         def read(db: Database) -> StoredRun:
             run, count, *info = self._row(db, run_id, f"run, chunks, {_INFO}")
-            rows = db.execute("SELECT checksum, data FROM chunks WHERE run = ? ORDER BY number", (run,)).fetchall()
-            if len(rows) != count or any(type(data) is not bytes or zlib.crc32(data) != check for check, data in rows):
-                raise StoreError(f"The journal of run {run_id} is damaged. Restore {self.path} from a backup.")
+            rows = db.execute(
+                "SELECT checksum, data FROM chunks WHERE run = ? ORDER BY number", (run,)
+            ).fetchall()
+            if len(rows) != count or any(
+                type(data) is not bytes or zlib.crc32(data) != check for check, data in rows
+            ):
+                raise StoreError(
+                    f"The journal of run {run_id} is damaged. Restore {self.path} from a backup."
+                )
             return StoredRun(self._info(info), [data for _, data in rows], self._decisions(db, run_id))
 
         return await self._do(read, "DEFERRED")
@@ -156,13 +180,20 @@ class SQLiteStore:
             for earlier in self._decisions(db, run_id, decision.id):
                 raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
             row = decision.id, decision.action, _text(decision.text), _text(decision.by), decision.time
-            db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", (*self._row(db, run_id, "run"), *row))
+            db.execute(
+                "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", (*self._row(db, run_id, "run"), *row)
+            )
 
         await self._do(decide, sync=True)
 
     def _decisions(self, db: Database, run_id: str, item: str | None = None) -> list[Decision]:
-        query = "SELECT item, action, text, person, time FROM decisions WHERE run = ?" + " AND item = ?" * bool(item)
-        return [Decision(*row) for row in db.execute(query, (*self._row(db, run_id, "run"), *[item] * bool(item)))]
+        query = (
+            "SELECT item, action, text, person, time FROM decisions WHERE run = ?"
+            + " AND item = ?" * bool(item)
+        )
+        return [
+            Decision(*row) for row in db.execute(query, (*self._row(db, run_id, "run"), *[item] * bool(item)))
+        ]
 
     async def decisions(self, run_id: str) -> list[Decision]:
         return await self._do(lambda db: self._decisions(db, run_id), "DEFERRED")

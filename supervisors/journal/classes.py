@@ -19,7 +19,11 @@ class Classes:
 
     def find(self, name: str) -> Any:
         module, _, qualified = name.partition(":")
-        found = reduce(lambda at, part: getattr(at, "__dict__", {}).get(part), qualified.split("."), sys.modules.get(module))
+        found = reduce(
+            lambda at, part: getattr(at, "__dict__", {}).get(part),
+            qualified.split("."),
+            sys.modules.get(module),
+        )
         if isinstance(found, type):
             return found
         # A class may be local to a function, and a script is `__main__` in one process but not the next.
@@ -32,7 +36,7 @@ class Classes:
 
     def _by_name(self) -> dict[str, list[type]]:
         if self._all is None:
-            self._all, waiting, seen = {}, [object], set()
+            self._all, waiting, seen = {}, [object], set[int]()
             for cls in waiting:
                 fresh = [sub for sub in type.__subclasses__(cls) if id(sub) not in seen]
                 seen.update(map(id, fresh))

@@ -228,4 +228,6 @@ def decode(chunks: Iterable[bytes]) -> Iterator[Entry]:
                 odd = line.startswith(_NOT_UNICODE)
                 yield msgspec.convert(json.loads(line[1:]), Entry) if odd else _decoder.decode(line)
             except (ValueError, RecursionError) as error:
-                raise StoreError(f"The run's journal is damaged: {error}. Restore the store from a backup.") from None
+                raise StoreError(
+                    f"The run's journal is damaged: {error}. Restore the store from a backup."
+                ) from None

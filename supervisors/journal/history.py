@@ -49,7 +49,7 @@ class History:
             self.began: entries.Began = next(e for e in self.entries if isinstance(e, entries.Began))
         except (LookupError, StopIteration):
             raise StoreError(
-                f"The journal of run {self.info.run_id} is damaged: a part is missing. Restore it from a backup."
+                f"The journal of run {self.info.run_id} is damaged: a part is missing. Restore the store."
             ) from None
 
     def _read(self, entry: entries.Entry) -> None:
@@ -61,7 +61,9 @@ class History:
                 parent = self.calls[entry.id[:-1]] if len(entry.id) > 1 else None
                 above = parent.goal if parent else self.info.goal
                 path = (*parent.path, entry.name) if parent else (entry.name,)
-                self.calls[entry.id] = StoredCall(entry, parent, path, above if entry.goal is None else entry.goal)
+                self.calls[entry.id] = StoredCall(
+                    entry, parent, path, above if entry.goal is None else entry.goal
+                )
                 if parent:
                     parent.children.append(self.calls[entry.id])
                 _spend(parent, int(entry.admitted), 0, 0.0)
@@ -87,12 +89,16 @@ class History:
     @property
     def pending(self) -> list[Pending]:
         """What waits for a person now."""
-        waiting = (a for a in self._open.values() if a.id not in self.decisions and not self.calls[a.call].ended)
+        waiting = (
+            a for a in self._open.values() if a.id not in self.decisions and not self.calls[a.call].ended
+        )
         return [] if self.finished else list(map(self.item, waiting))
 
     def item(self, asked: entries.Asked) -> Pending:
         call = self.calls[asked.call]
-        return Pending(asked.id, asked.kind, call.path, Goals(*asked.goals), asked.question, self.arguments(call))
+        return Pending(
+            asked.id, asked.kind, call.path, Goals(*asked.goals), asked.question, self.arguments(call)
+        )
 
     def arguments(self, call: StoredCall) -> dict[str, Any]:
         return {name: self.unpacker.plain(value) for name, value in call.started.arguments.items()}

@@ -33,7 +33,8 @@ from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredRes
 
 MAX_PARTS = 5_000_000
 AS_TEXT: dict[str, type] = {
-    cls.__name__: cls for cls in (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
+    cls.__name__: cls
+    for cls in (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
 }
 _LINKS = "exposure", "depends_on"
 
@@ -80,7 +81,13 @@ class Packer:
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return {"row": [class_name(cls), dict(zip(value._fields, map(inner, value), strict=True))]}
         if isinstance(value, tuple | set | frozenset):
-            kind = "tuple" if isinstance(value, tuple) else "set" if isinstance(value, set | FrozenSet) else "frozenset"
+            kind = (
+                "tuple"
+                if isinstance(value, tuple)
+                else "set"
+                if isinstance(value, set | FrozenSet)
+                else "frozenset"
+            )
             return {kind: list(map(inner, value))}
         if isinstance(value, Claim | Said):
             return {"object": self.ref(value)}
@@ -143,7 +150,7 @@ def _parts(thing: object) -> Iterable[object]:
 
 
 def _leaf(value: Any) -> Packed:
-    cls = type(value)
+    cls: Any = type(value)
     if hasattr(value, "get_secret_value"):
         return {"lost": "a secret"}
     if isinstance(value, Ref):

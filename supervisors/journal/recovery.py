@@ -41,7 +41,13 @@ def recover(run: Supervisor, history: History) -> None:
                 place = places[call]
                 place.restart()
                 place.attempt += 1
-                place.carried = unpacker.get(entry.exposure), unpacker.get(entry.below), unpacker.all(entry.claims)
+                place.carried = (
+                    unpacker.get(entry.exposure),
+                    unpacker.get(entry.below),
+                    unpacker.all(entry.claims),
+                )
+            case entries.Asked(kind="approval"):
+                places[entry.call].held = True
             case entries.Effect(id=call):
                 places[call].effects_begun += 1
                 places[call].in_doubt = True
@@ -62,7 +68,9 @@ def recover(run: Supervisor, history: History) -> None:
                 response = ModelResponse(unpacker.get(entry.message), entry.usage, cast(Any, entry.finish))
                 places[call].replies[entry.key] = response, entry.cut_by
             case entries.Wrote():
-                run.writes.setdefault(entry.source, Writes()).add(entry.source, entry.write, entry.path, unpacker.get(entry.exposure))
+                run.writes.setdefault(entry.source, Writes()).add(
+                    entry.source, entry.write, entry.path, unpacker.get(entry.exposure)
+                )
     for call, place in places.items():
         if place.in_doubt and place.id == call:
             place.note_effect(history.calls[call].path[-1])

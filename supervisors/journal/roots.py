@@ -23,11 +23,16 @@ from supervisors.supervisor import Request
 
 def describe(request: Request, origin: Mapping[str, Any], packer: Packer) -> Began:
     call, target = request.call, request.call.target
-    options = {key: asdict(value) if isinstance(value, Struct) else value for key, value in asdict(call.opts).items()}
+    options = {
+        key: asdict(value) if isinstance(value, Struct) else value for key, value in asdict(call.opts).items()
+    }
     described = {"name": call.name, "arguments": call.arguments, "options": options}
     if isinstance(target, AgentSpec):
         described["agent"] = {
-            "uses": [(u.skill.name, True) if isinstance(u, WithTools) else (getattr(u, "name", u), False) for u in target.uses],
+            "uses": [
+                (u.skill.name, True) if isinstance(u, WithTools) else (getattr(u, "name", u), False)
+                for u in target.uses
+            ],
             "output": _hint(target.output),
             "history": target.history,
             "instructions": target.instructions,
@@ -70,7 +75,9 @@ def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:
     call: Call[Any]
     if agent := described.get("agent"):
         uses = [_use(used, wide, directory) for used, wide in agent.pop("uses")]
-        call = MiniAgent(options["goal"], uses, _annotation(agent.pop("output")), name=name, **agent, **arguments)
+        call = MiniAgent(
+            options["goal"], uses, _annotation(agent.pop("output")), name=name, **agent, **arguments
+        )
     else:
         call = Call(name, **arguments)
     call.opts, call.submitted = Options(**options), True

@@ -129,7 +129,9 @@ class Unpacker:
                 return msgspec.UNSET
             case "ref" if self.ref_to:
                 return self.ref_to(*body)
-        raise Unreadable(f"{body} is never stored" if kind == "lost" else f"a stored {kind} cannot be made again")
+        raise Unreadable(
+            f"{body} is never stored" if kind == "lost" else f"a stored {kind} cannot be made again"
+        )
 
     def plain(self, packed: Packed) -> Any:
         """JSON's own types, for a person to read. It needs none of the user's code."""
@@ -149,7 +151,10 @@ class Unpacker:
                 return msgspec.to_builtins(self.objects[body]._plain())
             case "result":
                 error = body[1].get("error")
-                return {"status": error["status"] if error else "ok", "value": self.plain(body[1].get("value"))}
+                return {
+                    "status": error["status"] if error else "ok",
+                    "value": self.plain(body[1].get("value")),
+                }
             case "enum":
                 return self.plain(body[1])
             case "path" | "foreign" | "text" | "ref":

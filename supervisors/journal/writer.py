@@ -130,7 +130,9 @@ class Journal:
             return
         stopped = node.verdict is not None and result.status != "ok"
         # Whoever stopped it will decide afresh on a resume, unless that is on record too.
-        stands = not stopped or len(node.id) == 1 or (result.status != "cancelled" and not node.parent.verdict)
+        stands = (
+            not stopped or len(node.id) == 1 or (result.status != "cancelled" and not node.parent.verdict)
+        )
         line = entries.Ended(self.packer.result(result), time.time(), stands, node.doubts)
         if node.handled_at is not None:
             line.handled = True

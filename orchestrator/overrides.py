@@ -1,0 +1,57 @@
+"""Stand-ins for an app's model and tools, for the length of a test."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from msgspec import Struct
+
+from actors.agent import require_model
+from actors.definitions import definition_of
+from actors.model import Model
+from actors.signature import suggestion
+from actors.tools import Tool
+from supervisors.authority import Authority
+
+StandIns = Mapping[Any, Callable[..., Any]] | Iterable[Tool[..., Any]]
+
+
+class Override(Struct, frozen=True):
+    model: Model | str | None = None
+    tools: Mapping[str, Tool[..., Any]] = {}
+
+
+_overrides: ContextVar[Mapping[object, Override]] = ContextVar("overrides")
+_NONE = Override()
+
+
+def override_of(app: object) -> Override:
+    return _overrides.get({}).get(app, _NONE)
+
+
+@contextmanager
+def overridden(
+    app: object, authority: Authority, model: Model | str | None, tools: StandIns
+) -> Iterator[None]:
+    require_model("override(model=)", model)
+    outer = override_of(app)
+    pairs = tools.items() if isinstance(tools, Mapping) else ((tool, tool) for tool in tools)
+    inner = Override(
+        model or outer.model, {**outer.tools, **dict(_stand_in(authority, *pair) for pair in pairs)}
+    )
+    with ExitStack() as stack:
+        if isinstance(model, AbstractContextManager):
+            stack.enter_context(model)  # a script checks at the end that it was played out
+        stack.callback(_overrides.reset, _overrides.set({**_overrides.get({}), app: inner}))
+        yield
+
+
+def _stand_in(authority: Authority, original: Any, fake: Callable[..., Any]) -> tuple[str, Tool[..., Any]]:
+    name = original if isinstance(original, str) else definition_of(original).name
+    # A slip here would let the real tool run. Only the tool object itself leaves no doubt.
+    by_name = original is fake or not isinstance(original, Tool)
+    if by_name and not isinstance(authority.find(name), Tool):
+        tools = [known.name for known in authority.directory.values() if isinstance(known, Tool)]
+        raise ValueError(f"There is no tool named {name!r} to override.{suggestion(name, tools)}")
+    return name, fake if isinstance(fake, Tool) else Tool(fake, name=name)
