@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import anyio
@@ -11,8 +10,7 @@ import typer
 
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
-from orchestrator.cli.entry import default_app, own_app
-from orchestrator.cli.loading import load
+from orchestrator.cli.assembly import Setup, assemble
 from orchestrator.cli.problems import Problem, WrongUsage
 from orchestrator.cli.run import _start_export
 from orchestrator.live.text import inert
@@ -22,24 +20,42 @@ from orchestrator.mcp.errors import MISSING_EXTRA
 if TYPE_CHECKING:
     from orchestrator.mcp.server import Offer
 
-File = Annotated[Path, typer.Argument(metavar="FILE.py", help="The file that defines the skills.")]
+File = Annotated[str | None, typer.Argument(metavar="[FILE.py]", help="A file that defines Python skills.")]
 
 
-def mcp(file: File, model: options.ModelName = None, otlp: options.Otlp = None) -> None:
+def mcp(
+    file: File = None,
+    model: options.ModelName = None,
+    skills: options.Skills = None,
+    grant: options.Grants = None,
+    enable_mcp: options.EnableMcp = None,
+    config: options.ConfigPath = None,
+    otlp: options.Otlp = None,
+) -> None:
     """Offer each entry point as a tool to an MCP client, over standard input and output."""
     incoming, outgoing = _reserve_stdin(), process.reserve_stdout()
     try:
         from orchestrator.mcp.server import Offer
     except ImportError as error:
         raise Problem(f"{MISSING_EXTRA}\n({error})") from None
-    module = load(file)
-    app = own_app(module, file) or default_app(module, file)
-    options.use_model(app, model)
-    _start_export(otlp)
-    offer = Offer(app, _say)
+    made = assemble(
+        Setup(
+            file=file,
+            skills=tuple(skills or ()),
+            model=model,
+            config=config,
+            grants=tuple(grant or ()),
+            servers=tuple(enable_mcp or ()),
+        )
+    )
+    options.use_model(made.app)
+    _start_export(otlp, made.config.tracing)
+    offer = Offer(made.app, _say)
     if not offer.tools:
-        raise WrongUsage("There is no entry point to offer. Name a Python file with a skill in it.")
-    _say(f"Serving {len(offer.tools)} of {len(app.entry_points)} entry points over MCP.")
+        raise WrongUsage(
+            "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
+        )
+    _say(f"Serving {len(offer.tools)} of {len(made.app.entry_points)} entry points over MCP.")
     run_blocking(_until_stopped(offer, incoming, outgoing))
     # A thread may still be waiting for the client's next line, or running an abandoned tool.
     process.leave_despite_leftovers(0)

@@ -192,3 +192,16 @@ async def test_one_app_can_be_the_server_of_another():
 def test_a_file_with_nothing_to_offer_is_wrong_usage():
     done = execute(COMMAND, "mcp", write("empty.py", ""))
     assert (done.returncode, done.stdout) == (2, "") and "no entry point" in done.stderr
+
+
+async def test_skill_files_are_offered_and_the_configuration_applies():
+    write("ours/greet/SKILL.md", "---\nname: greet\ndescription: Say hello.\n---\nGreet them.\n", prelude="")
+    Path("orchestrator.toml").write_text('skills = ["ours"]\n[policy]\ndeny = ["noisy"]\n')
+    async with Client(StdioServerParameters(command=COMMAND, args=["mcp"])) as client:
+        [greet] = (await client.list_tools()).tools
+    assert (greet.name, greet.description) == ("greet", "Say hello.") and "task" in greet.input_schema[
+        "properties"
+    ]
+    async with Client(StdioServerParameters(command=COMMAND, args=["mcp", "skills.py"])) as client:
+        result = await client.call_tool("double", {"order": {"count": 1}})
+    assert result.meta["orchestrator/rule"] == "denied"
