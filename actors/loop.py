@@ -26,10 +26,13 @@ from actors.model import (
 from actors.quoting import Ungrounded, quoted_facts
 from actors.result import Halt, Result
 from actors.snapshot import Entry
-from actors.toolbox import FINAL_ANSWER, Toolbox
+from actors.support import Support
+from actors.toolbox import FINAL_ANSWER, SPAWN, Toolbox
 from actors.values import BadValue
+from actors.wording import statement_key
 
 ANSWER_RETRIES = 3
+MOST_FINDINGS = 3
 
 
 class AgentHost(Protocol):
@@ -51,6 +54,9 @@ class AgentHost(Protocol):
 
     def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
         """Record a judge's stance as a claim."""
+
+    def support(self, statement: str) -> Support:
+        """The count over every claim that the agent has received."""
 
     def record(self, messages: tuple[Message, ...]) -> None:
         """Keep the conversation so far for the result, however the call ends."""
@@ -179,15 +185,48 @@ class AgentLoop:
         """One answer for every wish, in order: providers refuse a conversation that lacks one."""
         calls: dict[int, Call[Any]] = {}
         answers: dict[int, tuple[str, bool]] = {}
+        meant = list(wishes)
         for index, wish in enumerate(wishes):
             try:
                 if self._format and wish.name == FINAL_ANSWER:
                     raise BadValue(f"Read the other results first, then call {FINAL_ANSWER} alone.")
-                calls[index] = self._toolbox.call_for(wish)
+                meant[index] = self._toolbox.unwrapped(wish)
+                if (found := self._toolbox.found_for(meant[index])) is not None:
+                    answers[index] = found, False
+                else:
+                    calls[index] = self._toolbox.call_for(meant[index])
             except BadValue as error:
                 answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
         results = await self._host.gather(list(calls.values()), [wishes[index].id for index in calls])
+        judged: dict[str, tuple[int, str]] = {}
         for index, result in zip(calls, results, strict=True):
-            text = prompt.answer(result, self._toolbox.only_locates(wishes[index]))
+            text = prompt.answer(result, self._toolbox.only_locates(meant[index]))
             answers[index] = text, result.status != "ok"
+            if meant[index].name == SPAWN:
+                judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}
+        for index, statement in judged.values():
+            # Second, where it survives if the result is shortened.
+            first, *rest = answers[index][0].split("\n")
+            line = _support_line(self._host.support(statement))
+            answers[index] = "\n".join([first, line, *rest]), answers[index][1]
         return [ToolMessage(wish.id, wish.name, *answers[index]) for index, wish in enumerate(wishes)]
+
+
+def _judged(call: Call[Any], result: Result[Any]) -> list[str]:
+    """The statements that a spawned agent, or any judge below it, was to judge."""
+    if isinstance(call.target, AgentSpec) and call.target.judges is not None:
+        return [call.target.judges]
+    below = dict.fromkeys(claim.statement for claim in result.claims if claim.key and claim.model)
+    return list(below)[: prompt.MOST_CLAIMS]
+
+
+def _support_line(support: Support) -> str:
+    counts = {
+        "statement": support.statement,
+        "independent": support.independent,
+        "supporters": support.supporters,
+        "opposed": support.opposed,
+        "exact": support.exact,
+        "findings": [str(finding) for finding in support.findings[:MOST_FINDINGS]],
+    }
+    return f"SUPPORT counted by the runtime: {prompt.quoted(counts)}"

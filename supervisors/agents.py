@@ -13,10 +13,12 @@ from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
 from actors.result import Ok, Result
 from actors.snapshot import Entry
+from actors.support import Support
 from actors.toolsets import Member, Toolset
 from actors.values import as_text
+from supervisors import counting
 from supervisors.batch import Batch
-from supervisors.claiming import assert_claim
+from supervisors.claiming import assert_claim, key_of
 from supervisors.requests import request_model
 
 if TYPE_CHECKING:
@@ -78,6 +80,10 @@ class AgentSeat:
         assert self._statement is not None
         fields: dict[str, Any] = {"model": self.model.name, "quote": verdict.quote or None, "flaw": flaw}
         assert_claim(self._node, self._statement, Kind.INFERENCE, cites, verdict.stance == "for", **fields)
+
+    def support(self, statement: str) -> Support:
+        node, key = self._node, key_of(statement)
+        return counting.count(statement, key, node.knows().about(key), node.knows().links, ())[0]
 
     def record(self, messages: tuple[Message, ...]) -> None:
         self._node.messages = messages
