@@ -21,7 +21,6 @@ from orchestrator import (
     FileSkill,
     MiniAgent,
     Orchestrator,
-    Policy,
     SkillFileWarning,
     SkillProblem,
     Workspace,
@@ -68,6 +67,8 @@ class Assembly:
     config_path: Path | None
     module: ModuleType | None
     agent_tools: list[Use]
+    granted: dict[str, str]
+    """Every name that the operator granted, and where."""
     servers: Servers
     skill_problems: list[SkillProblem]
 
@@ -144,13 +145,18 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         *files.problems,
         *(SkillProblem(s.path, None, clash, "error") for s in files if s.name in defined),
     ]
-    policy = Policy(indirect=config.policy.indirect, deny=config.policy.deny)
+    names = [skill.name for skill in files]
+    policy = granting.policy(config.policy, f"{path}: policy", names)
     app._extend([*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy)
-    granting.require_known(app._authority.directory)
+    for name, where in granting.names.items():
+        if why := granting.unknown(name, app._authority.directory):
+            raise WrongUsage(f"{where}: {why}")
+    for name in () if quiet else policy.deny:
+        if why := granting.unknown(name, app._authority.directory):
+            note(f"{path}: policy.deny: {why}")
     app.limits = chosen_limits(app.limits, config.limits, note)
     app.model = chosen_model(setup.model, app.model, config.model, note)
 
-    names = [skill.name for skill in files]
     for glob in config.grants:
         if not any(fnmatchcase(name, glob) for name in names):
             note(f"{path}: grants.{glob} matches no SKILL.md skill.{suggestion(glob, names)}")
@@ -160,7 +166,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     if not quiet:
         _mention_broken([problem for problem in problems if problem.severity == "error"])
     setup = replace(setup, servers=tuple(servers.enabled))
-    return Assembly(app, setup, config, config_path, module, agent_tools, servers, problems)
+    return Assembly(app, setup, config, config_path, module, agent_tools, granting.names, servers, problems)
 
 
 def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orchestrator]:

@@ -1,5 +1,7 @@
 """`orchestrator check`: what each skill can reach, and what stands in its way."""
 
+import os
+import shlex
 import sys
 import warnings
 from typing import Annotated, Any
@@ -7,12 +9,11 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from orchestrator import Orchestrator
-from orchestrator.cli import process
-from orchestrator.cli.check_report import report_on
+from orchestrator.cli import options, process
+from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.check_setup import full_report
 from orchestrator.cli.check_views import mermaid, tree
-from orchestrator.cli.entry import default_app, own_app
-from orchestrator.cli.loading import load, split_target
+from orchestrator.cli.loading import split_target
 from orchestrator.cli.problems import FAILED, Problem, WrongUsage
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
@@ -21,6 +22,13 @@ from supervisors.routes import BlockedRouteWarning
 
 def check(
     file: Annotated[str | None, typer.Argument(metavar="FILE.py", help="The file with the skills.")] = None,
+    skills: options.Skills = None,
+    grant: options.Grants = None,
+    enable_mcp: options.EnableMcp = None,
+    config: options.ConfigPath = None,
+    start_mcp: Annotated[
+        bool, typer.Option("--start-mcp", help="Start the enabled MCP servers, and check the tools' names.")
+    ] = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print skills, routes and problems as JSON.")
     ] = False,
@@ -33,12 +41,21 @@ def check(
     if as_json and as_mermaid:
         raise WrongUsage("Give --json or --mermaid, not both.")
     out = process.reserve_stdout()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", BlockedRouteWarning)  # the report has them all
-        app = _app(file)
-    report = report_on(app._authority, app.entry_points)
-    if not report.skills:
-        raise WrongUsage(f"{file} registers no skill, so there is nothing to check.")
+    setup = Setup(
+        file=_file(file),
+        skills=tuple(skills or ()),
+        config=config,
+        grants=tuple(grant or ()),
+        servers=tuple(enable_mcp or ()),
+        local=True,
+    )
+    made = assemble(setup, quiet=True)
+    report = full_report(made, start_mcp)
+    if not (report.skills or report.problems or report.servers or made.config_path):
+        why = f"{file} registers no skill" if file else "Found no SKILL.md skill and no orchestrator.toml"
+        raise WrongUsage(
+            f"{why}, so there is nothing to check. Name a Python file with skills, or --skills DIR."
+        )
     if as_json:
         text = inert(msgspec.json.encode(report).decode())
     else:
@@ -50,18 +67,17 @@ def check(
     raise typer.Exit(FAILED if report.errors else 0)
 
 
-def _app(target: str | None) -> Orchestrator:
-    if target is None or not (":" in target or "." in target or "/" in target):
+def _file(target: str | None) -> str | None:
+    if target is None:
+        return None
+    if os.path.isdir(target):
+        raise WrongUsage(f"For a folder of SKILL.md files: orchestrator check --skills {shlex.quote(target)}")
+    if not (":" in target or "." in target or "/" in target):
         raise WrongUsage("Name the file to check, as in: orchestrator check flow.py")
     file, skill = split_target(target)
     if skill is not None:
         raise WrongUsage(f"check covers every skill in a file. Leave out ':{skill}'.")
-    module = load(file)
-    own = own_app(module, file)
-    if own is None and "Orchestrator" in vars(module):
-        note = f"Note: {file} makes no Orchestrator at its top level, so it is checked with no policy."
-        write(sys.stderr, inert(note) + "\n")
-    return own or default_app(module, file)
+    return str(file)
 
 
 def show_blocked_routes_plainly() -> None:

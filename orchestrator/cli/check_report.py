@@ -22,6 +22,17 @@ class SkillEntry(Struct):
     denied: bool
     direct: list[str]
     indirect: list[str]
+    file: str | None = None
+    requests: Sequence[str] = ()
+    lacks: Sequence[str] = ()
+
+
+class ServerEntry(Struct):
+    name: str
+    summary: str
+    enabled: bool
+    trusted: bool
+    tools: list[str] | None = None
 
 
 class ToolEntry(Struct):
@@ -30,12 +41,14 @@ class ToolEntry(Struct):
 
 
 class Finding(Struct):
-    kind: Literal["blocked", "unknown", "unmatched", "cycle"]
+    kind: Literal["blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server"]
     message: str
     fix: str
     path: tuple[str, ...] = ()
     names: Sequence[str] = ()
     severity: Literal["error", "note"] = "error"
+    file: str | None = None
+    line: int | None = None
 
 
 class Report(Struct):
@@ -44,6 +57,7 @@ class Report(Struct):
     problems: list[Finding]
     routes: list[Route]
     routes_listed: Listing
+    servers: Sequence[ServerEntry] = ()
 
     @property
     def errors(self) -> int:
@@ -107,7 +121,8 @@ def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
         return suggestion(name, known[kind]) if nearest.cache_info().currsize < MAX_SUGGESTIONS else ""
 
     for where, path, name, kind in dict.fromkeys(checks):
-        if members[kind].isdisjoint(authority.names([name])):
+        on_server = kind != "skill" and authority.toolset_of(name)  # only the server knows
+        if not on_server and members[kind].isdisjoint(authority.names([name])):
             name = name.encode(errors="backslashreplace").decode()  # JSON cannot hold a lone surrogate
             verb = "matches" if is_glob(name) else "is the name of"
             yield Finding(

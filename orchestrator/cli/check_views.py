@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import typer
 
@@ -23,6 +24,9 @@ _TITLES = {
     "unknown": "unknown name",
     "unmatched": "no match",
     "cycle": "possible cycle",
+    "file": "skill file",
+    "lacks": "not granted",
+    "server": "MCP server",
 }
 
 
@@ -30,7 +34,8 @@ def tree(report: Report, colour: bool) -> str:
     def paint(text: str, shade: str) -> str:
         if not colour or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
             return inert(text)
-        return typer.style(inert(text), **{shade: True} if shade in ("bold", "dim") else {"fg": shade})  # type: ignore[arg-type]
+        style: dict[str, Any] = {shade: True} if shade in ("bold", "dim") else {"fg": shade}
+        return typer.style(inert(text), **style)
 
     by_skill: dict[str, list[Route]] = defaultdict(list)
     for route in report.routes:
@@ -38,11 +43,22 @@ def tree(report: Report, colour: bool) -> str:
     lines: list[str] = []
     for skill in report.skills:
         lines += [*_skill(skill, by_skill[skill.name], paint), ""]
+    for server in report.servers:
+        marks = ["MCP server", "enabled" if server.enabled else "not enabled", *["trusted"] * server.trusted]
+        lines += [
+            paint(server.name, "bold") + paint(f"  {', '.join(marks)}", "dim"),
+            f"  {inert(server.summary)}",
+        ]
+        lines += (
+            [""] if server.tools is None else [inert(f"  offers {some(server.tools, 40) or 'nothing'}"), ""]
+        )
     for problem in report.problems:
         title = f"{problem.severity.capitalize()}, {_TITLES[problem.kind]}"
         path = f": {' > '.join(problem.path)}" if len(problem.path) > 1 else ""
+        if problem.file:
+            path = f": {problem.file}:{problem.line}" if problem.line else f": {problem.file}"
         lines.append(paint(title, "red" if problem.severity == "error" else "yellow") + inert(path))
-        lines += [f"  {inert(problem.message)}", f"  {inert(problem.fix)}", ""]
+        lines += [*(f"  {inert(text)}" for text in (problem.message, problem.fix) if text), ""]
     if report.routes_listed != "all":
         lines.append(f"{_LISTINGS[report.routes_listed]} The list of problems is complete.")
     totals = [
@@ -59,6 +75,10 @@ def _skill(skill: SkillEntry, routes: list[Route], paint: Paint) -> Iterator[str
     marks = {"entry point": skill.entry_point, "Actor": skill.actor, "denied": skill.denied}
     tags = ", ".join(mark for mark, applies in marks.items() if applies)
     yield paint(skill.name, "bold") + (paint(f"  {tags}", "dim") if tags else "")
+    if skill.requests:
+        yield inert(f"  asks for {some(skill.requests, 20)}")
+    if skill.lacks:
+        yield paint(f"  lacks {some(skill.lacks, 20)}", "yellow")
     shown = sorted(routes, key=lambda route: (route.allowed, len(route.path)))[:ROUTES_PER_SKILL]
     shown.sort(key=lambda route: route.path)
     rows: list[tuple[int, str, str]] = []  # depth, text, and a line to go under it
@@ -114,7 +134,7 @@ def mermaid(report: Report) -> str:
     for index, problem in enumerate(report.problems):
         if problem.kind == "blocked":
             lines += [f"{ids[problem.path[0]]} -. blocked .-x {ids[tool]}" for tool in problem.names]
-        elif problem.kind != "cycle":
+        elif problem.kind in ("unknown", "unmatched"):
             source = f"{ids[problem.path[0]]} -. {_TITLES[problem.kind]} .-> " if problem.path else ""
             text = problem.names[0] if problem.path else problem.message
             lines.append(f"{source}p{index}[{_label(text)}]:::problem")

@@ -1,6 +1,7 @@
 """Finds the Orchestrator in a loaded file, and the entry point to run."""
 
 import ast
+import re
 import shlex
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +10,15 @@ from typing import Any
 from actors.definitions import ActorDefinition, Definition
 from actors.signature import suggestion
 from orchestrator import Orchestrator, Skill, Tool
+from orchestrator.cli.loading import split_target
 from orchestrator.cli.problems import Problem, WrongUsage, described
+
+
+def file_and_name(target: str) -> tuple[Path | None, str | None]:
+    """A bare word is a SKILL.md skill's name, even if some file or folder is called that too."""
+    if re.fullmatch(r"\w[\w.-]*", target) and not target.lower().endswith(".py"):
+        return None, target
+    return split_target(target)
 
 
 def own_app(module: ModuleType, file: Path) -> Orchestrator | None:

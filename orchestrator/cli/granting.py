@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 
 from actors.definitions import Use
 from actors.signature import suggestion
-from orchestrator import Workspace
+from orchestrator import Policy, Workspace
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers
+from orchestrator.config.settings import PolicySettings
 from orchestrator.skillfiles.grants import registry_name
 
 
@@ -20,25 +21,41 @@ class Granting:
         self.names: dict[str, str] = {}
         """Every name or glob that was granted, and where."""
 
+    def _name(self, word: str, where: str) -> str:
+        """The registry's name for Bash, mcp__git__log or a server as a whole."""
+        if word in self._defined:
+            return word
+        name = registry_name(word)
+        if "(" in name:
+            raise WrongUsage(f"{where}: a pattern such as {word!r} cannot be enforced. Name whole tools.")
+        is_server = name in self._servers.usable or name in self._servers.left_out
+        return f"{name}.*" if is_server and name not in self._built_in else name
+
+    def policy(self, written: PolicySettings, where: str, skills: Collection[str]) -> Policy:
+        """It takes the same spellings as a grant, or else a `deny` would miss what was granted."""
+
+        def names(words: list[str]) -> list[str]:
+            read = [self._name(word, where) for word in words]
+            return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
+
+        indirect = {skill: names(words) for skill, words in written.indirect.items()}
+        return Policy(indirect=indirect, deny=names(written.deny))
+
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []
         for word in words:
-            name = word if word in self._defined else registry_name(word)
-            if "(" in name:
-                raise WrongUsage(
-                    f"{where}: a pattern such as {word!r} cannot be enforced. Grant whole tools."
-                )
-            if name in self._servers.usable and name not in self._defined and name not in self._built_in:
-                name += ".*"
+            name = self._name(word, where)
             if name.partition(".")[0] not in self._servers.left_out:
                 self.names[name] = where
                 uses += [tool for key, tool in self._built_in.items() if fnmatchcase(key, name)]
                 uses += [] if name in self._built_in else [name]
         return uses
 
-    def require_known(self, registry: Collection[str]) -> None:
+    def unknown(self, name: str, registry: Collection[str]) -> str | None:
+        """What to say of a name or a glob that matches nothing. A server's tools get the benefit of doubt."""
         known = [*self._built_in, *registry]
-        for name, where in self.names.items():
-            on_server = "." in name and f"{name.partition('.')[0]}.*" in registry
-            if not on_server and not any(fnmatchcase(each, name) for each in known):
-                raise WrongUsage(f"{where}: there is no tool or skill {name!r}.{suggestion(name, known)}")
+        server, dot, _ = name.partition(".")
+        on_server = dot and (f"{server}.*" in registry or server in self._servers.left_out)
+        if on_server or any(fnmatchcase(each, name) for each in known):
+            return None
+        return f"there is no tool or skill {name!r}.{suggestion(name, known)}"

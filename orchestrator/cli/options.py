@@ -12,7 +12,8 @@ Input = Annotated[
     str, typer.Option("--input", metavar="JSON", show_default=False, help="The arguments, as a JSON object.")
 ]
 Goal = Annotated[
-    str | None, typer.Option("--goal", metavar="TEXT", help="The run's goal, which every MiniAgent is told.")
+    str | None,
+    typer.Option("--goal", metavar="TEXT", help="The run's goal. With no skill, the main agent's task."),
 ]
 ModelName = Annotated[
     str | None,
@@ -23,6 +24,30 @@ Otlp = Annotated[
     typer.Option(
         "--otlp", metavar="URL", help="Send the trace to a collector, such as http://localhost:4318."
     ),
+]
+Skills = Annotated[
+    list[str] | None,
+    typer.Option("--skills", metavar="DIR", help="A folder of SKILL.md files. May be repeated."),
+]
+Grants = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--grant",
+        metavar="TOOL",
+        help="Grant a tool, such as bash, to the main agent and SKILL.md skills. May be repeated.",
+    ),
+]
+EnableMcp = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--enable-mcp",
+        metavar="NAME",
+        help="Enable a server of .mcp.json and grant its tools. May be repeated.",
+    ),
+]
+ConfigPath = Annotated[
+    str | None,
+    typer.Option("--config", metavar="FILE", help="The settings, in place of ./orchestrator.toml."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")]
 
@@ -38,7 +63,7 @@ def read_input(text: str) -> dict[str, Any]:
         raise WrongUsage("--input is nested too deeply.") from None
 
 
-def use_model(app: Orchestrator, name: str | None) -> None:
+def use_model(app: Orchestrator, name: str | None = None) -> None:
     """What is wrong with the model's set-up is reported now, before any tool has had its effect."""
     try:
         if name is not None:

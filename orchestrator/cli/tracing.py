@@ -7,8 +7,8 @@ from orchestrator import setup_telemetry
 
 
 class Export(SpanProcessor):
-    def __init__(self, url: str | None) -> None:
-        setup_telemetry(url)
+    def __init__(self, url: str | None, protocol: str | None, service_name: str | None) -> None:
+        setup_telemetry(url, protocol=protocol, service_name=service_name)
         self.trace_ids: dict[object, str] = {}
         """By run id."""
         if isinstance(provider := trace.get_tracer_provider(), TracerProvider):
