@@ -31,7 +31,11 @@ class Grants(Struct, frozen=True, eq=False, gc=False):
     with_tools: frozenset[str]
     by_policy: frozenset[str]
     is_agent: bool = False
-    own: tuple[Tool[..., Any], ...] = ()
+    skill: AgentSkill | None = None
+
+    @property
+    def own(self) -> tuple[Tool[..., Any], ...]:
+        return self.skill.own_tools if self.skill else ()
 
     def lists(self, name: str) -> bool:
         return name in self.direct or _covers(self.direct, name)
@@ -122,9 +126,10 @@ class Authority:
     def grants(self, skill: Definition) -> Grants:
         if (known := self._grants.get(skill.name)) is None:
             by_policy = self.names(self.policy.grants_to(skill.name))
-            own, lent = (skill.own_tools, skill.indirect) if isinstance(skill, AgentSkill) else ((), ())
+            agent = skill if isinstance(skill, AgentSkill) else None
+            lent = agent.indirect if agent else ()
             wide = self._wide([*skill.uses, *lent]) | self.names(lent)
-            known = Grants(skill.name, self.direct(skill), wide, by_policy, own=own)
+            known = Grants(skill.name, self.direct(skill), wide, by_policy, skill=agent)
             self._grants[skill.name] = known
         return known
 

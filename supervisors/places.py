@@ -147,7 +147,7 @@ class Place:
             place.inboxes.clear()
             place.record, place.in_doubt = None, False
             for places in place.children.values():
-                # Of equal calls, those that got somewhere go first: they may be the others' retries.
+                # Of equal calls, those that got somewhere go first, as they may have been retries.
                 places.sort(key=lambda each: (not each.succeeded, not each.effects))
                 for child in places:
                     if not child.succeeded or not again.keys().isdisjoint(child.starters):
