@@ -33,7 +33,7 @@ class FileSkill(AgentSkill):
         self.workspace: Boundary | None = None
         self._reader = _Reader(self)
 
-    @property
+    @cached_property
     def own_tools(self) -> tuple[Tool[..., Any], ...]:  # type: ignore[override]
         return (self._reader,) if self.files(1) else ()
 
