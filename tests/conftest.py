@@ -12,6 +12,11 @@ for variable in [name for name in os.environ if name.startswith("OTEL_")]:
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "service: starts a real program from .ci/install-services")
+    config.addinivalue_line(
+        "markers",
+        "boundary(*names): what an authorisation test really crosses: "
+        "api, preloaded_store, injected_identity or real_provider",
+    )
     # Otherwise looptime, looking for a loop in the first sync test, makes one that nobody closes.
     asyncio.set_event_loop(None)
 
