@@ -1,0 +1,51 @@
+"""A task store hands out access, and is itself given only to the code that assembles a server."""
+
+import os
+from collections.abc import Sequence
+from typing import Self
+
+from orchestrator.tasks.backend import Backend
+from orchestrator.tasks.duties import Cleanup, Dispatch, Progress, Retry
+from orchestrator.tasks.pages import PageTokens
+from orchestrator.tasks.view import View
+
+
+class TaskStore:
+    """Use it in `async with`. A failure of the database is a `StoreError`, which is not for callers' eyes."""
+
+    def __init__(self, backend: Backend, tokens: PageTokens) -> None:
+        self._backend = backend
+        self._tokens = tokens
+        self.progress = Progress(backend)
+        self.dispatch = Dispatch(backend)
+        self.retry = Retry(backend)
+        self.cleanup = Cleanup(backend)
+
+    def view(self, owner: str) -> View:
+        return View(self._backend, self._tokens, owner)
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._backend.open()
+        except BaseException:
+            await self._backend.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._backend.close()
+
+
+def task_store_at(location: str | os.PathLike[str], page_keys: Sequence[bytes]) -> TaskStore:
+    """The first of `page_keys` signs page tokens, and any of them is accepted."""
+    tokens = PageTokens(page_keys)
+    where = os.fspath(location)
+    if where.startswith(("redis://", "rediss://")):
+        from orchestrator.tasks.redis import RedisTasks
+
+        return TaskStore(RedisTasks(where), tokens)
+    if not where or "://" in where:
+        raise ValueError('A task store is the path of a SQLite file, ":memory:", or a redis:// URL.')
+    from orchestrator.tasks.sqlite import SQLiteTasks
+
+    return TaskStore(SQLiteTasks(where), tokens)
