@@ -1,7 +1,6 @@
 """The keys that encrypt push configurations and sign page tokens, and the secret that they come from."""
 
 import base64
-import hmac
 import os
 import secrets
 import tempfile
@@ -38,7 +37,7 @@ class Keys:
         self._fernet = MultiFernet(
             Fernet(base64.urlsafe_b64encode(_derive(secret, b"encryption"))) for secret in secrets
         )
-        self._signing = [_derive(secret, b"page tokens") for secret in secrets]
+        self.page_keys = [_derive(secret, b"page tokens") for secret in secrets]
 
     @classmethod
     def load(cls, store: str | os.PathLike[str], environ: Mapping[str, str] = os.environ) -> "Keys":
@@ -75,13 +74,6 @@ class Keys:
             return self._fernet.decrypt(data)
         except InvalidToken:
             raise Undecryptable(f"No secret in {VARIABLE} decrypts it. Put the former one back.") from None
-
-    def sign(self, data: bytes) -> bytes:
-        """32 bytes that only a holder of the secret can make."""
-        return hmac.digest(self._signing[0], data, "sha256")
-
-    def verify(self, data: bytes, signature: bytes) -> bool:
-        return any(hmac.compare_digest(hmac.digest(key, data, "sha256"), signature) for key in self._signing)
 
 
 def secret_file(store: str | os.PathLike[str]) -> Path:

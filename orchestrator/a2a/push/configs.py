@@ -1,0 +1,66 @@
+"""A caller's own push configurations. Every method takes the caller's view, and can reach nothing else."""
+
+from a2a.types import TaskPushNotificationConfig
+
+from orchestrator.a2a.push.targets import BadTarget, Targets
+from orchestrator.a2a.push.webhooks import Webhook, seal, unseal
+from orchestrator.a2a.secrets import Keys, Undecryptable
+from orchestrator.tasks import Invalid, PushConfig, View
+
+
+class ConfigNotFound(Exception):
+    def __init__(self) -> None:
+        super().__init__("You have no push configuration with that id on this task.")
+
+
+class PushConfigs:
+    """Raises `TaskNotFound`, `Invalid` and `LimitReached`, as a view does. Replies hold no secrets."""
+
+    def __init__(self, keys: Keys, targets: Targets) -> None:
+        self._keys = keys
+        self._targets = targets
+
+    async def prepare(self, view: View, task_id: str, config: TaskPushNotificationConfig) -> PushConfig:
+        """Check and encrypt, without storing: for one that comes with a message, to give to `View.create`."""
+        auth = config.authentication
+        webhook = Webhook(config.url, config.token, auth.scheme, auth.credentials)
+        webhook.check()
+        try:
+            await self._targets.check(webhook.url)
+        except BadTarget as error:
+            raise Invalid(str(error)) from None
+        # A fixed id, so that a repeated request does not double the notifications.
+        return seal(self._keys, view.owner, task_id, config.id or task_id, webhook)
+
+    async def create(
+        self, view: View, task_id: str, config: TaskPushNotificationConfig
+    ) -> TaskPushNotificationConfig:
+        """Replaces the caller's configuration of the same id, if there is one."""
+        await view.get(task_id)  # no name is looked up for someone without access
+        stored = await self.prepare(view, task_id, config)
+        await view.set_config(task_id, stored)
+        return self._shown(view, task_id, stored)
+
+    async def get(self, view: View, task_id: str, config_id: str) -> TaskPushNotificationConfig:
+        for stored in await view.configs(task_id):
+            if stored.id == (config_id or task_id):
+                return self._shown(view, task_id, stored)
+        raise ConfigNotFound
+
+    async def list(self, view: View, task_id: str) -> list[TaskPushNotificationConfig]:
+        return [self._shown(view, task_id, stored) for stored in await view.configs(task_id)]
+
+    async def delete(self, view: View, task_id: str, config_id: str) -> None:
+        """Deleting one that is already gone is no error."""
+        await view.delete_config(task_id, config_id or task_id)
+
+    def _shown(self, view: View, task_id: str, stored: PushConfig) -> TaskPushNotificationConfig:
+        shown = TaskPushNotificationConfig(id=stored.id, task_id=task_id)
+        try:
+            webhook = unseal(self._keys, view.owner, task_id, stored)
+        except Undecryptable:
+            return shown  # the id is enough to replace or delete it
+        shown.url = webhook.url
+        if webhook.scheme:
+            shown.authentication.scheme = webhook.scheme
+        return shown
