@@ -1,13 +1,21 @@
 """Opening the SQLite file: private, ignored by git, and only if it is ours and of a version that we know."""
 
+import asyncio
 import os
 import sqlite3
+import threading
 import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from supervisors.store import StoreError
 
+T = TypeVar("T")
+Database = sqlite3.Connection
 APPLICATION_ID = 0x534B4F52
 VERSION = 1
 BUSY_SECONDS = 30
@@ -20,6 +28,70 @@ _TABLES = (
     """CREATE TABLE decisions (run INTEGER NOT NULL, item TEXT NOT NULL, action TEXT NOT NULL,
         text TEXT NOT NULL, person TEXT NOT NULL, time REAL NOT NULL, PRIMARY KEY (run, item))""",
 )
+_FIXES = {
+    sqlite3.SQLITE_FULL: "Free some space.",
+    sqlite3.SQLITE_IOERR: "Check the disk, which may be full.",
+    sqlite3.SQLITE_NOTADB: "It is damaged or is no store, and was left as it is. Name another file.",
+    sqlite3.SQLITE_CORRUPT: "It is damaged, and was left as it is. Restore it, or name another file.",
+    sqlite3.SQLITE_BUSY: "Another program keeps it locked.",
+}
+
+
+class DatabaseFile:
+    """One connection, whose transactions run in one thread in the order that they were asked for."""
+
+    def __init__(self, location: str) -> None:
+        self.path = None if location == ":memory:" else Path(location).expanduser().resolve()
+        self._db: Database | None = None
+        self._thread: ThreadPoolExecutor | None = None
+        self._users = 0
+        self._counting = threading.Lock()
+
+    def open(self) -> None:
+        with self._counting:
+            self._users += 1
+            self._thread = self._thread or ThreadPoolExecutor(1, "orchestrator-store")
+
+    async def close(self, then: Callable[[], None] = lambda: None) -> None:
+        """`then` is called if this was the last user, once the file is closed."""
+        with self._counting:
+            self._users -= 1
+        assert self._thread is not None
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect, then)
+
+    def _disconnect(self, then: Callable[[], None]) -> None:
+        if not self._users and self._db is not None and self.path is not None:
+            self._db.close()
+            self._db = None
+            then()
+
+    async def do(self, work: Callable[[Database], T], begin: str = "IMMEDIATE", sync: bool = False) -> T:
+        assert self._thread is not None, "open() comes first"
+        return await asyncio.get_running_loop().run_in_executor(
+            self._thread, self._transact, work, begin, sync
+        )
+
+    def _transact(self, work: Callable[[Database], T], begin: str, sync: bool) -> T:
+        try:
+            if self._db is None:
+                self._db = connect(self.path)
+                if self.path is None:
+                    weakref.finalize(self, self._db.close)
+            db = self._db
+            if sync:
+                db.execute("PRAGMA synchronous = FULL")
+            try:
+                with db:
+                    db.execute(f"BEGIN {begin}")
+                    return work(db)
+            finally:
+                if sync:
+                    db.execute("PRAGMA synchronous = NORMAL")
+        except (sqlite3.Error, OSError) as error:
+            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+            raise StoreError(
+                f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()
+            ) from None
 
 
 def connect(path: Path | None) -> sqlite3.Connection:

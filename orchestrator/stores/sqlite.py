@@ -1,86 +1,29 @@
 """Runs in one SQLite file, which several processes may share. All of its work is done in one thread."""
 
-import asyncio
-import sqlite3
-import threading
 import time
-import weakref
 import zlib
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from orchestrator.stores.database import connect
+from orchestrator.stores.database import Database, DatabaseFile
 from orchestrator.stores.owners import Owner
 from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
 
-T = TypeVar("T")
-Database = sqlite3.Connection
 _INFO = "run_id, name, goal, status, created, updated, owner"
-_FIXES = {
-    sqlite3.SQLITE_FULL: "Free some space.",
-    sqlite3.SQLITE_IOERR: "Check the disk, which may be full.",
-    sqlite3.SQLITE_NOTADB: "It is damaged or is no store, and was left as it is. Name another file.",
-    sqlite3.SQLITE_CORRUPT: "It is damaged, and was left as it is. Restore it, or name another file.",
-    sqlite3.SQLITE_BUSY: "Another program keeps it locked.",
-}
 
 
 class SQLiteStore:
     def __init__(self, location: str) -> None:
-        self.path = None if location == ":memory:" else Path(location).expanduser().resolve()
+        self._file = DatabaseFile(location)
+        self._do = self._file.do
+        self.path = self._file.path
         self._owner = Owner(self.path and self.path.with_name(f"{self.path.name}-owners"))
         self._owned: set[str] = set()
-        self._db: Database | None = None
-        self._thread: ThreadPoolExecutor | None = None
-        self._users = 0
-        self._counting = threading.Lock()
 
     def open(self) -> None:
-        with self._counting:
-            self._users += 1
-            self._thread = self._thread or ThreadPoolExecutor(1, "orchestrator-store")
+        self._file.open()
 
     async def close(self) -> None:
-        with self._counting:
-            self._users -= 1
-        assert self._thread is not None
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
-
-    def _disconnect(self) -> None:
-        if not self._users and self._db is not None and self.path is not None:
-            self._db.close()
-            self._db = None
-            self._owner.leave()
-
-    async def _do(self, work: Callable[[Database], T], begin: str = "IMMEDIATE", sync: bool = False) -> T:
-        assert self._thread is not None, "open() comes first"
-        return await asyncio.get_running_loop().run_in_executor(
-            self._thread, self._transact, work, begin, sync
-        )
-
-    def _transact(self, work: Callable[[Database], T], begin: str, sync: bool) -> T:
-        try:
-            if self._db is None:
-                self._db = connect(self.path)
-                if self.path is None:
-                    weakref.finalize(self, self._db.close)
-            db = self._db
-            if sync:
-                db.execute("PRAGMA synchronous = FULL")
-            try:
-                with db:
-                    db.execute(f"BEGIN {begin}")
-                    return work(db)
-            finally:
-                if sync:
-                    db.execute("PRAGMA synchronous = NORMAL")
-        except (sqlite3.Error, OSError) as error:
-            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
-            raise StoreError(
-                f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()
-            ) from None
+        await self._file.close(then=self._owner.leave)
 
     def _row(self, db: Database, run_id: str, columns: str) -> Any:
         row = db.execute(f"SELECT {columns} FROM runs WHERE run_id = ?", (_text(run_id),)).fetchone()

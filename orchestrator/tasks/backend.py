@@ -92,3 +92,7 @@ def too_many_shares() -> LimitReached:
 
 def too_many_configs() -> LimitReached:
     return LimitReached(f"You may have {MAX_CONFIGS} push configurations on a task. Delete one first.")
+
+
+def id_taken() -> StoreError:
+    return StoreError("There is a task with this id already. Give each task a new random id.")

@@ -65,7 +65,7 @@ class Dispatch(_Duty):
         return await self._backend.claim(limit, lease_seconds, secrets.token_hex(8)) if limit > 0 else []
 
     async def done(self, delivery: Delivery) -> bool:
-        """Move on to the next event. False if it was claimed again meanwhile, or its configuration is gone."""
+        """Move on to the next event. False if it was claimed again since, or its configuration is gone."""
         return await self._backend.done(delivery)
 
     async def wait(self, seconds: float) -> None:

@@ -3,11 +3,14 @@
 from collections.abc import AsyncGenerator
 from time import monotonic
 
+from msgspec.structs import replace
+
 from orchestrator.tasks.backend import Backend, Unreachable
 from orchestrator.tasks.bell import wait
 from orchestrator.tasks.keys import checked
 from orchestrator.tasks.pages import PageTokens
 from orchestrator.tasks.records import (
+    END_OF_TIME,
     MAX_OWNER,
     MAX_PAGE,
     Event,
@@ -73,6 +76,7 @@ class View:
         if not 1 <= size <= MAX_PAGE:
             raise Invalid(f"The page size must be from 1 to {MAX_PAGE}, not {size}.")
         query = query or Query()
+        query = replace(query, since=min(max(query.since, 0), END_OF_TIME - 1))
         after = self._tokens.read(self._owner, query, token) if token else None
         tasks, total = await self._backend.page(self._owner, query, after, size + 1)
         if len(tasks) <= size:
