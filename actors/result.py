@@ -154,7 +154,8 @@ class OutcomeUnknown(Exception):
 class Halt(Exception):
     """Ends the current call with an error that the runtime has already worded."""
 
-    def __init__(self, status: Failure, why: str, rule: Rule | None = None) -> None:
+    def __init__(self, status: Failure, why: str, rule: Rule | None = None, path: Path = ()) -> None:
         super().__init__(why)
         self.status = status
         self.rule = rule
+        self.path = path  # where it went wrong, if that is further down

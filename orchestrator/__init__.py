@@ -6,6 +6,7 @@ require_own_packages()
 
 from actors.agent import MiniAgent
 from actors.call import Call
+from actors.caller import RemoteCaller
 from actors.claims import Claim, Kind, Verdict
 from actors.context import Context, Handle
 from actors.definitions import Actor, Skill, skill
@@ -108,6 +109,7 @@ __all__ = [
     "ProviderModel",
     "Ref",
     "Refused",
+    "RemoteCaller",
     "Restart",
     "Result",
     "Rule",

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from actors.agent import AgentSpec, require_model
 from actors.call import Call, require_call, strings
+from actors.caller import NOBODY, RemoteCaller
 from actors.definitions import Definition, Skill, Uses, WithTools, definition_of, read_uses
 from actors.limits import ROOT_LIMITS, Limits, require_type
 from actors.model import Model
@@ -53,6 +54,7 @@ class RunOptions(TypedDict, total=False):
     deps: Any
     run_id: str | None
     origin: Mapping[str, Any] | None
+    caller: RemoteCaller | None
 
 
 class ResumeOptions(TypedDict, total=False):
@@ -128,6 +130,7 @@ class Orchestrator:
         deps: Any = None,
         run_id: str | None = None,
         origin: Mapping[str, Any] | None = None,
+        caller: RemoteCaller | None = None,
     ) -> AsyncIterator[Run[T]]:
         # No task group or cancel scope spans the yield, so an async generator can use this.
         require_call(call)
@@ -135,13 +138,15 @@ class Orchestrator:
         require_type("shared=", shared, Mapping)
         require_type("limits=", limits, Limits)
         require_type("run_id=", run_id, str)
+        require_type("caller=", caller, RemoteCaller)
         if run_id is not None and not (0 < len(run_id) <= 200 and run_id.isprintable()):
             raise ValueError("run_id= takes 1 to 200 printable characters.")
         rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
-        request = Request(call, goal or call.opts.goal or "", rules, shared or {}, bounds)
+        caller = caller or NOBODY
+        request = Request(call, goal or call.opts.goal or caller.goal, rules, shared or {}, bounds, caller)
         async with AsyncExitStack() as stack:
             supervisor = await self._supervisor(
-                stack, run_id or uuid.uuid4().hex, self._authority_for(call), log, deps
+                stack, run_id or uuid.uuid4().hex, self._authority_for(call), log, deps, caller
             )
             if self.store is not None:
                 from orchestrator.recording import recorded
@@ -182,12 +187,18 @@ class Orchestrator:
                 else known
             )
             request = request_of(history, authority, call)
-            supervisor = await self._supervisor(stack, run_id, authority, log, deps)
+            supervisor = await self._supervisor(stack, run_id, authority, log, deps, request.caller)
             await stack.enter_async_context(resumed(self.runs, supervisor, history))
             yield self._begin(stack, supervisor, request, log)
 
     async def _supervisor(
-        self, stack: AsyncExitStack, run_id: str, authority: Authority, log: EventLog | None, deps: Any
+        self,
+        stack: AsyncExitStack,
+        run_id: str,
+        authority: Authority,
+        log: EventLog | None,
+        deps: Any,
+        caller: RemoteCaller,
     ) -> Supervisor:
         await stack.enter_async_context(self)
         kept, own = self._connections[asyncio.get_running_loop()], Connections()
@@ -200,7 +211,8 @@ class Orchestrator:
                 raise Halt("failed", _NO_MODEL)
             return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
 
-        observers: list[Observer] = [*telemetry.observers(*self._providers), *([log] if log else [])]
+        watchers = telemetry.observers(*self._providers, caller.traceparent)
+        observers: list[Observer] = [*watchers, *([log] if log else [])]
         wiring = Wiring(
             authority, model_for, lambda tools: kept.open(tools).tools(), override.tools, observers, deps
         )

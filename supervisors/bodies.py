@@ -24,6 +24,7 @@ from supervisors import consent
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
+from supervisors.delegation import Delegate, Delegation
 from supervisors.facts import Observation
 from supervisors.hosting import Host
 from supervisors.journal.entries import Effect
@@ -67,13 +68,14 @@ async def run_tool(node: Invocation) -> Any:
     actual = node.run.wiring.stand_ins.get(tool.name, tool)
     arguments = _arguments(node)
     observation = Observation(node, tool)
-    invoke = partial(actual.fn, *_deps(node, actual), **arguments)
+    slot = Slot(node.budget)
+    first = (Delegation(node, slot),) if isinstance(actual, Delegate) else _deps(node, actual)
+    invoke = partial(actual.fn, *first, **arguments)
     value = consent.RUN_IT
     if tool is consent.ASK_USER:
         value = await consent.answer(node)
     elif tool.has_effect and node.place is not None:
         value = await consent.against_repeating(node, tool)
-    slot = Slot(node.budget)
     node.on_abandon = slot.release
     try:
         if value is consent.RUN_IT:

@@ -18,7 +18,8 @@ def explain(exception: BaseException, path: Path) -> Error:
         return exception.result.error
     if isinstance(exception, Halt):
         cause = type(exception.__cause__) if exception.__cause__ else None
-        return replace(Error.at(path, exception.status, str(exception), exception.rule), exception=cause)
+        error = Error.at(exception.path or path, exception.status, str(exception), exception.rule)
+        return replace(error, exception=cause)
     if isinstance(exception, CancelledError):
         why = (
             "It raised CancelledError, though nobody cancelled it. Look for a cancelled task that it awaited."

@@ -8,6 +8,7 @@ from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from actors.model import Message, ToolMessage, UserMessage
 from actors.result import CallId, Err, Error
@@ -45,14 +46,16 @@ class Spans:
     """An observer that makes a span of each call and each model request."""
 
     @classmethod
-    def of(cls, provider: TracerProvider | None) -> Spans | None:
+    def of(cls, provider: TracerProvider | None, traceparent: str | None = None) -> Spans | None:
         provider = provider or global_tracer_provider()
-        return cls(_tracer(provider)) if provider else None
+        return cls(_tracer(provider), traceparent) if provider else None
 
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, traceparent: str | None = None) -> None:
         self._tracer = tracer
         self._content = os.environ.get(CONTENT_OPT_IN, "").strip().upper() in _OPTED_IN
         self._outside = context.get_current()
+        if traceparent:
+            self._outside = TraceContextTextMapPropagator().extract({"traceparent": traceparent})
         self._calls: dict[CallId, tuple[Span, bool]] = {}  # the span, and whether it is a tool's
         self._chats: dict[CallId, tuple[Span, context.Context]] = {}  # the span, and the context before it
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.agent import AgentSkill, AgentSpec
 from actors.call import Call, Target
+from actors.caller import AUTHOR, NOBODY, RemoteCaller
 from actors.definitions import ActorDefinition, Definition, Skill
 from actors.envelope import Constraint, Envelope, constrained
 from actors.limits import Limits
@@ -26,6 +28,7 @@ from supervisors import bodies, lifetime, recall
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
 from supervisors.consent import ASK_USER
+from supervisors.delegation import against_loop
 from supervisors.envelopes import envelope_for
 from supervisors.events import CallKind, Event, Observer
 from supervisors.facts import Writes
@@ -59,11 +62,15 @@ class Request(Struct, frozen=True):
     constraints: tuple[str, ...]
     shared: Mapping[str, Any]
     limits: Limits
+    caller: RemoteCaller = NOBODY
+    nonce: str = field(default_factory=lambda: os.urandom(16).hex())  # a run_id may be used again elsewhere
 
 
 class Supervisor:
     root: Invocation
     places = 0
+    caller = NOBODY
+    nonce = ""
 
     # Set for a run with a store, before it begins.
     journal: Journal | None = None
@@ -98,8 +105,12 @@ class Supervisor:
         except BadValue as error:
             objection = "invalid_arguments", str(error)
         goal, rules = request.goal, constrained((), (Constraint(text, ()) for text in request.constraints))
-        envelope = Envelope(goal, goal, goal, rules, (), -1, self.given, None)
-        budget = Budget(request.limits, "the run", 0, None)
+        self.caller = caller = request.caller
+        self.nonce = request.nonce
+        rules = constrained(rules, (Constraint(text, AUTHOR) for text in caller.constraints))
+        goal = caller.goal or goal
+        envelope = Envelope(caller.root_goal or goal, goal, goal, rules, (), -1, self.given, None)
+        budget = Budget(caller.tighten(request.limits), "the run", -len(caller.path), None)
         budget.calls = -1  # only the calls below the root count
         operator = Invocation(self, None, (), request.call, "skill", envelope, budget)
         operator.place = self.top
@@ -206,6 +217,8 @@ class Supervisor:
                 f"{target.name!r} is an Actor, which takes messages, not calls.\n"
                 f"In a skill: ref = await ctx.start({target.name}); await ctx.call(ref.message(...))"
             )
+        if objection is None and self.caller.path and isinstance(target, Skill):
+            return against_loop(self.caller, self.authority.grants(target))
         return objection
 
     def _count(self, node: Invocation) -> Objection | None:

@@ -16,18 +16,20 @@ __all__ = ["export_requested", "observers", "setup_telemetry"]
 
 
 def observers(
-    tracer_provider: TracerProvider | None = None, meter_provider: MeterProvider | None = None
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+    traceparent: str | None = None,
 ) -> list[Observer]:
     """What follows one run. Call it in the caller's context, whose current span becomes the run's parent.
 
-    None stands for the global provider, if the program has set one.
+    None stands for the global provider, if the program has set one. A `traceparent` names another parent.
     """
     found: list[Observer] = []
     # A program that has not imported the API cannot have set a global provider.
     if tracer_provider is not None or "opentelemetry.trace" in sys.modules:
         from supervisors.spans import Spans
 
-        if spans := Spans.of(tracer_provider):
+        if spans := Spans.of(tracer_provider, traceparent):
             found.append(spans)
     if meter_provider is not None or "opentelemetry.metrics" in sys.modules:
         from supervisors.metrics import Metrics

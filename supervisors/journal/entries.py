@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from actors.caller import NOBODY, RemoteCaller
 from actors.claims import Kind
 from actors.exposure import Route
 from actors.limits import Usage
@@ -111,6 +112,8 @@ class Began(Line):
     shared: Packed
     limits: dict[str, Packed]
     origin: dict[str, Any]  # the caller's own note of how to make the app again
+    caller: RemoteCaller = NOBODY
+    nonce: str = ""
 
 
 class Started(Line, kw_only=True):
@@ -156,6 +159,7 @@ class Spent(Line):
     started: float
     time: float
     error: str | None = None
+    calls: int = 0  # only for a remote agent, which reports all that it spent at once
 
 
 class Replied(Line):

@@ -73,7 +73,7 @@ class History:
                 self.calls[entry.id].restarts.append(entry)
             case entries.Spent():
                 self.calls[entry.id].requests.append(entry)
-                _spend(self.calls[entry.id], 0, entry.usage.input + entry.usage.output, entry.cost)
+                _spend(self.calls[entry.id], entry.calls, entry.usage.input + entry.usage.output, entry.cost)
             case entries.Claimed():
                 self.claimed.append((self.unpacker.get(entry.claim), entry))
             case entries.Asked():

@@ -50,6 +50,8 @@ def describe(request: Request, origin: Mapping[str, Any], packer: Packer) -> Beg
         packer.value(dict(request.shared)),
         {key: packer.value(value) for key, value in asdict(request.limits).items()},
         dict(origin),
+        request.caller,
+        request.nonce,
     )
 
 
@@ -64,7 +66,8 @@ def restore(began: Began, unpacker: Unpacker, directory: Directory, call: Call[A
     """Raises `Unreadable`. A `call` stands in for the stored one."""
     limits = Limits(**{key: unpacker.value(value) for key, value in began.limits.items()})
     shared = unpacker.value(began.shared)
-    return Request(call or _call(began, unpacker, directory), began.goal, began.constraints, shared, limits)
+    call = call or _call(began, unpacker, directory)
+    return Request(call, began.goal, began.constraints, shared, limits, began.caller, began.nonce)
 
 
 def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:

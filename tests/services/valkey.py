@@ -1,6 +1,6 @@
 """A real Valkey on loopback.
 
-In a conftest.py, `from tests.services.valkey import redis_url, valkey_server` gives each test an empty database.
+Import `redis_url` and `valkey_server` into a conftest.py, and each test can have an empty database.
 """
 
 import itertools
@@ -20,7 +20,7 @@ class Valkey:
         self._numbers = itertools.count()
 
     def fresh_url(self):
-        """An empty database. Each has a new number, so a straggler from an earlier test cannot write to it."""
+        """An empty database. Its number is new, so that an earlier test's straggler cannot write to it."""
         url = f"redis://{HOST}:{self.port}/{next(self._numbers) % DATABASES}"
         with redis.Redis.from_url(url) as client:
             client.flushdb()

@@ -1,0 +1,102 @@
+"""A call that leaves the process: what goes along with it, and how a loop through other agents is seen."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from actors.caller import RemoteCaller
+from actors.exposure import digest
+from actors.limits import Limits, Usage
+from actors.model import TokenUsage
+from actors.tools import Tool
+from supervisors.authority import Grants, Objection
+from supervisors.budget import Slot
+from supervisors.journal.entries import Spent
+from supervisors.people import people_of, rejection
+
+if TYPE_CHECKING:
+    from supervisors.invocation import Invocation
+
+
+def _mark(grants: Grants) -> str:
+    """Two agents may each have a `search`. It is the same skill only if it also has the same `uses`."""
+    return f"{grants.name}#{digest(' '.join(sorted(grants.direct))).hex()[:12]}"
+
+
+def against_loop(caller: RemoteCaller, grants: Grants) -> Objection | None:
+    if grants.name not in caller.marks and _mark(grants) not in caller.marks:
+        return None
+    return "cycle", (
+        f"{grants.name!r} is already on the remote caller's path, so the call could loop for ever: "
+        f"{' > '.join(caller.path)} > {grants.name}\nReturn to it with a result instead."
+    )
+
+
+class Delegate(Tool[..., Any]):
+    """A tool that hands work to another agent. In place of the run's deps it gets a `Delegation`."""
+
+
+class Delegation:
+    def __init__(self, node: Invocation, slot: Slot) -> None:
+        self._node, self._slot = node, slot
+        self.above = node.run.caller
+        self.path = node.envelope.path
+
+    @property
+    def key(self) -> str:
+        """Names this call: the same after a resume, and another after a restart or in any other run."""
+        attempts, node = [], self._node
+        while node.parent is not None:
+            attempts.append(node.attempt)
+            node = node.parent
+        return digest(repr((node.run.nonce, node.run.run_id, self._node.id, attempts))).hex()[:32]
+
+    @property
+    def will_resume(self) -> bool:
+        """Whether the run is only being put away, so that the work elsewhere should go on."""
+        return self._node.run.halted is not None
+
+    def as_caller(self, trusted: bool, traceparent: str | None) -> RemoteCaller:
+        node, envelope = self._node, self._node.envelope
+        return RemoteCaller(
+            (*self.above.path, *self.path[:-1]),
+            (*self.above.marks, *(_mark(grants) for grants in node.lineage if not grants.is_agent)),
+            tuple(constraint.text for constraint in envelope.constraints),
+            node.budget.remaining(envelope.depth, node.time_left()),
+            envelope.root_goal if trusted else "",
+            envelope.goal if trusted else "",
+            traceparent or self.above.traceparent,
+        )
+
+    def charge(self, usage: Usage, offered: Limits) -> None:
+        """Take its word for what it spent, up to what it was offered."""
+        node = self._node
+        calls, tokens = _at_most(usage.calls, offered.max_calls), _at_most(usage.tokens, offered.max_tokens)
+        cost = None if usage.cost is None else _at_most(usage.cost, offered.max_cost)
+        node.budget.settle(0, 0.0, tokens, cost or 0.0)
+        node.charge(tokens, cost)
+        for budget in node.budget.chain:
+            budget.calls += calls
+        each: Invocation | None = node
+        while each is not None:
+            each.calls += calls
+            each = each.parent
+        if node.run.journal is not None and usage != Usage():
+            now, spent = time.time(), TokenUsage(tokens, 0)
+            node.run.journal.add(Spent(node.id, node.call.name, spent, cost, now, now, calls=calls))
+
+    async def ask(self, question: str, turn: int) -> str:
+        """Put the other agent's question to our own person."""
+        node = self._node
+        people = people_of(node, f"{question} That waits for a person")
+        self._slot.release()
+        decision = await people.ask(node, "question", f"-q{turn}-{digest(question).hex()[:6]}", question)
+        if decision.action != "answer":
+            raise rejection(node, decision)
+        await self._slot.acquire()
+        return decision.text
+
+
+def _at_most(amount: Any, limit: float | None) -> Any:
+    return amount if limit is None else min(amount, limit)
