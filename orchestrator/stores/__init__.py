@@ -2,16 +2,30 @@
 
 import os
 
-from supervisors.store import Store
+from supervisors.store import Store, StoreError
+
+MISSING_EXTRA = (
+    "A Redis store needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n"
+    'Anywhere else: pip install "redis>=8.2.1"'
+)
 
 
 def store_at(location: "str | os.PathLike[str] | Store") -> Store:
     if not isinstance(location, str | os.PathLike):
         if not hasattr(location, "append"):
-            raise TypeError(f'store= takes a path or ":memory:", not {type(location).__name__}.')
+            raise TypeError(f'store= takes a path, a Redis URL or ":memory:", not {type(location).__name__}.')
         return location
+    if isinstance(location, str) and location.lower().startswith(("redis://", "rediss://")):
+        try:
+            from orchestrator.stores.redis import RedisStore
+        except ImportError as error:
+            raise StoreError(f"{MISSING_EXTRA}\n({error})") from None
+        scheme, _, rest = location.strip().partition(":")
+        return RedisStore(f"{scheme.lower()}:{rest}")
     if not str(location) or "://" in str(location):
-        raise ValueError('store= takes the path of a SQLite file, or ":memory:".')
+        raise ValueError(
+            'store= takes the path of a SQLite file, a redis:// or rediss:// URL, or ":memory:".'
+        )
     from orchestrator.stores.sqlite import SQLiteStore
 
     return SQLiteStore(os.fspath(location))

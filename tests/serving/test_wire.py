@@ -141,4 +141,5 @@ async def test_an_ending_holds_no_exception_text():
         raise RuntimeError("SECRET-123")
 
     ending = wire.ending_of(await Orchestrator().run(broken()))
-    assert ending == wire.Ending("TASK_STATE_FAILED", "failed", {"orchestrator": {"status": "failed"}}, None)
+    report = {"orchestrator": {"status": "failed", "cost": 0.0}}
+    assert ending == wire.Ending("TASK_STATE_FAILED", "failed", report, None)

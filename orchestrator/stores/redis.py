@@ -1,0 +1,255 @@
+"""Runs in Redis or Valkey, which many machines may share. An owner has a lease, and a token as its fence."""
+
+import asyncio
+import re
+import threading
+import time
+import uuid
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+from urllib.parse import quote, unquote, urlsplit
+
+import msgspec
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import ExponentialBackoff
+
+from orchestrator.stores import redis_scripts as scripts
+from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
+
+VERSION = 1
+LEASE_SECONDS = 5.0
+_INDEX, _FORMAT = "orchestrator:runs", "orchestrator:runs:format"
+_CONNECTIONS, _PATIENCE, _BATCH = 32, 30, 500
+_REFUSALS = {
+    b"missing": "There is no run {run!r} in {store}. To list them: orchestrator runs",
+    b"exists": "There is a run {run!r} already. Resume it, or choose another run_id.",
+    b"active": "The run {run} is already active. Wait for it, or stop the process that has it.",
+    b"replaced": "The run {run} has been taken over by another process.",
+    b"lost": "{store} has lost writes of run {run}. Run it with appendonly yes and appendfsync always.",
+    b"damaged": "The journal of run {run} is damaged. Restore {store} from a backup.",
+}
+
+
+@dataclass
+class _Client:
+    """One event loop's connections."""
+
+    redis: redis.asyncio.Redis
+    users: int = 0
+    checked: bool = False
+
+
+@dataclass
+class _Lease:
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    chunks: int = 1
+
+
+class RedisStore:
+    def __init__(self, url: str, lease: float = LEASE_SECONDS) -> None:
+        self.summary = _summary(url)
+        self._url, self._lease = url, lease
+        self._clients: dict[asyncio.AbstractEventLoop, _Client] = {}
+        self._owned: dict[str, _Lease] = {}
+        self._guard = threading.Lock()
+        self._renewer: threading.Thread | None = None
+
+    def open(self) -> None:
+        loop = asyncio.get_running_loop()
+        if loop not in self._clients:
+            pool = redis.asyncio.BlockingConnectionPool.from_url(
+                self._url,
+                max_connections=_CONNECTIONS,
+                timeout=None,
+                socket_timeout=_PATIENCE,
+                socket_connect_timeout=5,
+                retry=Retry(ExponentialBackoff(cap=1, base=0.05), 5, (redis.ConnectionError,)),
+            )
+            self._clients[loop] = _Client(redis.asyncio.Redis.from_pool(pool))
+        self._clients[loop].users += 1
+
+    async def close(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._clients[loop].users -= 1
+        if not self._clients[loop].users:
+            await self._clients.pop(loop).redis.aclose()
+
+    async def _send(self, *commands: tuple[Any, ...], sync: bool = False) -> list[Any]:
+        client = self._clients[asyncio.get_running_loop()]
+        try:
+            if not client.checked:
+                self._require_known(await client.redis.set(_FORMAT, VERSION, nx=True, get=True))
+                client.checked = True
+            async with client.redis.pipeline(transaction=False) as pipeline:
+                for command in commands:
+                    pipeline.execute_command(*command)
+                if sync:
+                    pipeline.waitaof(1, 0, _PATIENCE * 500)
+                replies: list[Any] = await pipeline.execute(raise_on_error=False)
+            # A server with no append-only file answers the wait with an error: it has no disk to wait for.
+            if sync and isinstance(synced := replies.pop(), list) and not synced[0]:
+                raise redis.TimeoutError("its disk did not confirm a write")
+            for reply in replies:
+                if isinstance(reply, Exception):
+                    raise reply
+            return replies
+        except redis.AuthenticationError:
+            raise StoreError(f"The store {self.summary} refused the user or password in its URL.") from None
+        except (redis.RedisError, OSError) as error:
+            raise StoreError(f"The store {self.summary} cannot be used: {error}") from None
+
+    def _require_known(self, version: Any) -> None:
+        if version not in (None, b"%d" % VERSION):
+            raise StoreError(
+                f"{self.summary} has format {version[:20].decode(errors='replace')}, "
+                f"but this release knows only {VERSION}. Upgrade to open it."
+            )
+
+    def _command(self, script: str, run_id: str, token: str, *arguments: Any) -> tuple[Any, ...]:
+        key = _key(run_id)
+        keys = key, f"{key}:chunks", f"{key}:decisions", _INDEX
+        return "EVAL", script, len(keys), *keys, token, int(self._lease * 1000), *arguments
+
+    async def _do(
+        self, script: str, run_id: str, *arguments: Any, token: str = "", sync: bool = False
+    ) -> Any:
+        [[word, *data]] = await self._send(self._command(script, run_id, token, *arguments), sync=sync)
+        if word != b"ok":
+            raise self._refusal(word, run_id)
+        return data
+
+    def _refusal(self, word: bytes, run_id: str) -> StoreError:
+        kind = RunActive if word == b"active" else StoreError
+        return kind(_REFUSALS[word].format(run=run_id, store=self.summary))
+
+    async def _own(self, script: str, run_id: str, *arguments: Any) -> None:
+        """The lease is noted first, so that `release` frees the run even if this wait is cancelled."""
+        with self._guard:
+            if run_id in self._owned:
+                raise self._refusal(b"exists" if script is scripts.CREATE else b"active", run_id)
+            lease = self._owned[run_id] = _Lease()
+            if self._renewer is None:
+                self._renewer = threading.Thread(target=self._renew, name="orchestrator-leases", daemon=True)
+                self._renewer.start()
+        try:
+            for count in await self._do(script, run_id, *arguments, token=lease.token):
+                lease.chunks = int(count)
+        except StoreError:
+            self._disown(run_id)
+            raise
+
+    def _disown(self, run_id: str) -> _Lease | None:
+        with self._guard:
+            return self._owned.pop(run_id, None)
+
+    def _renew(self) -> None:
+        """In a thread, so that a busy event loop does not pass for a dead process."""
+        with redis.Redis.from_url(self._url, socket_timeout=self._lease) as client:
+            while True:
+                time.sleep(self._lease / 5)
+                with self._guard:
+                    if not (owned := list(self._owned.items())):
+                        self._renewer = None
+                        return
+                for start in range(0, len(owned), _BATCH):
+                    batch = owned[start : start + _BATCH]
+                    keys, tokens = [_key(run) for run, _ in batch], [lease.token for _, lease in batch]
+                    with suppress(redis.RedisError, OSError):  # the next append reports a lasting fault
+                        client.eval(scripts.RENEW, len(keys), *keys, "", int(self._lease * 1000), *tokens)
+
+    async def create(self, run_id: str, name: str, goal: str, chunk: bytes) -> None:
+        await self._own(scripts.CREATE, run_id, _quoted(run_id), _text(name), _text(goal), _sealed(chunk))
+
+    async def acquire(self, run_id: str) -> None:
+        await self._own(scripts.ACQUIRE, run_id)
+
+    async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
+        lease = self._owned.get(run_id) or _Lease()
+        await self._do(
+            scripts.APPEND, run_id, lease.chunks, _sealed(chunk), status, token=lease.token, sync=sync
+        )
+        lease.chunks += 1
+
+    async def release(self, run_id: str) -> None:
+        if lease := self._disown(run_id):
+            await self._do(scripts.RELEASE, run_id, token=lease.token)
+
+    async def read(self, run_id: str) -> StoredRun:
+        fields, active, count, sealed, decisions = await self._do(scripts.READ, run_id)
+        chunks = [each[4:] for each in sealed]
+        if len(chunks) != int(count) or any(_sealed(each[4:]) != each for each in sealed):
+            raise self._refusal(b"damaged", run_id)
+        return StoredRun(_info(run_id, fields, active), chunks, self._decoded(run_id, decisions))
+
+    async def decide(self, run_id: str, decision: Decision) -> None:
+        plain = msgspec.structs.replace(decision, text=_text(decision.text), by=_text(decision.by))
+        mine = msgspec.json.encode((uuid.uuid4().hex, plain))  # tells a resend from an equal decision
+        [first] = await self._do(scripts.DECIDE, run_id, _quoted(decision.id), mine, sync=True)
+        if first != mine:
+            [earlier] = self._decoded(run_id, [first])
+            raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
+
+    async def decisions(self, run_id: str) -> list[Decision]:
+        return self._decoded(run_id, *await self._do(scripts.DECISIONS, run_id))
+
+    def _decoded(self, run_id: str, stored: list[bytes]) -> list[Decision]:
+        try:
+            decisions = [msgspec.json.decode(each, type=tuple[str, Decision])[1] for each in stored]
+        except msgspec.DecodeError:
+            raise self._refusal(b"damaged", run_id) from None
+        return sorted(decisions, key=lambda decision: decision.id)
+
+    async def runs(self) -> list[RunInfo]:
+        [names] = await self._send(("ZREVRANGE", _INDEX, 0, -1))
+        found: list[RunInfo] = []
+        for start in range(0, len(names), _BATCH):
+            ids = [unquote(name, errors="surrogatepass") for name in names[start : start + _BATCH]]
+            replies = await self._send(*(self._command(scripts.INFO, run_id, "") for run_id in ids))
+            found += (_info(run, *data) for run, (_, *data) in zip(ids, replies, strict=True) if data)
+        return found
+
+    async def delete(self, run_id: str) -> None:
+        await self._do(scripts.DELETE, run_id, _quoted(run_id))
+
+
+def _summary(url: str) -> str:
+    """The URL without its secrets. A parser's own error could quote a part of the password."""
+    with suppress(ValueError, TypeError):
+        parts = urlsplit(url)
+        if parts.hostname and re.fullmatch(r"/?\d*", parts.path) and "@" not in parts.query + parts.fragment:
+            redis.ConnectionPool.from_url(
+                url
+            ).make_connection()  # checks the options, and connects to nothing
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    raise ValueError(
+        "store= is not a valid Redis URL. Write redis://USER:PASSWORD@HOST:PORT/NUMBER, "
+        "with any / ? # @ in the password percent-encoded."
+    )
+
+
+def _quoted(name: str) -> str:
+    return quote(name, safe="", errors="surrogatepass")
+
+
+def _key(run_id: str) -> str:
+    return f"orchestrator:run:{_quoted(run_id)}"
+
+
+def _text(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _sealed(chunk: bytes) -> bytes:
+    return zlib.crc32(chunk).to_bytes(4) + chunk
+
+
+def _info(run_id: str, fields: list[bytes], active: int) -> RunInfo:
+    name, goal, status, created, updated = (each.decode(errors="replace") for each in fields)
+    if status == "running" and not active:
+        status = "interrupted"
+    times = int(created) / 1000, int(updated) / 1000
+    return RunInfo(run_id, name, goal, cast(RunStatus, status), *times, bool(active))

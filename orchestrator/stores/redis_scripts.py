@@ -1,0 +1,104 @@
+"""What the Redis store does atomically. Each script may be sent twice, as after a dropped connection.
+
+KEYS are a run's hash, its chunks and its decisions, then the index of runs. ARGV starts with the owner's
+token and the lease in milliseconds. A script answers with a word, then any data.
+"""
+
+# The server's clock is the only one, so machines need not agree on the time.
+_CLOCK = """
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local token, expires = ARGV[1], now + ARGV[2]
+"""
+_RUN = (
+    _CLOCK
+    + """
+local run, chunks, decisions, index = unpack(KEYS)
+local owner, lease, count = unpack(redis.call('HMGET', run, 'owner', 'expires', 'chunks'))
+local active = owner and tonumber(lease) > now
+"""
+)
+_FOUND = _RUN + "if not count then return {'missing'} end\n"
+
+CREATE = (
+    _RUN
+    + """
+if count then return {owner == token and 'ok' or 'exists'} end
+redis.call('HSET', run, 'name', ARGV[4], 'goal', ARGV[5], 'status', 'running', 'created', now,
+    'updated', now, 'owner', token, 'expires', expires, 'chunks', 1)
+redis.call('RPUSH', chunks, ARGV[6])
+local newest = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
+redis.call('ZADD', index, (newest or 0) + 1, ARGV[3])
+return {'ok'}
+"""
+)
+
+ACQUIRE = (
+    _FOUND
+    + """
+if active and owner ~= token then return {'active'} end
+redis.call('HSET', run, 'owner', token, 'expires', expires)
+return {'ok', count}
+"""
+)
+
+# The token is the fence. A lease that ran out only lets another take the run; until then it is still ours.
+APPEND = (
+    _FOUND
+    + """
+if owner ~= token then return {'replaced'} end
+local number = tonumber(ARGV[3])
+if tonumber(count) == number then
+    redis.call('RPUSH', chunks, ARGV[4])
+elseif tonumber(count) ~= number + 1 or redis.call('LINDEX', chunks, -1) ~= ARGV[4] then
+    return {'lost'}
+end
+redis.call('HSET', run, 'chunks', number + 1, 'status', ARGV[5], 'updated', now, 'expires', expires)
+return {'ok'}
+"""
+)
+
+RELEASE = (
+    _RUN
+    + """
+if owner == token then redis.call('HDEL', run, 'owner', 'expires') end
+return {'ok'}
+"""
+)
+
+_INFO = "redis.call('HMGET', run, 'name', 'goal', 'status', 'created', 'updated'), active and 1 or 0"
+INFO = _FOUND + f"return {{'ok', {_INFO}}}"
+READ = (
+    _FOUND
+    + f"return {{'ok', {_INFO}, count, redis.call('LRANGE', chunks, 0, -1), redis.call('HVALS', decisions)}}"
+)
+DECISIONS = _FOUND + "return {'ok', redis.call('HVALS', decisions)}"
+
+DECIDE = (
+    _FOUND
+    + """
+local first = redis.call('HGET', decisions, ARGV[3]) or ARGV[4]
+redis.call('HSET', decisions, ARGV[3], first)
+return {'ok', first}
+"""
+)
+
+DELETE = (
+    _FOUND
+    + """
+if active then return {'active'} end
+redis.call('UNLINK', run, chunks, decisions)
+redis.call('ZREM', index, ARGV[3])
+return {'ok'}
+"""
+)
+
+# KEYS are the hashes of many runs, and their tokens follow the lease.
+RENEW = (
+    _CLOCK
+    + """
+for i, run in ipairs(KEYS) do
+    if redis.call('HGET', run, 'owner') == ARGV[i + 2] then redis.call('HSET', run, 'expires', expires) end
+end
+"""
+)

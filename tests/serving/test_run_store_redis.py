@@ -1,0 +1,134 @@
+"""What is particular to Redis: leases, restarts, damage and passwords."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import time
+import traceback
+
+import pytest
+import redis
+
+from orchestrator import Context, Orchestrator, RunActive, StoreError, skill
+from orchestrator.stored_runs import StoredRuns
+from orchestrator.stores.redis import RedisStore
+from tests.services.process import free_port
+from tests.services.valkey import redis_url, valkey, valkey_server  # noqa: F401
+
+OWNER = """
+import asyncio, sys
+from orchestrator import Context, Orchestrator, skill, tool
+from orchestrator.stores.redis import RedisStore
+
+@tool
+def effect() -> None:
+    print("effect")
+
+@skill(uses=[effect])
+async def work(ctx: Context) -> None:
+    print("started", flush=True)
+    await asyncio.to_thread(input)
+    await ctx.call(effect())
+
+print(Orchestrator([work], store=RedisStore(sys.argv[1], lease=1)).run_sync(work(), run_id="r").error)
+"""
+
+
+@skill
+async def work(ctx: Context) -> None: ...
+
+
+@pytest.fixture
+def url(request):
+    return request.getfixturevalue("redis_url")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+async def test_a_silent_owner_is_replaced_and_can_start_no_effect(url, how):
+    app, pipe = Orchestrator([work], store=url), subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", OWNER, url], stdin=pipe, stdout=pipe, text=True) as owner:
+        try:
+            assert owner.stdout.readline() == "started\n"
+            owner.send_signal(how)
+            async with asyncio.timeout(30):
+                while (await app.runs.runs())[0].active:
+                    await asyncio.sleep(0.1)
+            assert (await app.resume("r")).status == "ok"
+            if how == signal.SIGSTOP:
+                owner.send_signal(signal.SIGCONT)
+                said = owner.communicate("\n", timeout=60)[0]
+                assert "taken over" in said and "effect" not in said.splitlines()
+            assert (await app.runs.runs())[0].status == "ok"
+        finally:
+            owner.kill()
+
+
+async def test_a_lease_is_renewed_while_the_event_loop_is_blocked(url):
+    async with StoredRuns(RedisStore(url, lease=1.5)).owning("r", ("", "", b"1")):
+        time.sleep(2)
+        with pytest.raises(RunActive):
+            await Orchestrator(store=url).resume("r")
+
+
+async def test_an_owner_goes_on_after_the_server_restarts(tmp_path):
+    port = free_port()
+    store = RedisStore(f"redis://127.0.0.1:{port}")
+    async with StoredRuns(store).opened():
+        with valkey(port=port, folder=tmp_path) as server:
+            await store.create("r", "", "", b"1")
+            await store.append("r", b"2", "running", True)
+            server.process.kill()
+        with valkey(port=port, folder=tmp_path):
+            await store.append("r", b"3", "ok", True)
+            assert (await store.read("r")).chunks == [b"1", b"2", b"3"]
+            await store.release("r")
+
+
+async def test_an_owner_notices_that_the_server_lost_its_writes(url):
+    store = RedisStore(url)
+    async with StoredRuns(store).owning("r", ("", "", b"1")):
+        await store.append("r", b"2", "running", False)
+        with redis.Redis.from_url(url) as client:
+            client.rpop("orchestrator:run:r:chunks")
+            client.hset("orchestrator:run:r", "chunks", 1)
+        with pytest.raises(StoreError, match="lost writes"):
+            await store.append("r", b"3", "running", False)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (("LSET", "orchestrator:run:r:chunks", 0, "changed"), "damaged"),
+        (("RPOP", "orchestrator:run:r:chunks"), "damaged"),
+        (("SET", "orchestrator:runs:format", 2), "format 2.*Upgrade"),
+    ],
+)
+async def test_damage_and_a_newer_format_are_refused(url, command, cause):
+    await Orchestrator(store=url).run(work(), run_id="r")
+    with redis.Redis.from_url(url) as client:
+        client.execute_command(*command)
+    with pytest.raises(StoreError, match=cause):
+        await Orchestrator(store=url).resume("r")
+
+
+async def test_no_error_holds_the_password():
+    right, wrong = "p%2Fw", "hunter2"
+    with valkey("--requirepass", "p/w") as server:
+        at = f"127.0.0.1:{server.port}"
+        assert (await Orchestrator(store=f"redis://:{right}@{at}").run(work())).status == "ok"
+        with pytest.raises(StoreError, match="password") as refused:
+            await Orchestrator(store=f"redis://:{wrong}@{at}").runs.runs()
+    with pytest.raises(StoreError, match=at) as gone:
+        await Orchestrator(store=f"rediss://:{wrong}@{at}/1?password={wrong}").runs.runs()
+    with pytest.raises(ValueError, match="percent-encoded") as malformed:
+        Orchestrator(store=f"redis://u:{wrong}/x@{at}")
+    for caught in (refused, gone, malformed):
+        assert wrong not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.delitem(sys.modules, "orchestrator.stores.redis")
+    monkeypatch.setitem(sys.modules, "redis", None)
+    with pytest.raises(StoreError, match=r'pip install "\.\[cluster\]"'):
+        Orchestrator(store="redis://127.0.0.1")
