@@ -11,6 +11,7 @@ from orchestrator.cli.check import check, show_blocked_routes_plainly
 from orchestrator.cli.mcp import mcp
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.run import run
+from orchestrator.cli.serve import serve
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
 
@@ -26,6 +27,7 @@ commands = typer.Typer(
 commands.command()(run)
 commands.command()(check)
 commands.command()(mcp)
+commands.command()(serve)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,103 @@
+import asyncio
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.serving.servers import Caller, RpcError, pending, pick, serving_process, state, value
+
+SKILLS = """
+import asyncio
+from pathlib import Path
+
+from orchestrator import Context, skill, tool
+
+async def released():
+    while not Path("go").exists():
+        await asyncio.sleep(0.02)
+
+@tool
+async def charge(name: str, hang: bool) -> None:
+    with open(name, "a") as ledger:
+        ledger.write("x")
+    if hang:
+        await released()
+
+@skill(uses=[charge])
+async def order(ctx: Context, name: str, hang: bool = False) -> str:
+    await ctx.call(charge(name, hang))
+    Path(f"{name}-recorded").touch()
+    await released()
+    return name
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "shop.py").write_text(SKILLS)
+    return tmp_path / "shop.py"
+
+
+async def appears(path):
+    async with asyncio.timeout(60):
+        while not path.exists():
+            await asyncio.sleep(0.02)
+
+
+async def test_after_a_kill_tasks_go_on_and_no_effect_repeats(file, location, tmp_path):
+    with serving_process(file, location) as served:
+        between = await served.alice.send(pick("order", name="a"), wait=False)
+        during = await served.alice.send(pick("order", name="b", hang=True), wait=False)
+        await appears(tmp_path / "a-recorded")
+        await appears(tmp_path / "b")
+        served.process.kill()
+        served.process.wait()
+    (tmp_path / "go").touch()
+    with serving_process(file, location) as served:
+        assert value(await served.alice.until(between, "completed")) == "a"
+        (item,) = pending(await served.alice.until(during, "input-required"))
+        assert item["kind"] == "effect"
+        with pytest.raises(RpcError, match="Only an approver"):
+            await served.alice.send({"id": item["id"], "action": "approve"}, taskId=during["id"])
+    assert (tmp_path / "a").read_text() == (tmp_path / "b").read_text() == "x"
+
+
+async def test_sigterm_refuses_new_tasks_and_lets_a_running_one_finish(file, tmp_path):
+    with serving_process(file, tmp_path / "runs.db") as served:
+        waiting = asyncio.create_task(served.alice.send(pick("order", name="a")))
+        await appears(tmp_path / "a-recorded")
+        served.process.send_signal(signal.SIGTERM)
+        while (await served.alice.request("GET", "/health")).status_code != 503:
+            await asyncio.sleep(0.02)
+        with pytest.raises(RpcError, match="stopping"):
+            await served.alice.send(pick("order", name="b"))
+        (tmp_path / "go").touch()
+        assert state(await waiting) == "completed"
+        assert served.process.wait(60) == 0
+
+
+@pytest.mark.boundary("api")
+async def test_by_default_it_is_on_loopback_with_a_made_token_and_no_private_skills(
+    file, tmp_path, monkeypatch
+):
+    for folder, name in (".claude/skills", "private"), ("public", "public"):
+        (place := tmp_path / folder / name).mkdir(parents=True)
+        (place / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Does it.\n---\nDo it.")
+    for name in "ORCHESTRATOR_TOKENS", "ORCHESTRATOR_SECRET":
+        monkeypatch.delenv(name, raising=False)
+    start = "from orchestrator.cli import main; main()"
+    command = [sys.executable, "-c", start, "serve", file, "--port", "0", "--skills", "public"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = ""
+            while "token" not in said and (line := process.stderr.readline()):
+                said += line
+            caller = Caller(re.search(r"http://127\.0\.0\.1:\d+", said)[0], said.split()[-1])
+            card = (await caller.request("GET", "/.well-known/agent-card.json")).json()
+            assert [each["id"] for each in card["skills"]] == ["order", "public"]
+            with pytest.raises(RpcError, match="no skill 'private'"):
+                await caller.send(pick("private"))
+        finally:
+            process.terminate()
