@@ -25,6 +25,7 @@ class SQLitePush:
             put_config(db, caller, task_id, config, version)
 
         await self._do(set_config)
+        self.bell.ring(OUTBOX)  # a replacement does not wait out its predecessor's pause
 
     async def configs(self, caller: str, task_id: str) -> list[PushConfig]:
         def configs(db: Database) -> list[PushConfig]:

@@ -1,0 +1,96 @@
+"""The connections to Redis: one pool for the script, and one subscription that rings the bell."""
+
+import asyncio
+import re
+from contextlib import suppress
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+from orchestrator.tasks.backend import Unreachable
+from orchestrator.tasks.bell import Bell
+from orchestrator.tasks.keys import name
+from supervisors.store import StoreError
+
+try:
+    import redis.asyncio as redis
+except ImportError:
+    raise StoreError('A Redis store needs an extra: pip install "skill-orchestrator[cluster]"') from None
+
+CONNECTIONS = 32
+TIMEOUT_SECONDS = 10
+QUIET_SECONDS = 30
+
+
+class Link:
+    def __init__(self, url: str, bell: Bell) -> None:
+        try:
+            address = urlsplit(url)
+            # A raw / ? or # cuts a password in two, and the pieces would pass for host, port and path.
+            if not address.hostname or not re.fullmatch(r"/?\d*", address.path) or "@" in address.query:
+                raise ValueError
+            if address.fragment:
+                raise ValueError
+            # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
+            pool = redis.BlockingConnectionPool.from_url(
+                url,
+                max_connections=CONNECTIONS,
+                timeout=3 * TIMEOUT_SECONDS,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+            )
+            pool.make_connection()  # checks the URL's options, and connects to nothing
+        except (ValueError, TypeError):
+            raise ValueError(
+                "A Redis URL reads redis://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER]. "
+                "Percent-encode the special characters of a password."
+            ) from None
+        self._name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        self._client = redis.Redis.from_pool(pool)
+        self._script = self._client.register_script(files(__package__).joinpath("redis.lua").read_bytes())
+        # All of a server's databases share its channels.
+        self._channel = f"orchestrator:tasks:{pool.connection_kwargs.get('db', 0)}"
+        self._bell = bell
+        self._listener: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self.run("next_due")  # a wrong address or password should stop the start
+        self._listener = asyncio.create_task(self._listen())
+
+    async def close(self) -> None:
+        while self._listener is not None and not self._listener.done():
+            self._listener.cancel()  # repeated, as the client's time-outs can swallow a cancellation
+            await asyncio.wait([self._listener], timeout=0.1)
+        await self._client.aclose()
+
+    async def run(self, operation: str, *arguments: str | bytes | float) -> Any:
+        try:
+            return await self._script(args=[operation, self._channel, *arguments])
+        except redis.AuthenticationError:
+            raise StoreError(f"The store {self._name} refused to sign us in. Check the password.") from None
+        except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
+            raise Unreachable(f"The store {self._name} cannot be reached: {error}") from None
+        except redis.RedisError as error:
+            raise StoreError(f"The store {self._name} cannot be used: {error}") from None
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(redis.RedisError, OSError):
+                async with self._client.pubsub() as channel:
+                    await channel.subscribe(self._channel)
+                    await self._relay(channel)
+            await asyncio.sleep(0.5)
+
+    async def _relay(self, channel: redis.client.PubSub) -> None:
+        """Returns when the connection no longer answers."""
+        while True:
+            message = await channel.get_message(timeout=QUIET_SECONDS)
+            if message is None:
+                await channel.ping()
+                message = await channel.get_message(timeout=TIMEOUT_SECONDS)
+            if message is None:
+                return
+            if message["type"] == "subscribe":  # rings were lost until now, so everyone must read again
+                self._bell.ring(*self._bell.listeners)
+            elif message["type"] == "message":
+                self._bell.ring(name(message["data"].decode()))
