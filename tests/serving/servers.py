@@ -15,7 +15,7 @@ from orchestrator.a2a.server import A2AServer
 from orchestrator.a2a.settings import ServeSettings
 from tests.services.process import HOST, free_port, running
 
-SECRET = "a secret for tests, and long enough"
+SECRET = "a-secret-for-tests-that-is-long-enough"
 TOKENS = {f"token-{name}": name for name in ("alice", "bob", "carol")}
 
 
