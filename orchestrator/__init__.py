@@ -1,5 +1,7 @@
 """An actor-based multi-agent orchestrator whose supervisor governs every delegation."""
 
+import typing
+
 from orchestrator.shadowing import require_own_packages
 
 require_own_packages()
@@ -63,6 +65,19 @@ from supervisors.routes import BlockedRouteWarning
 from supervisors.store import Decision, RunActive, RunInfo, StoreError
 from supervisors.watching import Frame, Run
 
+if typing.TYPE_CHECKING:
+    from orchestrator.a2a.remote import RemoteAgent
+else:
+
+    def __getattr__(name):
+        # Importing orchestrator.a2a sets a variable for the A2A SDK, which other programs should not get.
+        if name != "RemoteAgent":
+            raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+        from orchestrator.a2a.remote import RemoteAgent
+
+        return RemoteAgent
+
+
 __all__ = [
     "Actor",
     "AssistantMessage",
@@ -109,6 +124,7 @@ __all__ = [
     "ProviderModel",
     "Ref",
     "Refused",
+    "RemoteAgent",
     "RemoteCaller",
     "Restart",
     "Result",

@@ -86,12 +86,12 @@ class Delegation:
             now, spent = time.time(), TokenUsage(tokens, 0)
             node.run.journal.add(Spent(node.id, node.call.name, spent, cost, now, now, calls=calls))
 
-    async def ask(self, question: str, turn: int) -> str:
-        """Put the other agent's question to our own person."""
+    async def ask(self, question: str, name: str) -> str:
+        """Put the other agent's question to our own person. `name` tells it from its other questions."""
         node = self._node
         people = people_of(node, f"{question} That waits for a person")
         self._slot.release()
-        decision = await people.ask(node, "question", f"-q{turn}-{digest(question).hex()[:6]}", question)
+        decision = await people.ask(node, "question", f"-q{name}", question)
         if decision.action != "answer":
             raise rejection(node, decision)
         await self._slot.acquire()

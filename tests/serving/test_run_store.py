@@ -6,13 +6,7 @@ import pytest
 
 from orchestrator import Context, Decision, Orchestrator, Policy, RunActive, StoreError, skill, tool
 from orchestrator.stores import store_at
-from tests.services.valkey import redis_url, valkey_server  # noqa: F401
 from tests.store.kit import Machine
-
-
-@pytest.fixture(params=["sqlite", "redis"])
-def location(request, tmp_path):
-    return tmp_path / "runs.db" if request.param == "sqlite" else request.getfixturevalue("redis_url")
 
 
 @pytest.fixture

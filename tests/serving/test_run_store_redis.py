@@ -14,7 +14,9 @@ from orchestrator import Context, Orchestrator, RunActive, StoreError, skill
 from orchestrator.stored_runs import StoredRuns
 from orchestrator.stores.redis import RedisStore
 from tests.services.process import free_port
-from tests.services.valkey import redis_url, valkey, valkey_server  # noqa: F401
+from tests.services.valkey import valkey
+
+pytestmark = pytest.mark.service
 
 OWNER = """
 import asyncio, sys
@@ -39,15 +41,12 @@ print(Orchestrator([work], store=RedisStore(sys.argv[1], lease=1)).run_sync(work
 async def work(ctx: Context) -> None: ...
 
 
-@pytest.fixture
-def url(request):
-    return request.getfixturevalue("redis_url")
-
-
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
-async def test_a_silent_owner_is_replaced_and_can_start_no_effect(url, how):
-    app, pipe = Orchestrator([work], store=url), subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", OWNER, url], stdin=pipe, stdout=pipe, text=True) as owner:
+async def test_a_silent_owner_is_replaced_and_can_start_no_effect(redis_url, how):
+    app, pipe = Orchestrator([work], store=redis_url), subprocess.PIPE
+    with subprocess.Popen(
+        [sys.executable, "-c", OWNER, redis_url], stdin=pipe, stdout=pipe, text=True
+    ) as owner:
         try:
             assert owner.stdout.readline() == "started\n"
             owner.send_signal(how)
@@ -64,11 +63,11 @@ async def test_a_silent_owner_is_replaced_and_can_start_no_effect(url, how):
             owner.kill()
 
 
-async def test_a_lease_is_renewed_while_the_event_loop_is_blocked(url):
-    async with StoredRuns(RedisStore(url, lease=1.5)).owning("r", ("", "", b"1")):
+async def test_a_lease_is_renewed_while_the_event_loop_is_blocked(redis_url):
+    async with StoredRuns(RedisStore(redis_url, lease=1.5)).owning("r", ("", "", b"1")):
         time.sleep(2)
         with pytest.raises(RunActive):
-            await Orchestrator(store=url).resume("r")
+            await Orchestrator(store=redis_url).resume("r")
 
 
 async def test_an_owner_goes_on_after_the_server_restarts(tmp_path):
@@ -85,11 +84,11 @@ async def test_an_owner_goes_on_after_the_server_restarts(tmp_path):
             await store.release("r")
 
 
-async def test_an_owner_notices_that_the_server_lost_its_writes(url):
-    store = RedisStore(url)
+async def test_an_owner_notices_that_the_server_lost_its_writes(redis_url):
+    store = RedisStore(redis_url)
     async with StoredRuns(store).owning("r", ("", "", b"1")):
         await store.append("r", b"2", "running", False)
-        with redis.Redis.from_url(url) as client:
+        with redis.Redis.from_url(redis_url) as client:
             client.rpop("orchestrator:run:r:chunks")
             client.hset("orchestrator:run:r", "chunks", 1)
         with pytest.raises(StoreError, match="lost writes"):
@@ -104,12 +103,12 @@ async def test_an_owner_notices_that_the_server_lost_its_writes(url):
         (("SET", "orchestrator:runs:format", 2), "format 2.*Upgrade"),
     ],
 )
-async def test_damage_and_a_newer_format_are_refused(url, command, cause):
-    await Orchestrator(store=url).run(work(), run_id="r")
-    with redis.Redis.from_url(url) as client:
+async def test_damage_and_a_newer_format_are_refused(redis_url, command, cause):
+    await Orchestrator(store=redis_url).run(work(), run_id="r")
+    with redis.Redis.from_url(redis_url) as client:
         client.execute_command(*command)
     with pytest.raises(StoreError, match=cause):
-        await Orchestrator(store=url).resume("r")
+        await Orchestrator(store=redis_url).resume("r")
 
 
 async def test_no_error_holds_the_password():

@@ -1,0 +1,130 @@
+"""One delegation, from its first message until the remote task ends or is cancelled."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from actors.exposure import digest
+from actors.prompt import quoted
+from actors.result import Halt, OutcomeUnknown
+from actors.values import as_text
+from orchestrator.a2a import wire
+from orchestrator.a2a.remote_peer import PATIENCE, Peer, Sent, Status, Task, Unreachable
+from supervisors.delegation import Delegation
+
+FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
+FAREWELL = 1.5  # seconds to cancel the remote task in, within a stopped call's grace period
+MAX_QUESTION = 4_000
+_ENDED = {f"TASK_STATE_{state}" for state in ("COMPLETED", "FAILED", "REJECTED", "CANCELED")}
+
+
+class RemoteTask:
+    def __init__(self, url: str, token: str | None, delegation: Delegation, trusted: bool) -> None:
+        trace: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(trace)
+        self._delegation = delegation
+        self._caller = delegation.as_caller(trusted, trace.get("traceparent"))
+        try:
+            self._metadata = wire.metadata_for(self._caller)
+        except wire.BadMetadata as error:
+            raise Halt("refused", str(error), "invalid_arguments") from None
+        self._peer = Peer(url, token, self._caller.traceparent)
+        self._task: Task | None = None
+
+    async def run(self, part: wire.Json) -> Any:
+        async with self._peer:
+            await self._peer.read_card()
+            # Shielded, since only the reply names the task that a cancellation has to stop.
+            opening = asyncio.create_task(self._send(part, self._delegation.key))
+            try:
+                sent = await asyncio.shield(opening)
+                if sent.task is None and sent.message is not None:
+                    return wire.value_of(sent.message.parts)
+                await self._follow()
+            except BaseException:
+                if not self._delegation.will_resume:
+                    await self._call_off(opening)
+                raise
+            finally:
+                opening.cancel()
+                await asyncio.gather(opening, return_exceptions=True)
+                if report := self._report:
+                    self._delegation.charge(report.usage, self._caller.limits)
+        return self._outcome()
+
+    async def _send(self, part: wire.Json, message_id: str) -> Sent:
+        message = {"messageId": message_id, "role": "ROLE_USER", "parts": [part], "metadata": self._metadata}
+        if self._task is not None:
+            message |= {"taskId": self._task.id, "contextId": self._task.context_id}
+        sent = await self._peer.send(message)
+        self._task = sent.task or self._task
+        if self._task is None and sent.message is None:
+            raise OutcomeUnknown(f"{self._peer.url} answered with neither a task nor a message.")
+        return sent
+
+    async def _call_off(self, opening: "asyncio.Task[Sent]") -> None:
+        with suppress(Halt, OutcomeUnknown, TimeoutError):
+            async with asyncio.timeout(FAREWELL):
+                await opening
+                if self._task is not None and self._task.status.state not in _ENDED:
+                    self._task = await self._peer.cancel(self._task.id)
+
+    async def _follow(self) -> None:
+        answered: Status | None = None  # a task may still show a question just after its answer
+        pause, heard = FIRST_POLL, time.monotonic()
+        while (task := self._task) and task.status.state not in _ENDED:
+            if task.status.state == "TASK_STATE_AUTH_REQUIRED":
+                raise Halt("failed", f"{self._peer.url} asks for more credentials than the token gives.")
+            held = (report := self._report) and report.held
+            if task.status.state == "TASK_STATE_INPUT_REQUIRED" and task.status != answered and not held:
+                await self._answer(task.status)
+                answered, pause, heard = task.status, FIRST_POLL, time.monotonic()
+                continue
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, SLOWEST_POLL)
+            try:
+                self._task, heard = await self._peer.get(task.id), time.monotonic()
+            except (Unreachable, OutcomeUnknown) as error:  # it may only be restarting
+                if time.monotonic() > heard + PATIENCE:
+                    raise OutcomeUnknown(f"{error}\nIts task may still be running.") from None
+            except Halt as error:
+                raise OutcomeUnknown(f"{error}\nIts task may still be running.") from None
+
+    async def _answer(self, status: Status) -> None:
+        parts = status.message.parts if status.message else []
+        text = as_text(wire.value_of([part for part in parts if "text" in part] or parts))
+        question = f"The remote agent {self._delegation.path[-1]!r} asks: {quoted(text[:MAX_QUESTION])}"
+        asking = digest(repr((status.message and status.message.message_id, status.timestamp, text))).hex()[
+            :8
+        ]
+        answer = await self._delegation.ask(question, asking)
+        # Named after the question, so that after a resume a later answer is not taken for a resend.
+        await self._send(wire.part_for(answer), f"{self._delegation.key}-{asking}")
+
+    @property
+    def _report(self) -> wire.Report | None:
+        if (task := self._task) is None:
+            return None
+        return wire.report_from(task.status.message.metadata if task.status.message else None, task.metadata)
+
+    def _outcome(self) -> Any:
+        task, report, url = self._task, self._report, self._peer.url
+        assert task is not None
+        if task.status.state == "TASK_STATE_COMPLETED":
+            said = task.artifacts or ([task.status.message] if task.status.message else [])
+            values = [wire.value_of(each.parts) for each in said]
+            return values[0] if len(values) == 1 else values or None
+        if report and report.status in ("refused", "timed_out", "insufficient_evidence", "failed"):
+            why = f"That is how the task ended at {url}, whose operator can see the details."
+            above, own = self._delegation.above.path, self._caller.path
+            if report.rule == "cycle" and len(report.loop) > len(own) and report.loop[: len(own)] == own:
+                why = f"The call could loop for ever through {url}: {' > '.join(report.loop)}"
+                raise Halt(report.status, why, "cycle", report.loop[len(above) :])
+            raise Halt(report.status, why, report.rule)
+        if task.status.state == "TASK_STATE_REJECTED":
+            raise Halt("refused", f"{url} rejected the task.", "denied")
+        how = "was cancelled" if task.status.state == "TASK_STATE_CANCELED" else "failed"
+        raise Halt("failed", f"The task {how} at {url}.")
