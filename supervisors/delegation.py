@@ -59,9 +59,10 @@ class Delegation:
 
     def as_caller(self, trusted: bool, traceparent: str | None) -> RemoteCaller:
         node, envelope = self._node, self._node.envelope
+        assert node.parent is not None
         return RemoteCaller(
             (*self.above.path, *self.path[:-1]),
-            (*self.above.marks, *(_mark(grants) for grants in node.lineage if not grants.is_agent)),
+            (*self.above.marks, *(_mark(grants) for grants in node.parent.lineage if not grants.is_agent)),
             tuple(constraint.text for constraint in envelope.constraints),
             node.budget.remaining(envelope.depth, node.time_left()),
             envelope.root_goal if trusted else "",
