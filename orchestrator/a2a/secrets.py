@@ -41,7 +41,7 @@ class Keys:
 
     @classmethod
     def load(cls, store: str | os.PathLike[str], environ: Mapping[str, str] = os.environ) -> "Keys":
-        """The keys for a store, given as for `--store`. Open the store first, so that its folder exists."""
+        """The keys for a store, given as for `--store`. A SQLite store's folder must exist."""
         location = os.fspath(store)
         if VARIABLE in environ:
             return cls(_split(environ[VARIABLE]))
@@ -77,9 +77,9 @@ class Keys:
 
 
 def secret_file(store: str | os.PathLike[str]) -> Path:
-    """The store's .gitignore covers names that start with its own, and file tools never reach `*.env`."""
+    """File tools never reach a `.env`. Its own folder lets it be ignored beside a user's .gitignore too."""
     path = Path(store).expanduser().resolve()
-    return path.with_name(f"{path.name}-secret.env")
+    return path.with_name(f"{path.name}-secret") / ".env"
 
 
 def _split(text: str) -> list[str]:
@@ -92,7 +92,9 @@ def _derive(secret: str, purpose: bytes) -> bytes:
 
 def _make(path: Path) -> None:
     """A link appears whole and never replaces a file, so servers that start together agree on one secret."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f"{path.name}.", suffix=".env") as draft:
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    (path.parent / ".gitignore").write_text("*\n")
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".env.") as draft:
         draft.write(f"{VARIABLE}={secrets.token_hex(32)}\n")
         draft.flush()
         os.fsync(draft.fileno())

@@ -19,14 +19,9 @@ CONFIGS = PushConfigs(KEYS, TARGETS)
 SECRETS = {"token": "hunter2-token", "authentication": {"scheme": "Bearer", "credentials": "hunter2-pass"}}
 
 
-@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.service)])
-def place(request, tmp_path):
-    return tmp_path / "runs.db" if request.param == "sqlite" else request.getfixturevalue("redis_url")
-
-
 @pytest.fixture
-async def store(place):
-    async with task_store_at(place, KEYS.page_keys) as opened:
+async def store(location):
+    async with task_store_at(location, KEYS.page_keys) as opened:
         await opened.view("alice").create("t", "c", Snapshot("working", 1, b"task"), None)
         await opened.view("alice").share("t", "bob")
         yield opened
@@ -135,8 +130,8 @@ async def test_no_more_are_sent_at_once_than_allowed(store):
     assert max(most) <= 2
 
 
-async def test_two_servers_send_each_event_once_and_in_order(store, place):
-    async with listener() as hook, task_store_at(place, KEYS.page_keys) as other:
+async def test_two_servers_send_each_event_once_and_in_order(store, location):
+    async with listener() as hook, task_store_at(location, KEYS.page_keys) as other:
         await register(store, hook.url)
         async with dispatcher(store), dispatcher(other):
             await emit(store, *range(20))

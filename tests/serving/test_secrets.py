@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator.a2a.secrets import Keys, SecretError, Undecryptable, secret_file
-from orchestrator.stores.database import connect
 from orchestrator.workspace.boundary import Boundary
 
 OLD, NEW = "o" * 32, "n" * 32
@@ -46,7 +45,7 @@ def test_servers_that_start_together_make_one_owner_only_secret(tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         (key,) = set(pool.map(start, range(8)))
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.glob("*/.env*")
     assert file.stat().st_mode & 0o777 == 0o600
     assert Keys.load(tmp_path / "runs.db", {}).page_keys == [key]
 
@@ -64,9 +63,9 @@ def test_the_secret_file_survives_an_editor_but_a_damaged_one_is_not_replaced(tm
 
 def test_neither_git_nor_the_file_tools_see_the_secret_file(tmp_path):
     store = tmp_path / "runs.db"
-    connect(store).close()
+    (tmp_path / ".gitignore").write_text("the-users-own\n")
     Keys.load(store, {})
-    name = secret_file(store).name
+    name = str(secret_file(store).relative_to(tmp_path))
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     assert subprocess.run(["git", "check-ignore", "-q", name], cwd=tmp_path).returncode == 0
     with pytest.raises(Exception, match="is protected"):
