@@ -8,7 +8,7 @@ from typing import cast
 
 from a2a.server.context import ServerCallContext
 from a2a.server.routes import ServerCallContextBuilder
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -19,6 +19,7 @@ from orchestrator.a2a.settings import ServeSettings
 from orchestrator.tasks.records import MAX_OWNER
 
 BURST_SECONDS = 5
+_A2A_JSON = "application/a2a+json"
 _VISIT = "orchestrator.visit"
 _STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -99,6 +100,10 @@ class Gate:
 
         async def reply(message: Message) -> None:
             nonlocal begun
+            if message["type"] == "http.response.start" and _A2A_JSON not in headers.get("accept", ""):
+                sent = MutableHeaders(scope=message)
+                if sent.get("content-type") == _A2A_JSON:  # version 1.0.0 says application/json
+                    sent["content-type"] = "application/json"
             if begun or visit.refusal is None:
                 begun = True
                 await send(message)

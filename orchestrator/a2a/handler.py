@@ -175,12 +175,11 @@ class Handler(RequestHandler):
             config=config,
             max_running=self._max_running,
         )
-        if not new:
+        if new:
+            self._jobs.start(stored, fresh=True)
+        else:
             _require_same(Record.of(stored).task.history[0], message)
-        if (
-            new or stored.state == "submitted"
-        ):  # the first attempt may have been stored, yet reported as failed
-            self._jobs.start(stored, fresh=new)
+            self._jobs.ensure(stored)
         return stored
 
     async def _continue(self, view: View, params: SendMessageRequest) -> StoredTask:
@@ -193,6 +192,7 @@ class Handler(RequestHandler):
             for earlier in record.task.history:
                 if earlier.message_id == message.message_id:
                     _require_same(earlier, message)
+                    self._jobs.ensure(stored)
                     return stored
             if stored.state in (*TERMINAL, *RUNNING):
                 raise errors.UnsupportedOperationError(

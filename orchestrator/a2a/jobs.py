@@ -92,7 +92,7 @@ class Jobs:
     def __init__(self, work: Work, progress: Progress, view: Callable[[str], View]) -> None:
         self._work, self._progress, self._view = work, progress, view
         self._context = contextvars.copy_context()  # a job must not inherit a request's
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[asyncio.Task[None], str] = {}
         self.draining = False
 
     def __len__(self) -> int:
@@ -101,8 +101,13 @@ class Jobs:
     def start(self, stored: StoredTask, fresh: bool = False) -> None:
         job = Job(self._progress, stored, fresh)
         task = asyncio.create_task(self._oversee(job), context=self._context.copy())
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        self._running[task] = stored.id
+        task.add_done_callback(self._running.pop)
+
+    def ensure(self, stored: StoredTask) -> None:
+        """For a message sent again: the first may have been stored by a server that then failed."""
+        if stored.state in RUNNING and stored.id not in self._running.values():
+            self.start(stored)
 
     async def drain(self, seconds: float) -> None:
         """What has not ended by then is interrupted, and carried on at the next start."""

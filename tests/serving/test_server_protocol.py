@@ -7,10 +7,14 @@ import httpx
 import pytest
 from a2a import types
 from a2a.client import ClientConfig, create_client
+from a2a.utils import telemetry
 from google.protobuf.json_format import ParseDict
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from orchestrator import Context, Deps, Orchestrator, Policy, skill, tool
-from orchestrator.testing import ScriptedModel, say
+from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.serving.servers import RpcError, message, pending, pick, serving, state, value
 
 
@@ -356,3 +360,37 @@ async def test_a_task_whose_run_had_not_begun_or_had_ended_is_finished_at_the_ne
     async with serving(shop.app(), location) as served:
         assert value(await served.alice.until(task, "completed")) == {"paid": 5}
     assert shop.charges == [5]
+
+
+async def test_a_resent_message_gets_a_task_going_that_a_failed_server_had_stored(shop, location):
+    async with serving(shop.app(), location) as failed, serving(shop.app(), location) as other:
+        failed.server._jobs.start = lambda *_, **__: None
+        await failed.alice.send(pick("buy", amount=5), wait=False, messageId="m")
+        assert value(await other.alice.send(pick("buy", amount=5), messageId="m")) == {"paid": 5}
+
+
+async def test_rest_replies_are_plain_json_unless_the_caller_asks_for_a2as_type(shop):
+    async with serving(shop.app()) as served:
+        for accept, kind in ("*/*", "application/json"), ("application/a2a+json",) * 2:
+            reply = await served.alice.request("GET", "/tasks/none", headers={"Accept": accept})
+            assert reply.headers["content-type"] == kind
+
+
+async def test_a_request_makes_the_runs_spans_only_and_joins_the_callers_trace(shop):
+    provider, exporter, trace = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter(), "ab" * 16
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    async with serving(shop.app(tracer_provider=provider)) as served:
+        served.alice.headers["traceparent"] = f"00-{trace}-{'cd' * 8}-01"
+        await served.alice.send(pick("buy", amount=1))
+    spans = {(span.name, f"{span.context.trace_id:x}") for span in exporter.get_finished_spans()}
+    assert spans == {("invoke_agent buy", trace), ("execute_tool charge", trace)}
+    assert not telemetry.otel_enabled
+
+
+async def test_the_main_agent_carries_on_after_an_approval(shop):
+    model = ScriptedModel({"main": [call_tool("buy", amount=5), say("Bought")]})
+    app = shop.app(model=model, policy=Policy(approve=["charge"]))
+    async with serving(app, settings={"approvers": ("alice",)}) as served:
+        task = await served.alice.send("Buy for 5")
+        task = await served.alice.send({"id": pending(task)[0]["id"], "action": "approve"}, taskId=task["id"])
+    assert value(task) == "Bought" and shop.charges == [5]
