@@ -1,11 +1,9 @@
 """The connections to Redis: one pool for the script, and one subscription that rings the bell."""
 
 import asyncio
-import re
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlsplit
 
 from orchestrator.tasks.backend import Unreachable
 from orchestrator.tasks.bell import Bell
@@ -14,6 +12,8 @@ from supervisors.store import StoreError
 
 try:
     import redis.asyncio as redis
+
+    from orchestrator.stores.redis import RedisStore
 except ImportError:
     raise StoreError('A Redis store needs an extra: pip install "skill-orchestrator[cluster]"') from None
 
@@ -24,28 +24,15 @@ QUIET_SECONDS = 30
 
 class Link:
     def __init__(self, url: str, bell: Bell) -> None:
-        try:
-            address = urlsplit(url)
-            # A raw / ? or # cuts a password in two, and the pieces would pass for host, port and path.
-            if not address.hostname or not re.fullmatch(r"/?\d*", address.path) or "@" in address.query:
-                raise ValueError
-            if address.fragment:
-                raise ValueError
-            # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
-            pool = redis.BlockingConnectionPool.from_url(
-                url,
-                max_connections=CONNECTIONS,
-                timeout=3 * TIMEOUT_SECONDS,
-                socket_timeout=TIMEOUT_SECONDS,
-                socket_connect_timeout=TIMEOUT_SECONDS,
-            )
-            pool.make_connection()  # checks the URL's options, and connects to nothing
-        except (ValueError, TypeError):
-            raise ValueError(
-                "A Redis URL reads redis://[[USER]:PASSWORD@]HOST[:PORT][/NUMBER]. "
-                "Percent-encode the special characters of a password."
-            ) from None
-        self._name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        self._name = RedisStore(url).summary  # the same URL names the runs' store, and is checked there
+        # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
+        pool = redis.BlockingConnectionPool.from_url(
+            url,
+            max_connections=CONNECTIONS,
+            timeout=3 * TIMEOUT_SECONDS,
+            socket_timeout=TIMEOUT_SECONDS,
+            socket_connect_timeout=TIMEOUT_SECONDS,
+        )
         self._client = redis.Redis.from_pool(pool)
         self._script = self._client.register_script(files(__package__).joinpath("redis.lua").read_bytes())
         # All of a server's databases share its channels.

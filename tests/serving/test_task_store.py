@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from benchmarks import listing
+from benchmarks.workloads import WrongResult
 from orchestrator.stores import store_at
 from orchestrator.tasks import (
     TERMINAL,
@@ -308,3 +310,10 @@ async def test_a_file_that_is_no_store_is_left_as_it_was(tmp_path):
 def test_weak_page_keys_are_refused(keys):
     with pytest.raises(ValueError, match="at least 16 bytes"):
         task_store_at(":memory:", keys)
+
+
+async def test_the_listing_benchmark_runs_and_checks_its_pages(monkeypatch):
+    assert all(min(pair) > 0 for pair in (await listing.measure([":memory:"] * 2, 5, 1)).values())
+    monkeypatch.setitem(listing.QUERIES, "none", Query("no such context"))
+    with pytest.raises(WrongResult, match="got 0 of 0"):
+        await listing.measure([":memory:"] * 2, 5, 1)
