@@ -128,8 +128,6 @@ class Dispatcher:
             await self._retry.later(delivery, pause)
         elif await self._retry.abandon(delivery):
             _log.error("%s failed %d times, so its configuration is removed. %s", name, attempt, problem)
-        else:
-            await self._retry.later(delivery, 0)  # replaced meanwhile, so the new one gets its chance
 
 
 def _name(delivery: Delivery) -> str:
