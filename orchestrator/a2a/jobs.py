@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from a2a.types import Artifact, Message, Part, Task
 
 from orchestrator.a2a.stored import Record
-from orchestrator.tasks import RUNNING, Conflict, Progress, State, StoredTask, TaskNotFound, Unreachable, View
+from orchestrator.tasks import RUNNING, Conflict, Progress, State, StoredTask, TaskNotFound, View
 from supervisors.store import Decision, RunActive, StoreError
 
 ATTEMPTS = 8
@@ -161,11 +161,16 @@ class Jobs:
             except RunActive:
                 if self.draining:
                     return
-            except Unreachable as error:
-                _log.warning("Task %s waits for the store: %s", job.stored.id, error)
             except Exception as error:
-                failures += 1
+                # An outage is waited out. It is no fault of the task, and nor are the failures around it.
+                failures = failures + 1 if failures < ATTEMPTS and await self._store_is_up(job) else 0
                 trace = not isinstance(error, StoreError)
-                _log.warning("Task %s, attempt %d: %s", job.stored.id, failures, error, exc_info=trace)
+                _log.warning("Task %s was held up: %s", job.stored.id, error, exc_info=trace)
             job.fresh = job.ending = False
             await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
+
+    async def _store_is_up(self, job: Job) -> bool:
+        with suppress(StoreError):
+            await self._progress.running(job.stored.owner)
+            return True
+        return False

@@ -126,6 +126,8 @@ class Runs:
         return [Decision(word.id, word.action, word.text, by, time.time()) for word in words]
 
     async def carry_on(self, job: Job) -> None:
+        if job.stored.state != "working":
+            await job.move("working")  # first, so that a task that was cancelled meanwhile starts nothing
         async with await self._opened(job) as run:
             supervisor = self._app._live.get(run.run_id)
             try:
@@ -176,15 +178,14 @@ class Runs:
 
     async def _followed(self, job: Job, run: Run[Any]) -> Result[Any]:
         """Progress is names only, and at most one write a second however busy the run is."""
-        if job.stored.state != "working":
-            await job.move("working")
         told = ""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(PROGRESS_SECONDS):
                     return await run.result()
             if (stack := run.stack()[1:]) and (now := " > ".join(stack[-1].path)) != told:
-                await job.move("working", [ParseDict(wire.part_for(told := now), Part())])
+                with suppress(StoreError):  # no reason to interrupt the run
+                    await job.move("working", [ParseDict(wire.part_for(told := now), Part())])
 
     async def _report(self, job: Job, result: Result[Any]) -> None:
         caller = wire.caller_from(MessageToDict(job.record.task.history[0].metadata))

@@ -15,7 +15,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from orchestrator import Context, Deps, Orchestrator, Policy, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
-from tests.serving.servers import RpcError, message, pending, pick, serving, state, value
+from tests.services.valkey import valkey
+from tests.serving.servers import SECRET, RpcError, message, pending, pick, serving, state, value
 
 
 class Shop:
@@ -80,7 +81,7 @@ async def code_of(request):
 
 
 async def eventually(check):
-    async with asyncio.timeout(30):
+    async with asyncio.timeout(90):
         while not await check():
             await asyncio.sleep(0.02)
 
@@ -394,3 +395,37 @@ async def test_the_main_agent_carries_on_after_an_approval(shop):
         task = await served.alice.send("Buy for 5")
         task = await served.alice.send({"id": pending(task)[0]["id"], "action": "approve"}, taskId=task["id"])
     assert value(task) == "Bought" and shop.charges == [5]
+
+
+@pytest.mark.service
+async def test_a_task_waits_out_an_outage_of_its_store(shop, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
+    monkeypatch.setattr("orchestrator.a2a.jobs.ATTEMPTS", 2)
+
+    async def held_up_thrice():
+        return caplog.text.count("was held up") >= 3
+
+    with valkey(folder=tmp_path) as first:
+        async with serving(shop.app(), first.fresh_url()) as served:
+            task = await served.alice.send(pick("slow"), wait=False)
+            await shop.started.wait()
+            first.process.kill()
+            first.process.wait()
+            shop.go.set()
+            assert (await served.alice.request("GET", "/health")).status_code == 503
+            assert await code_of(served.alice.get(task)) == 503
+            await eventually(held_up_thrice)
+            with valkey(folder=tmp_path, port=first.port):
+                assert value(await served.alice.until(task, "completed")) == 1
+    assert shop.charges == [1]
+
+
+async def test_a_task_that_cannot_be_started_fails_without_saying_why(shop, monkeypatch):
+    monkeypatch.setattr("orchestrator.a2a.jobs.ATTEMPTS", 2)
+
+    async def deps(owner):
+        raise KeyError("SECRET-123")
+
+    async with serving(shop.app(), deps=deps) as served:
+        task = await served.alice.send(pick("me"))
+    assert state(task) == "failed" and "SECRET" not in str(task)
