@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
@@ -19,9 +20,10 @@ class Listener(uvicorn.Server):
         super().__init__(config)
         self._server = server
 
-    async def listen(self, on: socket.socket) -> None:
+    async def listen(self, on: socket.socket, ready: Callable[[], None] = lambda: None) -> None:
         """Until SIGTERM or SIGINT, or until `should_exit` is set."""
         async with self._server.running():
+            ready()
             await self.serve([on])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -74,12 +74,17 @@ def serve(
     except (ValueError, OSError) as error:
         raise WrongUsage(str(error)) from None
     with _bound(host, port) as listening:
-        address = f"[{host}]" if ":" in host else host
-        _say(f"Serving {len(server.skills)} entry points at http://{address}:{listening.getsockname()[1]}")
-        if token := server.identity.made_token:
-            _say(f"Bearer token, good until this server stops: {token}")
+
+        def ready() -> None:
+            address = f"[{host}]" if ":" in host else host
+            _say(
+                f"Serving {len(server.skills)} of {len(made.app.entry_points)} entry points at http://{address}:{listening.getsockname()[1]}"
+            )
+            if token := server.identity.made_token:
+                _say(f"Bearer token, good until this server stops: {token}")
+
         try:
-            run_blocking(Listener(server).listen(listening))
+            run_blocking(Listener(server).listen(listening, ready))
         except StoreError as error:
             raise Problem(str(error)) from None
     process.leave_despite_leftovers(0)  # an abandoned tool may still have its thread
