@@ -139,7 +139,7 @@ class Place:
             self.finished = self.parent._ended = self.parent._ended + 1
 
     def restart(self) -> None:
-                # Of equal calls, those that got somewhere go first: they may have been retries.
+        """Forget all below it but the successes, and even those if a fresh Actor needs their messages."""
         again = {self: None}
         waiting = [self]
         for place in waiting:
