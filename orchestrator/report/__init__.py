@@ -1,0 +1,5 @@
+"""A stored run as one HTML page that works offline."""
+
+from orchestrator.report.page import html_report
+
+__all__ = ["html_report"]

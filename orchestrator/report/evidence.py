@@ -1,0 +1,181 @@
+"""Each statement's support as a graph: sources, those who took a stand, and who of them counted."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from actors.claims import Claim, Kind, grounds, place_of
+from actors.exposure import Exposure
+from actors.result import CallId
+from actors.support import Support
+from orchestrator.report.values import text
+from supervisors.counting import count
+from supervisors.journal import entries
+from supervisors.journal.history import History
+from supervisors.overlap import Links, Overlap
+
+# One count may walk the whole run, so their number is bounded.
+MAX_STATEMENTS = 200
+MAX_DECISIONS = 10  # of one statement
+_GROUPS, _ECHOES, _SOURCES, _FINDINGS, _STEPS = 12, 6, 5, 20, 300  # drawn or walked; the counts are whole
+
+Row = dict[str, Any]
+Index = Mapping[CallId, int]
+
+
+class Stand(NamedTuple):
+    """A claim, or a number of them that are drawn as one."""
+
+    claim: Claim | int
+    supports: bool
+    role: str  # "counted", or the kind of the finding that kept it from counting
+    shared: str | None = None
+
+
+def claims_made(history: History) -> list[tuple[Claim, entries.Claimed]]:
+    """A skill that is resumed makes its claims again, and each is listed once."""
+    first: dict[object, tuple[Claim, entries.Claimed]] = {}
+    for claim, made in history.claimed:
+        if claim.key is not None:
+            support = history.unpacker.value(made.support)
+            counts = support and (support.independent, support.supporters, support.opposed)
+            cited = tuple(map(place_of, claim.depends_on))
+            first.setdefault(
+                (claim.call, claim.key, claim.kind, claim.supports, cited, counts), (claim, made)
+            )
+    return list(first.values())
+
+
+def statements(history: History, index: Index) -> tuple[list[Row], int]:
+    """Decided statements first, then the most claimed, and how many more there are."""
+    claims: dict[str, list[Claim]] = defaultdict(list)
+    decisions: dict[str, list[tuple[Claim, entries.Claimed]]] = defaultdict(list)
+    for claim, made in claims_made(history):
+        assert claim.key is not None
+        about = claims[claim.key]
+        if claim.kind is Kind.DECISION:
+            decisions[claim.key].append((claim, made))
+        else:
+            about.append(claim)
+    links = _copies(history)
+    keys = sorted(claims, key=lambda key: (key not in decisions, -len(claims[key])))
+    rows = []
+    for key in keys[:MAX_STATEMENTS]:
+        views = [_decision(history, *each, index) for each in reversed(decisions[key][-MAX_DECISIONS:])]
+        statement = claims[key][0] if claims[key] else decisions[key][0][0]
+        support, _ = count(statement.statement, key, claims[key], links, ())
+        views.append(_view(support, [claim for claim in claims[key] if not claim.supports], links, index))
+        rows.append({"text": text(statement.statement), "views": views})
+    return rows, len(keys) - len(rows)
+
+
+def _copies(history: History) -> Links:
+    links: dict[str | bytes, list[str | bytes]] = defaultdict(list)
+    for part in history.unpacker.objects:
+        if isinstance(part, Exposure) and part.source is not None and part.content:
+            links[part.source].append(part.content)
+            links[part.content].append(part.source)
+    return links
+
+
+def _decision(history: History, claim: Claim, made: entries.Claimed, index: Index) -> Row:
+    """From the record alone: the decider may have known less than the run, or taken sources as given."""
+    support: Support = history.unpacker.value(made.support)
+    links: dict[str | bytes, Sequence[str | bytes]] = {}
+    for finding in support.findings:
+        if finding.kind == "echo":
+            links |= dict.fromkeys(finding.sources, finding.sources[:1]) | {
+                finding.sources[0]: finding.sources
+            }
+    return _view(support, (), links, index) | {"decided": {"call": index.get(claim.call), "time": made.time}}
+
+
+def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Iterator[Stand]:
+    findings = [
+        f for f in support.findings if f.kind != "blind" and f.claims and f.claims[0].supports == supports
+    ]
+    echoes: dict[Claim, list[Stand]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind == "echo":
+            echoes[finding.claims[0]] += (
+                Stand(c, supports, "echo", finding.sources[0]) for c in finding.claims[1:]
+            )
+    named = {claim.call for finding in findings for claim in finding.claims}
+    others = {claim.call: claim for claim in opponents if claim.call not in named}
+    counted = support.grounds if supports else [*echoes, *others.values()]
+    heads = sorted(counted, key=lambda claim: -len(echoes.get(claim, ())))[:_GROUPS]
+    for head in heads:
+        group = echoes.pop(head, [])
+        yield Stand(head, supports, "counted", group[0].shared if group else None)
+        yield from group[:_ECHOES]
+        if rest := group[_ECHOES:]:
+            shared = {stand.shared for stand in rest}
+            yield Stand(len(rest), supports, "echo", shared.pop() if len(shared) == 1 else None)
+    if more := (support.independent if supports else support.opposed) - len(heads):
+        yield Stand(more, supports, "counted")
+    if more := sum(map(len, echoes.values())):
+        yield Stand(more, supports, "echo")
+    flawed: dict[str, list[Claim]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind != "echo":
+            flawed[finding.kind] += finding.claims
+    for kind, claims in flawed.items():
+        yield from (Stand(claim, supports, kind) for claim in claims[:_ECHOES])
+        if claims[_ECHOES:]:
+            yield Stand(len(claims) - _ECHOES, supports, kind)
+
+
+def _view(support: Support, opponents: Sequence[Claim], links: Links, index: Index) -> Row:
+    stands = [*_stands(support, opponents, True), *_stands(support, opponents, False)]
+    given = [name for f in support.findings if f.kind == "given" and not f.claims for name in f.sources]
+    everyone = [*support.grounds, *opponents, *(claim for f in support.findings for claim in f.claims)]
+    overlap = Overlap((claim.exposure for claim in everyone), given, links)
+    copies = {name: names for names in overlap.names.values() for name in names}
+    numbers: dict[str, int] = {}
+
+    def numbered(names: Iterable[str]) -> list[int]:
+        distinct = dict.fromkeys(copies.get(name, [name])[0] for name in names)
+        return [numbers.setdefault(name, len(numbers)) for name in islice(distinct, _SOURCES)]
+
+    rows = []
+    for claim, supports, role, shared in stands:
+        row: Row = {"supports": supports, "role": role, "shared": numbered([shared] if shared else [])}
+        if isinstance(claim, int):
+            row["more"] = claim
+        else:
+            facts = (each for each in islice(grounds([claim]), _STEPS) if each.kind is Kind.FACT)
+            row |= {
+                "call": index.get(claim.call),
+                "name": text(claim.author[-1], 200),
+                "kind": claim.kind,
+                "quote": text(claim.quote or "", 500),
+                "cites": numbered(fact.source for fact in facts if fact.source),
+                "saw": numbered(_seen(claim.exposure)),
+            }
+        rows.append(row)
+    return {
+        "independent": support.independent,
+        "supporters": support.supporters,
+        "opposed": support.opposed,
+        "exact": support.exact,
+        "stands": rows,
+        "sources": [_source(copies.get(name, [name]), overlap.is_given(name)) for name in numbers],
+        "findings": [{"kind": f.kind, "text": text(f.message)} for f in support.findings[:_FINDINGS]],
+        "findingsLeftOut": len(support.findings[_FINDINGS:]),
+    }
+
+
+def _source(names: list[str], given: bool) -> Row:
+    return {"names": [text(name, 500) for name in names[:_ECHOES]], "copies": len(names), "given": given}
+
+
+def _seen(exposure: Exposure | None) -> Iterator[str]:
+    waiting = deque([exposure] if exposure else [])
+    for _ in range(_STEPS):
+        if not waiting:
+            return
+        part = waiting.popleft()
+        if part.source is not None:
+            yield part.source
+        waiting += (inner for inner in (part.new, part.old) if inner is not None)
