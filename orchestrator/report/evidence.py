@@ -85,9 +85,8 @@ def _decision(history: History, claim: Claim, made: entries.Claimed, index: Inde
     links: dict[str | bytes, Sequence[str | bytes]] = {}
     for finding in support.findings:
         if finding.kind == "echo":
-            links |= dict.fromkeys(finding.sources, finding.sources[:1]) | {
-                finding.sources[0]: finding.sources
-            }
+            links.update((name, finding.sources[:1]) for name in finding.sources)
+            links[finding.sources[0]] = finding.sources
     return _view(support, (), links, index) | {"decided": {"call": index.get(claim.call), "time": made.time}}
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from orchestrator.live.text import _SECRET, _masked, inert
+from orchestrator.live.text import inert, masked
 
 MAX_TEXT = 20_000
 
@@ -22,7 +22,7 @@ def shown(plain: Any) -> str:
     if isinstance(plain, str) and plain:
         return said(plain)
     try:
-        return text(json.dumps(_masked(plain), ensure_ascii=False, indent=2))
+        return text(json.dumps(masked(plain), ensure_ascii=False, indent=2))
     except ValueError:
         return "<a number too long to show>"
 
@@ -39,8 +39,8 @@ def requested(arguments: str) -> str:
 def _masked_json(source: str) -> str:
     try:
         plain = json.loads(source)
-        masked = _masked(plain)
+        hidden = masked(plain)
     except (ValueError, RecursionError):  # where the value ends is unknown, so all the rest goes
-        secret = next((name for name in _NAME.finditer(source) if _SECRET.search(name[1])), None)
+        secret = next((name for name in _NAME.finditer(source) if masked({name[1]: None})[name[1]]), None)
         return source[: secret.end()] + " ***" if secret else source
-    return source if masked == plain else json.dumps(masked, ensure_ascii=False)
+    return source if hidden == plain else json.dumps(hidden, ensure_ascii=False)
