@@ -1,4 +1,4 @@
-"""The `orchestrator` command. Each subcommand is one module, and one line here."""
+"""The `orchestrator` command. Each subcommand is one function, listed here."""
 
 import io
 import os
@@ -8,11 +8,17 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.check import check, show_blocked_routes_plainly
+from orchestrator.cli.deciding import answer, approve, cancel, reject
 from orchestrator.cli.mcp import mcp
-from orchestrator.cli.problems import Problem
+from orchestrator.cli.problems import FAILED, Problem
+from orchestrator.cli.resume import resume
 from orchestrator.cli.run import run
+from orchestrator.cli.runs import prune, runs
+from orchestrator.cli.show import show
+from orchestrator.cli.why import why
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
+from supervisors.store import StoreError
 
 __all__ = ["main"]
 
@@ -23,9 +29,8 @@ commands = typer.Typer(
     rich_markup_mode=None,  # rich's panels would echo an unknown option's escape sequences
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-commands.command()(run)
-commands.command()(check)
-commands.command()(mcp)
+for command in (run, check, runs, show, why, approve, reject, answer, resume, cancel, prune, mcp):
+    commands.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -54,6 +59,6 @@ def main() -> None:
     show_blocked_routes_plainly()
     try:
         commands()
-    except Problem as problem:
+    except (Problem, StoreError) as problem:
         write(sys.stderr, f"Error: {inert(str(problem))}\n")
-        sys.exit(problem.exit_code)
+        sys.exit(problem.exit_code if isinstance(problem, Problem) else FAILED)

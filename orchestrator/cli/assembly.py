@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from actors.definitions import Use
@@ -33,10 +33,12 @@ from orchestrator.cli.granting import Granting
 from orchestrator.cli.loading import load
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers, enabling_flag
+from orchestrator.cli.storage import DEFAULT, asked_for, keep_out_of_reach, written_in
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.overlay import chosen_limits, chosen_model
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
+from orchestrator.stores import store_at
 from supervisors.routes import blocked_route_warning
 
 MOST_BROKEN_SHOWN = 10
@@ -52,6 +54,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     grants: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
     """Those of `.mcp.json` that the operator has enabled."""
+    store: str | None = None
     local: bool = False
     """Whether the caller is the operator, who may read the working folder anyway."""
     folder: str = "."
@@ -72,6 +75,10 @@ class Assembly:
     servers: Servers
     skill_problems: list[SkillProblem]
 
+    def origin(self, main_agent: bool = False) -> dict[str, Any]:
+        """What a run keeps, so that `resume` can make this app again."""
+        return {"setup": to_builtins(replace(self.setup, store=None)), "main_agent": main_agent}
+
     def main_agent(self, goal: str) -> MiniAgent[str]:
         agent = self.config.agent
         return main_agent(
@@ -79,16 +86,19 @@ class Assembly:
         )
 
 
-def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False) -> Assembly:
+def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False, again: bool = False) -> Assembly:
     """Raises `Problem`. It starts no server and contacts no model.
 
     With `ask`, a person at a terminal may enable servers. `quiet` is for a command that itself reports
-    broken files, blocked routes and servers that were left out.
+    broken files, blocked routes and servers that were left out. `again` is for a stored setup, in which the
+    environment has had its say.
     """
+    variables = {} if again else dict(os.environ)
     setup = replace(
         setup,
-        model=setup.model if setup.model is not None else os.environ.get("ORCHESTRATOR_MODEL") or None,
-        config=setup.config if setup.config is not None else os.environ.get("ORCHESTRATOR_CONFIG") or None,
+        model=setup.model if setup.model is not None else variables.get("ORCHESTRATOR_MODEL") or None,
+        config=setup.config if setup.config is not None else variables.get("ORCHESTRATOR_CONFIG") or None,
+        store=asked_for(setup.store),
         folder=os.path.abspath(setup.folder),
     )
     try:
@@ -127,6 +137,10 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         if not quiet:
             _mention(servers)
 
+    configured = written_in(config, home)
+    stores = [store_at(each) for each in (setup.store, configured, app.store, project / DEFAULT) if each]
+    app.store = stores[0]
+
     place = config.workspace
     workspace = Workspace(
         project if place.folder is None else _within(home, [place.folder])[0],
@@ -148,12 +162,14 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     names = [skill.name for skill in files]
     policy = granting.policy(config.policy, f"{path}: policy", names)
     app._extend([*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy)
+    keep_out_of_reach(stores, [*workspace, *app._authority.directory.values()])
     for name, where in granting.names.items():
         if why := granting.unknown(name, app._authority.directory):
             raise WrongUsage(f"{where}: {why}")
-    for name in () if quiet else policy.deny:
-        if why := granting.unknown(name, app._authority.directory):
-            note(f"{path}: policy.deny: {why}")
+    for key, globs in () if quiet else (("deny", policy.deny), ("approve", policy.approve)):
+        for name in globs:
+            if why := granting.unknown(name, app._authority.directory):
+                note(f"{path}: policy.{key}: {why}")
     app.limits = chosen_limits(app.limits, config.limits, note)
     app.model = chosen_model(setup.model, app.model, config.model, note)
 
@@ -165,7 +181,9 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
             note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
     if not quiet:
         _mention_broken([problem for problem in problems if problem.severity == "error"])
-    setup = replace(setup, servers=tuple(servers.enabled))
+    # Named, so that a resume misses the file and does not go on without its policy.
+    named_config = (setup.config or FILE_NAME) if config_path else None
+    setup = replace(setup, servers=tuple(servers.enabled), config=named_config)
     return Assembly(app, setup, config, config_path, module, agent_tools, granting.names, servers, problems)
 
 

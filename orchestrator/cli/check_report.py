@@ -113,6 +113,7 @@ def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
         *(("Policy(indirect=)", (), key, "skill") for key in policy.indirect),
         *(("Policy(indirect=)", (), glob, "tool") for globs in policy.indirect.values() for glob in globs),
         *(("Policy(deny=)", (), glob, "skill or tool") for glob in policy.deny),
+        *(("Policy(approve=)", (), glob, "skill or tool") for glob in policy.approve),
     ]
     members = {kind: set(names) for kind, names in known.items()}
 

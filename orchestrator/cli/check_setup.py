@@ -104,7 +104,8 @@ def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
         yield from ((f"The uses of {name!r}", each) for each in written)
     yield from ((where, name) for name, where in made.granted.items())
     policy = authority.policy
-    yield from (("The policy", name) for names in (policy.deny, *policy.indirect.values()) for name in names)
+    lists = policy.deny, policy.approve, *policy.indirect.values()
+    yield from (("The policy", name) for names in lists for name in names)
 
 
 async def _offered(servers: Mapping[str, MCPServer], problems: list[Finding]) -> dict[str, list[str]]:

@@ -32,14 +32,14 @@ class Granting:
         return f"{name}.*" if is_server and name not in self._built_in else name
 
     def policy(self, written: PolicySettings, where: str, skills: Collection[str]) -> Policy:
-        """It takes the same spellings as a grant, or else a `deny` would miss what was granted."""
+        """It takes the same spellings as a grant, or else `deny` or `approve` would miss what was granted."""
 
         def names(words: list[str]) -> list[str]:
             read = [self._name(word, where) for word in words]
             return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
 
         indirect = {skill: names(words) for skill, words in written.indirect.items()}
-        return Policy(indirect=indirect, deny=names(written.deny))
+        return Policy(indirect=indirect, deny=names(written.deny), approve=names(written.approve))
 
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []

@@ -11,8 +11,9 @@ import typer
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.exporting import start_export
+from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
-from orchestrator.cli.run import _start_export
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
 from orchestrator.mcp.errors import MISSING_EXTRA
@@ -30,6 +31,7 @@ def mcp(
     grant: options.Grants = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
+    store: options.StorePath = None,
     otlp: options.Otlp = None,
 ) -> None:
     """Offer each entry point as a tool to an MCP client, over standard input and output."""
@@ -46,11 +48,12 @@ def mcp(
             config=config,
             grants=tuple(grant or ()),
             servers=tuple(enable_mcp or ()),
+            store=store,
         )
     )
     options.use_model(made.app)
-    _start_export(otlp, made.config.tracing)
-    offer = Offer(made.app, _say)
+    start_export(otlp, made.config.tracing)
+    offer = Offer(made.app, _say, made.origin(), Commands(made.app.store, None).to_see)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."

@@ -49,6 +49,11 @@ ConfigPath = Annotated[
     str | None,
     typer.Option("--config", metavar="FILE", help="The settings, in place of ./orchestrator.toml."),
 ]
+StorePath = Annotated[
+    str | None,
+    typer.Option("--store", metavar="PATH", help="Where runs are kept, in place of .orchestrator/runs.db."),
+]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")]
 
 _EXAMPLE = """Write it like this, with both kinds of quotes: --input '{"name": "Ada"}'"""

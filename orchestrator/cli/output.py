@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from collections.abc import Iterable
 from typing import Any, TextIO
 
 import msgspec
@@ -11,6 +12,7 @@ from orchestrator import to_json
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.process import print_result
 from orchestrator.live.text import inert
+from orchestrator.live.views import write
 
 # Spelling out an integer takes time that grows with the square of its length.
 MOST_DIGITS = 100_000
@@ -24,6 +26,14 @@ def print_value(stream: TextIO, value: Any) -> None:
     elif isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(encoding="utf-8", errors=_surrogate_handler(text), newline="")
     print_result(stream, text)
+
+
+def print_report(as_json: bool, data: Any, lines: Iterable[str]) -> None:
+    """What a command on the store has to say, in one form or the other."""
+    try:
+        write(sys.stdout, (json_text(data) if as_json else inert("\n".join(lines))) + "\n")
+    except OSError as error:
+        raise Problem(f"The output could not be written: {error.strerror}.") from None
 
 
 def json_text(value: Any, indent: bool = False) -> str:

@@ -22,6 +22,7 @@ class ModelSettings(Struct, frozen=True):
 
 class PolicySettings(Struct, frozen=True):
     deny: list[str] = []
+    approve: list[str] = []
     indirect: dict[str, list[str]] = {}
 
 
@@ -61,6 +62,7 @@ class TracingSettings(Struct, frozen=True):
 class Config(Struct, frozen=True):
     model: ModelSettings | None = None
     skills: list[str] = []
+    store: Annotated[str, Meta(min_length=1)] | None = None
     limits: Limits = field(default_factory=Limits)
     policy: PolicySettings = field(default_factory=PolicySettings)
     grants: dict[str, list[str]] = {}

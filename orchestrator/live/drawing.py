@@ -10,11 +10,12 @@ from rich.text import Text
 
 from actors.result import Err, Error
 from orchestrator.live.selection import select
-from orchestrator.live.text import counted, dollars, duration, one_line, stand
+from orchestrator.live.text import counted, dollars, duration, one_line, past_tense, stand
 from orchestrator.live.tree import TAIL, Node, Tree, explanation
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"ok": "✓", "refused": "⊘", "cancelled": "○", "needs_input": "?", "insufficient_evidence": "?"}
+MARKS |= {"waiting": "?", "suspended": "‖", "interrupted": "!"}
 COLOURS = {"running": "cyan", "ok": "green", "failed": "red", "timed_out": "red", "cancelled": "dim"}
 NAME_STYLES = {"skill": "bold", "agent": "bold magenta", "message": "bold blue", "tool": "none"}
 WIDEST = 140
@@ -27,7 +28,7 @@ def colour(status: str) -> str:
 def draw(tree: Tree, width: int, rows: int) -> list[Text]:
     if tree.root is None:
         return []
-    lines = _Frame(tree.root, min(width, WIDEST), rows - 1).lines()
+    lines = _Frame(tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time()).lines()
     lines = [*lines[: rows - 1], _footer(tree, tree.root)]
     for line in lines:
         line.truncate(min(width, WIDEST), overflow="ellipsis")
@@ -35,10 +36,10 @@ def draw(tree: Tree, width: int, rows: int) -> list[Text]:
 
 
 class _Frame:
-    def __init__(self, root: Node, width: int, rows: int) -> None:
+    def __init__(self, root: Node, width: int, rows: int, now: float) -> None:
         self._root = root
         self._width = width
-        self._now = time.time()
+        self._now = now
         # The error that ended the run is printed in full below the tree.
         self._final = root.end.result.error if root.end and isinstance(root.end.result, Err) else None
         self._notes = cache(self._notes_of)
@@ -69,12 +70,14 @@ class _Frame:
 
     def _row(self, node: Node, branch: str) -> Text:
         spinner = SPINNER[int(self._now * 10) % len(SPINNER)]
-        mark = MARKS.get(node.status, "✗") if node.end else spinner
+        mark = spinner if node.status == "running" else MARKS.get(node.status, "✗")
         row = Text.assemble(
             (branch, "dim"), (mark, colour(node.status)), " ", (node.name, NAME_STYLES[node.start.kind])
         )
         if node.end and isinstance(node.end.result, Err):
             row.append(f"  {outcome(node)}", colour(node.status))
+        elif node.status not in ("running", "ok"):
+            row.append(f"  {node.status}", colour(node.status))
         if node.subject:
             row.append(f"  {node.subject}", "none" if node.goal else "dim")
         cells = zip(self._figures[node], self._columns, strict=True)
@@ -98,6 +101,11 @@ class _Frame:
         if node.restart:
             cause = " ".join(explanation(node.restart.error))
             notes.append(Text(f"↻ restart {node.restart.attempt} after {cause}", "yellow"))
+        if node.decided:
+            decision = node.decided.decision
+            notes.append(Text(f"{past_tense(decision)} by {one_line(decision.by, 60)}", "dim"))
+        if node.pending:
+            notes.append(Text(f"{node.pending.kind} {node.pending.id} waits for a person", "yellow"))
         for made in node.claims:
             style = "bold" if made.support else "blue"
             notes.append(Text.assemble((f"◆ {stand(made)}: ", style), one_line(made.claim.statement)))

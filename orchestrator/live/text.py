@@ -2,11 +2,13 @@
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from actors.values import to_json
 from supervisors.events import ClaimMade
+from supervisors.store import Decision
 
 # Controls other than tabs and line ends, lone surrogates, and the marks that reorder a line.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
@@ -27,20 +29,20 @@ def brief(value: Any, limit: int = 200) -> str:
     if isinstance(value, str) and value.strip():
         return one_line(value, limit)
     try:
-        plain = _masked(json.loads(to_json(value)))
+        plain = masked(json.loads(to_json(value)))
     except ValueError:  # an integer with more digits than Python will spell out
         return f"<{type(value).__name__}>"
     return one_line(json.dumps(plain, ensure_ascii=False, separators=(",", ":")), limit)
 
 
-def _masked(plain: Any) -> Any:
+def masked(plain: Any) -> Any:
     match plain:
         case dict():
-            return {name: "***" if _SECRET.search(name) else _masked(item) for name, item in plain.items()}
+            return {name: "***" if _SECRET.search(name) else masked(item) for name, item in plain.items()}
         case [str(name), _] if _SECRET.search(name):  # headers often come as pairs
             return [name, "***"]
         case list():
-            return [_masked(item) for item in plain]
+            return [masked(item) for item in plain]
     return plain
 
 
@@ -57,6 +59,14 @@ def stand(made: ClaimMade) -> str:
     least = "" if support.exact else "at least "
     independent = f"{least}{support.independent:,} independent of {support.supporters:,} for"
     return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
+
+
+def past_tense(decision: Decision) -> str:
+    return {"approve": "approved", "cancel": "cancelled"}.get(decision.action, f"{decision.action}ed")
 
 
 def duration(seconds: float) -> str:

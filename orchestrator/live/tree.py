@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from actors.result import CallId, Err, Error, Ok
+from actors.result import CallId, Err, Error, Ok, Pending
 from orchestrator.live.text import brief, brief_arguments, one_line
 from supervisors.events import (
     CallEnded,
@@ -14,6 +14,8 @@ from supervisors.events import (
     CallStarted,
     ClaimMade,
     Event,
+    InputGiven,
+    InputNeeded,
     ModelEnded,
     ModelStarted,
     TextDelta,
@@ -32,6 +34,8 @@ class Node:
         self.status = "running"
         self.error: Error | None = None  # only where it began, not on its way up
         self.restart: CallRestarted | None = None
+        self.pending: Pending | None = None
+        self.decided: InputGiven | None = None
         self.model = ""
         self.model_error = ""
         self.tail = ""
@@ -81,6 +85,7 @@ class Tree:
         self.statuses: Counter[str] = Counter()
         self.abandoned = False
         self.cancelling = False
+        self.stopped_at: float | None = None  # for a stored run that no process has
 
     @property
     def root(self) -> Node | None:
@@ -107,9 +112,22 @@ class Tree:
             node.claims.append(event)
             if len(node.claims) > MOST_CLAIMS:
                 node.claims.remove(min(node.claims, key=lambda made: made.support is not None))
+        elif isinstance(event, InputNeeded):
+            node.pending = event.pending
+            self.set_status(node, "waiting")
+            _flag(node)
+        elif isinstance(event, InputGiven):
+            node.pending, node.decided = None, event
+            self.set_status(node, "running")
         elif isinstance(event, CallEnded):
             self._end(node, event)
         return node
+
+    def set_status(self, node: Node, status: str) -> None:
+        for statuses in (self.statuses, *([node.parent.statuses] if node.parent else [])):
+            statuses[node.status] -= 1
+            statuses[status] += 1
+        node.status = status
 
     def finished(self) -> list[Node]:
         """The work that a stopped run got done: the calls that ended `ok` under one that did not."""
@@ -129,16 +147,16 @@ class Tree:
 
     def _end(self, node: Node, event: CallEnded) -> None:
         result, parent = event.result, node.parent
-        node.end, node.status, node.tail = event, result.status, ""
+        node.end, node.tail = event, ""
+        if result.status != "needs_input":
+            node.pending = None
         self.abandoned |= event.abandoned
-        for statuses in (self.statuses, *([parent.statuses] if parent else [])):
-            statuses["running"] -= 1
-            statuses[node.status] += 1
+        self.set_status(node, result.status)
         if parent is not None:
             del parent.running[node]
             if node.status == "ok":
                 parent.succeeded.append(node)
-        if isinstance(result, Err) and (node.status != "cancelled" or event.abandoned):
+        if isinstance(result, Err) and (node.status not in ("cancelled", "needs_input") or event.abandoned):
             node.error = result.error if len(result.error.path) == len(event.path) else None
             _flag(node)
 

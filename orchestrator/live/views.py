@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
@@ -14,9 +14,17 @@ from rich.text import Text
 from actors.result import Err
 from orchestrator.live.drawing import colour, draw, outcome
 from orchestrator.live.places import own_places
-from orchestrator.live.text import counted, dollars, duration, inert, one_line, stand
+from orchestrator.live.text import counted, dollars, duration, inert, one_line, past_tense, stand
 from orchestrator.live.tree import Node, Tree, explanation
-from supervisors.events import CallEnded, CallRestarted, CallStarted, ClaimMade, Event
+from supervisors.events import (
+    CallEnded,
+    CallRestarted,
+    CallStarted,
+    ClaimMade,
+    Event,
+    InputGiven,
+    InputNeeded,
+)
 
 FRAME_SECONDS = 0.1
 MOST_FINISHED = 20
@@ -40,6 +48,7 @@ class View:
 
     def __init__(self) -> None:
         self.tree = Tree()
+        self.on_letting_go: Callable[[], None] = lambda: None
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -51,6 +60,7 @@ class View:
 
     def let_go(self) -> None:
         """The process is about to end at once. This is called from a signal handler."""
+        self.on_letting_go()
 
     def conclude(self, failure: Err) -> None:
         if failure.status in ("cancelled", "timed_out") and (finished := self.tree.finished()):
@@ -86,6 +96,10 @@ class Lines(View):
             self._step(f"restart {event.attempt}", node, notes=explanation(event.error))
         elif isinstance(event, ClaimMade):
             self._step("decided" if event.support else "claimed", node, stand(event))
+        elif isinstance(event, InputNeeded):
+            self._step("waiting", node, f"{event.pending.kind} {event.pending.id}")
+        elif isinstance(event, InputGiven):
+            self._step(past_tense(event.decision), node, f"by {one_line(event.decision.by, 60)}")
         elif isinstance(event, CallEnded):
             spent = duration(event.time - node.start.time), counted(node.tokens, "token"), dollars(node.cost)
             notes = explanation(node.error) if node.error and node.parent else None
@@ -104,6 +118,8 @@ class Screen(View):
         super().__init__()
         self._console = console
         self._descriptor = console.file.fileno()
+        self.prompt: tuple[str, str] | None = None
+        """Below the tree: the choices, and what has been typed."""
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -117,7 +133,7 @@ class Screen(View):
         def paint() -> None:
             nonlocal timer
             began = loop.time()
-            live.update(self._frame(self._console.height - 1), refresh=True)
+            live.update(self._with_prompt(), refresh=True)
             # On a slow terminal, fewer frames leave the loop to the run.
             timer = loop.call_later(max(FRAME_SECONDS, (loop.time() - began) * 10), paint)
 
@@ -135,12 +151,22 @@ class Screen(View):
         self._console.print(Text(line, style), soft_wrap=True)
 
     def let_go(self) -> None:
+        super().let_go()
         with suppress(OSError):
             os.write(self._descriptor, b"\x1b[?25h\n")  # the cursor, past any lock that the console holds
 
     def _finished(self, node: Node) -> str:
         label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
         return f"{label}: {one_line(node.value, max(self._console.width - len(label) - 4, 30))}"
+
+    def _with_prompt(self) -> Group:
+        if self.prompt is None:
+            return self._frame(self._console.height - 1)
+        choices, typed = self.prompt
+        line = inert(typed[-self._console.width * 2 :]).replace("\n", "↵")
+        # A small tree leaves the request above it in sight.
+        tree = self._frame(self._console.height // 3)
+        return Group("", tree, "", Text(choices, "bold"), Text.assemble("> ", line, (" ", "reverse")))
 
     def _frame(self, rows: int) -> Group:
         return Group(*draw(self.tree, self._console.width, max(rows, 2)))

@@ -1,7 +1,7 @@
 """An app's entry points as the tools of an MCP server. Each call is one run."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, TextIO, get_args, get_origin, get_type_hints
@@ -29,10 +29,19 @@ _ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["res
 
 
 class Offer:
-    """`report` gets what only the operator may see: why a run failed, or a skill is not offered."""
+    """`report` gets what only the operator may see: why a run failed, or a skill is not offered.
 
-    def __init__(self, app: Orchestrator, report: Callable[[str], None]) -> None:
-        self._app, self._report = app, report
+    `origin` is stored with each run. `to_see` gives the command that shows a run to the operator.
+    """
+
+    def __init__(
+        self,
+        app: Orchestrator,
+        report: Callable[[str], None],
+        origin: Mapping[str, Any],
+        to_see: Callable[[str], str],
+    ) -> None:
+        self._app, self._report, self._origin, self._to_see = app, report, origin, to_see
         self.tools: dict[str, types.Tool] = {}
         for name, skill in app.entry_points.items():
             try:
@@ -74,7 +83,8 @@ class Offer:
     async def _run(
         self, request: ServerRequestContext[Any], name: str, arguments: dict[str, Any]
     ) -> Result[Any]:
-        async with self._app.start(self._app.entry_points[name](**arguments)) as run:
+        async with self._app.start(self._app.entry_points[name](**arguments), origin=self._origin) as run:
+            run.suspend()  # nobody here could decide
             steps = 0
             async for event in run.events():
                 if step := _step(event):
@@ -88,6 +98,9 @@ class Offer:
         if isinstance(result, Err):
             self._report(f"Run {result.run_id}: {result.error.message}")
             detail = ""
+            if result.status == "needs_input":
+                self._report(self._to_see(result.run_id))
+                detail = f" The server's operator can decide and resume it. Its id is {result.run_id}."
             if result.error.rule == "invalid_arguments" and result.error.path == result.path:
                 # Worded from the public schema, since our own message may quote a validator's exception.
                 flaw = best_match(Draft202012Validator(tool.input_schema).iter_errors(arguments))

@@ -35,6 +35,8 @@ def write(name, source, prelude=PRELUDE):
 def environment(**extra):
     """With no keys, so that no test can reach a provider."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    if Path.cwd().is_relative_to(Path(__file__).parents[2]):  # nothing may be left in the checkout
+        kept["ORCHESTRATOR_STORE"] = ":memory:"
     return kept | {"LANG": "C.UTF-8", "TERM": "xterm-256color"} | extra
 
 
@@ -79,6 +81,13 @@ class Terminal:
     def wait_for(self, text):
         while text not in _SEQUENCE.sub("", self.raw):
             assert self._read(), f"It ended without showing {text!r}:\n{self.frames[-1]}"
+
+    def type(self, text):
+        os.write(self._descriptor, text.encode())
+
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self._descriptor)[3] & termios.ECHO)
 
     def press_ctrl_c(self):
         os.write(self._descriptor, b"\x03")

@@ -205,3 +205,14 @@ async def test_skill_files_are_offered_and_the_configuration_applies():
     async with Client(StdioServerParameters(command=COMMAND, args=["mcp", "skills.py"])) as client:
         result = await client.call_tool("double", {"order": {"count": 1}})
     assert result.meta["orchestrator/rule"] == "denied"
+
+
+async def test_a_wait_for_a_person_ends_the_call_and_the_operator_resumes_it(connect):
+    write("skills.py", "@skill\nasync def ask(ctx) -> str:\n    return await ctx.ask_user('Who?')")
+    async with connect() as client:
+        result = await client.call_tool("ask", {})
+    run_id = result.meta["orchestrator/run_id"]
+    assert result.meta["orchestrator/status"] == "needs_input" and run_id in result.content[0].text
+    assert f"orchestrator show {run_id}" in Path("stderr").read_text()
+    execute(COMMAND, "answer", run_id, "0.0-q", "Ann")
+    assert execute(COMMAND, "resume", run_id).stdout == "Ann\n"

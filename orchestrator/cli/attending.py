@@ -1,0 +1,80 @@
+"""Staying with a run, new or resumed, until it ends or only waits, and then leaving."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Any, NoReturn, TextIO
+
+import typer
+
+from orchestrator import Err, Ok, Orchestrator, Result
+from orchestrator.blocking import run_blocking
+from orchestrator.cli import process
+from orchestrator.cli.output import json_text, print_value
+from orchestrator.cli.pending import Commands
+from orchestrator.cli.problems import FAILED, NEEDS_INPUT, Problem, described
+from orchestrator.cli.prompting import prompting
+from orchestrator.live.following import follow
+from orchestrator.live.text import inert
+from orchestrator.live.views import View, view_on
+from supervisors.watching import Run
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Problem("Interrupted before the run began.") from None
+
+
+def attend(
+    app: Orchestrator,
+    start: Callable[[], AbstractAsyncContextManager[Run[Any]]],
+    commands: Commands,
+    out: TextIO,
+    as_json: bool,
+    report_trace: Callable[[str], None],
+) -> NoReturn:
+    async def watched() -> int:
+        for number in STOP_SIGNALS:  # for when `follow` has given them back
+            signal.signal(number, process.leave_at_once)
+        view = View() if as_json else view_on(sys.stderr)
+        async with start() as run:
+            view.say(f"Run {inert(run.run_id)}", "dim")
+            with prompting(app, run, view, wanted=not as_json):
+                result = await follow(run, view, STOP_SIGNALS, process.leave_at_once)
+            report_trace(result.run_id)
+            if isinstance(result, Err) and result.pending:
+                waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
+                view.say(inert("\n".join([*waiting, "", commands.to_resume(result.run_id)])))
+            print_outcome(result, view, out, as_json)
+        code = exit_code(result)
+        if view.tree.abandoned:
+            process.leave_despite_leftovers(code)
+        if any(view.tree.statuses[status] for status in ("cancelled", "timed_out", "needs_input")):
+            process.wait_for_no_thread(code)
+        return code
+
+    try:
+        raise typer.Exit(run_blocking(watched()))
+    except KeyboardInterrupt as error:  # raised by the user's code, since signals have handlers by now
+        raise Problem(f"The run was interrupted.\n{described(error)}") from None
+
+
+def print_outcome(result: Result[Any], view: View, out: TextIO, as_json: bool) -> None:
+    if as_json:
+        process.print_result(out, json_text(result))
+    elif isinstance(result, Ok) and result.value is not None:
+        if out.isatty():
+            view.say("")
+        print_value(out, result.value)
+
+
+def exit_code(result: Result[Any]) -> int:
+    return {"ok": 0, "needs_input": NEEDS_INPUT}.get(result.status, FAILED)

@@ -1,0 +1,92 @@
+"""What waits for a person, in full, and the commands that decide it."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from actors.result import Pending
+from orchestrator.cli.output import json_text
+from orchestrator.cli.problems import Problem
+from orchestrator.cli.storage import DEFAULT, located, path_of
+from orchestrator.live.text import masked
+from supervisors.journal.history import History
+from supervisors.store import Store
+
+_VERBS = {
+    "approval": (("approve", ""), ("reject", "")),
+    "question": (("answer", "TEXT"), ("reject", "")),
+    "effect": (("answer", "RESULT"), ("approve", ""), ("reject", "")),
+}
+
+
+def visible(text: str) -> str:
+    """Whatever would not show, a line break or a zero-width character too, is spelled as in JSON."""
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    )
+
+
+def labelled(label: str, text: str) -> Iterator[str]:
+    """A text's later lines are marked, so that none can pass for one of ours."""
+    for number, line in enumerate(text.split("\n")):
+        yield f"  {'' if number else label:<13} {'|' if number else ' '} {visible(line)}"
+
+
+def request(item: Pending, secrets: bool = True) -> Iterator[str]:
+    """Without `secrets`, for a log, the values under names such as `password` are left out."""
+    yield f"{item.kind.capitalize()} {item.id}: {visible(' > '.join(item.path))}"
+    said = {""}
+    for label, goal in zip(("Run's goal", "Caller's goal", "Own goal"), item.goals, strict=True):
+        if goal not in said:
+            said.add(goal)
+            yield from labelled(label, goal)
+    if item.kind != "question":
+        exact = json_text(item.arguments, indent=True)
+        with suppress(ValueError):  # an integer too long to read back
+            if not secrets and (hidden := masked(plain := json.loads(exact))) != plain:
+                exact = json_text(hidden, indent=True)
+        yield from labelled("Arguments", exact)
+    yield from labelled("Question", item.question)
+
+
+class Commands:
+    """Lines to paste into a shell in the folder `here`, or with None in any folder."""
+
+    def __init__(self, store: Store | None, here: Path | None) -> None:
+        self._path = path_of(store)
+        self._flag = ["--store", str(self._path)]
+        # A variable or a --config may have been meant for one command, so only the default goes unsaid.
+        with suppress(Problem):
+            if here and self._path == (here / DEFAULT).resolve() == path_of(located(None, here)):
+                self._flag = []
+
+    def line(self, *words: str) -> str:
+        return shlex.join(["orchestrator", *words, *self._flag])
+
+    def to_see(self, run_id: str) -> str:
+        return f"To see what waits: {self.line('show', run_id)}" if self._path else _NOT_KEPT
+
+    def waiting(self, run_id: str, items: Sequence[Pending], secrets: bool = True) -> Iterator[str]:
+        for item in items:
+            yield ""
+            yield from request(item, secrets)
+            for verb, text in _VERBS[item.kind] if self._path else ():
+                yield f"  {self.line(verb, run_id, item.id, *filter(None, [text]))}"
+
+    def to_resume(self, run_id: str) -> str:
+        return f"To go on: {self.line('resume', run_id)}" if self._path else _NOT_KEPT
+
+    def next_step(self, history: History) -> str:
+        run_id = history.info.run_id
+        if history.finished:
+            return f"The run has ended as {history.info.status}."
+        if history.info.active:
+            return "The run is live, and goes on by itself."
+        if "setup" not in history.began.origin:
+            return f"To go on, in the program that started it: await app.resume({run_id!r})"
+        return self.to_resume(run_id)
+
+
+_NOT_KEPT = "The store is no file, so this run cannot be resumed. Run it again with --store PATH."

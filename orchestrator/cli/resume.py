@@ -1,0 +1,94 @@
+"""`orchestrator resume`: makes a stored run's app again, and carries the run on."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from msgspec.structs import replace
+
+from orchestrator import Err
+from orchestrator.cli import options, process
+from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.attending import attend, exit_code, preparing, print_outcome
+from orchestrator.cli.exporting import start_export
+from orchestrator.cli.pending import Commands
+from orchestrator.cli.problems import Problem
+from orchestrator.cli.storage import Shelf
+from orchestrator.live.views import View, view_on
+from orchestrator.stored_runs import final_result
+from supervisors.journal.history import History
+
+
+def resume(
+    run: options.RunId,
+    file: Annotated[
+        str | None, typer.Option("--file", metavar="FILE.py", help="The run's file, if it has moved.")
+    ] = None,
+    folder: Annotated[
+        str | None, typer.Option("--folder", metavar="DIR", help="The run's folder, if it has moved.")
+    ] = None,
+    model: options.ModelName = None,
+    store: options.StorePath = None,
+    otlp: options.Otlp = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Carry a run on in its own folder, or print its result if it has ended. Exits as `run` does."""
+    out = process.reserve_stdout() if as_json else sys.stdout
+    shelf = Shelf(store)
+    history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
+    run_id = history.info.run_id
+    if history.finished:
+        result, view = final_result(history), View() if as_json else view_on(sys.stderr)
+        if isinstance(result, Err):
+            view.conclude(result)
+        print_outcome(result, view, out, as_json)
+        raise typer.Exit(exit_code(result))
+    if history.info.active:
+        raise Problem(
+            f"The run {run_id} is already active in another process.\n"
+            f"To see it: {commands.line('show', run_id)}\nTo end it: {commands.line('cancel', run_id)}"
+        )
+    setup = _stored_setup(history)
+    setup = replace(
+        setup,
+        file=os.path.abspath(file) if file else setup.file,
+        folder=os.path.abspath(folder) if folder else setup.folder,
+        model=model or setup.model,
+        store=str(shelf.path),
+    )
+    _enter(setup)
+    with preparing():
+        made = assemble(setup, again=True)
+        options.use_model(made.app)
+        report_trace = start_export(otlp, made.config.tracing)
+    # The main agent's own tools are registered by its call alone.
+    call = made.main_agent(history.info.goal) if history.began.origin.get("main_agent") else None
+    attend(made.app, lambda: made.app.reopen(run_id, call=call), commands, out, as_json, report_trace)
+
+
+def _stored_setup(history: History) -> Setup:
+    try:
+        return msgspec.convert(history.began.origin.get("setup"), Setup)
+    except msgspec.ValidationError:
+        raise Problem(
+            "This run was started from Python, so only its own program has its skills, policy and deps.\n"
+            f"Resume it there: await app.resume({history.info.run_id!r})"
+        ) from None
+
+
+def _enter(setup: Setup) -> None:
+    """Skills use relative paths too."""
+    try:
+        os.chdir(setup.folder)
+    except OSError as error:
+        raise Problem(
+            f"The run's folder {setup.folder} cannot be entered: {error.strerror}.\n"
+            "If it has moved, pass --folder DIR."
+        ) from None
+    if setup.file and not os.path.isfile(setup.file):
+        raise Problem(
+            f"The run's file {os.path.abspath(setup.file)} is gone.\nPut it back, or pass --file FILE.py."
+        )
