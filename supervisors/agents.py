@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
 
 from actors.agent import AgentSpec
 from actors.call import Call
@@ -11,18 +16,32 @@ from actors.claims import Claim, Kind, Verdict
 from actors.definitions import ActorDefinition, Definition
 from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
+from actors.prompt import quoted
 from actors.result import Ok, Result
 from actors.snapshot import Entry
 from actors.support import Support
 from actors.toolsets import Member, Toolset
 from actors.values import as_text
 from supervisors import counting
+from supervisors.authority import is_glob
 from supervisors.batch import Batch
 from supervisors.claiming import assert_claim, key_of
+from supervisors.policy import Policy
 from supervisors.requests import request_model
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
+    from supervisors.supervisor import Supervisor
+
+_reported: WeakKeyDictionary[Supervisor, set[Toolset]] = WeakKeyDictionary()
+
+
+def _wholly_denied(name: str, policy: Policy) -> bool:
+    """A glob within a toolset is, if a denial covers whatever follows its fixed start."""
+    if not is_glob(name):
+        return policy.denial(name) is not None
+    start = name[: min(name.index(mark) for mark in "*?[" if mark in name)]
+    return any(glob == name or (glob.endswith("*") and fnmatchcase(start, glob)) for glob in policy.deny)
 
 
 class AgentSeat:
@@ -39,6 +58,7 @@ class AgentSeat:
             key: node.read(node.shared[key]) for key in named if key in node.shared
         }
         node.learn(spec.history)
+        self._notice = ""
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}
         self._keep_texts([*node.handed, *(found for entry in self.shared.values() for found in entry.found)])
@@ -47,21 +67,42 @@ class AgentSeat:
         """Load the model, and find out what the toolsets within reach have to offer."""
         await self.model.prepare()
         run, grants = self._node.run, self._node.lineage[-1]
-        offered: dict[str, Definition] = {tool.name: tool for tool in grants.own}
+        policy = run.authority.policy
+        offered: dict[str, Definition] = {}
         toolsets: dict[Toolset, None] = {}
-        for name in sorted(grants.direct):
+        for name in sorted(name for name in grants.direct if not _wholly_denied(name, policy)):
             found = run.authority.find(name)
             if isinstance(found, Member | Toolset):
                 toolsets[found.toolset if isinstance(found, Member) else found] = None
             elif found is not None and not isinstance(found, ActorDefinition):
-                offered.setdefault(name, found)
+                offered[name] = found
+        failures: dict[Toolset, Exception] = {}
         for toolset in toolsets:
-            tools = await run.wiring.tools_of(toolset)
-            offered |= {name: tool for name, tool in tools.items() if grants.lists(name)}
-        self.offered = list(offered.values())
+            try:
+                tools = await run.wiring.tools_of(toolset)
+            except Exception as error:
+                failures[toolset] = error
+            else:
+                offered |= {n: tool for n, tool in tools.items() if grants.lists(n) and not policy.denial(n)}
+        if failures and not offered:
+            raise next(iter(failures.values()))
+        self._go_without(failures)
+        own: dict[str, Definition] = {t.name: t for t in grants.own if not policy.denial(t.name)}
+        self.offered = [*own.values(), *(each for name, each in offered.items() if name not in own)]
+
+    def _go_without(self, failures: Mapping[Toolset, Exception]) -> None:
+        """The cause may hold a server's own output, so only the operator hears it, once in a run."""
+        for toolset, error in failures.items():
+            self._notice += f"\nThe tools {quoted(toolset.name)} are unavailable. Say so if you need them."
+            if toolset not in (reported := _reported.setdefault(self._node.run, set())):
+                reported.add(toolset)
+                cause = " ".join(str(error).split())
+                logging.getLogger("orchestrator").warning("Going on without %s: %r", toolset.name, cause)
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
-        return await request_model(self._node, self.model, request, input_bound)
+        if self._notice:
+            request = replace(request, instructions=request.instructions + self._notice)
+        return await request_model(self._node, self.model, request, input_bound + len(self._notice.encode()))
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]:
         return await Batch(self._node, calls, tool_call_ids=wish_ids).results()

@@ -18,12 +18,13 @@ class Servers:
     def __init__(self, project: Path, configured: Mapping[str, ServerSettings], home: Path) -> None:
         """`project` may hold a `.mcp.json`, and `home` is the configuration's folder."""
         self.file = project / ".mcp.json"
-        servers, self.problems = read_mcp_json(self.file) if self.file.exists() else ([], [])
-        found = {server.server_name: server for server in servers}
+        found, self.problems = _servers_in(self.file)
+        # A configuration kept elsewhere vouches for no project's file.
+        beside, flaws = (found, self.problems) if home.samefile(project) else _servers_in(home / ".mcp.json")
         try:
-            self.configured = {n: configured_server(n, each, home, found) for n, each in configured.items()}
+            self.configured = {n: configured_server(n, each, home, beside) for n, each in configured.items()}
         except ValueError as error:
-            raise WrongUsage("\n".join([str(error), *self.problems])) from None
+            raise WrongUsage("\n".join([str(error), *flaws])) from None
         self.left_out = {name: server for name, server in found.items() if name not in configured}
         self.enabled: dict[str, MCPServer] = {}
         """By flag or at the prompt, which also grants their tools."""
@@ -50,6 +51,11 @@ class Servers:
             write(sys.stderr, "Enable it for this run, and let the main agent and skills use it? [y/N] ")
             if sys.stdin.readline().strip().lower() in ("y", "yes"):
                 self.enable([name])
+
+
+def _servers_in(file: Path) -> tuple[dict[str, MCPServer], list[str]]:
+    servers, problems = read_mcp_json(file) if file.exists() else ([], [])
+    return {server.server_name: server for server in servers}, problems
 
 
 def enabling_flag(name: str) -> str:

@@ -1,15 +1,18 @@
 """The `MCPServer` that users hold. It loads the SDK and starts the server on first use."""
 
 import asyncio
+import logging
 import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from string import Formatter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anyio import to_thread
 
+from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Toolset
 from orchestrator.mcp.address import Address
@@ -55,6 +58,7 @@ class MCPServer(Toolset):
         self.server_name = name
         self.trusted, self.timeout, self.start_timeout = trusted, timeout, start_timeout
         self.sources = dict(sources or {})
+        self._expected: dict[tuple[str, str], None] = {}
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
         self._connect: type[Connection] | None = None
         try:
@@ -88,8 +92,20 @@ class MCPServer(Toolset):
     def __repr__(self) -> str:
         return f"MCPServer({self.server_name!r})"
 
+    def expect(self, name: str, where: str) -> None:
+        """Log a warning at the next listing if this name or glob, written at `where`, fits no tool."""
+        self._expected[name, where] = None
+
     async def tools(self) -> Mapping[str, Tool[..., Any]]:
-        return await self._using(lambda connection: connection.tools(self._call))
+        tools = await self._using(lambda connection: connection.tools(self._call))
+        expected, self._expected = self._expected, {}
+        for name, where in expected:
+            if not any(fnmatchcase(tool, name) for tool in tools):
+                hint = suggestion(name, tools)
+                logging.getLogger("orchestrator").warning(
+                    "%s: the server has no tool %r.%s", where, name, hint
+                )
+        return tools
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
         return await self._using(lambda connection: connection.call(name, arguments))

@@ -78,6 +78,24 @@ def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] = os.
     return MCPConfig(list(servers.values()), problems)
 
 
+def expand(text: str, environ: Mapping[str, str], used: dict[str, str], project: Path) -> str:
+    """Fill in `${VARIABLE}` and its like, and note in `used` what was taken from the environment."""
+
+    def lookup(match: re.Match[str]) -> str:
+        variable, default = match.groups()
+        if variable == "workspaceFolder":
+            return str(project)
+        if environ.get(variable) or (variable in environ and default is None):
+            return used.setdefault(variable, environ[variable])
+        if default is None:
+            if not variable.isidentifier():
+                raise ValueError(f"{match[0]!r} is not supported. Use ${{VARIABLE}} from the environment")
+            raise ValueError(f"the environment variable {variable} is not set")
+        return default
+
+    return _VARIABLE.sub(lookup, text)
+
+
 def _name(key: str) -> str:
     return re.sub(r"[^\w-]|^-", "_", key.strip())
 
@@ -117,20 +135,8 @@ def _server(name: str, written: Any, folder: Path, environ: Mapping[str, str]) -
     project = folder.parent if folder.name in (".vscode", ".cursor") else folder
     used: dict[str, str] = {}
 
-    def lookup(match: re.Match[str]) -> str:
-        variable, default = match.groups()
-        if variable == "workspaceFolder":
-            return str(project)
-        if environ.get(variable) or (variable in environ and default is None):
-            return used.setdefault(variable, environ[variable])
-        if default is None:
-            if not variable.isidentifier():
-                raise ValueError(f"{match[0]!r} is not supported. Use ${{VARIABLE}} from the environment")
-            raise ValueError(f"the environment variable {variable} is not set")
-        return default
-
     def expanded(value: _Scalar | None) -> str:
-        return _VARIABLE.sub(lookup, value) if isinstance(value, str) else json.dumps(value)
+        return expand(value, environ, used, project) if isinstance(value, str) else json.dumps(value)
 
     command, url = (
         expanded(text or "").strip() or None for text in (entry.command, entry.url or entry.serverUrl)

@@ -1,13 +1,14 @@
 """What each skill gets: that part of its request which the operator has granted."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
 from actors.definitions import Use, Uses, WithTools, read_uses
 from actors.signature import suggestion
+from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from orchestrator.skillfiles.skill import FileSkill
 from supervisors.authority import is_glob
@@ -73,27 +74,43 @@ class Grants:
             raise ValueError(f"grant= takes whole tools, not a pattern such as {use!r}. Write a tool for it.")
         return registry_name(use) if isinstance(use, str) and use not in self.taken else use
 
-    def to(self, skill: FileSkill) -> list[Use]:
-        return [use for glob, uses in self._by_glob.items() if fnmatchcase(skill.name, glob) for use in uses]
+    def addresses(self, name: str) -> bool:
+        """Whether a grant picks this skill out from the others."""
+        return any(uses and glob != "*" and fnmatchcase(name, glob) for glob, uses in self._by_glob.items())
 
-    def apply(self, skills: Mapping[str, FileSkill]) -> None:
-        held = {name: self._held(skill, skills) for name, skill in skills.items()}
+    def _to(self, name: str, contested: bool) -> list[Use]:
+        if contested:
+            return self._by_glob.get("*", [])
+        return [use for glob, uses in self._by_glob.items() if fnmatchcase(name, glob) for use in uses]
+
+    def apply(self, skills: Mapping[str, FileSkill], contested: Collection[str]) -> None:
+        given = {name: self._to(name, name in contested) for name in skills}
+        held = {name: self._held(skill, given[name], skills) for name, skill in skills.items()}
         callees = {name: _callees(skill, skills) for name, skill in skills.items()}
         for name, skill in skills.items():
             reached = _reached(name, callees, held)
             below = [use for use in reached if not _holds(held[name], use)]
-            granted = self.to(skill) if below else []
+            granted = given[name] if below else []
             refused = [use for use in below if not _holds(granted, use)]
             skill.uses = (*held[name], *(skills[callee] for callee in callees[name]))
             skill.indirect = tuple(granted)
             skill.lacks = tuple(dict.fromkeys([*skill.lacks, *map(name_of, refused)]))
 
-    def _held(self, skill: FileSkill, skills: Mapping[str, FileSkill]) -> list[Use]:
+    def _held(self, skill: FileSkill, granted: list[Use], skills: Mapping[str, FileSkill]) -> list[Use]:
         """What it may call, other skill files aside. Notes what it requests and lacks."""
-        header, granted = skill.header, self.to(skill)
+        header = skill.header
         tools = [word if word in self.taken else registry_name(word) for word in header.allowed or ()]
         named = [word for word in header.uses if not _files(word, skills)]
-        met = {request: _met(request, granted) for request in (*tools, *named)}
+        met = {request: _met(request, granted) for request in tools}
+        # A bare name could be a tool's, so only an object is known to be no way past the ceiling.
+        within = [use for use in granted if header.allowed is None or not isinstance(use, str | Tool)]
+        within += (use for uses in met.values() for use in uses)
+        over = [word for word in named if not _met(word, within) and _met(word, granted)]
+        named = [word for word in named if word not in over]
+        met |= {word: _met(word, within) for word in named if word not in met}
+        if over:
+            cause = f"metadata.uses cannot add to allowed-tools. List these there: {', '.join(over)[:200]}."
+            header.warn(cause, header.uses_line)
         skill.requests = tuple(dict.fromkeys([*tools, *header.uses]))
         skill.lacks = tuple(request for request, uses in met.items() if not uses)
         if patterns := [request for request in tools if "(" in request]:

@@ -14,8 +14,14 @@ from orchestrator.workspace import TOOL_NAMES
 
 MAX_DESCRIPTION = 1_024
 MAX_TURNS = 50
+_MOST_STRAYS = 100
 _LIMITS = {name.replace("_", ""): name for name in (*Limits.__struct_fields__, "max_turns")}
 _MEANINGFUL = {"name", "description", "allowedtools", "metadata", "uses", *_LIMITS}
+# Each restriction by its plain key, and as it should be written.
+_TOP = {"allowedtools": "allowed-tools", "disablemodelinvocation": "disable-model-invocation"}
+_BELOW = {key: f"metadata.{name.replace('_', '-')}" for key, name in {"uses": "uses", **_LIMITS}.items()}
+_RESTRICTIONS = _TOP | _BELOW
+_USUAL = {"name", "description", "metadata", "license", "version", "author"}
 _RESERVED = {*TOOL_NAMES, "read_skill_file"}
 # Brackets may hold spaces and commas. One that never closes takes the rest, so no part of it becomes a name.
 _WORD = re.compile(r"(?:[^\s,(]|\s*\((?:[^()]|\([^()]*\))*+(?:\)|.*))+", re.DOTALL)
@@ -34,17 +40,17 @@ class Header:
         self.description = self._description(fields.get("description"))
         self.name_line = _line(fields.get("name"))
         self.name = self._name(_text(fields.get("name")))
+        self.named_as_folder = self.name == plain_name(path.parent.name)
         self.tools_line = _line(fields.get("allowedtools"))
         self.allowed = _words(fields["allowedtools"], "allowed-tools") if "allowedtools" in fields else None
-        if self.allowed is None:
-            for near in get_close_matches("allowedtools", fields, n=1, cutoff=0.85):
-                self.warn("This field sets no ceiling. Did you mean allowed-tools?", _line(fields[near]))
         self.model_invocable = _text(fields.get("disablemodelinvocation")).lower() not in (
             "true",
             "yes",
             "on",
         )
         metadata = self._fields(fields.get("metadata"))
+        self._note_strays(fields, _TOP)
+        self._note_strays(metadata, _BELOW)
         self.uses_line = _line(metadata.get("uses"))
         self.uses = _words(metadata["uses"], "metadata.uses") if "uses" in metadata else ()
         limits = self._limits(metadata)
@@ -68,6 +74,14 @@ class Header:
             fields[plain] = value
         return fields
 
+    def _note_strays(self, fields: dict[str, Any], known: dict[str, str]) -> None:
+        """A restriction that is misspelt or misplaced restricts nothing, which its author must hear."""
+        for key in [key for key in fields if key not in known and key not in _USUAL][:_MOST_STRAYS]:
+            for near in get_close_matches(key, _RESTRICTIONS, n=1, cutoff=0.85):
+                where = ", outside metadata" if known is _BELOW and near in _TOP else ""
+                cause = f"This field is ignored. Did you mean {_RESTRICTIONS[near]}{where}?"
+                self.warn(cause, _line(fields[key]))
+
     def _description(self, node: Any) -> str:
         text = _text(node)
         if not text:
@@ -78,8 +92,7 @@ class Header:
 
     def _name(self, written: str) -> str:
         folder = self.path.parent.name
-        # No dots, so that a file cannot take the name of a server's tool.
-        name = re.sub(r"[^\w-]+", "-", written or folder).strip("-")[:64]
+        name = plain_name(written or folder)
         if not name:
             raise Broken("The name needs letters or digits.", self.name_line)
         if name in _RESERVED:
@@ -105,6 +118,11 @@ class Header:
                 else:
                     limits[name] = value
         return limits
+
+
+def plain_name(written: str) -> str:
+    """No dots, so that a file cannot take the name of a server's tool."""
+    return re.sub(r"[^\w-]+", "-", written).strip("-")[:64]
 
 
 def _line(node: Any) -> int | None:

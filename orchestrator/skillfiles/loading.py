@@ -9,6 +9,7 @@ from actors.definitions import WithTools
 from orchestrator.skillfiles.discovery import skill_paths
 from orchestrator.skillfiles.grants import Grant, Grants
 from orchestrator.skillfiles.header import Header
+from orchestrator.skillfiles.naming import Naming
 from orchestrator.skillfiles.problems import Broken, SkillFileWarning, SkillProblem
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import WorkspaceTool
@@ -19,9 +20,14 @@ _MOST_WARNED = 10
 class SkillFiles:
     """The skills that loaded, for `Orchestrator([...])` or `uses=`, and the `problems` that were met."""
 
-    def __init__(self, skills: Mapping[str, FileSkill], problems: list[SkillProblem]) -> None:
+    def __init__(
+        self, skills: Mapping[str, FileSkill], problems: list[SkillProblem], clashes: list[SkillProblem]
+    ) -> None:
         self._skills = skills
-        self.problems = tuple(sorted(problems, key=lambda problem: (problem.path, problem.line or 0)))
+        self.problems = tuple(sorted(problems + clashes, key=lambda each: (each.path, each.line or 0)))
+        lost = set(clashes)
+        self.left_out = tuple(each for each in self.problems if each.severity == "error" or each in lost)
+        """The problems that kept a file from loading."""
 
     @property
     def with_tools(self) -> tuple[WithTools, ...]:
@@ -44,16 +50,17 @@ class SkillFiles:
 
 
 def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFiles:
-    """Load each SKILL.md in or below these folders. Of two with one name, the first found stays.
+    """Load each SKILL.md in or below these folders. Of two with one name, only one stays.
 
     `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
     """
     grants = Grants(grant)
-    skills: dict[str, FileSkill] = {}
+    headers: list[Header] = []
+    broken: list[Path] = []
     problems: list[SkillProblem] = []
     seen: set[str] = set()
-    for folder in folders:
-        root = Path(os.path.abspath(os.path.expanduser(folder)))
+    roots = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]
+    for folder, root in zip(folders, roots, strict=True):
         if not root.exists():
             raise FileNotFoundError(f"There is no skill folder {str(folder)!r}. Check the path.")
         for path in skill_paths(root, seen, problems):
@@ -63,16 +70,16 @@ def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFil
                     raise Broken(f"{header.name!r} is the name of something granted. Rename the skill.")
             except Broken as error:
                 problems.append(SkillProblem(path, error.line, str(error), "error"))
-                continue
-            if (first := skills.get(header.name)) is None:
-                skills[header.name] = FileSkill(header)
-            elif not first.path.samefile(path):
-                cause = f"Left out, since {first.path} is also named {header.name!r}. Rename one."
-                problems.append(SkillProblem(path, header.name_line, cause, "warning"))
-    grants.apply(skills)
+                broken.append(path)
+            else:
+                headers.append(header)
+    naming = Naming(headers, broken, roots, grants.addresses)
+    skills = {name: FileSkill(header) for name, header in naming.chosen.items()}
+    grants.apply(skills, naming.contested)
     for workspace in dict.fromkeys(use.workspace for use in grants.objects if isinstance(use, WorkspaceTool)):
         workspace.add_skills(skills.values())
-    loaded = SkillFiles(skills, problems + [p for skill in skills.values() for p in skill.header.problems])
+    problems += (problem for skill in skills.values() for problem in skill.header.problems)
+    loaded = SkillFiles(skills, problems, naming.left_out)
     if errors := [str(problem) for problem in loaded.problems if problem.severity == "error"]:
         more = [f"And {len(errors) - _MOST_WARNED} more, in .problems"] if errors[_MOST_WARNED:] else []
         text = "\n".join(["Some skill files were not loaded:", *errors[:_MOST_WARNED], *more])

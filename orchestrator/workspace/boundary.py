@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.workspace.patterns import Pattern, is_pattern
+
 SKILL_FOLDERS = (".orchestrator/skills", ".agents/skills", ".claude/skills")
-_PRIVATE = frozenset({".git", ".orchestrator", "orchestrator.toml", ".mcp.json", ".envrc"})
+_PRIVATE = frozenset({".git", ".orchestrator", "orchestrator.toml", ".envrc"})
+_PRIVATE_STARTS = (".env.", ".env-", ".env_", ".env~", ".mcp.json", "mcp.json")
 _SIDE_FILES = ("", "-wal", "-shm", "-journal")
 # Searched only when named, since they are large and nobody's own work.
 _BULK = frozenset({"node_modules", "__pycache__", ".venv"})
@@ -23,7 +26,7 @@ def _folded(name: str) -> str:
 
 def _is_private(name: str) -> bool:
     name = _folded(name)
-    return name in _PRIVATE or name.startswith((".env.", ".env-", ".env_", ".env~")) or name.endswith(".env")
+    return name in _PRIVATE or name.startswith(_PRIVATE_STARTS) or name.endswith(".env")
 
 
 def _names(folder: Path) -> list[str]:
@@ -39,6 +42,16 @@ def _identity(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
+
+
+def _is_named(path: Path) -> bool:
+    """Whether its brackets are part of the name of something that exists."""
+    return not {"*", "?"} & set(str(path)) and os.path.lexists(path)
+
+
+def matches_something(path: Path) -> bool:
+    """For an absolute entry of `protect`."""
+    return os.path.lexists(path) or (is_pattern(path) and Pattern(path).may_match())
 
 
 class _Places:
@@ -57,10 +70,19 @@ class _Places:
 
 
 class Boundary:
-    def __init__(self, root: Path, label: str, protect: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, root: Path, label: str, protect: Iterable[Path] = (), freeze: Iterable[Path] = ()
+    ) -> None:
         self.root, self._label = real(root), label
-        self.protect = list(protect)
+        self._protected, self._frozen = set(protect), list(freeze)
+        self._patterns = {
+            Pattern(path) for path in self._protected if is_pattern(path) and not _is_named(path)
+        }
         self.skill_paths: set[Path] = set()
+
+    def protect_like(self, other: "Boundary") -> None:
+        self._protected |= other._protected
+        self._patterns |= other._patterns
 
     def readable(self, path: str) -> Path:
         """Where a path really leads. Raises `PermissionError` if that is out of bounds."""
@@ -72,7 +94,8 @@ class Boundary:
         parts = found.relative_to(self.root).parts
         if spelt.is_relative_to(self.root):
             parts += spelt.relative_to(self.root).parts
-        if any(map(_is_private, parts)) or self._private_places(found).covers(found):
+        by_pattern = self._fits_pattern(found) or self._fits_pattern(Path(os.path.normpath(spelt)))
+        if by_pattern or any(map(_is_private, parts)) or self._private_places(found).covers(found):
             raise PermissionError(
                 f"{path!r} is protected: file tools never reach secrets, .git, the store or configuration."
             )
@@ -80,6 +103,10 @@ class Boundary:
 
     def writable(self, path: str) -> Path:
         found = self.readable(path)
+        if _Places(self._frozen).covers(found):
+            raise PermissionError(
+                f"{path!r} defines this run, so file tools never change it. Write elsewhere."
+            )
         spelt = "/".join(map(_folded, (*found.parts, *Path(path).parts)))
         usual = [self.root / folder for folder in SKILL_FOLDERS]
         # A skill's file may be a link to a file with any name.
@@ -112,6 +139,8 @@ class Boundary:
                 file = here / name
                 if _is_private(name) or not os.path.isfile(file) or private.has(file) or near.has(file):
                     continue
+                if self._fits_pattern(file):
+                    continue
                 with suppress(PermissionError):
                     if file.is_symlink():
                         self.readable(str(file))
@@ -133,12 +162,17 @@ class Boundary:
             stored /= part
         return f"file:{stored.relative_to(self.root).as_posix()}"
 
+    def _fits_pattern(self, path: Path) -> bool:
+        return any(pattern.covers(path) for pattern in self._patterns)
+
     def _above(self, path: Path) -> list[Path]:
         return [folder for folder in path.parents if folder.is_relative_to(self.root)]
 
     def _private_places(self, near: Path) -> _Places:
         folders = {self.root, *self._above(near)}
         named = (folder / name for folder in folders for name in _names(folder) if _is_private(name))
-        given = (Path(f"{form}{end}") for p in self.protect for form in (p, real(p)) for end in _SIDE_FILES)
+        given = (
+            Path(f"{form}{end}") for p in self._protected for form in (p, real(p)) for end in _SIDE_FILES
+        )
         # A skill's own folder may lie within a private one.
         return _Places(path for path in (*named, *given) if not self.root.is_relative_to(real(path)))

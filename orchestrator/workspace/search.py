@@ -1,41 +1,17 @@
 """Finding files by name and by content."""
 
 import json
-import re
 import sys
 import tempfile
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.files import MAX_FILE
+from orchestrator.workspace.patterns import alternatives, fits
 from orchestrator.workspace.processes import run_process
 
 MAX_SEARCHED = 100_000
 MAX_PATTERN = 1_000
-MAX_ALTERNATIVES = 64
-
-
-def _alternatives(pattern: str) -> list[str]:
-    """`*.{py,md}` stands for `*.py` and `*.md`."""
-    found = [""]
-    for index, piece in enumerate(re.split(r"\{([^{}]*,[^{}]*)\}", pattern)):
-        found = [start + end for start in found for end in (piece.split(",") if index % 2 else [piece])]
-        if len(found) > MAX_ALTERNATIVES:
-            raise ValueError(f"The pattern has more than {MAX_ALTERNATIVES} alternatives. Use fewer.")
-    return found
-
-
-def _fits(names: list[str], pattern: tuple[str, ...]) -> bool:
-    reached = {0}  # how many names the pattern so far can have consumed
-    for part in pattern:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
-        if not reached:
-            return False
-    return len(names) in reached
 
 
 def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
@@ -48,7 +24,7 @@ def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
     pattern = pattern.removeprefix(f"{base}/")
     if pattern.startswith("/") or ".." in pattern.split("/"):
         raise ValueError("A pattern is relative to `path`, and cannot leave it.")
-    patterns = [Path(each).parts for each in _alternatives(pattern)]
+    patterns = [Path(each).parts for each in alternatives(pattern)]
     depth = len(base.relative_to(boundary.root).parts)
     found = []
     for count, file in enumerate(boundary.files(start)):
@@ -57,7 +33,7 @@ def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
         # A name that is not Unicode could not be sent to a model, or back.
         if file.isprintable() or file.encode(errors="replace").decode() == file:
             names = file.split("/")[depth:]
-            found += [file] if any(_fits(names, each) for each in patterns) else []
+            found += [file] if any(fits(names, each) for each in patterns) else []
     return found
 
 

@@ -50,21 +50,23 @@ class WorkspaceTool(Tool[..., Any]):
 class Workspace:
     """The built-in tools for one folder. Iterating gives them all, the shell included.
 
-    `protect` lists more files and folders to keep out of reach. `timeout` bounds each subprocess, in seconds.
+    `protect` lists more files, folders and globs to keep out of reach, and `freeze` files and folders that
+    may only be read. `timeout` bounds each subprocess, in seconds.
     """
 
     def __init__(
-        self, folder: StrPath = ".", *, protect: StrPath | Iterable[StrPath] = (), timeout: float = 120
+        self,
+        folder: StrPath = ".",
+        *,
+        protect: StrPath | Iterable[StrPath] = (),
+        freeze: StrPath | Iterable[StrPath] = (),
+        timeout: float = 120,
     ) -> None:
         require_number("Workspace(timeout=)", timeout, positive=True)
         self.folder, self.timeout = real(Path(folder).expanduser()), timeout
         if not self.folder.is_dir():
             raise ValueError(f"The working folder {str(folder)!r} does not exist. Make it first.")
-        paths = [protect] if isinstance(protect, str | os.PathLike) else protect
-        given = [Path(path).expanduser() for path in paths]
-        # A relative path may be meant from either place, and protecting both is harmless.
-        both = [base / path for path in given for base in (self.folder, Path.cwd())]
-        self.boundary = Boundary(self.folder, "the working folder", both)
+        self.boundary = Boundary(self.folder, "the working folder", self._meant(protect), self._meant(freeze))
         self._skills: dict[str, Boundary] = {}
         self._changing = threading.Lock()
         file = "file:{path}"
@@ -78,6 +80,11 @@ class Workspace:
         self.run_script = WorkspaceTool(self, self._run_script, evidence=False)
         self.read_only = (self.read_file, self.glob, self.grep)
 
+    def _meant(self, given: StrPath | Iterable[StrPath]) -> list[Path]:
+        """A relative path may be meant from either place, and guarding both is harmless."""
+        paths = [given] if isinstance(given, str | os.PathLike) else given
+        return [base / Path(path).expanduser() for path in paths for base in (self.folder, Path.cwd())]
+
     def __iter__(self) -> Iterator[Tool[..., Any]]:
         return (getattr(self, name) for name in TOOL_NAMES)
 
@@ -89,7 +96,7 @@ class Workspace:
         for skill in skills:
             self._skills[skill.name] = skill.boundary
             self.boundary.skill_paths |= {skill.boundary.root, skill.path}
-            skill.boundary.protect += self.boundary.protect
+            skill.boundary.protect_like(self.boundary)
             if skill.boundary.root.is_relative_to(self.folder) or skill.workspace is None:
                 skill.workspace = self.boundary
 
