@@ -1,53 +1,77 @@
 """Opening the SQLite file: private, ignored by git, and only if it is ours and of a version that we know."""
 
 import os
+import re
 import sqlite3
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from orchestrator.stores.rows import TABLES, Damaged
 from supervisors.store import StoreError
 
 APPLICATION_ID = 0x534B4F52
 VERSION = 1
 BUSY_SECONDS = 30
-_TABLES = (
-    """CREATE TABLE runs (run INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
-        goal TEXT NOT NULL, status TEXT NOT NULL, created REAL NOT NULL, updated REAL NOT NULL,
-        owner TEXT, chunks INTEGER NOT NULL)""",
-    """CREATE TABLE chunks (run INTEGER NOT NULL, number INTEGER NOT NULL, checksum INTEGER NOT NULL,
-        data BLOB NOT NULL, PRIMARY KEY (run, number))""",
-    """CREATE TABLE decisions (run INTEGER NOT NULL, item TEXT NOT NULL, action TEXT NOT NULL,
-        text TEXT NOT NULL, person TEXT NOT NULL, time REAL NOT NULL, PRIMARY KEY (run, item))""",
-)
+_SMALLEST_PAGE = 512
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
         _make_file(path)
+        _require_whole_pages(path)
     db = sqlite3.connect(
         path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
+    db.text_factory = lambda data: data.decode(errors="replace")  # the checksums report damaged text
     try:
         if _is_empty(db, path):
             _create(db, path)
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA secure_delete = ON")
     except BaseException:
-        db.close()
+        close_untouched(db, path)
         raise
     return db
+
+
+def close_untouched(db: sqlite3.Connection, path: Path | None) -> None:
+    """The last connection to close moves the log into the file, unless that connection is read-only."""
+    with closing(db), suppress(sqlite3.Error, OSError):
+        if path is not None and Path(f"{path}-wal").stat().st_size:
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as last:
+                with suppress(sqlite3.Error):
+                    last.execute("PRAGMA schema_version")
+                db.close()
 
 
 def _make_file(path: Path) -> None:
     if path.exists():
         return
-    own_folder = not path.parent.exists() or path.parent.name == ".orchestrator"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError), open(path.parent / ".gitignore", "x") as ignore:
-        ignore.write("*\n" if own_folder else f"/.gitignore\n/{path.name}*\n")
+    _hide_from_git(path)
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def _hide_from_git(path: Path) -> None:
+    """The folder may hold the user's files and rules too, so only the store's own names are added."""
+    name = re.sub(r"[][*?\\ ]", r"\\\g<0>", path.name)
+    rules = [os.fsencode(f"/{name}{end}") for end in ("", "-wal", "-shm", "-journal", "-owners/")]
+    with open(path.parent / ".gitignore", "a+b") as ignore:
+        ignore.seek(0)
+        present = ignore.read()
+        if path.parent.name == ".orchestrator":
+            rules = [b"*"]
+        if missing := [rule for rule in rules if rule not in present.splitlines()]:
+            ignore.write(b"\n" * (present[-1:] not in b"\n") + b"\n".join(missing) + b"\n")
+
+
+def _require_whole_pages(path: Path) -> None:
+    """SQLite would fill a cut page with zeros, and write over a file of one byte. A log can mend either."""
+    mendable = any(Path(f"{path}{end}").exists() for end in ("-wal", "-journal"))
+    if path.stat().st_size % _SMALLEST_PAGE and not mendable:
+        raise StoreError(f"{path} is damaged or is no store, and was left as it is. Name another file.")
 
 
 def _is_empty(db: sqlite3.Connection, path: Path | None) -> bool:
@@ -63,6 +87,8 @@ def _is_empty(db: sqlite3.Connection, path: Path | None) -> bool:
         raise StoreError(
             f"{path} has format {version}, but this release knows only {VERSION}. Upgrade to open it."
         )
+    if not set(TABLES) <= {sql for (sql,) in db.execute("SELECT sql FROM sqlite_schema")}:
+        raise Damaged("its tables are not those of a store")
     return False
 
 
@@ -81,7 +107,7 @@ def _create(db: sqlite3.Connection, path: Path | None) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         if _is_empty(db, path):  # another process may have been quicker
-            for table in _TABLES:
+            for table in TABLES:
                 db.execute(table)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {VERSION}")

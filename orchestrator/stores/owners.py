@@ -17,6 +17,7 @@ class Owner:
     def appear(self) -> None:
         if self._lock is None and self._folder is not None:
             self._folder.mkdir(mode=0o700, exist_ok=True)
+            (self._folder / self.name).touch(0o600)
             self._lock = sqlite3.connect(
                 self._folder / self.name, isolation_level=None, check_same_thread=False
             )

@@ -5,24 +5,25 @@ import sqlite3
 import threading
 import time
 import weakref
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
-from orchestrator.stores.database import connect
+from orchestrator.stores import rows
+from orchestrator.stores.database import close_untouched, connect
 from orchestrator.stores.owners import Owner
+from orchestrator.stores.rows import Damaged, Database, RunRow
 from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
 
 T = TypeVar("T")
-Database = sqlite3.Connection
-_INFO = "run_id, name, goal, status, created, updated, owner"
+_DAMAGED = "It is damaged, and was left as it is. Restore it, or name another file."
 _FIXES = {
     sqlite3.SQLITE_FULL: "Free some space.",
     sqlite3.SQLITE_IOERR: "Check the disk, which may be full.",
     sqlite3.SQLITE_NOTADB: "It is damaged or is no store, and was left as it is. Name another file.",
-    sqlite3.SQLITE_CORRUPT: "It is damaged, and was left as it is. Restore it, or name another file.",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_ERROR: _DAMAGED,  # the statements are fixed, so it is the file that does not fit them
     sqlite3.SQLITE_BUSY: "Another program keeps it locked.",
 }
 
@@ -35,6 +36,7 @@ class SQLiteStore:
         self._db: Database | None = None
         self._thread: ThreadPoolExecutor | None = None
         self._users = 0
+        self._damaged = False
         self._counting = threading.Lock()
 
     def open(self) -> None:
@@ -50,8 +52,10 @@ class SQLiteStore:
 
     def _disconnect(self) -> None:
         if not self._users and self._db is not None and self.path is not None:
+            if self._damaged:
+                close_untouched(self._db, self.path)
             self._db.close()
-            self._db = None
+            self._db, self._damaged = None, False
             self._owner.leave()
 
     async def _do(self, work: Callable[[Database], T], begin: str = "IMMEDIATE", sync: bool = False) -> T:
@@ -76,140 +80,109 @@ class SQLiteStore:
             finally:
                 if sync:
                     db.execute("PRAGMA synchronous = NORMAL")
-        except (sqlite3.Error, OSError) as error:
-            fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            # SQLite's own message may quote the damaged bytes.
+            fix = _DAMAGED if isinstance(error, UnicodeDecodeError) else _FIXES.get(code, "")
+            self._damaged |= fix == _DAMAGED
             raise StoreError(
                 f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()
             ) from None
 
-    def _row(self, db: Database, run_id: str, columns: str) -> Any:
-        row = db.execute(f"SELECT {columns} FROM runs WHERE run_id = ?", (_text(run_id),)).fetchone()
+    def _row(self, db: Database, run_id: str) -> RunRow:
+        row = rows.find_run(db, run_id)
         if row is None:
+            if any(each.run_id == run_id for each in rows.all_runs(db)):
+                raise Damaged(f"its index lacks the run {run_id}")
             raise StoreError(
                 f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs"
             )
         return row
 
-    def _is_active(self, run_id: str, owner: str | None) -> bool:
-        return (
-            run_id in self._owned
-            if owner == self._owner.name
-            else bool(owner and self._owner.sees_alive(owner))
-        )
+    def _is_active(self, row: RunRow) -> bool:
+        if row.owner == self._owner.name:
+            return row.run_id in self._owned
+        return bool(row.owner and self._owner.sees_alive(row.owner))
 
-    def _info(self, row: Any) -> RunInfo:
-        run_id, name, goal, status, created, updated, owner = row
-        active = self._is_active(run_id, owner)
-        if status == "running" and not active:
-            status = "interrupted"
-        return RunInfo(run_id, name, goal, cast(RunStatus, status), created, updated, active)
+    def _info(self, row: RunRow) -> RunInfo:
+        active = self._is_active(row)
+        status = "interrupted" if row.status == "running" and not active else row.status
+        return RunInfo(row.run_id, row.name, row.goal, status, row.created, row.updated, active)
 
-    def _require_idle(self, db: Database, run_id: str) -> int:
-        run, owner = self._row(db, run_id, "run, owner")
-        if self._is_active(run_id, owner):
+    def _require_idle(self, db: Database, run_id: str) -> RunRow:
+        row = self._row(db, run_id)
+        if self._is_active(row):
             raise RunActive(
                 f"The run {run_id} is already active. Wait for it, or stop the process that has it."
             )
-        if owner and owner != self._owner.name:
-            self._owner.forget(owner)
-        return int(run)
+        if row.owner and row.owner != self._owner.name:
+            self._owner.forget(row.owner)
+        return row
 
     async def create(self, run_id: str, name: str, goal: str, chunk: bytes) -> None:
         def create(db: Database) -> None:
-            if db.execute("SELECT 1 FROM runs WHERE run_id = ?", (run_id,)).fetchone():
+            if rows.find_run(db, run_id):
                 raise StoreError(f"There is a run {run_id!r} already. Resume it, or choose another run_id.")
             self._owner.appear()
-            row = run_id, _text(name), _text(goal), "running", time.time(), time.time(), self._owner.name
-            db.execute(f"INSERT INTO runs ({_INFO}, chunks) VALUES (?, ?, ?, ?, ?, ?, ?, 0)", row)
-            self._append(db, run_id, chunk, "running")
-            self._owned.add(run_id)
+            row = rows.add_run(db, run_id, name, goal, time.time(), self._owner.name)
+            rows.add_chunk(db, row, chunk, "running", row.created)
+            self._own(db, run_id)
 
         await self._do(create)
 
     async def acquire(self, run_id: str) -> None:
         def acquire(db: Database) -> None:
-            run = self._require_idle(db, run_id)
+            row = self._require_idle(db, run_id)
+            self._read(db, row)  # a damaged run is refused before anything is written
             self._owner.appear()
-            db.execute("UPDATE runs SET owner = ? WHERE run = ?", (self._owner.name, run))
-            self._owned.add(run_id)
+            rows.update_run(db, row, owner=self._owner.name)
+            self._own(db, run_id)
 
         await self._do(acquire)
 
-    def _append(self, db: Database, run_id: str, chunk: bytes, status: RunStatus) -> None:
-        run, number, owner = self._row(db, run_id, "run, chunks, owner")
-        if owner != self._owner.name:
-            raise StoreError(f"The run {run_id} has been taken over by another process.")
-        db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", (run, number, zlib.crc32(chunk), chunk))
-        db.execute(
-            "UPDATE runs SET chunks = ?, status = ?, updated = ? WHERE run = ?",
-            (number + 1, status, time.time(), run),
-        )
+    def _own(self, db: Database, run_id: str) -> None:
+        db.commit()  # which may fail, as on a full disk
+        self._owned.add(run_id)
 
     async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
-        await self._do(lambda db: self._append(db, run_id, chunk, status), sync=sync)
+        def append(db: Database) -> None:
+            row = self._row(db, run_id)
+            if row.owner != self._owner.name:
+                raise StoreError(f"The run {run_id} has been taken over by another process.")
+            rows.add_chunk(db, row, chunk, status, time.time())
+
+        await self._do(append, sync=sync)
 
     async def release(self, run_id: str) -> None:
         def release(db: Database) -> None:
-            db.execute(
-                "UPDATE runs SET owner = NULL WHERE run_id = ? AND owner = ?", (run_id, self._owner.name)
-            )
+            if (row := rows.find_run(db, run_id)) and row.owner == self._owner.name:
+                rows.update_run(db, row, owner=None)
 
         try:
             await self._do(release)
         finally:
             self._owned.discard(run_id)
 
-    async def read(self, run_id: str) -> StoredRun:
-        def read(db: Database) -> StoredRun:
-            run, count, *info = self._row(db, run_id, f"run, chunks, {_INFO}")
-            rows = db.execute(
-                "SELECT checksum, data FROM chunks WHERE run = ? ORDER BY number", (run,)
-            ).fetchall()
-            if len(rows) != count or any(
-                type(data) is not bytes or zlib.crc32(data) != check for check, data in rows
-            ):
-                raise StoreError(
-                    f"The journal of run {run_id} is damaged. Restore {self.path} from a backup."
-                )
-            return StoredRun(self._info(info), [data for _, data in rows], self._decisions(db, run_id))
+    def _read(self, db: Database, row: RunRow) -> StoredRun:
+        return StoredRun(self._info(row), rows.chunks(db, row), rows.decisions(db, row))
 
-        return await self._do(read, "DEFERRED")
+    async def read(self, run_id: str) -> StoredRun:
+        return await self._do(lambda db: self._read(db, self._row(db, run_id)), "DEFERRED")
 
     async def decide(self, run_id: str, decision: Decision) -> None:
         def decide(db: Database) -> None:
-            for earlier in self._decisions(db, run_id, decision.id):
+            row = self._row(db, run_id)
+            if earlier := rows.find_decision(db, row, decision.id):
                 raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
-            row = decision.id, decision.action, _text(decision.text), _text(decision.by), decision.time
-            db.execute(
-                "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", (*self._row(db, run_id, "run"), *row)
-            )
+            rows.add_decision(db, row, decision)
 
         await self._do(decide, sync=True)
 
-    def _decisions(self, db: Database, run_id: str, item: str | None = None) -> list[Decision]:
-        query = (
-            "SELECT item, action, text, person, time FROM decisions WHERE run = ?"
-            + " AND item = ?" * bool(item)
-        )
-        return [
-            Decision(*row) for row in db.execute(query, (*self._row(db, run_id, "run"), *[item] * bool(item)))
-        ]
-
     async def decisions(self, run_id: str) -> list[Decision]:
-        return await self._do(lambda db: self._decisions(db, run_id), "DEFERRED")
+        return await self._do(lambda db: rows.decisions(db, self._row(db, run_id)), "DEFERRED")
 
     async def runs(self) -> list[RunInfo]:
-        query = f"SELECT {_INFO} FROM runs ORDER BY run DESC"
-        return await self._do(lambda db: list(map(self._info, db.execute(query))), "DEFERRED")
+        return await self._do(lambda db: list(map(self._info, rows.all_runs(db))), "DEFERRED")
 
     async def delete(self, run_id: str) -> None:
-        def delete(db: Database) -> None:
-            run = self._require_idle(db, run_id)
-            for table in ("decisions", "chunks", "runs"):
-                db.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
-
-        await self._do(delete)
-
-
-def _text(text: str) -> str:
-    return text.encode(errors="replace").decode()
+        await self._do(lambda db: rows.delete_run(db, self._require_idle(db, run_id)))

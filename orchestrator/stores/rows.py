@@ -1,0 +1,129 @@
+"""The store's rows. SQLite does not notice a flipped bit, so they have checksums and are counted."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from msgspec.structs import astuple
+
+from supervisors.store import Decision, RunStatus
+
+Database = sqlite3.Connection
+TABLES = (
+    "CREATE TABLE runs (run INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, name TEXT NOT NULL, "
+    "goal TEXT NOT NULL, status TEXT NOT NULL, created REAL NOT NULL, updated REAL NOT NULL, owner TEXT, "
+    "chunks INTEGER NOT NULL, decisions INTEGER NOT NULL, checksum INTEGER NOT NULL)",
+    "CREATE TABLE chunks (place INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)",
+    "CREATE TABLE decisions (run INTEGER NOT NULL, item TEXT NOT NULL, action TEXT NOT NULL, "
+    "text TEXT NOT NULL, person TEXT NOT NULL, time REAL NOT NULL, checksum INTEGER NOT NULL, "
+    "PRIMARY KEY (run, item))",
+)
+
+
+class Damaged(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+class RunRow(NamedTuple):
+    run: int
+    run_id: str
+    name: str
+    goal: str
+    status: RunStatus
+    created: float
+    updated: float
+    owner: str | None
+    chunks: int = 0
+    decisions: int = 0
+
+    @property
+    def places(self) -> tuple[int, int]:
+        """The first and last key for its chunks. With no index, a commit writes one page fewer."""
+        return self.run << 32, ((self.run + 1) << 32) - 1
+
+
+def all_runs(db: Database) -> list[RunRow]:
+    return [RunRow(*row) for row in _checked(db.execute("SELECT * FROM runs ORDER BY run DESC"))]
+
+
+def find_run(db: Database, run_id: str) -> RunRow | None:
+    found = _checked(db.execute("SELECT * FROM runs WHERE run_id = ?", (text(run_id),)))
+    return RunRow(*found[0]) if found else None
+
+
+def add_run(db: Database, run_id: str, name: str, goal: str, now: float, owner: str) -> RunRow:
+    [run] = db.execute("SELECT coalesce(max(run), 0) + 1 FROM runs").fetchone()
+    row = RunRow(run, run_id, text(name), text(goal), "running", now, now, owner)
+    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, _checksum(row)))
+    return row
+
+
+def update_run(db: Database, row: RunRow, **changes: Any) -> None:
+    row = row._replace(**changes)
+    db.execute(
+        "UPDATE runs SET status = ?, updated = ?, owner = ?, chunks = ?, decisions = ?, checksum = ? "
+        "WHERE run = ?",
+        (row.status, row.updated, row.owner, row.chunks, row.decisions, _checksum(row), row.run),
+    )
+
+
+def add_chunk(db: Database, row: RunRow, chunk: bytes, status: RunStatus, now: float) -> None:
+    checksum = zlib.crc32(chunk, row.chunks)
+    db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (row.places[0] + row.chunks, checksum, chunk))
+    update_run(db, row, chunks=row.chunks + 1, status=status, updated=now)
+
+
+def chunks(db: Database, row: RunRow) -> list[bytes]:
+    found = db.execute(
+        "SELECT checksum, data FROM chunks WHERE place BETWEEN ? AND ? ORDER BY place", row.places
+    )
+    sound = [
+        data
+        for number, (checksum, data) in enumerate(found)
+        if type(data) is bytes and zlib.crc32(data, number) == checksum
+    ]
+    if len(sound) != row.chunks:
+        raise Damaged(f"the journal of run {row.run_id} fails its checksum")
+    return sound
+
+
+def add_decision(db: Database, row: RunRow, decision: Decision) -> None:
+    *texts, time = astuple(decision)
+    values = row.run, *map(text, texts), float(time)
+    db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", (*values, _checksum(values)))
+    update_run(db, row, decisions=row.decisions + 1)
+
+
+def decisions(db: Database, row: RunRow) -> list[Decision]:
+    found = _checked(db.execute("SELECT * FROM decisions WHERE run = ?", (row.run,)))
+    if len(found) != row.decisions:
+        raise Damaged(f"a decision on run {row.run_id} is missing")
+    return [Decision(*values) for _, *values in found]
+
+
+def find_decision(db: Database, row: RunRow, item: str) -> Decision | None:
+    query = "SELECT * FROM decisions WHERE run = ? AND item = ?"
+    found = _checked(db.execute(query, (row.run, text(item))))
+    return Decision(*found[0][1:]) if found else None
+
+
+def delete_run(db: Database, row: RunRow) -> None:
+    db.execute("DELETE FROM chunks WHERE place BETWEEN ? AND ?", row.places)
+    for table in ("decisions", "runs"):
+        db.execute(f"DELETE FROM {table} WHERE run = ?", (row.run,))
+
+
+def text(value: str) -> str:
+    return value.encode(errors="replace").decode()
+
+
+def _checksum(values: Iterable[Any]) -> int:
+    return zlib.crc32(ascii(list(values)).encode())
+
+
+def _checked(found: Iterable[Any]) -> list[Any]:
+    rows = list(found)
+    if any(_checksum(values) != checksum for *values, checksum in rows):
+        raise Damaged("a row fails its checksum")
+    return [values for *values, _ in rows]
