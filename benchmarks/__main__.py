@@ -1,31 +1,15 @@
 """Measure each workload on each contender, and print a Markdown table. Progress goes to stderr."""
 
 import argparse
-import os
-import subprocess
 import sys
 from collections import defaultdict
 from importlib.metadata import distributions
 from itertools import product
-from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.report import markdown
+from benchmarks.sample import in_fresh_process
 from benchmarks.workloads import WORKLOADS
-
-
-def sample(name: str, key: str) -> float:
-    done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.sample", name, key],
-        cwd=Path(__file__).parent.parent,
-        # The user's sampling and export settings would change what is measured.
-        env={variable: value for variable, value in os.environ.items() if not variable.startswith("OTEL_")},
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    if done.returncode:
-        sys.exit(f"{name} failed on {key}.")
-    return float(done.stdout)
 
 
 def main() -> None:
@@ -44,7 +28,7 @@ def main() -> None:
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     # Rounds are outermost, so that a slow minute on the machine falls on every contender alike.
     for number, key, name in product(range(options.rounds), options.workloads, options.contenders):
-        samples[key, name].append(value := sample(name, key))
+        samples[key, name].append(value := float(in_fresh_process("sample", name, key)))
         print(f"{number + 1}/{options.rounds} {key} {name}: {value:,.2f}", file=sys.stderr)
     print(markdown(samples))
 

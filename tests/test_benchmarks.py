@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import support
+from benchmarks import journal, support
 from benchmarks.contenders import bare, ours
 from benchmarks.report import markdown
 from benchmarks.workloads import WORKLOADS, WrongResult
@@ -71,3 +71,28 @@ def test_a_wrong_count_of_support_is_caught(independent):
 def test_memory_is_linear_where_exposures_written_out_would_be_quadratic(key):
     small, large = (support.megabytes(support.SHAPES[key], count) for count in (200, 800))
     assert large < 5 * small
+
+
+@pytest.mark.parametrize("key", [key for key in journal.CASES if not key.startswith("lg-")])
+async def test_every_journaled_workload_gives_the_right_result_and_leaves_a_file(key):
+    assert (await journal.measure(journal.CASES[key], 3)).storage > 0
+
+
+async def test_a_journaled_workload_that_skips_work_is_caught():
+    lazy = journal.Case("", lambda count, path: journal.resuming(count - 1, path))
+    with pytest.raises(WrongResult, match="Expected"):
+        await journal.measure(lazy, 3)
+
+
+async def test_storage_is_linear_in_the_calls():
+    small, large = [(await journal.measure(journal.CASES["call"], count)).storage for count in (200, 2_000)]
+    assert large <= small
+
+
+def test_a_journaled_call_is_judged_against_the_peers_best_mode():
+    figures = {"call": (10, 30, 1), "lg-sync": (100, 50, 1), "lg-async": (40, 200, 1)}
+    table = journal.markdown({key: [journal.Sample(*each)] for key, each in figures.items()})
+    assert (
+        "lg-async | cpu | 0.25 | ≤ 0.5 | met" in table
+        and "lg-sync | wall | 0.60 | ≤ 0.5 | **missed**" in table
+    )
