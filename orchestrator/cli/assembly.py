@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,11 +15,12 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
-from actors.definitions import Use
+from actors.definitions import Definition, Use
 from actors.signature import suggestion
 from orchestrator import (
     BlockedRouteWarning,
     FileSkill,
+    MCPServer,
     MiniAgent,
     Orchestrator,
     SkillFileWarning,
@@ -36,9 +38,13 @@ from orchestrator.cli.servers import Servers, enabling_flag
 from orchestrator.cli.storage import DEFAULT, asked_for, keep_out_of_reach, written_in
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.overlay import chosen_limits, chosen_model
+from orchestrator.config.settings import WorkspaceSettings
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
+from orchestrator.skillfiles.header import READER
 from orchestrator.stores import store_at
+from orchestrator.workspace import WorkspaceTool
+from orchestrator.workspace.boundary import matches_something
 from supervisors.routes import blocked_route_warning
 
 MOST_BROKEN_SHOWN = 10
@@ -141,12 +147,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     stores = [store_at(each) for each in (setup.store, configured, app.store, project / DEFAULT) if each]
     app.store = stores[0]
 
-    place = config.workspace
-    workspace = Workspace(
-        project if place.folder is None else _within(home, [place.folder])[0],
-        protect=[each.absolute() for each in (path, *_within(home, place.protect))],
-        timeout=place.timeout,
-    )
+    workspace = _workspace(config.workspace, project, path)
     granting = Granting(workspace, servers, defined)
     everyone: list[Use] = [*granting.reading] if setup.local else []
     everyone += granting.uses([*setup.grants, *(each.name for each in servers.enabled.values())], "--grant")
@@ -154,21 +155,22 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     agent_tools = [*everyone, *granting.uses(config.agent.tools, f"{path}: agent.tools")]
 
     files = load_skills(*folders, grant=grants | {"*": [*everyone, *grants.get("*", ())]})
+    workspace.add_skills(files)  # `protect` binds read_skill_file, which needs no grant
     clash = "Left out, since the Python file defines this name too. Rename one."
-    problems = [
-        *files.problems,
-        *(SkillProblem(s.path, None, clash, "error") for s in files if s.name in defined),
-    ]
+    shadowed = [SkillProblem(s.path, None, clash, "error") for s in files if s.name in defined]
+    problems = [*files.problems, *shadowed]
     names = [skill.name for skill in files]
     policy = granting.policy(config.policy, f"{path}: policy", names)
     app._extend([*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy)
     keep_out_of_reach(stores, [*workspace, *app._authority.directory.values()])
+    if setup.file:
+        _freeze(project / setup.file, [*workspace, *defined.values()])
     for name, where in granting.names.items():
         if why := granting.unknown(name, app._authority.directory):
             raise WrongUsage(f"{where}: {why}")
     for key, globs in () if quiet else (("deny", policy.deny), ("approve", policy.approve)):
         for name in globs:
-            if why := granting.unknown(name, app._authority.directory):
+            if why := granting.unknown(name, [*app._authority.directory, READER]):
                 note(f"{path}: policy.{key}: {why}")
     app.limits = chosen_limits(app.limits, config.limits, note)
     app.model = chosen_model(setup.model, app.model, config.model, note)
@@ -180,7 +182,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         if not any(fnmatchcase(f"{name}.*", glob) for glob in granting.names):
             note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
     if not quiet:
-        _mention_broken([problem for problem in problems if problem.severity == "error"])
+        _mention_broken([*files.left_out, *shadowed])
+        _expect_tools(app, granting.names)
     # Named, so that a resume misses the file and does not go on without its policy.
     named_config = (setup.config or FILE_NAME) if config_path else None
     setup = replace(setup, servers=tuple(servers.enabled), config=named_config)
@@ -194,6 +197,34 @@ def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orches
         what = f"only {config_path} applies" if config_path else "default limits and no policy apply"
         note(f"{file} makes no Orchestrator at its top level, so {what}.")
     return module, own or default_app(module, file)
+
+
+def _workspace(place: WorkspaceSettings, project: Path, config_path: Path) -> Workspace:
+    home = config_path.parent
+    folder = project if place.folder is None else _within(home, [place.folder])[0]
+    protect = [config_path.absolute()]
+    for entry in place.protect:
+        # A configuration kept elsewhere means the working folder's *.pem too.
+        meant = {_within(base, [entry])[0].absolute() for base in (home, folder)}
+        if not any(map(matches_something, meant)):
+            note(f"{config_path}: workspace.protect: {entry!r} matches nothing yet.")
+        protect += meant
+    return Workspace(folder, protect=protect, timeout=place.timeout)
+
+
+def _freeze(file: Path, definitions: list[Definition]) -> None:
+    """The file holds the policy, so no file tool may change it, not even one of its own."""
+    for boundary in {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}:
+        boundary.frozen.append(file.absolute())
+
+
+def _expect_tools(app: Orchestrator, granted: dict[str, str]) -> None:
+    """Only a server that has started can tell whether the name of a tool is misspelt."""
+    policy = app._authority.policy
+    ruled = chain(policy.deny, policy.approve, *policy.indirect.values())
+    for name, where in (*granted.items(), *((name, "The policy") for name in ruled)):
+        if isinstance(server := app._authority.toolset_of(name), MCPServer) and name != server.name:
+            server.expect(name, where)
 
 
 def _within(folder: Path, paths: list[str] | tuple[str, ...]) -> list[Path]:

@@ -20,12 +20,10 @@ from orchestrator.live.text import inert
 from orchestrator.live.views import View, view_on
 from supervisors.watching import Run
 
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
-
 
 @contextmanager
 def preparing() -> Iterator[None]:
-    for number in STOP_SIGNALS:
+    for number in process.stop_signals():
         signal.signal(number, signal.default_int_handler)
     try:
         yield
@@ -42,13 +40,13 @@ def attend(
     report_trace: Callable[[str], None],
 ) -> NoReturn:
     async def watched() -> int:
-        for number in STOP_SIGNALS:  # for when `follow` has given them back
+        for number in process.stop_signals():  # for when `follow` has given them back
             signal.signal(number, process.leave_at_once)
         view = View() if as_json else view_on(sys.stderr)
         async with start() as run:
             view.say(f"Run {inert(run.run_id)}", "dim")
             with prompting(app, run, view, wanted=not as_json):
-                result = await follow(run, view, STOP_SIGNALS, process.leave_at_once)
+                result = await follow(run, view, process.stop_signals(), process.leave_at_once)
             report_trace(result.run_id)
             if isinstance(result, Err) and result.pending:
                 waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())

@@ -13,6 +13,7 @@ from orchestrator.cli.assembly import Assembly
 from orchestrator.cli.check_report import Finding, Report, ServerEntry, report_on, some
 from orchestrator.cli.servers import enabling_flag
 from orchestrator.skillfiles.grants import name_of
+from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
 
 
@@ -51,7 +52,9 @@ def _is_precaution(problem: Finding, made: Assembly) -> bool:
     if problem.kind != "unmatched" or problem.path:
         return False
     glob = problem.names[0]
-    return glob.partition(".")[0] in made.servers.left_out or any(fnmatchcase(n, glob) for n in TOOL_NAMES)
+    return glob.partition(".")[0] in made.servers.left_out or any(
+        fnmatchcase(n, glob) for n in (*TOOL_NAMES, READER)
+    )
 
 
 def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:

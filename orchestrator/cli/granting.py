@@ -1,9 +1,9 @@
 """Turns the operator's words, from flags and the configuration, into what skills and the main agent get."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from actors.definitions import Use
+from actors.definitions import Definition, Skill, Use
 from actors.signature import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.problems import WrongUsage
@@ -13,10 +13,12 @@ from orchestrator.skillfiles.grants import registry_name
 
 
 class Granting:
-    def __init__(self, workspace: Workspace, servers: Servers, defined: Collection[str]) -> None:
+    def __init__(self, workspace: Workspace, servers: Servers, defined: Mapping[str, Definition]) -> None:
         """`defined` has the names in the Python file, which go before those of built-in tools."""
         self._servers, self._defined = servers, defined
         self._built_in = {tool.name: tool for tool in workspace if tool.name not in defined}
+        # Granted as objects, so that metadata.uses can tell them from tools.
+        self._skills = [each for each in defined.values() if isinstance(each, Skill)]
         self.reading = [tool for tool in workspace.read_only if tool.name not in defined]
         self.names: dict[str, str] = {}
         """Every name or glob that was granted, and where."""
@@ -38,16 +40,23 @@ class Granting:
             read = [self._name(word, where) for word in words]
             return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
 
+        def restricted(words: list[str]) -> list[str]:
+            """`Bash` stands for both ways to run a program, as it does in allowed-tools."""
+            shell = any(word != "bash" and self._name(word, where) == "bash" for word in words)
+            return names([*words, "run_script"] if shell else words)
+
         indirect = {skill: names(words) for skill, words in written.indirect.items()}
-        return Policy(indirect=indirect, deny=names(written.deny), approve=names(written.approve))
+        return Policy(indirect=indirect, deny=restricted(written.deny), approve=restricted(written.approve))
 
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []
         for word in words:
             name = self._name(word, where)
-            if name.partition(".")[0] not in self._servers.left_out:
+            server, dot, _ = name.partition(".")
+            if not dot or name in self._defined or server not in self._servers.left_out:
                 self.names[name] = where
                 uses += [tool for key, tool in self._built_in.items() if fnmatchcase(key, name)]
+                uses += [skill for skill in self._skills if fnmatchcase(skill.name, name)]
                 uses += [] if name in self._built_in else [name]
         return uses
 

@@ -1,7 +1,6 @@
 """`orchestrator mcp`: the entry points as an MCP server on standard input and output."""
 
 import os
-import signal
 import sys
 from typing import TYPE_CHECKING, Annotated, TextIO
 
@@ -54,6 +53,9 @@ def mcp(
     options.use_model(made.app)
     start_export(otlp, made.config.tracing)
     offer = Offer(made.app, _say, made.origin(), Commands(made.app.store, None).to_see)
+    for name, skill in made.app.entry_points.items():
+        if name in made.app._authority.denied or not getattr(skill, "model_invocable", True):
+            offer.tools.pop(name, None)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
@@ -86,7 +88,7 @@ async def _until_stopped(offer: "Offer", incoming: TextIO, outgoing: TextIO) -> 
             pass  # The client has gone.
         group.cancel_scope.cancel()
 
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with anyio.open_signal_receiver(*process.stop_signals()) as signals:
         async with anyio.create_task_group() as group:
             group.start_soon(serve)
             await anext(signals)

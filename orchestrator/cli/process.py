@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 import threading
 import time
@@ -30,6 +31,13 @@ def print_result(stream: TextIO, text: str) -> None:
         write(stream, text if text.endswith("\n") else text + "\n")
     except OSError as error:
         raise Problem(f"The run has ended, but its result could not be written: {error.strerror}.") from None
+
+
+def stop_signals() -> list[signal.Signals]:
+    """A hangup too, or the processes of a run would outlive its terminal. `nohup` has it ignored."""
+    hangup = getattr(signal, "SIGHUP", None)
+    heeded = [hangup] if hangup and signal.getsignal(hangup) != signal.SIG_IGN else []
+    return [signal.SIGINT, signal.SIGTERM, *heeded]
 
 
 def leave_at_once(*_: object) -> NoReturn:

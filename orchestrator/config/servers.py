@@ -1,7 +1,6 @@
 """The MCP servers that the configuration describes, or takes over from `.mcp.json`."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,21 +8,20 @@ from pathlib import Path
 from actors.signature import suggestion
 from orchestrator.config.settings import ServerSettings
 from orchestrator.mcp import MCPServer
+from orchestrator.mcp.config import expand
 
 
 def configured_server(
     name: str, settings: ServerSettings, folder: Path, found: Mapping[str, MCPServer]
 ) -> MCPServer:
-    """Raises ValueError. `folder` holds the configuration, and `found` is what `.mcp.json` has."""
+    """Raises ValueError. `folder` holds the configuration, and `found` is what its `.mcp.json` has."""
     used: dict[str, str] = {}
 
-    def lookup(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise ValueError(f"mcp.{name}: the environment variable {match[1]} is not set.")
-        return used.setdefault(match[1], os.environ[match[1]])
-
     def expanded(text: str) -> str:
-        return re.sub(r"\$\{([^{}]*)\}", lookup, text)
+        try:
+            return expand(text, os.environ, used, folder.absolute())
+        except ValueError as error:
+            raise ValueError(f"mcp.{name}: {error}.") from None
 
     described = settings.command or settings.url
     if not described:
@@ -31,7 +29,9 @@ def configured_server(
             raise ValueError(f"mcp.{name}: args, env, cwd and headers need a command or a url beside them.")
         if name not in found:
             near = suggestion(name, found)
-            raise ValueError(f"mcp.{name}: give a command or a url. .mcp.json has no such server.{near}")
+            raise ValueError(
+                f"mcp.{name}: give a command or a url. {folder / '.mcp.json'} has no such server.{near}"
+            )
     server = MCPServer(
         name,
         expanded(settings.command or "") or None if described else found[name].address.command,

@@ -14,6 +14,7 @@ from orchestrator.workspace import TOOL_NAMES
 
 MAX_DESCRIPTION = 1_024
 MAX_TURNS = 50
+READER = "read_skill_file"
 _MOST_STRAYS = 100
 _LIMITS = {name.replace("_", ""): name for name in (*Limits.__struct_fields__, "max_turns")}
 _MEANINGFUL = {"name", "description", "allowedtools", "metadata", "uses", *_LIMITS}
@@ -22,7 +23,7 @@ _TOP = {"allowedtools": "allowed-tools", "disablemodelinvocation": "disable-mode
 _BELOW = {key: f"metadata.{name.replace('_', '-')}" for key, name in {"uses": "uses", **_LIMITS}.items()}
 _RESTRICTIONS = _TOP | _BELOW
 _USUAL = {"name", "description", "metadata", "license", "version", "author"}
-_RESERVED = {*TOOL_NAMES, "read_skill_file"}
+_RESERVED = {*TOOL_NAMES, READER}
 # Brackets may hold spaces and commas. One that never closes takes the rest, so no part of it becomes a name.
 _WORD = re.compile(r"(?:[^\s,(]|\s*\((?:[^()]|\([^()]*\))*+(?:\)|.*))+", re.DOTALL)
 

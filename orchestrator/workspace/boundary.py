@@ -74,11 +74,17 @@ class Boundary:
         self, root: Path, label: str, protect: Iterable[Path] = (), freeze: Iterable[Path] = ()
     ) -> None:
         self.root, self._label = real(root), label
-        self._protected, self._frozen = set(protect), list(freeze)
-        self._patterns = {
-            Pattern(path) for path in self._protected if is_pattern(path) and not _is_named(path)
-        }
+        self._protected: set[Path] = set()
+        self._patterns: set[Pattern] = set()
+        self.frozen = list(freeze)
         self.skill_paths: set[Path] = set()
+        self.protect(protect)
+
+    def protect(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self._protected.add(path)
+            if is_pattern(path) and not _is_named(path):
+                self._patterns.add(Pattern(path.absolute()))
 
     def protect_like(self, other: "Boundary") -> None:
         self._protected |= other._protected
@@ -103,7 +109,7 @@ class Boundary:
 
     def writable(self, path: str) -> Path:
         found = self.readable(path)
-        if _Places(self._frozen).covers(found):
+        if _Places(self.frozen).covers(found):
             raise PermissionError(
                 f"{path!r} defines this run, so file tools never change it. Write elsewhere."
             )
