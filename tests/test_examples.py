@@ -89,7 +89,8 @@ def test_the_default_folder_has_agreement_a_copy_dissent_and_silence():
 def test_the_command_line_runs_the_main_example():
     command = Path(sys.executable).with_name("orchestrator")
     given = json.dumps({"statement": "1200 orders failed"})
-    done = run(command, "run", f"{EXAMPLES}/fact_check.py:fact_check", "--input", given, "--json")
+    target = f"{EXAMPLES}/fact_check.py:fact_check"
+    done = run(command, "run", target, "--input", given, "--json", "--store", ":memory:")
     report = json.loads(done.stdout)["value"]
     assert report["verdicts"]["incident-report.md"]["stance"] == "for"
     assert report["verdicts"]["teams/database.md"]["stance"] == "against"

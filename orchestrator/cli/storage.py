@@ -11,6 +11,7 @@ from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.live.text import one_line
 from orchestrator.stored_runs import StoredRuns
 from orchestrator.stores import store_at
+from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.tools import WorkspaceTool
 from supervisors.journal.history import History
 from supervisors.store import RunInfo, Store
@@ -38,10 +39,10 @@ def path_of(store: Store | None) -> Path | None:
 def keep_out_of_reach(stores: Iterable[Store], definitions: Iterable[object]) -> None:
     """From every file tool, those of the Python file's own `Workspace` too."""
     paths = [Path(f"{path}{end}") for path in map(path_of, stores) if path for end in ("", "-owners")]
-    definitions = list(definitions)
+    guard, definitions = Boundary(Path(), "the store", paths), list(definitions)
     boundaries = {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}
     for boundary in boundaries | {each.boundary for each in definitions if isinstance(each, FileSkill)}:
-        boundary.protect += paths
+        boundary.protect_like(guard)
 
 
 def located(flag: str | None, here: Path = Path()) -> Store:
