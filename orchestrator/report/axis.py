@@ -31,6 +31,9 @@ def axis(history: History, now: float) -> Axis:
         if history.pending:
             wakings.add(now)
     ordered = sorted(times) or [history.info.created]
-    waits = [(a, b) for a, b in pairwise(ordered) if b in wakings or b - a >= _SILENCE]
+    waits: list[tuple[float, float]] = []
+    for a, b in pairwise(ordered):
+        if b in wakings or b - a >= _SILENCE:
+            waits.append((waits.pop()[0] if waits and waits[-1][1] == a else a, b))
     busy = ordered[-1] - ordered[0] - sum(b - a for a, b in waits)
-    return Axis(ordered[0], ordered[-1], [(a, b) for a, b in waits if b - a > busy / 4], marks)
+    return Axis(ordered[0], ordered[-1], [(a, b) for a, b in waits if b - a > max(1, busy / 4)], marks)

@@ -104,11 +104,12 @@ def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Ite
     others = {claim.call: claim for claim in opponents if claim.call not in named}
     counted = support.grounds if supports else [*echoes, *others.values()]
     heads = sorted(counted, key=lambda claim: -len(echoes.get(claim, ())))[:_GROUPS]
+    drawn = _ECHOES if len(echoes) <= 2 else 1  # so that several chambers fit on a screen
     for head in heads:
         group = echoes.pop(head, [])
         yield Stand(head, supports, "counted", group[0].shared if group else None)
-        yield from group[:_ECHOES]
-        if rest := group[_ECHOES:]:
+        yield from group[:drawn]
+        if rest := group[drawn:]:
             shared = {stand.shared for stand in rest}
             yield Stand(len(rest), supports, "echo", shared.pop() if len(shared) == 1 else None)
     if more := (support.independent if supports else support.opposed) - len(heads):

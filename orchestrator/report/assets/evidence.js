@@ -78,7 +78,8 @@ function drawGraph(statement, view) {
   const least = view.exact ? "" : "\u2265";
   graph.append(placed(el("div", "node statement",
     el("strong", "", least + number(view.independent)),
-    el("span", "", `independent of ${number(view.supporters)} for`),
+    el("b", "", "independent"),
+    el("span", "", `of ${plural(view.supporters, "supporter")}`),
     view.opposed > 0 && badge("against", `${least}${number(view.opposed)} against`),
     el("span", "faint", statement.text)), "statement", goalY));
   return graph;
@@ -101,11 +102,14 @@ function drawEvidence() {
     return set(button("", () => change({ view: n }, "[aria-pressed=true]"), label), { ariaPressed: each === view });
   });
   const echoes = view.stands.filter((stand) => stand.supports && stand.role === "echo").reduce((sum, stand) => sum + (stand.more ?? 1), 0);
+  const { opposed } = statement.views.at(-1);
   const basis = view.decided ? `As counted for the decision at ${moment(view.decided.time)}` : "Counted over the whole run";
   box.replaceChildren(el("div", "",
     listed.length > 1 && picker,
     statementsLeftOut && el("p", "faint", `${plural(statementsLeftOut, "more statement")} can be found by search, under the calls that claimed them.`),
-    el("div", "heading", el("h2", "", `\u201c${statement.text}\u201d`), echoes && badge("echo", plural(echoes, "echo", "echoes")), views.length > 1 && el("div", "switch", views)),
+    el("div", "heading", el("h2", "", `\u201c${statement.text}\u201d`), echoes && badge("echo", plural(echoes, "echo", "echoes")),
+      opposed > view.opposed && badge("against", `${number(opposed)} against in the whole run`),
+      views.length > 1 && el("div", "switch", views)),
     el("p", "faint basis", `${basis}: ${tally(view)}.`),
     el("div", "canvas",
       el("div", "columns", ["Sources", "Who took a stand", "Statement"].map((title, n) => placed(el("h3", "", title), Object.keys(COLUMNS)[n], 0))),

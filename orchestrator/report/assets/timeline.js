@@ -43,10 +43,15 @@ function drawRuler() {
     taken.push(at);
     return styled(el("span", classes, text), { left: `${at}%`, translate: `-${at}%` });
   };
+  // After a wait of days, only the time since then tells two ticks apart.
+  const since = (time) => {
+    const wait = axis.folds.findLast(([, b]) => b <= time);
+    return wait ? `+${duration(time - wait[1])}` : duration(time - axis.start);
+  };
   const waits = axis.folds.filter(([a, b]) => percent(b) > percent(a)).sort((x, y) => y[1] - y[0] - (x[1] - x[0]));
   $("ticks").replaceChildren(el("span", "",
     waits.map(([a, b]) => label("pause", (percent(a) + percent(b)) / 2, `${duration(b - a)} wait`)),
-    [0, 100, 50, 25, 75].map((at) => label("", at, duration(along(left + ((right - left) * at) / 100, 1, 0) - axis.start))),
+    [0, 100, 50, 25, 75].map((at) => label("", at, since(along(left + ((right - left) * at) / 100, 1, 0)))),
   ));
 }
 
