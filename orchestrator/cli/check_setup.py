@@ -13,6 +13,7 @@ from orchestrator.cli.assembly import Assembly
 from orchestrator.cli.check_report import Finding, Report, ServerEntry, report_on, some
 from orchestrator.cli.servers import enabling_flag
 from orchestrator.skillfiles.grants import name_of
+from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
 
 
@@ -51,7 +52,9 @@ def _is_precaution(problem: Finding, made: Assembly) -> bool:
     if problem.kind != "unmatched" or problem.path:
         return False
     glob = problem.names[0]
-    return glob.partition(".")[0] in made.servers.left_out or any(fnmatchcase(n, glob) for n in TOOL_NAMES)
+    return glob.partition(".")[0] in made.servers.left_out or any(
+        fnmatchcase(n, glob) for n in (*TOOL_NAMES, READER)
+    )
 
 
 def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
@@ -104,7 +107,8 @@ def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
         yield from ((f"The uses of {name!r}", each) for each in written)
     yield from ((where, name) for name, where in made.granted.items())
     policy = authority.policy
-    yield from (("The policy", name) for names in (policy.deny, *policy.indirect.values()) for name in names)
+    lists = policy.deny, policy.approve, *policy.indirect.values()
+    yield from (("The policy", name) for names in lists for name in names)
 
 
 async def _offered(servers: Mapping[str, MCPServer], problems: list[Finding]) -> dict[str, list[str]]:

@@ -1,7 +1,6 @@
 """`orchestrator mcp`: the entry points as an MCP server on standard input and output."""
 
 import os
-import signal
 import sys
 from typing import TYPE_CHECKING, Annotated, TextIO
 
@@ -11,8 +10,9 @@ import typer
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.exporting import start_export
+from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
-from orchestrator.cli.run import _start_export
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
 from orchestrator.mcp.errors import MISSING_EXTRA
@@ -30,6 +30,7 @@ def mcp(
     grant: options.Grants = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
+    store: options.StorePath = None,
     otlp: options.Otlp = None,
 ) -> None:
     """Offer each entry point as a tool to an MCP client, over standard input and output."""
@@ -46,11 +47,15 @@ def mcp(
             config=config,
             grants=tuple(grant or ()),
             servers=tuple(enable_mcp or ()),
+            store=store,
         )
     )
     options.use_model(made.app)
-    _start_export(otlp, made.config.tracing)
-    offer = Offer(made.app, _say)
+    start_export(otlp, made.config.tracing)
+    offer = Offer(made.app, _say, made.origin(), Commands(made.app.store, None).to_see)
+    for name, skill in made.app.entry_points.items():
+        if name in made.app._authority.denied or not getattr(skill, "model_invocable", True):
+            offer.tools.pop(name, None)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
@@ -83,7 +88,7 @@ async def _until_stopped(offer: "Offer", incoming: TextIO, outgoing: TextIO) -> 
             pass  # The client has gone.
         group.cancel_scope.cancel()
 
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with anyio.open_signal_receiver(*process.stop_signals()) as signals:
         async with anyio.create_task_group() as group:
             group.start_soon(serve)
             await anext(signals)

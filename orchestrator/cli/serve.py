@@ -13,9 +13,9 @@ from orchestrator import FileSkill, conventional_folders, load_skills
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.assembly import Assembly, Setup, assemble, note
+from orchestrator.cli.exporting import start_export
 from orchestrator.cli.mcp import File
 from orchestrator.cli.problems import Problem, WrongUsage
-from orchestrator.cli.run import _start_export
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
 from supervisors.store import StoreError
@@ -57,7 +57,7 @@ def serve(
     )
     _keep_unnamed_folders_private(made)
     options.use_model(made.app)
-    _start_export(otlp, made.config.tracing)
+    start_export(otlp, made.config.tracing)
     _log_to_stderr()
     if not made.app.entry_points:
         raise WrongUsage(

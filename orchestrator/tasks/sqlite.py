@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from orchestrator.stores.database import Database, DatabaseFile
+from orchestrator.stores.database import DatabaseFile
+from orchestrator.stores.rows import Database
 from orchestrator.tasks.backend import id_taken, too_many_running, too_many_shares
 from orchestrator.tasks.bell import OUTBOX
 from orchestrator.tasks.keys import key, name

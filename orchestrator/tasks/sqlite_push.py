@@ -3,7 +3,8 @@
 import time
 from typing import Any
 
-from orchestrator.stores.database import Database, DatabaseFile
+from orchestrator.stores.database import DatabaseFile
+from orchestrator.stores.rows import Database
 from orchestrator.tasks.backend import too_many_configs
 from orchestrator.tasks.bell import OUTBOX, Bell
 from orchestrator.tasks.keys import key, name

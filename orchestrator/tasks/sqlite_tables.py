@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.stores.database import Database
+from orchestrator.stores.rows import Database
 from orchestrator.tasks.keys import key, name
 from orchestrator.tasks.records import RUNNING, NotOwner, StoredTask, TaskNotFound
 
