@@ -8,7 +8,7 @@ from google.protobuf.json_format import ParseDict
 
 from actors.definitions import Skill
 from orchestrator.a2a import wire
-from orchestrator.a2a.settings import ServeSettings
+from orchestrator.config.settings import ServeSettings
 
 PROTOCOL_VERSION = "1.0"
 SCHEMAS = "urn:skill-orchestrator:inputs"

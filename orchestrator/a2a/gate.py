@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.a2a.identity import IssuerDown, Unauthenticated
-from orchestrator.a2a.settings import ServeSettings
+from orchestrator.config.settings import ServeSettings
 from orchestrator.tasks.records import MAX_OWNER
 
 BURST_SECONDS = 5

@@ -52,7 +52,9 @@ def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
     skills = {}
     for name, skill in app.entry_points.items():
         try:
-            if skill.signature.schema and name not in app._authority.denied:
+            # The caller is an agent, so a SKILL.md that is only for people to invoke is left out.
+            allowed = name not in app._authority.denied and getattr(skill, "model_invocable", True)
+            if allowed and skill.signature.schema:
                 skills[name] = skill
         except TypeError as error:
             _log.warning("%r is not offered: %s. Give it parameters that JSON can carry.", name, error)

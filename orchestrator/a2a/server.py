@@ -27,13 +27,13 @@ from orchestrator.a2a.jobs import CLEAN_UP_SECONDS, Jobs, Work
 from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
 from orchestrator.a2a.runs import Runs
 from orchestrator.a2a.secrets import Keys
-from orchestrator.a2a.settings import ServeSettings
 from orchestrator.a2a.sharing import sharing_routes
 from orchestrator.app import Orchestrator
+from orchestrator.config.settings import ServeSettings
 from orchestrator.main_agent import main_agent
 from orchestrator.stores import store_at
 from orchestrator.tasks import task_store_at
-from supervisors.store import StoreError
+from supervisors.store import Store, StoreError
 
 SWEEP_SECONDS = 60
 HEALTH_SECONDS = 2
@@ -43,14 +43,14 @@ _log = logging.getLogger("orchestrator.a2a")
 class A2AServer:
     """Serve it with any ASGI server that runs lifespans. Mounted in another app, it needs `running()`.
 
-    `store` keeps the tasks, and the runs too unless the app has a store. `deps` gives a run's `deps` for its
-    owner, and may be async. `agent` gives the call for plain text. `work` replaces running the app here.
+    Tasks go in `store` and runs in the app's; either stands in for the other. `deps` gives a run's `deps` for
+    its owner, and may be async. `agent` gives the call for plain text. `work` replaces running the app here.
     """
 
     def __init__(
         self,
         app: Orchestrator,
-        store: str | os.PathLike[str],
+        store: str | os.PathLike[str] | None = None,
         settings: ServeSettings | None = None,
         *,
         deps: Callable[[str], Any] | None = None,
@@ -65,10 +65,11 @@ class A2AServer:
         self.identity = identity or Identity.from_environment(
             issuer=settings.issuer, audience=settings.audience, approvers=settings.approvers
         )
-        self._app, location = app, os.fspath(store)
-        app.store = app.store or store_at(location)
+        chosen = app.store if store is None else store_at(store)
+        self._app, location = app, _location_of(chosen)
+        app.store = app.store or chosen
         if "://" not in location and location != ":memory:":
-            Path(location).expanduser().parent.mkdir(parents=True, exist_ok=True)
+            Path(location).parent.mkdir(parents=True, exist_ok=True)
         self._keys = Keys.load(location)
         self.tasks = task_store_at(location, self._keys.page_keys)
         self._sender = sender or Sender(Targets(settings.push_allow))
@@ -164,3 +165,11 @@ class A2AServer:
         (route,) = create_agent_card_routes(card, cache_control="private, max-age=300")
         response: Response = await route.endpoint(request)
         return response
+
+
+def _location_of(store: Store | None) -> str:
+    if hasattr(store, "path"):
+        return str(getattr(store, "path", None) or ":memory:")
+    if url := getattr(store, "_url", None):
+        return str(url)
+    raise ValueError('Tasks need a SQLite or Redis store. Pass A2AServer(app, store="runs.db").')

@@ -31,7 +31,7 @@ def sharing_routes(view_of: Callable[[str], View]) -> list[Route]:
                 return JSONResponse({"owners": await view.shares(task_id)})
             except (msgspec.DecodeError, UnicodeError, RecursionError):
                 return refusal(400, 'The body must be JSON such as {"owner": "bob"}.')
-            except tuple(_CODES) as error:
+            except (Invalid, NotOwner, TaskNotFound, LimitReached) as error:
                 return refusal(_CODES[type(error)], str(error))
             except StoreError as error:
                 logging.getLogger("orchestrator.a2a").error("A request failed: %s", error)

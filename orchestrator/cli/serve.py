@@ -22,16 +22,13 @@ from supervisors.store import StoreError
 
 Port = Annotated[int, typer.Option("--port", metavar="P", min=0, max=65535, help="0 takes any free port.")]
 Host = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="The address to listen on.")]
-Store = Annotated[
-    str | None, typer.Option("--store", metavar="PATH", help="A SQLite file or a redis:// URL.")
-]
 
 
 def serve(
     file: File = None,
     port: Port = 8000,
     host: Host = "127.0.0.1",
-    store: Store = None,
+    store: options.StorePath = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
     grant: options.Grants = None,
@@ -53,6 +50,7 @@ def serve(
             config=config,
             grants=tuple(grant or ()),
             servers=tuple(enable_mcp or ()),
+            store=store,
         )
     )
     _keep_unnamed_folders_private(made)
@@ -66,8 +64,7 @@ def serve(
     try:
         server = A2AServer(
             made.app,
-            store or ".orchestrator/runs.db",
-            getattr(made.config, "serve", None),
+            settings=made.config.serve,
             deps=getattr(made.module, "deps_for", None),
             agent=made.main_agent,
         )
@@ -77,9 +74,8 @@ def serve(
 
         def ready() -> None:
             address = f"[{host}]" if ":" in host else host
-            _say(
-                f"Serving {len(server.skills)} of {len(made.app.entry_points)} entry points at http://{address}:{listening.getsockname()[1]}"
-            )
+            url = f"http://{address}:{listening.getsockname()[1]}"
+            _say(f"Serving {len(server.skills)} of {len(made.app.entry_points)} entry points at {url}")
             if token := server.identity.made_token:
                 _say(f"Bearer token, good until this server stops: {token}")
 

@@ -12,7 +12,7 @@ import httpx
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.listening import Listener
 from orchestrator.a2a.server import A2AServer
-from orchestrator.a2a.settings import ServeSettings
+from orchestrator.config.settings import ServeSettings
 from tests.services.process import HOST, free_port, running
 
 SECRET = "a-secret-for-tests-that-is-long-enough"

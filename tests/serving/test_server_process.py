@@ -85,6 +85,13 @@ async def test_by_default_it_is_on_loopback_with_a_made_token_and_no_private_ski
     for folder, name in (".claude/skills", "private"), ("public", "public"):
         (place := tmp_path / folder / name).mkdir(parents=True)
         (place / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Does it.\n---\nDo it.")
+    (place := tmp_path / "public" / "manual").mkdir()
+    (place / "SKILL.md").write_text(
+        "---\nname: manual\ndescription: X.\ndisable-model-invocation: true\n---\nX"
+    )
+    (tmp_path / "orchestrator.toml").write_text(
+        'store = "kept.db"\n[serve]\nversion = "7"\napprovers = "local"'
+    )
     for name in "ORCHESTRATOR_TOKENS", "ORCHESTRATOR_SECRET":
         monkeypatch.delenv(name, raising=False)
     start = "from orchestrator.cli import main; main()"
@@ -97,6 +104,7 @@ async def test_by_default_it_is_on_loopback_with_a_made_token_and_no_private_ski
             caller = Caller(re.search(r"http://127\.0\.0\.1:\d+", said)[0], said.split()[-1])
             card = (await caller.request("GET", "/.well-known/agent-card.json")).json()
             assert [each["id"] for each in card["skills"]] == ["order", "public"]
+            assert card["version"] == "7" and (tmp_path / "kept.db").exists()
             with pytest.raises(RpcError, match="no skill 'private'"):
                 await caller.send(pick("private"))
         finally:
