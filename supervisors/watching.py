@@ -127,6 +127,11 @@ class Run(Generic[T]):
             people.suspends = True
             people.stir()
 
+    def keep_waiting(self) -> None:
+        """Take back `suspend`, since somebody is about to decide."""
+        if people := self._root.run.people:
+            people.suspends = False
+
     async def close(self) -> None:
         """What leaving the `async with` does."""
         if self.outcome is None:

@@ -51,7 +51,7 @@ MOST_BROKEN_SHOWN = 10
 
 
 class Setup(Struct, frozen=True, kw_only=True):
-    """All that decides which app is made. It holds no secret, so it can be stored and used again."""
+    """All that decides which app is made. Only `store` may hold a secret, so the rest can be stored."""
 
     file: str | None = None
     skills: tuple[str, ...] = ()

@@ -51,7 +51,9 @@ ConfigPath = Annotated[
 ]
 StorePath = Annotated[
     str | None,
-    typer.Option("--store", metavar="PATH", help="Where runs are kept, in place of .orchestrator/runs.db."),
+    typer.Option(
+        "--store", metavar="PATH|URL", help="A SQLite file or Redis, in place of .orchestrator/runs.db."
+    ),
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")]

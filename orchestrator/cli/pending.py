@@ -1,6 +1,7 @@
 """What waits for a person, in full, and the commands that decide it."""
 
 import json
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from actors.result import Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
-from orchestrator.cli.storage import DEFAULT, located, path_of
+from orchestrator.cli.storage import DEFAULT, located, name_of, path_of, url_of
 from orchestrator.live.text import masked
 from supervisors.journal.history import History
 from supervisors.store import Store
@@ -55,28 +56,33 @@ class Commands:
     """Lines to paste into a shell in the folder `here`, or with None in any folder."""
 
     def __init__(self, store: Store | None, here: Path | None) -> None:
-        self._path = path_of(store)
-        self._flag = ["--store", str(self._path)]
+        path, url, name = path_of(store), url_of(store), name_of(store)
+        self._kept = bool(path or url)
+        self._flag, self._hint = f" --store {shlex.quote(name)}", ""
+        if url and url != name:  # it holds a password, or options that may
+            self._flag = ' --store "$ORCHESTRATOR_STORE"'
+            if url != os.environ.get("ORCHESTRATOR_STORE"):
+                self._hint = f"\nFirst set ORCHESTRATOR_STORE to the whole URL of {name}."
         # A variable or a --config may have been meant for one command, so only the default goes unsaid.
         with suppress(Problem):
-            if here and self._path == (here / DEFAULT).resolve() == path_of(located(None, here)):
-                self._flag = []
+            if here and path == (here / DEFAULT).resolve() == path_of(located(None, here)):
+                self._flag = ""
 
     def line(self, *words: str) -> str:
-        return shlex.join(["orchestrator", *words, *self._flag])
+        return shlex.join(["orchestrator", *words]) + self._flag
 
     def to_see(self, run_id: str) -> str:
-        return f"To see what waits: {self.line('show', run_id)}" if self._path else _NOT_KEPT
+        return f"To see what waits: {self.line('show', run_id)}{self._hint}" if self._kept else _NOT_KEPT
 
     def waiting(self, run_id: str, items: Sequence[Pending], secrets: bool = True) -> Iterator[str]:
         for item in items:
             yield ""
             yield from request(item, secrets)
-            for verb, text in _VERBS[item.kind] if self._path else ():
+            for verb, text in _VERBS[item.kind] if self._kept else ():
                 yield f"  {self.line(verb, run_id, item.id, *filter(None, [text]))}"
 
     def to_resume(self, run_id: str) -> str:
-        return f"To go on: {self.line('resume', run_id)}" if self._path else _NOT_KEPT
+        return f"To go on: {self.line('resume', run_id)}{self._hint}" if self._kept else _NOT_KEPT
 
     def next_step(self, history: History) -> str:
         run_id = history.info.run_id

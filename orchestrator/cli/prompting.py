@@ -100,9 +100,10 @@ class _Prompter:
             self._keyboard.stop()
         self._draw("")
         # What was left for later suspends the run, but never while a question is open.
-        if (live := self._app._live.get(self._run.run_id)) and live.people:
-            live.people.suspends = self._current is None
-            live.people.stir()
+        if self._current is not None:
+            self._run.keep_waiting()
+        elif self._run.outcome is None:
+            self._run.suspend()
 
     def _choices(self) -> str:
         assert self._current is not None
@@ -129,10 +130,12 @@ class _Prompter:
             self._tasks.append(asyncio.create_task(self._decide(call, item, *choice)))
 
     async def _decide(self, call: CallId, item: Pending, action: str, text: str) -> None:
+        app, run_id = self._app, self._run.run_id
         try:
-            self._app._tell(
-                self._run.run_id, await self._app.runs.decide(self._run.run_id, item.id, action, text)
-            )
+            if action == "approve":
+                await app.approve(run_id, item.id)
+            else:
+                await (app.answer if action == "answer" else app.reject)(run_id, item.id, text)
         except StoreError as error:
             self._view.say(inert(str(error)), "red")
             if self._current == (call, item):

@@ -16,7 +16,7 @@ from orchestrator.cli.attending import attend, exit_code, preparing, print_outco
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem
-from orchestrator.cli.storage import Shelf
+from orchestrator.cli.storage import Shelf, url_of
 from orchestrator.live.views import View, view_on
 from orchestrator.stored_runs import final_result
 from supervisors.journal.history import History
@@ -57,7 +57,7 @@ def resume(
         file=os.path.abspath(file) if file else setup.file,
         folder=os.path.abspath(folder) if folder else setup.folder,
         model=model or setup.model,
-        store=str(shelf.path),
+        store=url_of(shelf.store) or str(shelf.path),
     )
     _enter(setup)
     with preparing():

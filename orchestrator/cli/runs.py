@@ -21,7 +21,7 @@ def runs(store: options.StorePath = None, as_json: options.AsJson = False) -> No
     """List the stored runs, newest first."""
     shelf = Shelf(store)
     listed = shelf.listed()
-    nothing = f"There are no runs in {shelf.path}." if shelf.exists else shelf.absence
+    nothing = f"There are no runs in {shelf.name}." if shelf.exists else shelf.absence
     print_report(as_json, listed, _table(listed) if listed else [nothing])
 
 

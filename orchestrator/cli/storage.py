@@ -22,7 +22,7 @@ MEMORY = ":memory:"
 
 def asked_for(flag: str | None) -> str | None:
     if flag is not None and not flag.strip():
-        raise WrongUsage("--store takes the path of a SQLite file.")
+        raise WrongUsage("--store is empty. It takes the path of a SQLite file, or a Redis URL.")
     return flag or os.environ.get("ORCHESTRATOR_STORE") or None
 
 
@@ -36,9 +36,19 @@ def path_of(store: Store | None) -> Path | None:
     return getattr(store, "path", None)
 
 
+def url_of(store: Store | None) -> str | None:
+    """With its password, so never for showing."""
+    return getattr(store, "_url", None)
+
+
+def name_of(store: Store | None) -> str:
+    return str(path_of(store) or (getattr(store, "summary", MEMORY) if url_of(store) else MEMORY))
+
+
 def keep_out_of_reach(stores: Iterable[Store], definitions: Iterable[object]) -> None:
     """From every file tool, those of the Python file's own `Workspace` too."""
-    paths = [Path(f"{path}{end}") for path in map(path_of, stores) if path for end in ("", "-owners")]
+    ends = "", "-owners", "-secret"
+    paths = [Path(f"{path}{end}") for path in map(path_of, stores) if path for end in ends]
     guard, definitions = Boundary(Path(), "the store", paths), list(definitions)
     boundaries = {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}
     for boundary in boundaries | {each.boundary for each in definitions if isinstance(each, FileSkill)}:
@@ -62,16 +72,18 @@ class Shelf:
 
     def __init__(self, flag: str | None) -> None:
         self.store = located(flag)
-        self.path = path_of(self.store)
+        self.path, self.name = path_of(self.store), name_of(self.store)
         self.runs = StoredRuns(self.store)
 
     @property
     def exists(self) -> bool:
+        if url_of(self.store):
+            return True
         return self.path is not None and os.path.exists(self.path) and os.path.getsize(self.path) > 0
 
     @property
     def absence(self) -> str:
-        return f"There is no store at {self.path or MEMORY}. Go to the run's folder, or pass --store PATH."
+        return f"There is no store at {self.name}. Go to the run's folder, or pass --store PATH."
 
     def listed(self) -> list[RunInfo]:
         return run_blocking(self.runs.runs()) if self.exists else []
@@ -83,7 +95,7 @@ class Shelf:
         if any(info.run_id == start for info in found):
             return start
         if not found:
-            raise WrongUsage(f"There is no run {start!r} in {self.path}. To list them: orchestrator runs")
+            raise WrongUsage(f"There is no run {start!r} in {self.name}. To list them: orchestrator runs")
         if len(found) > 1:
             some = "".join(f"\n  {info.run_id}  {one_line(info.name, 60)}" for info in found[:10])
             raise WrongUsage(f"{len(found):,} runs start with {start!r}. Give more of the id:{some}")
