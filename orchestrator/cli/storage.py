@@ -42,7 +42,8 @@ def url_of(store: Store | None) -> str | None:
 
 
 def name_of(store: Store | None) -> str:
-    return str(path_of(store) or (getattr(store, "summary", MEMORY) if url_of(store) else MEMORY))
+    summary: str = getattr(store, "summary", MEMORY)
+    return summary if url_of(store) else str(path_of(store) or MEMORY)
 
 
 def keep_out_of_reach(stores: Iterable[Store], definitions: Iterable[object]) -> None:
