@@ -1,5 +1,6 @@
 """What SQLite and Redis each provide. Every method is one transaction, and checks access inside it."""
 
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from orchestrator.tasks.bell import Bell
@@ -66,10 +67,12 @@ class Backend(Protocol):
 
     async def subscribers(self, task_id: str) -> list[Subscriber]: ...
 
-    async def claim(self, limit: int, seconds: float, lease: str) -> list[Delivery]: ...
+    async def claim(
+        self, limit: int, seconds: float, lease: str, share: int, held: Mapping[str, int]
+    ) -> list[Delivery]: ...
 
-    async def next_due(self) -> float | None:
-        """Seconds until a delivery can be claimed, if any is queued."""
+    async def next_due(self, skip: Collection[str]) -> float | None:
+        """Seconds until a delivery can be claimed, if any is queued for an owner not in `skip`."""
 
     async def done(self, delivery: Delivery) -> bool: ...
 

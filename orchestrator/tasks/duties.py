@@ -1,7 +1,7 @@
 """Access for the parts of a server that act for no caller. Each gets what its duty needs and no more."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 
 from orchestrator.tasks.backend import Backend
 from orchestrator.tasks.bell import OUTBOX, wait
@@ -57,22 +57,40 @@ class Dispatch(_Duty):
         found = await self._backend.subscribers(task_id)
         return sorted(found, key=lambda each: (each.owner, each.config.id))
 
-    async def claim(self, limit: int, lease_seconds: float) -> list[Delivery]:
+    async def claim(
+        self,
+        limit: int,
+        lease_seconds: float,
+        *,
+        share: int | None = None,
+        held: Mapping[str, int] | None = None,
+    ) -> list[Delivery]:
         """Take deliveries that are due: of each configuration, only its oldest.
 
         That configuration gives nobody another until this one is settled or the lease runs out.
+        A configuration's owner gets at most `share`, less the number that is `held` for it already.
         """
-        return await self._backend.claim(limit, lease_seconds, secrets.token_hex(8)) if limit > 0 else []
+        if limit <= 0:
+            return []
+        share = limit if share is None else share
+        return await self._backend.claim(limit, lease_seconds, secrets.token_hex(8), share, held or {})
 
     async def done(self, delivery: Delivery) -> bool:
         """Move on to the next event. False if it was claimed again since, or its configuration is gone."""
         return await self._backend.done(delivery)
 
-    async def wait(self, seconds: float) -> None:
-        """Return when a delivery may be due, on this node's account or another's, or after `seconds`."""
+    async def wait(self, seconds: float, skip: Collection[str] = ()) -> None:
+        """Return when a delivery may be due, on this node's account or another's, or after `seconds`.
+
+        What is due already for the owners in `skip` does not count.
+        """
         with self._backend.bell.listen(OUTBOX) as rung:
-            due = await self._backend.next_due()
+            due = await self._backend.next_due(skip)
             await wait(rung, seconds if due is None else min(seconds, max(due, 0)))
+
+    def wake(self) -> None:
+        """End this node's `wait`."""
+        self._backend.bell.ring(OUTBOX)
 
 
 class Retry(_Duty):

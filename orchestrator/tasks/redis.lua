@@ -6,7 +6,8 @@
 --   shares:TASK                set         its readers
 --   configs:TASK               set         TASK:OWNER:ID of each of its push configurations
 --   config:TASK:OWNER:ID       hash        one of those; its outbox is the events after version `sent`
---   due                        sorted set  configurations with something to send, by when
+--   due:OWNER                  sorted set  an owner's configurations with something to send, by when
+--   turns                      sorted set  the owners of those, by their earliest
 --   list:OWNER:CONTEXT:STATE   sorted set  TIME:TASK, sorted as text; an empty filter matches any
 --   messages:OWNER             hash        message id to task
 --   running, idle, expired     sorted sets tasks: by id, by last write, by time of expiry
@@ -24,6 +25,15 @@ local function refuse(reason, value) error({refusal = {reason, value or 0}}) end
 local function now()
   local time = call('TIME')
   return time[1] + time[2] / 1e6
+end
+
+-- Sends a command to the queue that a configuration belongs in, and keeps its owner's turn in step.
+local function queue(config, command, ...)
+  local owner = config:match(':(.*):')
+  local changed = call(command, key('due', owner), ...)
+  local first = call('ZRANGE', key('due', owner), 0, 0, 'WITHSCORES')[2]
+  if first then call('ZADD', key('turns'), first, owner) else call('ZREM', key('turns'), owner) end
+  return changed
 end
 
 local function row(id)
@@ -68,7 +78,7 @@ local function write(task, data, event)
   ring(id)
   local queued = 0
   for _, config in ipairs(call('SMEMBERS', key('configs', id))) do
-    queued = queued + call('ZADD', key('due'), 'NX', now(), config)
+    queued = queued + queue(config, 'ZADD', 'NX', now(), config)
   end
   if queued > 0 then ring('') end
 end
@@ -102,7 +112,7 @@ end
 local function drop_config(config)
   call('SREM', key('configs', config:match('[^:]*')), config)
   call('DEL', key('config', config))
-  call('ZREM', key('due'), config)
+  queue(config, 'ZREM', config)
 end
 
 local function holds(config, lease) return call('HGET', key('config', config), 'lease') == lease end
@@ -177,7 +187,7 @@ function op.set_config(caller, id, config_id, data, limit)
   if others >= tonumber(limit) then refuse('configs') end
   put_config(id, config, data, task.version)
   local in_flight = call('HEXISTS', key('config', config), 'lease') == 1
-  if not in_flight and call('ZADD', key('due'), 'XX', 'CH', now(), config) == 1 then ring('') end
+  if not in_flight and queue(config, 'ZADD', 'XX', 'CH', now(), config) == 1 then ring('') end
 end
 
 function op.configs(caller, id)
@@ -198,11 +208,20 @@ end
 
 function op.subscribers(id) return with_data(configs_of(id)) end
 
-function op.claim(limit, seconds, lease)
-  local claimed = call('ZRANGEBYSCORE', key('due'), '-inf', now(), 'LIMIT', 0, limit)
+function op.claim(limit, seconds, lease, share, counts)
+  local claimed, held, owners = {}, cjson.decode(counts), tonumber(limit)
+  for _ in pairs(held) do owners = owners + 1 end
+  for _, owner in ipairs(call('ZRANGEBYSCORE', key('turns'), '-inf', now(), 'LIMIT', 0, owners)) do
+    local room = math.min(limit - #claimed, share - (held[owner] or 0))
+    if room > 0 then
+      for _, config in ipairs(call('ZRANGEBYSCORE', key('due', owner), '-inf', now(), 'LIMIT', 0, room)) do
+        claimed[#claimed + 1] = config
+      end
+    end
+  end
   for i, config in ipairs(claimed) do
     local hash = key('config', config)
-    call('ZADD', key('due'), now() + seconds, config)
+    queue(config, 'ZADD', now() + seconds, config)
     call('HSET', hash, 'lease', lease)
     local event = events_after(config:match('[^:]*'), call('HGET', hash, 'sent'), 1)[1]
     claimed[i] = {config, call('HGET', hash, 'data'), event, call('HINCRBY', hash, 'attempts', 1)}
@@ -210,15 +229,19 @@ function op.claim(limit, seconds, lease)
   return claimed
 end
 
-function op.next_due()
-  local due = call('ZRANGE', key('due'), 0, 0, 'WITHSCORES')[2]
-  return due and tostring(due - now())
+function op.next_due(owners)
+  local skip, count = {}, 0
+  for owner in owners:gmatch('[^:]+') do skip[owner], count = true, count + 1 end
+  local turns = call('ZRANGE', key('turns'), 0, count, 'WITHSCORES')
+  for i = 1, #turns, 2 do
+    if not skip[turns[i]] then return tostring(turns[i + 1] - now()) end
+  end
 end
 
 function op.later(config, lease, seconds)
   if not holds(config, lease) then return false end
   call('HDEL', key('config', config), 'lease')
-  call('ZADD', key('due'), now() + seconds, config)
+  queue(config, 'ZADD', now() + seconds, config)
   ring('')
   return true
 end
@@ -228,7 +251,7 @@ function op.done(config, lease, version)
   call('HSET', key('config', config), 'sent', version, 'attempts', 0)
   if events_after(config:match('[^:]*'), version, 1)[1] then return op.later(config, lease, 0) end
   call('HDEL', key('config', config), 'lease')
-  call('ZREM', key('due'), config)
+  queue(config, 'ZREM', config)
   return true
 end
 

@@ -1,5 +1,7 @@
 """Tasks in Redis or Valkey. The work is done by redis.lua; this side encodes and decodes."""
 
+import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from orchestrator.tasks.backend import id_taken, too_many_configs, too_many_running, too_many_shares
@@ -111,14 +113,17 @@ class RedisTasks:
     async def subscribers(self, task_id: str) -> list[Subscriber]:
         return [_subscriber(*row) for row in await self._do("subscribers", key(task_id))]
 
-    async def claim(self, limit: int, seconds: float, lease: str) -> list[Delivery]:
+    async def claim(
+        self, limit: int, seconds: float, lease: str, share: int, held: Mapping[str, int]
+    ) -> list[Delivery]:
+        counts = json.dumps({key(owner): count for owner, count in held.items()})
         return [
             Delivery(parts(config.decode())[0], _subscriber(config, data), _event(*event), attempt, lease)
-            for config, data, event, attempt in await self._do("claim", limit, seconds, lease)
+            for config, data, event, attempt in await self._do("claim", limit, seconds, lease, share, counts)
         ]
 
-    async def next_due(self) -> float | None:
-        seconds = await self._do("next_due")
+    async def next_due(self, skip: Collection[str]) -> float | None:
+        seconds = await self._do("next_due", key(*skip))
         return float(seconds) if seconds else None
 
     async def done(self, delivery: Delivery) -> bool:

@@ -41,7 +41,7 @@ class Link:
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        await self.run("next_due")  # a wrong address or password should stop the start
+        await self.run("next_due", "")  # a wrong address or password should stop the start
         self._listener = asyncio.create_task(self._listen())
 
     async def close(self) -> None:

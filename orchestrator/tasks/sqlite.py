@@ -27,7 +27,7 @@ from orchestrator.tasks.records import (
     StoredTask,
     TaskNotFound,
 )
-from orchestrator.tasks.sqlite_push import NEXT_DUE, SQLitePush, enqueue, put_config
+from orchestrator.tasks.sqlite_push import OUTBOX_MARK, SQLitePush, enqueue, put_config
 from orchestrator.tasks.sqlite_tables import (
     COLUMNS,
     IS_RUNNING,
@@ -249,6 +249,6 @@ def _look(topics: list[str], stamp: int | None, db: Database) -> tuple[int, dict
         return None
     rings = "SELECT rings FROM tasks WHERE id = ?"
     return now, {
-        topic: (db.execute(NEXT_DUE) if topic == OUTBOX else db.execute(rings, (key(topic),))).fetchone()
+        topic: (db.execute(OUTBOX_MARK) if topic == OUTBOX else db.execute(rings, (key(topic),))).fetchone()
         for topic in topics
     }

@@ -1,6 +1,7 @@
 """Push configurations and their outbox, in SQLite."""
 
 import time
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from orchestrator.stores.database import DatabaseFile
@@ -11,7 +12,16 @@ from orchestrator.tasks.keys import key, name
 from orchestrator.tasks.records import MAX_CONFIGS, Delivery, Event, PushConfig, Subscriber
 from orchestrator.tasks.sqlite_tables import readable
 
-NEXT_DUE = "SELECT min(due) FROM task_configs WHERE due IS NOT NULL"
+# Each owner's earliest delivery. It hops from owner to owner, so the length of a queue costs nothing.
+_HEADS = """WITH RECURSIVE owners(name) AS (
+        SELECT min(owner) FROM task_configs WHERE due IS NOT NULL UNION ALL
+        SELECT (SELECT min(owner) FROM task_configs WHERE due IS NOT NULL AND owner > name)
+        FROM owners WHERE name IS NOT NULL),
+    heads(name, first) AS (
+        SELECT name, (SELECT min(due) FROM task_configs WHERE due IS NOT NULL AND owner = name)
+        FROM owners WHERE name IS NOT NULL)"""
+_IN_TURN = f"{_HEADS} SELECT name, first FROM heads ORDER BY first"
+OUTBOX_MARK = f"{_HEADS} SELECT sum(first) FROM heads"  # changes when any owner's earliest does
 _ONE = "task = :task AND owner = :owner AND id = :id"
 
 
@@ -49,15 +59,22 @@ class SQLitePush:
             lambda db: [_subscriber(*row) for row in db.execute(query, (key(task_id),))], "DEFERRED"
         )
 
-    async def claim(self, limit: int, seconds: float, lease: str) -> list[Delivery]:
+    async def claim(
+        self, limit: int, seconds: float, lease: str, share: int, held: Mapping[str, int]
+    ) -> list[Delivery]:
         def claim(db: Database) -> list[Delivery]:
             now = time.time()
-            rows = db.execute(
-                """UPDATE task_configs SET due = ?, lease = ?, attempts = attempts + 1
-                   WHERE rowid IN (SELECT rowid FROM task_configs WHERE due <= ? ORDER BY due LIMIT ?)
-                   RETURNING task, sent, attempts, owner, id, data""",
-                (now + seconds, lease, now, limit),
-            ).fetchall()
+            rows: list[Any] = []
+            for owner, due in db.execute(_IN_TURN).fetchall():
+                if due > now or len(rows) == limit:
+                    break
+                room = max(min(limit - len(rows), share - held.get(name(owner), 0)), 0)
+                rows += db.execute(
+                    """UPDATE task_configs SET due = ?, lease = ?, attempts = attempts + 1 WHERE rowid IN
+                       (SELECT rowid FROM task_configs WHERE owner = ? AND due <= ? ORDER BY due LIMIT ?)
+                       RETURNING task, sent, attempts, owner, id, data""",
+                    (now + seconds, lease, owner, now, room),
+                ).fetchall()
             first = """SELECT version, state, data FROM task_events WHERE task = ? AND version > ?
                        ORDER BY version LIMIT 1"""
             return [
@@ -73,9 +90,9 @@ class SQLitePush:
 
         return await self._do(claim)
 
-    async def next_due(self) -> float | None:
-        (due,) = await self._do(lambda db: db.execute(NEXT_DUE).fetchone(), "DEFERRED")
-        return None if due is None else float(due) - time.time()
+    async def next_due(self, skip: Collection[str]) -> float | None:
+        heads = await self._do(lambda db: db.execute(_IN_TURN).fetchall(), "DEFERRED")
+        return next((float(due) - time.time() for owner, due in heads if name(owner) not in skip), None)
 
     async def done(self, delivery: Delivery) -> bool:
         return await self._settle(

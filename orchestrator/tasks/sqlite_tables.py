@@ -28,7 +28,7 @@ _SCHEMA = (
     """TABLE IF NOT EXISTS task_configs (task TEXT NOT NULL, owner TEXT NOT NULL, id TEXT NOT NULL,
         sent INTEGER NOT NULL, due REAL, attempts INTEGER NOT NULL DEFAULT 0, lease TEXT, data BLOB NOT NULL,
         PRIMARY KEY (task, owner, id))""",
-    "INDEX IF NOT EXISTS task_configs_due ON task_configs (due) WHERE due IS NOT NULL",
+    "INDEX IF NOT EXISTS task_configs_queue ON task_configs (owner, due) WHERE due IS NOT NULL",
     "TABLE IF NOT EXISTS tasks_expired (id TEXT NOT NULL PRIMARY KEY)",
 )
 

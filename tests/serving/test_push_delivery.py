@@ -150,8 +150,8 @@ async def test_exhausted_retries_are_logged_and_remove_the_configuration(store, 
 
 
 async def test_a_share_revoked_after_the_claim_gets_nothing(store):
-    async def claim_then_revoke(limit, seconds):
-        if claimed := await store.dispatch.claim(limit, seconds):
+    async def claim_then_revoke(limit, seconds, **shares):
+        if claimed := await store.dispatch.claim(limit, seconds, **shares):
             await store.view("alice").revoke("t", "bob")
         return claimed
 
@@ -186,3 +186,33 @@ async def test_a_configuration_copied_to_another_owner_is_neither_shown_nor_used
         await until(lambda: "failed 4 times" in caplog.text and hook.requests)
     assert "registered for another owner" in caplog.text
     assert heard(hook) == [1]
+
+
+async def test_one_owners_hanging_webhooks_hold_up_nobody_else(store, monkeypatch):
+    monkeypatch.setattr("orchestrator.a2a.push.dispatcher.RECHECK_SECONDS", 3600)
+    revived, claims, claim = asyncio.Event(), [], store.dispatch.claim
+
+    async def hang(_):
+        await revived.wait()
+        return 200
+
+    def counted(*args, **shares):
+        claims.append(args)
+        return claim(*args, **shares)
+
+    monkeypatch.setattr(store.dispatch, "claim", counted)
+    async with listener(hang) as hers, listener() as his:
+        for number in range(8):
+            await register(store, hers.url, id=str(number))
+        await emit(store, 1)
+        async with dispatcher(store, concurrency=4, share=2):
+            await until(lambda: len(hers.requests) >= 2)
+            await register(store, his.url, "bob")
+            await emit(store, 2)
+            await until(lambda: heard(his) == [2])
+            before = len(claims)
+            await asyncio.sleep(0.5)
+            assert len(hers.requests) == 2
+            assert len(claims) - before < 10, "it spins on the busy owner's queue"
+            revived.set()
+            await until(lambda: sorted(heard(hers)) == [1] * 8 + [2] * 8)

@@ -10,7 +10,7 @@ from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.push import Sender, Targets
 from tests.services.oidc import provider
 from tests.serving.push_listener import SILENCE, connect_to, listener, resolver, until
-from tests.serving.servers import Caller, RpcError, pick, serving, state
+from tests.serving.servers import Caller, RpcError, pick, serving, serving_process, state
 
 NOT_FOUND, INVALID = -32001, -32602
 
@@ -82,6 +82,23 @@ async def test_a_silent_webhook_is_logged_and_the_next_server_delivers(location,
             await until(lambda: "completed" in states(hook), timeout=60)
     assert task["id"] in caplog.text
     assert "hunter2" not in caplog.text
+
+
+async def test_what_a_killed_server_was_sending_is_sent_again(location, tmp_path):
+    (tmp_path / "orchestrator.toml").write_text('[serve]\npush_allow = ["127.0.0.1"]')
+    (file := tmp_path / "quick.py").write_text(
+        "from orchestrator import Context, skill\n@skill\nasync def quick(ctx: Context) -> None: ..."
+    )
+    async with listener(SILENCE, 200) as hook:
+        with serving_process(file, location) as served:
+            await served.alice.send(pick("quick"), configuration=inline(hook))
+            await until(lambda: hook.requests)
+            served.process.kill()
+            served.process.wait()
+        assert states(hook) == ["submitted"]
+        with serving_process(file, location):
+            await until(lambda: "completed" in states(hook), timeout=120)
+    assert states(hook)[:2] == ["submitted"] * 2 and hook.requests[0].json == hook.requests[1].json
 
 
 async def test_a_cancel_on_another_server_is_pushed(location):

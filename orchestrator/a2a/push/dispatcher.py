@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections import Counter
 from collections.abc import Sequence
 from typing import Self
 
@@ -27,7 +28,8 @@ class Dispatcher:
     """Delivers for the length of an `async with` block. Any number of servers may each run one.
 
     An event's data is a serialised `StreamResponse`. At the end of the block, attempts under way get
-    `grace` seconds; whatever is left stays in the outbox.
+    `grace` seconds; whatever is left stays in the outbox. One owner has at most `share` of the
+    `concurrency` attempts, so that its dead endpoint holds up nobody else.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class Dispatcher:
         *,
         pauses: Sequence[float] = PAUSES,
         concurrency: int = 256,
+        share: int = 32,
         grace: float = 2,
     ) -> None:
         self._dispatch = dispatch
@@ -47,6 +50,7 @@ class Dispatcher:
         self._sender = sender
         self._pauses = pauses
         self._concurrency = concurrency
+        self._share = share
         self._grace = grace
         self._sending: dict[asyncio.Task[None], Delivery] = {}
 
@@ -86,11 +90,21 @@ class Dispatcher:
         if not room:
             await asyncio.wait(self._sending, return_when=asyncio.FIRST_COMPLETED)
             return
-        for delivery in await self._dispatch.claim(room, self._sender.timeout + LEASE_MARGIN):
+        lease = self._sender.timeout + LEASE_MARGIN
+        for delivery in await self._dispatch.claim(room, lease, share=self._share, held=self._held()):
             task = asyncio.create_task(self._deliver(delivery))
             self._sending[task] = delivery
-            task.add_done_callback(self._sending.pop)
-        await self._dispatch.wait(RECHECK_SECONDS)
+            task.add_done_callback(self._ended)
+        busy = {owner for owner, count in self._held().items() if count >= self._share}
+        await self._dispatch.wait(RECHECK_SECONDS, busy)
+
+    def _held(self) -> Counter[str]:
+        return Counter(delivery.subscriber.owner for delivery in self._sending.values())
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if self._held()[self._sending[task].subscriber.owner] >= self._share:
+            self._dispatch.wake()
+        del self._sending[task]
 
     async def _deliver(self, delivery: Delivery) -> None:
         try:
