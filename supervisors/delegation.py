@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from actors.caller import RemoteCaller
 from actors.exposure import digest
 from actors.limits import Limits, Usage
 from actors.model import TokenUsage
 from actors.tools import Tool
+from supervisors.allowance import Allowance
 from supervisors.authority import Grants, Objection
 from supervisors.budget import Slot
 from supervisors.journal.entries import Spent
@@ -69,6 +74,26 @@ class Delegation:
             envelope.goal if trusted else "",
             traceparent or self.above.traceparent,
         )
+
+    @contextmanager
+    def budgeted(self) -> Iterator[None]:
+        """Entered early, so that calls which start together know of each other before any reserves."""
+        self._allowance = Allowance(self._node.budget, self._node.own)
+        try:
+            yield
+        finally:
+            self._allowance.give_back()
+
+    async def reserve(self) -> Limits:
+        """The limits to offer. Nobody else can spend them until `budgeted` ends."""
+        node, allowance = self._node, self._allowance
+        if waits := not allowance.fits:
+            self._slot.release()  # whoever is in the way may need it to finish
+            await allowance.wait_for_room()
+        offer = allowance.reserve()
+        if waits:
+            await self._slot.acquire()
+        return replace(node.budget.remaining(node.envelope.depth, node.time_left()), **offer)
 
     def charge(self, usage: Usage, offered: Limits) -> None:
         """Take its word for what it spent, up to what it was offered."""

@@ -98,9 +98,10 @@ class RemoteAgent(Delegate):
         return token
 
     async def _delegate(self, delegation: Delegation, part: wire.Json) -> Any:
-        if self._task is None:
-            self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
-        return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
+        with delegation.budgeted():
+            if self._task is None:
+                self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
+            return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
 
 
 def _load() -> type[RemoteTask]:

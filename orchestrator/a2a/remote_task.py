@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from actors.exposure import digest
@@ -37,6 +38,8 @@ class RemoteTask:
     async def run(self, part: wire.Json) -> Any:
         async with self._peer:
             await self._peer.read_card()
+            self._caller = replace(self._caller, limits=await self._delegation.reserve())
+            self._metadata = wire.metadata_for(self._caller)
             # Shielded, since only the reply names the task that a cancellation has to stop.
             opening = asyncio.create_task(self._send(part, self._delegation.key))
             try:

@@ -140,7 +140,7 @@ async def test_goals_go_only_to_a_trusted_agent(agent, trusted):
         boss(["x"]), goal="Merger", constraints="Be brief"
     )
     sent = agent.messages[0]["metadata"]["orchestrator"]
-    assert (sent["path"], sent["constraints"], sent["limits"]["max_calls"]) == (["boss"], ["Be brief"], 8)
+    assert (sent["path"], sent["constraints"], sent["limits"]["max_calls"]) == (["boss"], ["Be brief"], 4)
     assert 0 < sent["limits"]["timeout"] < 50
     assert ("Merger" in str(agent.messages)) == trusted
 
@@ -182,10 +182,10 @@ async def test_reported_usage_is_charged_up_to_what_was_offered(agent):
     app = Orchestrator(limits=Limits(max_tokens=1_000), store=":memory:")
     result = await app.run(asking(RemoteAgent("peer", agent.url))(["spend", "spend"]))
     assert [each["metadata"]["orchestrator"]["limits"]["max_tokens"] for each in agent.messages] == [
-        1_000,
-        400,
+        500,
+        250,
     ]
-    assert result.usage == Usage(6, 1_000, 0.5) == (await app.runs.history(result.run_id)).calls[(0,)].usage
+    assert result.usage == Usage(6, 750, 0.5) == (await app.runs.history(result.run_id)).calls[(0,)].usage
 
 
 async def test_a_message_id_is_kept_over_a_crash_and_nowhere_else(agent, tmp_path):

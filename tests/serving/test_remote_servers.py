@@ -154,3 +154,76 @@ async def test_a_wrong_token_and_an_unknown_skill_say_what_to_check():
         stranger = await Orchestrator().run(RemoteAgent("x", server.url, skill="leaf", token="wrong")())
         unknown = await Orchestrator().run(remote(server.url, "nothing")())
     assert "HTTP 401" in stranger.error.message and unknown.error.rule == "invalid_arguments"
+
+
+def fanning(to, count, **options):
+    @skill(uses=[to])
+    async def fan(ctx: Context) -> list[str]:
+        return [each.status for each in await ctx.gather(to().options(**options) for _ in range(count))]
+
+    return fan()
+
+
+@pytest.mark.parametrize(("count", "options"), [(3, {}), (3, {"limits": Limits(max_calls=8)}), (6, {})])
+async def test_concurrent_remote_calls_cannot_overshoot_together(count, options):
+    made = []
+
+    @tool
+    async def step() -> None:
+        made.append(1)
+
+    @skill(uses=[step])
+    async def greedy(ctx: Context) -> None:
+        while True:
+            await ctx.call(step())
+
+    async with serving(Orchestrator([greedy])) as server:
+        app = Orchestrator(limits=Limits(max_calls=15, max_concurrency=3))
+        result = await app.run(fanning(remote(server.url, "greedy"), count, **options))
+    assert count < count + len(made) == result.usage.calls <= 15
+
+
+async def test_remote_calls_run_side_by_side_and_share_the_tokens_and_cost():
+    together, offers = asyncio.Barrier(8), []
+
+    @skill
+    async def meet(ctx: Context) -> None:
+        offers.append(ctx.remaining)
+        await together.wait()
+
+    async with serving(Orchestrator([meet])) as server, asyncio.timeout(60):
+        to = remote(server.url, "meet")
+        assert (await Orchestrator().run(fanning(to, 8))).value == ["ok"] * 8
+        offers.clear()
+        app = Orchestrator(limits=Limits(max_tokens=9_000, max_cost=9))
+        assert (await app.run(fanning(to, 8))).value == ["ok"] * 8
+    assert [(each.max_tokens, each.max_cost) for each in offers] == [(1_000, 1)] * 8
+
+
+async def test_a_call_waits_for_what_another_has_reserved():
+    @skill
+    async def offered(ctx: Context) -> None:
+        offers.append(ctx.remaining.max_tokens)
+        await asyncio.sleep(0.1)
+        offers.append("ended")
+
+    offers = []
+    async with serving(Orchestrator([offered])) as server, asyncio.timeout(60):
+        call = fanning(remote(server.url, "offered"), 2, limits=Limits(max_tokens=800))
+        await Orchestrator(limits=Limits(max_tokens=1_000)).run(call)
+    assert offers == [800, "ended"] * 2
+
+
+async def test_a_deadline_expires_at_the_server_even_if_no_cancel_reaches_it(monkeypatch):
+    async def lost(*_):
+        raise TimeoutError
+
+    @skill
+    async def endless(ctx: Context) -> None:
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Peer, "cancel", lost)
+    async with serving(Orchestrator([endless])) as server:
+        result = await Orchestrator(limits=Limits(timeout=3)).run(remote(server.url, "endless")())
+        task = await server.alice.until(await only_task(server), "failed")
+    assert result.status == task["status"]["message"]["metadata"]["orchestrator"]["status"] == "timed_out"
