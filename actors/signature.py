@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -120,6 +121,14 @@ class Signature:
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return dict(zip(self._positional, args, strict=False), **kwargs)
+
+    def defaults_beside(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that apply to a call with these arguments, as far as they are data."""
+        applying = {}
+        for name in self.defaults.keys() - arguments.keys():
+            with suppress(BadValue):
+                applying[name] = copied(self.defaults[name])
+        return dict(sorted(applying.items()))
 
     def accept(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], found: list[Portable] | None = None

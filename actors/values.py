@@ -200,7 +200,7 @@ def _shape(value: Any, of: Callable[[Any], str]) -> str:
         return "[" + ",".join(map(of, value)) + "]"
     if records.field_names(type(value)) is not None:
         return records.own_class(value).__qualname__ + of(records.fields_of(value))
-    return repr(value.get_secret_value() if hasattr(value, "get_secret_value") else value)
+    return repr(value)  # that of a secret hides it, which keeps even its digest out of a store
 
 
 def _encodable(value: Any) -> Any:

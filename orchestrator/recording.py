@@ -20,6 +20,7 @@ from supervisors.hosting import Host
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.history import History
+from supervisors.journal.packing import Packer
 from supervisors.journal.recovery import recover
 from supervisors.journal.writer import Journal
 from supervisors.people import People
@@ -93,6 +94,11 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
         raise StoreError(
             f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}."
         )
+    if call is not None:  # an approval of the stored call must not pass to another
+        again = roots.describe(request, {}, Packer(lambda _: None)).call
+        for part in ("arguments", "options"):
+            if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
+                raise StoreError(f"{heading} with this call: its {part} are not those that it began with.")
     objection = authority.against_agent((), target) if isinstance(target, AgentSpec) else None
     found = authority.find(target) if isinstance(target, str) else target
     if objection or found is None:

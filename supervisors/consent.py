@@ -12,6 +12,7 @@ from actors.result import Halt
 from actors.tools import Tool
 from actors.values import BadValue
 from supervisors.people import people_of, rejection
+from supervisors.places import key_from
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -30,7 +31,10 @@ ASK_USER = Tool[..., str](_ask_user, name="ask_user", read_only=True, source="pe
 async def approval(node: Invocation) -> None:
     name = node.call.name
     people = people_of(node, f"The policy holds {name!r} for approval")
-    decision = await people.ask(node, "approval", "", f"May {name!r} run with these arguments?")
+    # An approval is for the defaults too, so one that has changed makes it another item.
+    defaults = node.target.signature.defaults_beside(node.arguments)
+    suffix = f"-{key_from(defaults)[:6]}" if defaults else ""
+    decision = await people.ask(node, "approval", suffix, f"May {name!r} run with these arguments?")
     if decision.action != "approve":
         raise rejection(node, decision)
     if glob := node.run.authority.policy.denial(name):
@@ -54,7 +58,9 @@ async def against_repeating(node: Invocation, tool: Tool[..., Any]) -> Any:
             "its recorded result no longer fits the code" if place.succeeded else "its end was not recorded"
         )
         question = f"{tool.name!r} had started, but {cause}. Did it happen?"
-        return await _settle(node, tool, f"-e{place.effects_begun}", question)
+        outcome = await _settle(node, tool, f"-e{place.effects_begun}", question)
+        place.in_doubt = False
+        return outcome
     # After a resume the code may have changed, so any other effect counts, not just the same tool's.
     wanted = None if run.resumed else tool.name
     asked = -1

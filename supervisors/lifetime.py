@@ -83,7 +83,7 @@ async def _live(node: Invocation) -> None:
         delay = restart_delay(node.restart, error, restarts, now)
         if delay is None or delay >= node.time_left():
             break
-        if any(has_effect for _, has_effect in node.doubts):
+        if any(has_effect for _, has_effect in node.doubts) or (node.place and node.place.has_doubt()):
             error = with_note(error, "It was not restarted, because an effect might happen twice.")
             break
         restarts.append(now)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from actors.claims import Goals
@@ -51,12 +50,17 @@ class People:
         """The id names one occurrence, so a decision that a resumed run finds is about this very call."""
         item = ".".join(map(str, node.id)) + (f"-r{node.attempt}" if node.attempt else "") + suffix
         if item not in self._decisions:
+            if node.parent is not None and node.parent.verdict:
+                why = "It needs a person, and a clean-up cannot wait.\nLeave it out of Policy(approve=)."
+                raise Halt("refused", why, "denied")
             envelope, run = node.envelope, self._run
+            defaults = node.target.signature.defaults_beside(node.arguments)
             goals = Goals(envelope.root_goal, envelope.caller_goal, envelope.goal)
             copier = Copier(freezing=True)
             copier.foreign = True
-            pending = Pending(item, kind, envelope.path, goals, question, copier(node.arguments))
-            self._journal.add(entries.Asked(item, node.id, kind, goals, question, time.time()))
+            pending = Pending(item, kind, envelope.path, goals, question, copier(node.arguments | defaults))
+            packed = {name: self._journal.packer.value(value) for name, value in defaults.items()}
+            self._journal.add(entries.Asked(item, node.id, kind, goals, question, time.time(), packed))
             self._journal.status = "needs_input"
             try:
                 await self._journal.written()
@@ -133,19 +137,24 @@ class People:
 def _blocked(waiting: list[Invocation]) -> set[Invocation]:
     """The calls that cannot move until a person speaks."""
     blocked = set(waiting)
-    moving = Counter["Invocation"]()  # for each parent, its started children that are not known to be blocked
+    # For each parent, its children from the first that may still move. So no child is looked at twice.
+    fronts: dict[Invocation, tuple[Invocation | None, Iterator[Invocation]]] = {}
     for node in waiting:
         stuck = list(node.holding[-1].queued_behind(node)) if node.kind == "message" else []
         if (parent := node.parent) is not None and parent.parent is not None:
-            if parent not in moving:
-                moving[parent] = sum(child.started_at is not None for child in parent.children)
-            moving[parent] -= 1
-            idle = not parent.running or (parent.waits and not any(wait.done() for wait in parent.waits))
-            if not moving[parent] and idle and not parent.verdict:
+            moving, rest = fronts.get(parent, (node, iter(parent.children)))
+            while moving is not None and (moving in blocked or moving.started_at is None):
+                moving = next(rest, None)
+            fronts[parent] = moving, rest
+            if moving is None and parent not in blocked and not parent.verdict and _is_idle(parent):
                 stuck.append(parent)
         waiting += (each for each in stuck if each not in blocked)
         blocked.update(stuck)
     return blocked
+
+
+def _is_idle(node: Invocation) -> bool:
+    return not node.running or bool(node.waits and not any(wait.done() for wait in node.waits))
 
 
 def people_of(node: Invocation, need: str) -> People:

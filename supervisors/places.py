@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -50,6 +51,7 @@ class Record(Struct):
     doubts: tuple[tuple[Path, bool], ...] = ()
     stands: bool = True
     stored: StoredResult | None = None
+    seconds: float = 0.0
 
 
 class Letter(Struct):
@@ -82,6 +84,7 @@ class Place:
     carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
     effects_begun = 0
     in_doubt = False
+    delivered = False  # a message that reached its Actor, which must not get it twice
     held = False  # it was put to a person, whose word counts whatever the policy says now
 
     _ended = 0
@@ -145,7 +148,7 @@ class Place:
         for place in waiting:
             place.replies.clear()
             place.inboxes.clear()
-            place.record, place.in_doubt = None, False
+            place.record, place.in_doubt, place.delivered = None, False, False
             for places in place.children.values():
                 # Of equal calls, those that got somewhere go first, as they may have been retries.
                 places.sort(key=lambda each: (not each.succeeded, not each.effects))
@@ -155,6 +158,23 @@ class Place:
                         again[child] = None
                         waiting.append(child)
         self.rewind()
+
+    def has_doubt(self) -> bool:
+        """Whether an effect below it, from before a resume, is still of unknown outcome."""
+        waiting = [self]
+        for place in waiting:
+            waiting += (
+                child for places in place.children.values() for child in places if not child.succeeded
+            )
+        return any(place.in_doubt for place in waiting)
+
+    def as_it_is(self) -> Place:
+        """A copy that a later restart leaves alone."""
+        clone = copy.copy(self)
+        clone.children = {
+            key: [place.as_it_is() for place in places] for key, places in self.children.items()
+        }
+        return clone
 
     def note_effect(self, tool: str) -> None:
         place: Place | None = self

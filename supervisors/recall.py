@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+import anyio
 from msgspec.structs import replace
 
 from actors.call import Target
 from actors.limits import Usage
 from actors.result import Ok, Result
 from actors.values import BadValue, recopied
+from supervisors.hosting import PATIENCE
 from supervisors.invocation import Invocation
 from supervisors.journal.classes import Unreadable
 from supervisors.places import Place, Record
@@ -17,7 +20,7 @@ from supervisors.places import Place, Record
 
 def replayed(node: Invocation, target: Target | str, place: Place) -> bool:
     record = place.record
-    if record is None or not (record.stands or node.run.strayed is not None):
+    if record is None or not record.stands:
         return False
     try:
         result = _readable(node, target, record)
@@ -41,6 +44,19 @@ def _readable(node: Invocation, target: Target | str, record: Record) -> Result[
     )
 
 
+def stand_in(node: Invocation, place: Place) -> Callable[[Invocation], Awaitable[Any]] | None:
+    """For a call that was stopped part-way and must not run again: a body that waits to be stopped."""
+    record = place.record
+    if record is None or record.stands or not (place.delivered or node.run.strayed is not None):
+        return None
+
+    async def wait(_: Invocation) -> Any:
+        await anyio.sleep(record.seconds + PATIENCE)
+        return record.result.unwrap()
+
+    return wait
+
+
 def carry_on(node: Invocation, place: Place) -> None:
     """Take up an interrupted call. The budgets further up have its spending already."""
     spent = place.spent
@@ -48,6 +64,8 @@ def carry_on(node: Invocation, place: Place) -> None:
     if node.own is not None:
         node.own.calls, node.own.tokens, node.own.cost = spent.calls, spent.tokens, spent.cost or 0.0
     _charge_group(node, spent)
+    if place.in_doubt:
+        node.doubts = ((node.envelope.path, True),)
     if place.carried is not None:
         seen, node.below, claims = place.carried
         node.receive(seen)

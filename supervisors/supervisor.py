@@ -164,6 +164,9 @@ class Supervisor:
             )
             if node.place is not None and recall.replayed(node, target, node.place):
                 return node
+            if node.place is not None and (body := recall.stand_in(node, node.place)):
+                node.body, parent.children[node] = body, None
+                return node
         if stopping:
             allowed = "only tools to clean up" if self.halted is None else "nothing"
             why = f"{parent.call.name!r} is being stopped, and may now call {allowed}."

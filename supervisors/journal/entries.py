@@ -193,6 +193,7 @@ class Asked(Line):
     goals: tuple[str, str, str]
     question: str
     time: float
+    defaults: dict[str, Packed] = {}
 
 
 class Suspended(Line):

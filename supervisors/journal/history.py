@@ -96,8 +96,14 @@ class History:
 
     def item(self, asked: entries.Asked) -> Pending:
         call = self.calls[asked.call]
+        defaults = {name: self.unpacker.plain(value) for name, value in asked.defaults.items()}
         return Pending(
-            asked.id, asked.kind, call.path, Goals(*asked.goals), asked.question, self.arguments(call)
+            asked.id,
+            asked.kind,
+            call.path,
+            Goals(*asked.goals),
+            asked.question,
+            self.arguments(call) | defaults,
         )
 
     def arguments(self, call: StoredCall) -> dict[str, Any]:

@@ -7,7 +7,7 @@ Claims, exposures and messages are written once and then referred to, so a journ
 import base64
 import datetime
 import math
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -19,7 +19,7 @@ from uuid import UUID
 import msgspec
 
 from actors import records
-from actors.claims import Claim
+from actors.claims import Answer, Claim
 from actors.exposure import Exposure
 from actors.frozen import FrozenList, FrozenSet
 from actors.mailbox import Ref
@@ -73,6 +73,10 @@ class Packer:
 
         if isinstance(value, list | FrozenList):
             return list(map(inner, value))
+        if isinstance(value, Answer):
+            return {"answer": [str(value), self.ref(value.fact)]}
+        if isinstance(value, defaultdict):
+            return {"defaultdict": [inner(value.default_factory), inner(dict(value))]}
         if isinstance(value, dict):
             if cls not in (Counter, OrderedDict) and all(type(key) is str for key in value):
                 return {"dict": {key: inner(item) for key, item in value.items()}}
@@ -165,7 +169,8 @@ def _leaf(value: Any) -> Packed:
         return {"unset": None}
     if cls in AS_TEXT.values():
         zone = getattr(getattr(value, "tzinfo", None), "key", None)
-        return {"text": [cls.__name__, msgspec.to_builtins(value), zone]}
+        text = msgspec.to_builtins(value.replace(tzinfo=None) if zone else value)
+        return {"text": [cls.__name__, text, zone, getattr(value, "fold", 0)]}
     for scalar in (str, int, float):
         if isinstance(value, scalar):
             return scalar(value)

@@ -39,6 +39,12 @@ def recover(run: Supervisor, history: History) -> None:
                     place.note_message(numbered[to.starter])
             case entries.Restarted(id=call):
                 place = places[call]
+                if call in inboxes and entry.error.status == "failed":  # this try changed the state too
+                    sent = history.calls[call]
+                    end = entries.Ended(
+                        entries.StoredResult(call, sent.path, sent.usage, error=entry.error), entry.time
+                    )
+                    inboxes[call].handled.append(Letter(place.as_it_is(), sent.started, end))
                 place.restart()
                 place.attempt += 1
                 place.carried = (
@@ -53,17 +59,19 @@ def recover(run: Supervisor, history: History) -> None:
                 places[call].in_doubt = True
             case entries.Ended(result=stored) if stored.id in places:
                 place, result = places[stored.id], unpacker.result(stored, None)
-                place.keep(Record(result, entry.doubts, entry.stands, stored))
+                started = history.calls[stored.id].started
+                place.keep(Record(result, entry.doubts, entry.stands, stored, entry.time - started.time))
                 began, place.in_doubt = place.effects_begun, place.in_doubt and bool(entry.doubts)
                 if began and stored.error is None:
                     place.note_effect(stored.path[-1])
                 for message in result.messages:
                     run.histories.setdefault(id(message), result)
-                if entry.stands and stored.id in inboxes:
+                if stored.id in inboxes:
                     inboxes[stored.id].waiting.pop(place, None)
                     if entry.handled:
-                        letter = Letter(place, history.calls[stored.id].started, entry)
-                        inboxes[stored.id].handled.append(letter)
+                        place.delivered = True
+                        handled = place if stored.error is None else place.as_it_is()
+                        inboxes[stored.id].handled.append(Letter(handled, started, entry))
             case entries.Replied(id=call):
                 response = ModelResponse(unpacker.get(entry.message), entry.usage, cast(Any, entry.finish))
                 places[call].replies[entry.key] = response, entry.cut_by

@@ -1,7 +1,7 @@
 """Stored values, made into objects again or, for reading only, into plain data."""
 
 import base64
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 
 from actors import records
 from actors.call import call_to
-from actors.claims import Goals, make_claim
+from actors.claims import Answer, Goals, make_claim
 from actors.exposure import Exposure
 from actors.mailbox import Ref
 from actors.result import Err, Error, Ok, Result
@@ -105,6 +105,12 @@ class Unpacker:
                 return _SEQUENCES[kind](map(self.value, body))
             case "pairs" | "Counter" | "OrderedDict":
                 return _MAPPINGS[kind](dict(self.value(body)))
+            case "defaultdict":
+                return defaultdict(*self.value(body))
+            case "answer":
+                answer = Answer(body[0])
+                answer.fact = self.objects[body[1]]
+                return answer
             case "object":
                 return self.objects[body]
             case "result":
@@ -118,7 +124,7 @@ class Unpacker:
                 return records.pydantic_adapter(self.classes.find(body[0])).validate_python(body[1])
             case "text":
                 value: Any = msgspec.convert(body[1], AS_TEXT[body[0]])
-                return value.astimezone(ZoneInfo(body[2])) if body[2] else value
+                return value.replace(tzinfo=ZoneInfo(body[2]), fold=body[3]) if body[2] else value
             case "bytes" | "bytearray":
                 return (bytes if kind == "bytes" else bytearray)(base64.b64decode(body))
             case "int" | "float":
@@ -155,7 +161,9 @@ class Unpacker:
                     "status": error["status"] if error else "ok",
                     "value": self.plain(body[1].get("value")),
                 }
-            case "enum":
+            case "answer":
+                return body[0]
+            case "enum" | "defaultdict":
                 return self.plain(body[1])
             case "path" | "foreign" | "text" | "ref":
                 return body[1]

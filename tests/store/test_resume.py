@@ -5,7 +5,7 @@ import datetime
 import enum
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -96,6 +96,7 @@ class Colour(enum.Enum):
         {(1, "a"): {2}, 3: frozenset("a"), "dict": {"tuple": ()}},
         [Counter("aab"), Colour.RED, Path("a"), Decimal("1.10"), b"\xff", bytearray(b"a"), math.inf, 2**70],
         [datetime.datetime(2026, 1, 2, tzinfo=ZoneInfo("Europe/Oslo")), datetime.timedelta(1), "caf\udce9"],
+        [defaultdict(int, a=1), datetime.time(9, tzinfo=ZoneInfo("Europe/Oslo"))],
     ],
 )
 async def test_a_recorded_value_keeps_its_types(machine, value):

@@ -1,0 +1,138 @@
+"""Where a resume meets a restart, a cancellation or a change."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from orchestrator import Actor, Call, Limits, Policy, Restart, StoreError, skill, tool
+
+pytestmark = pytest.mark.looptime
+
+
+async def answered(app, call):
+    """Run it, suspending and resuming at every question."""
+    result = await app.run(call)
+    while result.status == "needs_input":
+        await app.answer(result.run_id, result.pending[0].id, "Go on")
+        result = await app.resume(result.run_id)
+    return result
+
+
+@pytest.mark.parametrize("how", ["restart", "cancel"])
+async def test_a_doubt_outlives_the_question_about_it(machine, how):
+    @tool
+    async def pay():
+        paid.append(1)
+        await machine.die()
+
+    @skill(uses=[pay], restart=Restart(3))
+    async def main(ctx):
+        handle = ctx.spawn(pay())
+        await asyncio.sleep(1)
+        if how == "restart":
+            raise OSError
+        if machine.deaths == 1:
+            handle.cancel()
+            await handle.result()
+            await machine.die(times=2)
+
+    paid = []
+    await machine.app(main).run(main(), run_id="r")
+    for _ in range(2):
+        result = await machine.app(main).resume("r")
+    assert paid == [1] and result.status == ("failed" if how == "restart" else "needs_input")
+
+
+async def test_an_approval_passes_neither_to_another_call_nor_to_another_default(machine):
+    def app(default):
+        @tool
+        async def wire(to: str, amount: int = default) -> int:
+            return amount
+
+        return machine.app(wire, policy=Policy(approve="wire"))
+
+    [item] = (await app(5).run(Call("wire", to="ann"), run_id="r")).pending
+    assert (
+        item.arguments == (await app(5).runs.history("r")).pending[0].arguments == {"to": "ann", "amount": 5}
+    )
+    await app(5).approve("r", item.id)
+    with pytest.raises(StoreError, match="its arguments are not those"):
+        await app(5).resume("r", call=Call("wire", to="bob"))
+    assert (await app(5000).resume("r")).pending[0].arguments["amount"] == 5000
+
+
+@pytest.mark.parametrize(
+    "trouble", ["sender times out", "wait_for", "sender restarts", "message restarts", "inside"]
+)
+async def test_an_actor_is_rebuilt_with_the_messages_that_went_wrong(machine, trouble):
+    @tool(read_only=True)
+    async def fetch(troubled: bool):
+        if troubled and "restarts" in trouble and not blips:
+            blips.append(1)
+            raise OSError
+        await asyncio.sleep(3 if troubled else 0)
+
+    @skill(uses=[fetch])
+    class Count(Actor):
+        seen = 0
+
+        async def receive(self, ctx, message):
+            self.seen += 1
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ctx.call(fetch(message)), 1 if trouble == "inside" else 9)
+            return self.seen
+
+    @skill
+    async def sender(ctx, count):
+        await ctx.call(count.message(True))
+
+    @skill(uses=[Count.with_tools, sender])
+    async def main(ctx):
+        count = await ctx.start(Count)
+        if trouble == "sender times out":
+            await ctx.attempt(sender(count).options(limits=Limits(timeout=1)))
+        elif trouble == "wait_for":
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(ctx.call(count.message(True)), 1)
+        else:
+            call = sender(count) if trouble == "sender restarts" else count.message(True)
+            await ctx.call(call.options(restart=Restart(1)))
+        await ctx.ask_user("Well?")
+        await ctx.call(count.message(False))
+        await ctx.ask_user("And now?")
+        return await ctx.call(count.message(False))
+
+    blips = []
+    result = await answered(machine.app(main, policy=Policy(indirect={"sender": "fetch"})), main())
+    assert result.unwrap() == 3 + len(blips)
+
+
+async def test_a_recorded_answer_can_still_be_cited(machine):
+    @skill
+    async def ask(ctx):
+        return await ctx.ask_user("Did it rain?")
+
+    @skill(uses=[ask])
+    async def main(ctx):
+        answer = await ctx.call(ask())
+        await ctx.ask_user("Sure?")
+        return ctx.claim("It rained", cites=answer).root_sources
+
+    assert (await answered(machine.app(main), main())).unwrap() == {"person"}
+
+
+async def test_a_clean_up_that_needs_a_person_says_so(machine):
+    @tool
+    async def refund(): ...
+
+    @skill(uses=[refund], limits=Limits(timeout=1))
+    async def main(ctx):
+        try:
+            await asyncio.sleep(9)
+        finally:
+            seen.append((await ctx.attempt(refund())).error.message)
+
+    seen = []
+    await machine.app(main, policy=Policy(approve="refund")).run(main())
+    assert "a clean-up cannot wait" in seen[0]
