@@ -70,6 +70,8 @@ def resume(
 
 
 def _stored_setup(history: History) -> Setup:
+    if "a2a_owner" in history.began.origin:
+        raise Problem("This run is a task of `orchestrator serve`. Its owner carries it on with a message.")
     try:
         return msgspec.convert(history.began.origin.get("setup"), Setup)
     except msgspec.ValidationError:
