@@ -238,8 +238,11 @@ def _key(key: Any) -> Any:
 _encoder = msgspec.json.Encoder(enc_hook=_encodable)
 
 
-def to_json(value: Any) -> str:
-    """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name."""
+def to_json(value: Any, *, strict: bool = False) -> str:
+    """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name.
+
+    So does the whole value if a part cannot be written out, such as a huge integer, unless `strict`.
+    """
     try:
         value = _unfolded(value)
         try:
@@ -248,6 +251,8 @@ def to_json(value: Any) -> str:
             text = json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
             return json.dumps(json.loads(text, parse_constant=lambda _: None))
     except Exception:
+        if strict:
+            raise
         return f'"<{type(value).__name__}>"'
 
 

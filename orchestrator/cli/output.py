@@ -40,9 +40,9 @@ def json_text(value: Any, indent: bool = False) -> str:
     usual = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(MOST_DIGITS)
     try:
-        text = to_json(value)
+        text = to_json(value, strict=True)
         return inert(_indented(text) if indent else text)
-    except ValueError as error:
+    except (ValueError, TypeError, RecursionError) as error:
         why = str(error).partition("; use sys.")[0]
         raise Problem(f"The run has ended, but its result could not be written as JSON: {why}.") from None
     finally:
