@@ -1,24 +1,29 @@
 """What a request passes before the protocol sees it: who sends it, and whether they send too much."""
 
+import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
+import anyio
 from a2a.server.context import ServerCallContext
 from a2a.server.routes import ServerCallContextBuilder
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from orchestrator.a2a import requests
 from orchestrator.a2a.identity import IssuerDown, Unauthenticated
 from orchestrator.config.settings import ServeSettings
 from orchestrator.tasks.records import MAX_OWNER
 
 BURST_SECONDS = 5
+LONGEST_CANCEL = 4096  # bytes that are read before a request is counted, to see whether it is a cancel
 _A2A_JSON = "application/a2a+json"
 _VISIT = "orchestrator.visit"
 _STATUSES = {
@@ -39,7 +44,10 @@ class Visit:
     owner: str
     traceparent: str | None
     refusal: Response | None = None
-    """Sent in place of the SDK's reply, which has no way to say 403, 413, 429 or 503."""
+    """Sent in place of the SDK's reply, which has no way to say 403, 429 or 503."""
+    gone: bool = False
+    wait: anyio.CancelScope | None = None
+    """Cancelled when the caller hangs up."""
 
 
 def visit_of(where: Request | ServerCallContext) -> Visit:
@@ -65,9 +73,8 @@ class Gate:
         self, app: ASGIApp, authenticate: Callable[[str | None], Awaitable[str]], settings: ServeSettings
     ) -> None:
         self._app, self._authenticate, self._settings = app, authenticate, settings
-        self._open = Counter[str]()
-        self._paid_until: dict[str, float] = {}
-        self._swept = 0.0
+        self._usual = _Allowance(settings)
+        self._cancels = _Allowance(settings)  # an owner who is at a limit must still be able to stop work
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -81,22 +88,51 @@ class Gate:
             return await refusal(503 if isinstance(error, IssuerDown) else 401, str(error))(
                 scope, receive, send
             )
-        if why := self._too_much(owner):
-            return await refusal(429, why)(scope, receive, send)
         visit = scope[_VISIT] = Visit(owner, headers.get("traceparent"))
-        begun, largest = False, self._settings.max_body
-        received, declared = 0, headers.get("content-length", "")
-        too_large = f"A request's body may have {largest:,} bytes."
-        if declared.isdecimal() and int(declared) > largest:
-            return await refusal(413, too_large)(scope, receive, send)
+        try:
+            await self._admit(Request(scope, receive), visit, send)
+        except HTTPException as error:
+            await refusal(error.status_code, error.detail)(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    async def _admit(self, request: Request, visit: Visit, send: Send) -> None:
+        declared = request.headers.get("content-length", "")
+        size = int(declared) if declared.isdecimal() else None
+        body = await self._body(request, size) if size and size <= LONGEST_CANCEL else b""
+        allowance = self._cancels if requests.is_cancel(request, body) else self._usual
+        with allowance.taken(visit.owner):
+            body = body or await self._body(request, size)
+            try:
+                requests.check(request, body)
+            except requests.Malformed as error:
+                return await _malformed(request, error)(request.scope, request.receive, send)
+            await self._pass_on(request, body, visit, send)
+
+    async def _body(self, request: Request, size: int | None) -> bytes:
+        body, largest = bytearray(), self._settings.max_body
+        too_large = HTTPException(413, f"A request's body may have {largest:,} bytes.")
+        if size and size > largest:
+            raise too_large
+        async for piece in request.stream():
+            body += piece
+            if len(body) > largest:
+                raise too_large
+        return bytes(body)
+
+    async def _pass_on(self, request: Request, body: bytes, visit: Visit, send: Send) -> None:
+        scope, receive, headers = request.scope, request.receive, request.headers
+        begun, unread = False, [{"type": "http.request", "body": body}]
+
+        async def hang_up() -> Message:
+            message = await receive()  # after the body, only a disconnect can come
+            visit.gone = True
+            if visit.wait:
+                visit.wait.cancel()
+            return message
 
         async def read() -> Message:
-            nonlocal received
-            message = await receive()
-            if (received := received + len(message.get("body", b""))) > largest:
-                visit.refusal = refusal(413, too_large)
-                raise HTTPException(413)
-            return message
+            return unread.pop() if unread else await asyncio.shield(hanging_up)
 
         async def reply(message: Message) -> None:
             nonlocal begun
@@ -110,11 +146,36 @@ class Gate:
             elif message["type"] == "http.response.start":
                 await visit.refusal(scope, receive, send)
 
-        self._open[owner] += 1
+        hanging_up = asyncio.create_task(hang_up())
         try:
             await self._app(scope, read, reply)
-        except HTTPException as error:
-            await refusal(error.status_code, error.detail)(scope, receive, reply)
+        finally:
+            hanging_up.cancel()
+
+
+def _malformed(request: Request, error: requests.Malformed) -> Response:
+    if not requests.is_rpc(request):
+        return refusal(400, str(error))
+    reply = {"jsonrpc": "2.0", "id": None, "error": {"code": error.code, "message": str(error)}}
+    return JSONResponse(reply, 200 if error.is_syntax else 400)
+
+
+class _Allowance:
+    """Each owner's rate and open requests."""
+
+    def __init__(self, settings: ServeSettings) -> None:
+        self._settings = settings
+        self._open = Counter[str]()
+        self._paid_until: dict[str, float] = {}
+        self._swept = 0.0
+
+    @contextmanager
+    def taken(self, owner: str) -> Iterator[None]:
+        if why := self._too_much(owner):
+            raise HTTPException(429, why)
+        self._open[owner] += 1
+        try:
+            yield
         finally:
             self._open[owner] -= 1
             if not self._open[owner]:

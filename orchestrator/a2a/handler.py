@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 
 import anyio
 from a2a import types
@@ -16,7 +16,7 @@ from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
-from orchestrator.a2a.gate import refusal, visit_of
+from orchestrator.a2a.gate import Visit, refusal, visit_of
 from orchestrator.a2a.jobs import Forbidden, Jobs, Work
 from orchestrator.a2a.push import ConfigNotFound, PushConfigs
 from orchestrator.a2a.stored import Record, state_name
@@ -35,6 +35,7 @@ from orchestrator.tasks import (
 from orchestrator.tasks.records import END_OF_TIME
 from supervisors.store import StoreError
 
+SETTLE_SECONDS = 1
 STORE_DOWN = "The server cannot reach its store. Try again shortly, with the same message id."
 _log = logging.getLogger("orchestrator.a2a")
 
@@ -93,9 +94,7 @@ class Handler(RequestHandler):
         with self._serving(params, context) as view:
             stored = await self._take(view, params, context)
             if stored.state in RUNNING and not params.configuration.return_immediately:
-                async with aclosing(self._follow(view, stored, until_waiting=True)) as events:
-                    async for _ in events:
-                        pass
+                await self._wait(view, stored, visit_of(context))
                 stored = await view.get(stored.id)
             return apply_history_length(Record.of(stored).task, params.configuration)
 
@@ -114,7 +113,7 @@ class Handler(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event, None]:
         with self._serving(params, context) as view:
-            stored = await view.get(params.id)
+            stored = await self._reconciled(view, await view.get(params.id))
             if stored.state in TERMINAL:
                 raise errors.UnsupportedOperationError(
                     f"The task has ended as {stored.state}. Get it instead."
@@ -124,15 +123,43 @@ class Handler(RequestHandler):
                 async for event in events:
                     yield event
 
+    async def _wait(self, view: View, stored: StoredTask, visit: Visit | None = None) -> None:
+        async with aclosing(self._follow(view, stored, until_waiting=True, visit=visit)) as events:
+            async for _ in events:
+                pass
+
+    async def _reconciled(self, view: View, stored: StoredTask) -> StoredTask:
+        """An operator decides or cancels in the run's store, which tells no server."""
+        if stored.state != "input-required" or self._jobs.draining:
+            return stored
+        if not await self._work.moved_on(Record.of(stored).task):
+            return stored
+        if (stored := await asyncio.shield(self._wake(stored))).state in RUNNING:
+            with suppress(TimeoutError):  # so that a run which is over does not show as working
+                await asyncio.wait_for(self._wait(view, stored), SETTLE_SECONDS)
+        return await view.get(stored.id)
+
+    async def _wake(self, stored: StoredTask) -> StoredTask:
+        record = Record.of(stored)
+        event = record.move("working")
+        try:
+            stored = await self._progress.update(stored.id, stored.version, record.snapshot(), event)
+        except Conflict as conflict:
+            return conflict.current
+        self._jobs.start(stored)
+        return stored
+
     async def _follow(
-        self, view: View, stored: StoredTask, until_waiting: bool
+        self, view: View, stored: StoredTask, until_waiting: bool, visit: Visit | None = None
     ) -> AsyncGenerator[Event, None]:
         """Every event after this very version, so none falls between a snapshot and its stream."""
         async with aclosing(view.events(stored.id, stored.version)) as events:
-            while not self._closed:
+            while not (self._closed or (visit and visit.gone)):
                 event = None
                 with anyio.CancelScope() as wait:
                     self._waits.add(wait)
+                    if visit:
+                        visit.wait = wait
                     try:
                         event = await anext(events, None)
                     finally:
@@ -146,6 +173,8 @@ class Handler(RequestHandler):
 
     async def _take(self, view: View, params: SendMessageRequest, context: ServerCallContext) -> StoredTask:
         validate_history_length(params.configuration)
+        if params.message.role != types.Role.ROLE_USER:
+            raise Invalid("A caller's message must have the role ROLE_USER.")
         if self._jobs.draining:
             raise _Draining("This server is stopping. Send the message again.")
         if params.message.task_id:
@@ -160,7 +189,7 @@ class Handler(RequestHandler):
         self._work.accept(message)
         task = Task(id=uuid.uuid4().hex, context_id=message.context_id or uuid.uuid4().hex)
         record = Record(task, traceparent)
-        record.receive(message)
+        record.receive(message, view.owner)
         record.move("submitted")
         if params.configuration.HasField("task_push_notification_config"):
             config = await self._push.prepare(
@@ -180,6 +209,7 @@ class Handler(RequestHandler):
         else:
             _require_same(Record.of(stored).task.history[0], message)
             self._jobs.ensure(stored)
+            await self._push.ensure(view, stored.id, params.configuration)
         return stored
 
     async def _continue(self, view: View, params: SendMessageRequest) -> StoredTask:
@@ -189,25 +219,30 @@ class Handler(RequestHandler):
             raise errors.InvalidParamsError("The task belongs to another context. Leave contextId out.")
         while True:
             record = Record.of(stored)
-            for earlier in record.task.history:
-                if earlier.message_id == message.message_id:
-                    _require_same(earlier, message)
-                    self._jobs.ensure(stored)
-                    return stored
+            if earlier := record.received(message.message_id, view.owner):
+                _require_same(earlier, message)
+                self._jobs.ensure(stored)
+                await self._push.ensure(view, stored.id, params.configuration)
+                return stored
             if stored.state in (*TERMINAL, *RUNNING):
                 raise errors.UnsupportedOperationError(
                     f"The task is {stored.state}, and takes a message only while it is input-required."
                 )
             is_owner = stored.owner == view.owner
-            record.decisions = tuple(await self._work.decisions(record.task, message, view.owner, is_owner))
-            if params.configuration.HasField("task_push_notification_config"):
-                await self._push.create(view, stored.id, params.configuration.task_push_notification_config)
-            record.receive(message)
+            try:
+                decisions = await self._work.decisions(record.task, message, view.owner, is_owner)
+            except errors.InvalidParamsError:
+                if (stored := await self._reconciled(view, stored)).state == "input-required":
+                    raise
+                continue
+            record.decisions = tuple(decisions)
+            record.receive(message, view.owner)
             event = record.move("working")
             try:
-                stored = await self._progress.update(
-                    stored.id, stored.version, record.snapshot(), event, max_running=self._max_running
-                )
+                async with self._push.inline(view, stored.id, params.configuration):
+                    stored = await self._progress.update(
+                        stored.id, stored.version, record.snapshot(), event, max_running=self._max_running
+                    )
             except Conflict as conflict:
                 stored = conflict.current
             else:
@@ -217,7 +252,8 @@ class Handler(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> Task:
         with self._serving(params, context) as view:
             validate_history_length(params)
-            return apply_history_length(Record.of(await view.get(params.id)).task, params)
+            stored = await self._reconciled(view, await view.get(params.id))
+            return apply_history_length(Record.of(stored).task, params)
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from a2a.types import Artifact, Message, Part, Task
 
+from orchestrator.a2a import wire
 from orchestrator.a2a.stored import Record
 from orchestrator.tasks import RUNNING, Conflict, Progress, State, StoredTask, TaskNotFound, View
 from supervisors.store import Decision, RunActive, StoreError
@@ -32,6 +33,9 @@ class Work(Protocol):
 
     async def decisions(self, task: Task, message: Message, by: str, is_owner: bool) -> list[Decision]:
         """What a follow-up decides. This only reads: they come back in `job.record`."""
+
+    async def moved_on(self, task: Task) -> bool:
+        """Whether what an input-required task shows as waiting was settled elsewhere, as by an operator."""
 
     async def carry_on(self, job: "Job") -> None:
         """Work until the task ends or waits, and say so with `job.move`. It may have been begun before.
@@ -155,7 +159,7 @@ class Jobs:
             try:
                 if failures < ATTEMPTS:
                     return await self._work.carry_on(job)
-                return await job.move("failed", [Part(text="failed")])
+                return await job.move("failed", [Part(text="failed")], {wire.KEY: {"status": "failed"}})
             except _Superseded:
                 raise
             except RunActive:

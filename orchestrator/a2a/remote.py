@@ -72,7 +72,9 @@ class RemoteAgent(Delegate):
             return await self._delegate(_delegation, wire.part_for(message))
 
         async def by_skill(_delegation: Deps[Delegation], **arguments: Any) -> Any:
-            part = wire.part_for({"skill": skill, "input": arguments})
+            part: wire.Json = {}
+            with suppress(*wire.UNWRITABLE):
+                part = wire.part_for({"skill": skill, "input": arguments})
             if "data" not in part:
                 why = "A2A cannot carry integers past 2**53 or very deep nesting. Send them as strings."
                 raise Halt("refused", why, "invalid_arguments")

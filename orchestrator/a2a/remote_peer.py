@@ -1,4 +1,4 @@
-"""The three A2A requests that a delegation needs, over JSON-RPC or HTTP+JSON.
+"""The A2A requests that a delegation needs, over JSON-RPC or HTTP+JSON.
 
 The SDK's client is not used: it reads replies of any size, takes the token wherever a card points, and puts
 spans of its own, with the other side's error texts, into the trace.
@@ -6,7 +6,8 @@ spans of its own, with the other side's error texts, into the trace.
 
 import asyncio
 import time
-from typing import Any, Self, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -46,12 +47,17 @@ class Task(Shape):
     context_id: str = ""
     status: Status = msgspec.field(default_factory=Status)
     artifacts: tuple[Message, ...] = ()
+    history: tuple[Message, ...] = ()
     metadata: Json | None = None
 
 
 class Sent(Shape):
     task: Task | None = None
     message: Message | None = None
+
+
+class _Listing(Shape):
+    tasks: tuple[Task, ...] = ()
 
 
 class _Interface(Shape):
@@ -72,16 +78,15 @@ class Unreachable(Halt):
 class Peer:
     def __init__(self, url: str, token: str | None, traceparent: str | None) -> None:
         self.url = url
+        self.stopping = asyncio.Event()
+        """Once set, a request that was turned away is not sent again."""
         headers = {"A2A-Version": "1.0", "Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         headers |= {"traceparent": traceparent} if traceparent else {}
         local = is_loopback(httpx.URL(url).host)  # a proxy would see the token, and is not this machine
         self._http = httpx.AsyncClient(headers=headers, verify=_TLS, timeout=PATIENCE, trust_env=not local)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
+    async def close(self) -> None:
         await self._http.aclose()
 
     async def read_card(self) -> None:
@@ -119,6 +124,12 @@ class Peer:
         path = f"/tasks/{quote(task, safe='')}:cancel"
         return self._shaped(await self._ask("CancelTask", "POST", path, {"id": task}), Task)
 
+    async def find(self, message_id: str) -> Task | None:
+        """The recent task that this message made. Sending it again to find out might start the work."""
+        reply = await self._ask("ListTasks", "GET", "/tasks?pageSize=100", {"pageSize": 100})
+        tasks = self._shaped(reply, _Listing).tasks
+        return next((task for task in tasks if any(m.message_id == message_id for m in task.history)), None)
+
     async def _ask(self, method: str, verb: str, path: str, request: Json) -> Any:
         url, tenant = self._interface.url, self._interface.tenant
         if self._interface.protocol_binding == "HTTP+JSON":
@@ -143,9 +154,11 @@ class Peer:
             if code != 429 and not (code == 503 and later):
                 break
             wait = max(float(later), 0.1) if later.isdecimal() else 1
-            if time.monotonic() + wait > give_up:
+            if patient := time.monotonic() + wait <= give_up:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.stopping.wait(), wait)
+            if not patient or self.stopping.is_set():
                 raise Unreachable("failed", f"{self.url} is too busy to take the request (HTTP {code}).")
-            await asyncio.sleep(wait)
         if code in (401, 403):
             raise Halt(
                 "failed", f"{self.url} refused our identity (HTTP {code}). Check token= or token_env=."

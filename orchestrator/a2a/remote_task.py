@@ -1,6 +1,7 @@
 """One delegation, from its first message until the remote task ends or is cancelled."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -18,8 +19,11 @@ from supervisors.delegation import Delegation
 
 FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
 FAREWELL = 1.5  # seconds to cancel the remote task in, within a stopped call's grace period
+PERSISTENCE = 30  # seconds for which it is still tried after that, behind the scenes
 MAX_QUESTION = 4_000
 _ENDED = {f"TASK_STATE_{state}" for state in ("COMPLETED", "FAILED", "REJECTED", "CANCELED")}
+_log = logging.getLogger("orchestrator.a2a")
+_farewells: set["asyncio.Task[bool]"] = set()  # the loop holds tasks only weakly
 
 
 class RemoteTask:
@@ -36,27 +40,41 @@ class RemoteTask:
         self._task: Task | None = None
 
     async def run(self, part: wire.Json) -> Any:
-        async with self._peer:
+        opening = farewell = None
+        try:
             await self._peer.read_card()
             self._caller = replace(self._caller, limits=await self._delegation.reserve())
             self._metadata = wire.metadata_for(self._caller)
-            # Shielded, since only the reply names the task that a cancellation has to stop.
+            # Shielded, since the reply names the task that a cancellation has to stop.
             opening = asyncio.create_task(self._send(part, self._delegation.key))
-            try:
-                sent = await asyncio.shield(opening)
-                if sent.task is None and sent.message is not None:
-                    return wire.value_of(sent.message.parts)
-                await self._follow()
-            except BaseException:
-                if not self._delegation.will_resume:
-                    await self._call_off(opening)
+            sent = await asyncio.shield(opening)
+            if sent.task is None and sent.message is not None:
+                return wire.value_of(sent.message.parts)
+            await self._follow()
+        except BaseException as error:
+            if opening is None or self._delegation.will_resume:
                 raise
-            finally:
-                opening.cancel()
-                await asyncio.gather(opening, return_exceptions=True)
-                if report := self._report:
-                    self._delegation.charge(report.usage, self._caller.limits)
+            self._peer.stopping.set()
+            _farewells.add(farewell := asyncio.create_task(self._call_off(opening, self._delegation.key)))
+            farewell.add_done_callback(_farewells.discard)
+            await asyncio.wait([farewell], timeout=FAREWELL)
+            if farewell.done() and farewell.result():
+                raise
+            why = f"{self._peer.url} has not confirmed the cancel, so its task may still be running."
+            _log.warning("%s: %s", " > ".join(self._delegation.path), why)
+            raise OutcomeUnknown(f"{error}\n{why}".strip()) from None
+        finally:
+            if report := self._report:
+                self._delegation.charge(report.usage, self._caller.limits)
+            if farewell is None:
+                await self._close(opening)
         return self._outcome()
+
+    async def _close(self, opening: "asyncio.Task[Sent] | None") -> None:
+        if opening is not None:
+            opening.cancel()
+            await asyncio.gather(opening, return_exceptions=True)
+        await self._peer.close()
 
     async def _send(self, part: wire.Json, message_id: str) -> Sent:
         message = {"messageId": message_id, "role": "ROLE_USER", "parts": [part], "metadata": self._metadata}
@@ -68,12 +86,38 @@ class RemoteTask:
             raise OutcomeUnknown(f"{self._peer.url} answered with neither a task nor a message.")
         return sent
 
-    async def _call_off(self, opening: "asyncio.Task[Sent]") -> None:
-        with suppress(Halt, OutcomeUnknown, TimeoutError):
-            async with asyncio.timeout(FAREWELL):
-                await opening
-                if self._task is not None and self._task.status.state not in _ENDED:
-                    self._task = await self._peer.cancel(self._task.id)
+    async def _call_off(self, opening: "asyncio.Task[Sent]", message_id: str) -> bool:
+        """Whether it is certain that no task goes on. This may outlast the call, so it closes the peer."""
+        pause = FIRST_POLL
+        try:
+            async with asyncio.timeout(FAREWELL + PERSISTENCE):
+                await asyncio.wait([opening], timeout=FAREWELL / 3)
+                while True:
+                    with suppress(Halt, OutcomeUnknown, TimeoutError):
+                        async with asyncio.timeout(PERSISTENCE / 3):
+                            if await self._stopped(opening, message_id):
+                                return True
+                    await asyncio.sleep(pause := min(pause * 2, SLOWEST_POLL))
+        except TimeoutError:
+            task = repr(self._task.id[:200]) if self._task else f"of the message {message_id}"
+            _log.warning("Gave up cancelling the task %s at %s. Cancel it there.", task, self._peer.url)
+            return False
+        finally:
+            await self._close(opening)
+
+    async def _stopped(self, opening: "asyncio.Task[Sent]", message_id: str) -> bool:
+        if self._task is None:
+            if opening.done() and not isinstance(opening.exception(), OutcomeUnknown):
+                return True  # it was turned away, or answered without a task
+            self._task = await self._peer.find(message_id) or self._task
+        if (task := self._task) and task.status.state not in _ENDED:
+            try:
+                self._task = await self._peer.cancel(task.id)
+            except Unreachable:
+                raise
+            except Halt:  # it may have ended meanwhile
+                self._task = await self._peer.get(task.id)
+        return self._task is not None and self._task.status.state in _ENDED
 
     async def _follow(self) -> None:
         answered: Status | None = None  # a task may still show a question just after its answer

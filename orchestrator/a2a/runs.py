@@ -127,6 +127,11 @@ class Runs:
                 raise InvalidParamsError(f"The {item.kind} {item.id} does not take {word.action}.")
         return [Decision(word.id, word.action, word.text, by, time.time()) for word in words]
 
+    async def moved_on(self, task: Task) -> bool:
+        history = await self._app.runs.history(task.id)
+        shown = wire.value_of([MessageToDict(task.status.message.parts[-1])])["pending"]
+        return history.finished or any(item["id"] in history.decisions for item in shown)
+
     async def carry_on(self, job: Job) -> None:
         if job.stored.state != "working":
             await job.move("working")  # first, so that a task that was cancelled meanwhile starts nothing
@@ -198,6 +203,8 @@ class Runs:
             shown = [_shown(item) for item in result.pending]
             parts = [wire.part_for(_shown(first)["question"]), wire.part_for({"pending": shown})]
             metadata = metadata | ({"question": first.id} if first.kind == "question" else {})
+        if not isinstance(result, Err) and ending.artifact is None:
+            _log.warning("Task %s: its result cannot be written as JSON.", job.stored.id)
         if ending.artifact:
             await job.attach(ParseDict(ending.artifact, Artifact()))
         await job.move(state_name(ending.state), [ParseDict(part, Part()) for part in parts], metadata)
@@ -225,7 +232,7 @@ def _shown(item: Pending) -> dict[str, Any]:
     }
     if item.kind == "question":
         return shown
-    return shown | {"arguments": msgspec.json.decode(to_json(item.arguments))}
+    return shown | {"arguments": msgspec.json.decode(to_json(item.arguments, strict=True))}
 
 
 def _read(message: Message, shape: Any, hint: str) -> tuple[str, list[Any]]:

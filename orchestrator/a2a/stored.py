@@ -31,17 +31,25 @@ class Record(Struct):
     traceparent: str | None = None
     decisions: tuple[Decision, ...] = ()
     """From the latest follow-up. They are kept with the change of state, so a crash loses neither."""
+    senders: tuple[str, ...] = ()
+    """Of each message in the history, since a message id is unique only for its sender."""
 
     @classmethod
     def of(cls, stored: StoredTask) -> "Record":
-        task, traceparent, decisions = _DECODER.decode(stored.data)
-        return cls(Task.FromString(task), traceparent, decisions)
+        task, traceparent, decisions, senders = _DECODER.decode(stored.data)
+        return cls(Task.FromString(task), traceparent, decisions, senders)
 
     def snapshot(self) -> Snapshot:
-        data = msgspec.msgpack.encode((self.task.SerializeToString(), self.traceparent, self.decisions))
+        fields = self.task.SerializeToString(), self.traceparent, self.decisions, self.senders
+        data = msgspec.msgpack.encode(fields)
         return Snapshot(state_name(self.task.status.state), self.task.status.timestamp.ToMicroseconds(), data)
 
-    def receive(self, message: Message) -> None:
+    def received(self, message_id: str, sender: str) -> Message | None:
+        sent = (each for each, by in zip(self.task.history, self.senders, strict=False) if by == sender)
+        return next((each for each in sent if each.message_id == message_id), None)
+
+    def receive(self, message: Message, sender: str) -> None:
+        self.senders += (sender,)
         kept = self.task.history.add()
         kept.CopyFrom(message)
         kept.task_id, kept.context_id = self.task.id, self.task.context_id
@@ -80,7 +88,7 @@ class Record(Struct):
         return StreamResponse(artifact_update=update).SerializeToString()
 
 
-_DECODER = msgspec.msgpack.Decoder(tuple[bytes, str | None, tuple[Decision, ...]])
+_DECODER = msgspec.msgpack.Decoder(tuple[bytes, str | None, tuple[Decision, ...], tuple[str, ...]])
 
 
 def state_name(state: int | str) -> State:

@@ -29,6 +29,8 @@ _STATES = {
     "needs_input": "TASK_STATE_INPUT_REQUIRED",
 }
 
+UNWRITABLE = (ValueError, TypeError, RecursionError)
+
 Json = dict[str, Any]
 
 
@@ -38,7 +40,7 @@ class BadMetadata(ValueError):
 
 def metadata_for(caller: RemoteCaller) -> Json:
     """For a message. Raises `BadMetadata` for what a receiver would refuse."""
-    fields = msgspec.json.decode(to_json(caller))
+    fields = msgspec.json.decode(to_json(caller, strict=True))
     traceparent = fields.pop("traceparent", None)
     fields["limits"] = {name: limit for name, limit in fields.get("limits", {}).items() if limit is not None}
     fields["path"] = [_tidy(name) for name in fields.get("path", ())]
@@ -100,10 +102,13 @@ def fits_data_part(value: Any, room: int = _DEEPEST) -> bool:
 
 
 def part_for(value: Any) -> Json:
-    """A string is a text part and anything else a data part, or JSON text if a data part would change it."""
+    """A string is a text part and anything else a data part, or JSON text if a data part would change it.
+
+    Raises one of `UNWRITABLE` for a value that JSON cannot hold.
+    """
     if isinstance(value, str):
         return {"text": value.encode(errors="replace").decode()}
-    text = to_json(value)
+    text = to_json(value, strict=True)
     try:
         if fits_data_part(plain := msgspec.json.decode(text)):
             return {"data": plain, "mediaType": _JSON}
@@ -163,18 +168,22 @@ class Ending(Struct, frozen=True):
 def ending_of(result: Result[Any], caller: RemoteCaller = NOBODY) -> Ending:
     """No error's text is in it. Put `metadata` on the status message or on the task, whatever the state."""
     rule, loop, held, artifact = None, Path(), False, None
+    status: Status = result.status
     if isinstance(result, Ok):
-        artifact = {"artifactId": "result", "name": "result", "parts": [part_for(result.value)]}
+        try:
+            artifact = {"artifactId": "result", "name": "result", "parts": [part_for(result.value)]}
+        except UNWRITABLE:
+            status = "failed"
     else:
         rule = result.error.rule
         if rule == "cycle" and result.error.path[-1] in caller.path:
             loop = (*caller.path, *map(_tidy, result.error.path))
         held = bool(result.pending) and all(item.kind != "question" for item in result.pending)
     usage = result.usage
-    report = Report(result.status, rule, usage.calls, usage.tokens, usage.cost, loop, held)
-    text = result.status + (f" ({rule})" if rule else "")
+    report = Report(status, rule, usage.calls, usage.tokens, usage.cost, loop, held)
+    text = status + (f" ({rule})" if rule else "")
     metadata = {KEY: msgspec.json.decode(msgspec.json.encode(report))}
-    return Ending(_STATES.get(result.status, "TASK_STATE_FAILED"), text, metadata, artifact)
+    return Ending(_STATES.get(status, "TASK_STATE_FAILED"), text, metadata, artifact)
 
 
 def report_from(*places: Mapping[str, Any] | None) -> Report | None:

@@ -106,10 +106,12 @@ class Offer:
                 flaw = best_match(Draft202012Validator(tool.input_schema).iter_errors(arguments))
                 detail = f" At {flaw.json_path}: {flaw.message[:500]}." if flaw else ""
             return _failure(result.status, result.error.rule, result.run_id, detail)
+        try:
+            written = to_json(result.value, strict=True)
+        except (ValueError, TypeError, RecursionError):
+            return _failure("ok", None, result.run_id, " Its result cannot be written as JSON.")
         # The stream is UTF-8, which has no place for half a surrogate pair.
-        text = json.dumps(
-            json.loads(to_json(result.value), parse_constant=lambda _: None), ensure_ascii=False
-        )
+        text = json.dumps(json.loads(written, parse_constant=lambda _: None), ensure_ascii=False)
         value = json.loads(text := text.encode(errors="replace").decode())
         if not Draft202012Validator(tool.output_schema or {}).is_valid({"result": value}):  # NaN, say
             return _failure("ok", None, result.run_id, f" Its result does not fit the tool's schema: {text}")

@@ -1,11 +1,15 @@
 """A caller's own push configurations. Every method takes the caller's view, and can reach nothing else."""
 
-from a2a.types import TaskPushNotificationConfig
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from a2a.types import SendMessageConfiguration, TaskPushNotificationConfig
+from a2a.utils.errors import A2AError
 
 from orchestrator.a2a.push.targets import BadTarget, Targets
 from orchestrator.a2a.push.webhooks import Webhook, seal, unseal
 from orchestrator.a2a.secrets import Keys, Undecryptable
-from orchestrator.tasks import Invalid, PushConfig, View
+from orchestrator.tasks import Conflict, Invalid, LimitReached, PushConfig, View
 
 
 class ConfigNotFound(Exception):
@@ -40,6 +44,28 @@ class PushConfigs:
         stored = await self.prepare(view, task_id, config)
         await view.set_config(task_id, stored)
         return self._shown(view, task_id, stored)
+
+    @asynccontextmanager
+    async def inline(self, view: View, task_id: str, sent: SendMessageConfiguration) -> AsyncIterator[None]:
+        """Registers a message's configuration in time for its first event, unless the message is refused."""
+        if not sent.HasField("task_push_notification_config"):
+            yield
+            return
+        earlier = {each.id: each for each in await view.configs(task_id)}
+        made = await self.create(view, task_id, sent.task_push_notification_config)
+        try:
+            yield
+        except (A2AError, Conflict, LimitReached):
+            if made.id in earlier:
+                await view.set_config(task_id, earlier[made.id])
+            else:
+                await view.delete_config(task_id, made.id)
+            raise
+
+    async def ensure(self, view: View, task_id: str, sent: SendMessageConfiguration) -> None:
+        """For a message sent again, which may bring a configuration that the first did not."""
+        if sent.HasField("task_push_notification_config"):
+            await self.create(view, task_id, sent.task_push_notification_config)
 
     async def get(self, view: View, task_id: str, config_id: str) -> TaskPushNotificationConfig:
         for stored in await view.configs(task_id):

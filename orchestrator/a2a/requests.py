@@ -1,0 +1,72 @@
+"""What the SDK's routes would get wrong in a request: they quote exceptions, or pass over what is unknown."""
+
+import json
+from typing import Any
+
+from a2a.types import TaskState
+from starlette.requests import Request
+
+_NOT_JSON, _NOT_A_REQUEST, _INVALID_PARAMS = -32700, -32600, -32602
+
+
+class Malformed(Exception):
+    """The message is fit for the caller. `code` is JSON-RPC's."""
+
+    def __init__(self, code: int, why: str) -> None:
+        super().__init__(why)
+        self.code = code
+
+    @property
+    def is_syntax(self) -> bool:
+        return self.code != _INVALID_PARAMS
+
+
+def route_of(request: Request) -> str:
+    return str(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+
+
+def is_rpc(request: Request) -> bool:
+    return request.method == "POST" and route_of(request) == "/"
+
+
+def is_cancel(request: Request, body: bytes) -> bool:
+    if not is_rpc(request):
+        return request.method == "POST" and route_of(request).endswith(":cancel")
+    try:
+        return _parsed(body).get("method") == "CancelTask"
+    except Malformed:
+        return False
+
+
+def check(request: Request, body: bytes) -> None:
+    """Raises `Malformed`."""
+    if is_rpc(request) or body.strip():
+        match _parsed(body):
+            case {"method": "ListTasks", "params": {"status": str(status)}}:
+                _check_state(status)
+    if route_of(request) == "/tasks":
+        _check_state(request.query_params.get("status", ""))
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(body, parse_int=float)  # as protobuf will hold them
+    except (ValueError, RecursionError):
+        raise Malformed(_NOT_JSON, "The body is not JSON, or is nested too deeply.") from None
+    if not isinstance(value, dict):
+        raise Malformed(_NOT_A_REQUEST, "The body must be one JSON object.")
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except UnicodeError:
+        raise Malformed(_INVALID_PARAMS, "A string holds half a surrogate pair. Send whole ones.") from None
+    except ValueError:
+        raise Malformed(_INVALID_PARAMS, "A number is NaN or too large. Send it as a string.") from None
+    except RecursionError:
+        raise Malformed(_NOT_JSON, "The body is nested too deeply.") from None
+    return value
+
+
+def _check_state(status: str) -> None:
+    if status not in ("", *TaskState.keys(), *map(str, TaskState.values())):
+        why = f"{status[:100]!r} is not a task state. Give one such as TASK_STATE_WORKING."
+        raise Malformed(_INVALID_PARAMS, why)
