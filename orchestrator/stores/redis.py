@@ -18,6 +18,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
 from orchestrator.stores import redis_scripts as scripts
+from orchestrator.stores.cancelling import keeping_cancellation
 from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
 
 VERSION = 1
@@ -89,7 +90,8 @@ class RedisStore:
                     pipeline.execute_command(*command)
                 if sync:
                     pipeline.waitaof(1, 0, _PATIENCE * 500)
-                replies: list[Any] = await pipeline.execute(raise_on_error=False)
+                with keeping_cancellation():
+                    replies: list[Any] = await pipeline.execute(raise_on_error=False)
             # A server with no append-only file answers the wait with an error: it has no disk to wait for.
             if sync and isinstance(synced := replies.pop(), list) and not synced[0]:
                 raise redis.TimeoutError("its disk did not confirm a write")

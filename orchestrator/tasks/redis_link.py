@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
+from orchestrator.stores.cancelling import keeping_cancellation
 from orchestrator.tasks.backend import Unreachable
 from orchestrator.tasks.bell import Bell
 from orchestrator.tasks.keys import name
@@ -52,7 +53,8 @@ class Link:
 
     async def run(self, operation: str, *arguments: str | bytes | float) -> Any:
         try:
-            return await self._script(args=[operation, self._channel, *arguments])
+            with keeping_cancellation():
+                return await self._script(args=[operation, self._channel, *arguments])
         except redis.AuthenticationError:
             raise StoreError(f"The store {self._name} refused to sign us in. Check the password.") from None
         except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
