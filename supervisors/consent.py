@@ -12,7 +12,6 @@ from actors.result import Halt
 from actors.tools import Tool
 from actors.values import BadValue
 from supervisors.people import people_of, rejection
-from supervisors.places import key_from
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -32,8 +31,9 @@ async def approval(node: Invocation) -> None:
     name = node.call.name
     people = people_of(node, f"The policy holds {name!r} for approval")
     # An approval is for the defaults too, so one that has changed makes it another item.
-    defaults = node.target.signature.defaults_beside(node.arguments)
-    suffix = f"-{key_from(defaults)[:6]}" if defaults else ""
+    defaults, earlier = people.packed_defaults(node), node.place.held if node.place else ()
+    version = earlier.index(defaults) if defaults in earlier else len(earlier)
+    suffix = f"-v{version + 1}" if version else ""
     decision = await people.ask(node, "approval", suffix, f"May {name!r} run with these arguments?")
     if decision.action != "approve":
         raise rejection(node, decision)

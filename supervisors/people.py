@@ -59,7 +59,7 @@ class People:
             copier = Copier(freezing=True)
             copier.foreign = True
             pending = Pending(item, kind, envelope.path, goals, question, copier(node.arguments | defaults))
-            packed = {name: self._journal.packer.value(value) for name, value in defaults.items()}
+            packed = self.packed_defaults(node)
             self._journal.add(entries.Asked(item, node.id, kind, goals, question, time.time(), packed))
             self._journal.status = "needs_input"
             try:
@@ -79,6 +79,10 @@ class People:
                 InputGiven(id=node.id, path=envelope.path, pending=pending, decision=self._decisions[item])
             )
         return self._decisions[item]
+
+    def packed_defaults(self, node: Invocation) -> dict[str, entries.Packed]:
+        defaults = node.target.signature.defaults_beside(node.arguments)
+        return {name: self._journal.packer.value(value) for name, value in defaults.items()}
 
     def tell(self, decisions: Iterable[Decision]) -> None:
         self._decisions |= {decision.id: decision for decision in decisions}

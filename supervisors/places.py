@@ -85,7 +85,8 @@ class Place:
     effects_begun = 0
     in_doubt = False
     delivered = False  # a message that reached its Actor, which must not get it twice
-    held = False  # it was put to a person, whose word counts whatever the policy says now
+    # The defaults with which it was put to a person, whose word counts whatever the policy says now.
+    held: tuple[Any, ...] = ()
 
     _ended = 0
     _unclaimed: Counter[str] | None = None  # for each tool, the children with its effect not yet asked for

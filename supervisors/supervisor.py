@@ -226,7 +226,7 @@ class Supervisor:
         return None
 
     def _is_held(self, node: Invocation) -> bool:
-        asked = node.place is not None and node.place.held
+        asked = node.place is not None and bool(node.place.held)
         exempt = self.strayed is not None or node.target is ASK_USER
         return not exempt and (asked or self.authority.policy.holds(node.target.name))
 

@@ -52,8 +52,8 @@ def recover(run: Supervisor, history: History) -> None:
                     unpacker.get(entry.below),
                     unpacker.all(entry.claims),
                 )
-            case entries.Asked(kind="approval"):
-                places[entry.call].held = True
+            case entries.Asked(kind="approval") if entry.defaults not in places[entry.call].held:
+                places[entry.call].held += (entry.defaults,)
             case entries.Effect(id=call):
                 places[call].effects_begun += 1
                 places[call].in_doubt = True

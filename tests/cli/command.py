@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import termios
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import dedent
@@ -79,7 +80,9 @@ class Terminal:
         return [_SEQUENCE.sub("", frame).replace("\r", "") for frame in _ERASURE.split(self.raw)]
 
     def wait_for(self, text):
+        give_up = time.monotonic() + PATIENCE  # a live view never falls silent
         while text not in _SEQUENCE.sub("", self.raw):
+            assert time.monotonic() < give_up, f"It never showed {text!r}:\n{self.frames[-1]}"
             assert self._read(), f"It ended without showing {text!r}:\n{self.frames[-1]}"
 
     def type(self, text):
