@@ -35,7 +35,7 @@ async def recorded(
     stored: StoredRuns, run: Supervisor, request: Request, origin: Mapping[str, Any]
 ) -> AsyncIterator[None]:
     journal = Journal(stored.store, run.run_id)
-    journal.add(roots.describe(request, origin, journal.packer))
+    journal.add(roots.describe(request, origin, journal.packer, run.authority.directory))
     async with (
         stored.owning(run.run_id, (request.call.name, request.goal, journal.take())),
         _attached(run, journal, ()),
@@ -95,7 +95,7 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
             f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}."
         )
     if call is not None:  # an approval of the stored call must not pass to another
-        again = roots.describe(request, {}, Packer(lambda _: None)).call
+        again = roots.describe(request, {}, Packer(lambda _: None), authority.directory).call
         for part in ("arguments", "options"):
             if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
                 raise StoreError(f"{heading} with this call: its {part} are not those that it began with.")

@@ -13,6 +13,7 @@ from actors.agent import AgentSpec, MiniAgent
 from actors.call import Call, Options
 from actors.definitions import Use, WithTools
 from actors.limits import Limits, Restart
+from actors.values import BadValue
 from supervisors.authority import Directory
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.entries import Began
@@ -21,12 +22,12 @@ from supervisors.journal.unpacking import Unpacker
 from supervisors.supervisor import Request
 
 
-def describe(request: Request, origin: Mapping[str, Any], packer: Packer) -> Began:
+def describe(request: Request, origin: Mapping[str, Any], packer: Packer, directory: Directory) -> Began:
     call, target = request.call, request.call.target
     options = {
         key: asdict(value) if isinstance(value, Struct) else value for key, value in asdict(call.opts).items()
     }
-    described = {"name": call.name, "arguments": call.arguments, "options": options}
+    described = {"name": call.name, "arguments": _checked(call, directory), "options": options}
     if isinstance(target, AgentSpec):
         described["agent"] = {
             "uses": [
@@ -53,6 +54,17 @@ def describe(request: Request, origin: Mapping[str, Any], packer: Packer) -> Beg
         request.caller,
         request.nonce,
     )
+
+
+def _checked(call: Call[Any], directory: Directory) -> dict[str, Any]:
+    """Text for a secret parameter is known as a secret only once it has its annotated type."""
+    target = directory.get(call.target) if isinstance(call.target, str) else call.target
+    if target is None:
+        return call.arguments
+    try:
+        return target.signature.accept(call.args, call.kwargs)
+    except BadValue:
+        return {}  # it will be refused
 
 
 class _NotStored:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from orchestrator import Limits, MiniAgent, Orchestrator, ProviderModel, TokenUsage, tool
 from orchestrator.models.endpoint import APIS
 from tests.models.conftest import SPECS
-from tests.models.requests import ask, request
+from tests.models.requests import ask
 from tests.models.server import HANG, SIGNATURE, Reply, Status
 
 
@@ -71,12 +71,11 @@ async def test_a_passing_rate_limit_is_waited_out_and_charged_once(model, server
 
 
 @pytest.mark.parametrize("api", ["openai"])
-async def test_a_lasting_rate_limit_is_no_answer_and_costs_nothing(model, server):
+async def test_a_lasting_rate_limit_is_no_answer_and_costs_nothing(model, server, monkeypatch):
     server.will(*[Status(429)] * 100)
-    await model.count_tokens(request())  # loads the SDK outside the deadline
-    result = await Orchestrator(model=model).run(MiniAgent("Work"), limits=Limits(timeout=3))
-    assert result.status in ("failed", "timed_out")
-    assert len(server.requests) > 1
+    monkeypatch.setattr("supervisors.requests.BACKOFF", (0.01,) * 5)
+    result = await Orchestrator(model=model).run(MiniAgent("Work"))
+    assert (result.status, len(server.requests)) == ("failed", 6)
     assert result.usage.tokens == 0
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+import pydantic
 import pytest
 
 from orchestrator import Actor, Call, Limits, Policy, Restart, StoreError, skill, tool
@@ -136,3 +137,12 @@ async def test_a_clean_up_that_needs_a_person_says_so(machine):
     seen = []
     await machine.app(main, policy=Policy(approve="refund")).run(main())
     assert "a clean-up cannot wait" in seen[0]
+
+
+async def test_text_for_a_secret_parameter_of_the_root_is_not_stored(machine):
+    @skill
+    async def login(ctx, key: pydantic.SecretStr):
+        return len(key.get_secret_value())
+
+    assert (await machine.app(login).run(Call("login", key="hunter2"))).value == 7
+    assert b"hunter2" not in machine.path.read_bytes()
