@@ -83,9 +83,9 @@ class ProviderModel(Model):
 
     def check(self) -> None:
         """Raise ModelError for a bad URL, a missing or malformed key, or a missing extra. Nothing is sent."""
-        self._endpoint().check_key()
         with self._needing_extra():
             from orchestrator.models import catalog  # noqa: F401
+        self._endpoint().check_key()
 
     def hidden_tokens(self, request: ModelRequest) -> int:
         return _TEMPLATE_TOKENS + (_TOOL_PROMPT_TOKENS if request.tools or request.output else 0)
