@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
+    from orchestrator.cluster.temporal import Temporal
     from orchestrator.stored_runs import StoredRuns
 
 T = TypeVar("T")
@@ -87,6 +88,7 @@ class Orchestrator:
         self.store = None if store is None else store_at(store)
         self._unregistered: dict[str, Definition] = {}  # what root calls brought along, for resuming them
         self._live: dict[str, Supervisor] = {}
+        self._temporal: Temporal | None = None  # set by a Cluster
         self._providers = tracer_provider, meter_provider
         self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
         if warning := blocked_route_warning(self._authority):
@@ -119,9 +121,24 @@ class Orchestrator:
 
     @asynccontextmanager
     async def _running(
+        self, call: Call[T], log: EventLog | None, **options: Unpack[RunOptions]
+    ) -> AsyncIterator[Run[T]]:
+        # No task group or cancel scope spans the yield, so an async generator can use this.
+        request = self._request(call, **options)
+        run_id, deps = options.get("run_id") or uuid.uuid4().hex, options.get("deps")
+        async with AsyncExitStack() as stack:
+            authority = self._authority_for(call)
+            supervisor = await self._supervisor(stack, run_id, authority, log, deps, request.caller)
+            if self.store is not None:
+                from orchestrator.recording import recorded
+
+                origin = options.get("origin") or {}
+                await stack.enter_async_context(recorded(self.runs, supervisor, request, origin))
+            yield self._begin(stack, supervisor, request, log)
+
+    def _request(
         self,
-        call: Call[T],
-        log: EventLog | None,
+        call: Call[Any],
         *,
         goal: str | None = None,
         constraints: str | Iterable[str] = (),
@@ -131,8 +148,7 @@ class Orchestrator:
         run_id: str | None = None,
         origin: Mapping[str, Any] | None = None,
         caller: RemoteCaller | None = None,
-    ) -> AsyncIterator[Run[T]]:
-        # No task group or cancel scope spans the yield, so an async generator can use this.
+    ) -> Request:
         require_call(call)
         require_type("goal=", goal, str)
         require_type("shared=", shared, Mapping)
@@ -143,16 +159,7 @@ class Orchestrator:
             raise ValueError("run_id= takes 1 to 200 printable characters.")
         rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
         caller = caller or NOBODY
-        request = Request(call, goal or call.opts.goal or caller.goal, rules, shared or {}, bounds, caller)
-        async with AsyncExitStack() as stack:
-            supervisor = await self._supervisor(
-                stack, run_id or uuid.uuid4().hex, self._authority_for(call), log, deps, caller
-            )
-            if self.store is not None:
-                from orchestrator.recording import recorded
-
-                await stack.enter_async_context(recorded(self.runs, supervisor, request, origin or {}))
-            yield self._begin(stack, supervisor, request, log)
+        return Request(call, goal or call.opts.goal or caller.goal, rules, shared or {}, bounds, caller)
 
     async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Any]:
         """Carry a stored run on, or give its result if it has ended. Pass its `deps` again."""
@@ -166,7 +173,7 @@ class Orchestrator:
 
     @asynccontextmanager
     async def _reopened(
-        self, run_id: str, log: EventLog | None, *, deps: Any = None, call: Call[Any] | None = None
+        self, run_id: str, log: EventLog | None, owned: bool = False, *, deps: Any = None, call: Call[Any] | None = None
     ) -> AsyncIterator[Run[Any]]:
         from orchestrator.recording import EndedRun, request_of, resumed
 
@@ -174,7 +181,8 @@ class Orchestrator:
             require_call(call)
             self._authority_for(call)
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self.runs.owning(run_id))
+            if not owned:
+                await stack.enter_async_context(self.runs.owning(run_id))
             history = await self.runs.end_if_cancelled(run_id)
             if history.finished:
                 await stack.aclose()
@@ -235,7 +243,7 @@ class Orchestrator:
             raise StoreError('This app has no store. Pass Orchestrator(store="runs.db") or store=":memory:".')
         from orchestrator.stored_runs import StoredRuns
 
-        return StoredRuns(self.store)
+        return StoredRuns(self.store, self._temporal)
 
     async def approve(self, run_id: str, id: str, *, by: str | None = None) -> None:
         """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed."""

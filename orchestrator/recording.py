@@ -48,9 +48,10 @@ async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> Asyn
     journal = Journal(stored.store, run.run_id, history.unpacker.objects)
     journal.add(entries.Resumed(time.time()))
     async with _attached(run, journal, history.decisions.values()):
-        run.unpacker = history.unpacker
-        run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
-        recover(run, history)
+        if history.calls:  # one that was only submitted begins like any new run
+            run.unpacker = history.unpacker
+            run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
+            recover(run, history)
         yield
 
 
@@ -100,7 +101,8 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
             f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}"
         )
     try:
-        found.signature.accept(request.call.args, request.call.kwargs)
+        if history.calls:  # otherwise admission refuses it, as it would any new call
+            found.signature.accept(request.call.args, request.call.kwargs)
     except BadValue as error:
         raise StoreError(f"{heading}, since the code has changed. {error}") from None
     return request

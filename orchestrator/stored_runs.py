@@ -4,12 +4,12 @@ import getpass
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from actors.limits import Usage
-from actors.result import Error, Result
+from actors.result import Error, Failure, Result
 from actors.signature import suggestion
 from supervisors.journal import entries
 from supervisors.journal.classes import Unreadable
@@ -18,12 +18,16 @@ from supervisors.journal.packing import stored_error
 from supervisors.people import CANCEL
 from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
 
+if TYPE_CHECKING:
+    from orchestrator.cluster.temporal import Temporal
+
+CLUSTER = "cluster"  # in the origin of a run that workers carry out
 _TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
 
 
 class StoredRuns:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, temporal: "Temporal | None" = None) -> None:
+        self.store, self.temporal = store, temporal
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Store]:
@@ -81,7 +85,14 @@ class StoredRuns:
                 raise StoreError(f"{pending[item]} takes {' or '.join(takes)}, not {action}.")
             decision = Decision(item, action, text, by or _user(), time.time())
             await store.decide(run_id, decision)
+            await self._wake(history)
             return decision
+
+    async def _wake(self, history: History) -> None:
+        if CLUSTER in history.began.origin:
+            from orchestrator.cluster.temporal import nudge
+
+            await nudge(history, self.temporal)
 
     async def cancel(self, run_id: str, by: str | None = None) -> Decision:
         """A run that has an owner is left a request, which that owner sees within a second."""
@@ -97,6 +108,7 @@ class StoredRuns:
             with suppress(RunActive):
                 async with self.owning(run_id):
                     await self.end_if_cancelled(run_id)
+            await self._wake(history)
             return decision
 
     async def end_if_cancelled(self, run_id: str) -> History:
@@ -104,8 +116,12 @@ class StoredRuns:
         history = await self.history(run_id)
         if history.finished or CANCEL not in history.decisions:
             return history
+        return await self.end(history, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}.")
+
+    async def end(self, history: History, status: Failure, why: str) -> History:
+        """For its owner: end a run that is not running."""
         root, path, now = history.calls.get((0,)), (history.info.name,), time.time()
-        error = Error.at(path, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}.")
+        run_id, error = history.info.run_id, Error.at(path, status, why)
         lines: list[entries.Entry] = (
             [] if root else [entries.Started(id=(0,), kind="skill", name=path[0], depth=0, time=now)]
         )
@@ -115,7 +131,7 @@ class StoredRuns:
                 now,
             )
         )
-        await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), "cancelled", sync=True)
+        await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), status, sync=True)
         return await self.history(run_id)
 
     async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:

@@ -101,6 +101,10 @@ async def run_tool(node: Invocation) -> Any:
 async def _announce_effect(node: Invocation, journal: Journal, tool: Tool[..., Any]) -> None:
     """The start of an effect is on disk before it happens, so that a crash can never hide one."""
     if tool.has_effect:
+        if node.run.leaving:
+            await anyio.sleep_forever()
+        node.run.effects.add(node)
+        node.on_end(lambda _: node.run.effects.discard(node))
         journal.add(Effect(node.id))
     await journal.written(sync=tool.has_effect)
     if journal.sealed:

@@ -79,6 +79,7 @@ class Supervisor:
     unpacker: Unpacker | None = None  # if it is resumed
 
     halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
+    leaving = False  # it is about to be handed to another process, so no effect may begin
     strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
 
     def __init__(self, run_id: str, wiring: Wiring) -> None:
@@ -89,6 +90,7 @@ class Supervisor:
         self.loop = asyncio.get_running_loop()
         self.given: Snapshot = {}
         self.writes: dict[str, Writes] = {}
+        self.effects: set[Invocation] = set()  # those whose start is recorded, and whose end is not yet
         self.hosts: dict[str, Host] = {}  # by label, for the Refs in recorded values
         # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
         self.histories: dict[int, Result[Any]] = {}

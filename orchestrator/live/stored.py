@@ -20,7 +20,7 @@ from supervisors.journal.history import History
 
 def stored_tree(history: History) -> Tree:
     tree = Tree()
-    for event in _events(history):
+    for event in stored_events(history):
         tree.apply(event)
     for call in history.calls.values():
         if call.requests:
@@ -51,7 +51,7 @@ def claims_made(history: History) -> list[ClaimMade]:
     return list(made.values())
 
 
-def _events(history: History) -> Iterator[Event]:
+def stored_events(history: History) -> Iterator[Event]:
     unpacker, calls = history.unpacker, history.calls
     for id, call in calls.items():
         at: dict[str, Any] = {"id": id, "path": call.path}

@@ -22,6 +22,7 @@ from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun
 
 VERSION = 1
 LEASE_SECONDS = 5.0
+STALE_SECONDS = 2.0
 _INDEX, _FORMAT = "orchestrator:runs", "orchestrator:runs:format"
 _CONNECTIONS, _PATIENCE, _BATCH = 32, 30, 500
 _REFUSALS = {
@@ -167,11 +168,25 @@ class RedisStore:
     async def acquire(self, run_id: str) -> None:
         await self._own(scripts.ACQUIRE, run_id)
 
+    async def take_over(self, run_id: str, attempt: int) -> None:
+        """Own a run, whoever has it, unless an attempt with this number or a higher one has had it."""
+        await self._own(scripts.TAKE_OVER, run_id, attempt)
+
+    async def extent(self, run_id: str) -> tuple[int, int] | None:
+        """How many chunks and decisions a run has, which is cheap to ask. None if there is no such run."""
+        key = _key(run_id)
+        chunks, decisions = await self._send(("HGET", key, "chunks"), ("HLEN", f"{key}:decisions"))
+        return None if chunks is None else (int(chunks), decisions)
+
     async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
         lease = self._owned.get(run_id) or _Lease()
-        await self._do(
-            scripts.APPEND, run_id, lease.chunks, _sealed(chunk), status, token=lease.token, sync=sync
-        )
+        write = scripts.APPEND, run_id, lease.chunks, _sealed(chunk), status
+        asked = time.monotonic()
+        await self._do(*write, token=lease.token, sync=sync)
+        # An effect comes next. If the process was paused meanwhile, the answer may be from before a takeover.
+        while sync and time.monotonic() - asked > STALE_SECONDS:
+            asked = time.monotonic()
+            await self._do(*write, token=lease.token)
         lease.chunks += 1
 
     async def release(self, run_id: str) -> None:

@@ -42,6 +42,17 @@ return {'ok', count}
 """
 )
 
+# A cluster's attempts are numbered. A later one does not wait for the lease, and an earlier one never returns.
+TAKE_OVER = (
+    _FOUND
+    + """
+local latest = tonumber(redis.call('HGET', run, 'attempt') or 0)
+if tonumber(ARGV[3]) <= latest and owner ~= token then return {'replaced'} end
+redis.call('HSET', run, 'owner', token, 'expires', expires, 'attempt', ARGV[3])
+return {'ok', count}
+"""
+)
+
 # The token is the fence. A lease that ran out only lets another take the run; until then it is still ours.
 APPEND = (
     _FOUND

@@ -94,6 +94,15 @@ class History:
         )
         return [] if self.finished else list(map(self.item, waiting))
 
+    @property
+    def parked(self) -> bool:
+        """It was put away to wait for people, and none of them has spoken since."""
+        last = self.entries[-1]
+        if not isinstance(last, entries.Suspended) or not last.pending:
+            return False
+        spoken = self.decisions
+        return spoken.keys().isdisjoint(last.pending) and all(d.action != "cancel" for d in spoken.values())
+
     def item(self, asked: entries.Asked) -> Pending:
         call = self.calls[asked.call]
         return Pending(

@@ -30,6 +30,7 @@ class Journal:
         self.status: RunStatus = "running"
         self.on_failure: Callable[[Exception], None] = lambda _: None
         self.sealed = False
+        self.failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
         self._lines: list[bytes] = []
         self._waiters: list[asyncio.Future[None]] = []
@@ -81,6 +82,7 @@ class Journal:
                     await self.store.append(self.run_id, self.take(), self.status, sync)
                 except Exception as error:
                     self.sealed, self._lines, waiters = True, [], waiters + self._waiters
+                    self.failure = error
                     self.on_failure(error)
                 for waiter in waiters:
                     if not waiter.done():

@@ -1,0 +1,14 @@
+"""Runs on a fleet of workers. Temporal queues them and tells who is alive; the journal is in Redis."""
+
+from supervisors.store import StoreError
+
+try:
+    from orchestrator.cluster.client import Cluster
+    from orchestrator.cluster.temporal import ClusterError
+    from orchestrator.cluster.worker import Worker
+except ModuleNotFoundError as error:
+    raise StoreError(
+        f"A cluster needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n({error})"
+    ) from None
+
+__all__ = ["Cluster", "ClusterError", "Worker"]

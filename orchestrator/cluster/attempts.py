@@ -1,0 +1,152 @@
+"""One attempt at a run: take it over, carry it on from its journal, and say how it was left."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from temporalio.exceptions import ApplicationError
+
+from actors.call import Call
+from orchestrator.cluster.client import Cluster
+from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
+from orchestrator.recording import request_of
+from supervisors.journal.history import History
+from supervisors.store import StoreError
+from supervisors.supervisor import Supervisor
+
+# A run that kills its worker takes its neighbours along. From this many deaths on, a worker starts such runs
+# one at a time and this many seconds apart, so that the culprit is the one that reaches its limit.
+SUSPECT, PROBATION = 3, 10.0
+_log = logging.getLogger("orchestrator.cluster")
+
+
+class Attempts:
+    def __init__(
+        self,
+        cluster: Cluster,
+        deps: Any,
+        deps_for: Callable[[str], Any] | None,
+        agent: Callable[[str], Call[Any]],
+        drain: float,
+    ) -> None:
+        self._app, self._store = cluster.app, cluster.store
+        self._deps, self._deps_for, self._agent, self._drain = deps, deps_for, agent, drain
+        self._probation: tuple[Attempt, float] | None = None
+        self.leaving = asyncio.Event()
+
+    async def make(self, attempt: Attempt) -> str:
+        """Cancelling this puts the run away unfinished. It never cancels the run."""
+        if self.leaving.is_set():
+            return HANDED_OVER
+        if SUSPECT <= attempt.deaths < attempt.max_deaths:
+            if self._probation and time.monotonic() < self._probation[1]:
+                return HELD_UP
+            self._probation = attempt, time.monotonic() + PROBATION
+        try:
+            return await self._owning(attempt)
+        except StoreError as error:
+            _log.warning("Run %s is held up, and will be tried again. %s", attempt.run_id, error)
+        except ApplicationError:
+            raise
+        except Exception:  # its text may hold a secret, so it stays out of Temporal
+            _log.exception("Run %s is held up, and will be tried again.", attempt.run_id)
+        finally:
+            if self._probation and self._probation[0] is attempt:
+                self._probation = None
+        return HELD_UP
+
+    async def _owning(self, attempt: Attempt) -> str:
+        run_id, runs = attempt.run_id, self._app.runs
+        if await self._store.extent(run_id) is None:
+            why = f"There is no run {run_id} in {self._store.summary}. Give workers the submitter's store."
+            _log.warning("%s", why)
+            if attempt.refusals >= MOST_REFUSALS:
+                raise ApplicationError(why, non_retryable=True)
+            return UNFIT
+        async with AsyncExitStack() as stack:
+            try:
+                await self._store.take_over(run_id, attempt.number)
+            except asyncio.CancelledError:  # it may be ours all the same
+                await self._release(run_id)
+                raise
+            stack.push_async_callback(self._release, run_id)
+            history = await runs.end_if_cancelled(run_id)
+            if history.finished:
+                return ENDED
+            if attempt.cancelled:
+                await runs.end(history, "cancelled", "The run was cancelled in Temporal.")
+            elif history.parked:
+                return WAITING
+            elif attempt.deaths >= attempt.max_deaths:
+                why = f"{attempt.deaths} workers died while they had this run, so it is not tried again."
+                await runs.end(history, "failed", f"{why}\nLook in their logs for a crash or a lack of memory.")
+            else:
+                return await self._carry_on(attempt, history)
+            return ENDED
+
+    async def _release(self, run_id: str) -> None:
+        with suppress(StoreError):  # the next attempt does not wait for it
+            await self._store.release(run_id)
+
+    async def _carry_on(self, attempt: Attempt, history: History) -> str:
+        app, run_id = self._app, attempt.run_id
+        call = self._agent(history.info.goal) if history.began.origin.get("main_agent") else None
+        if call is not None:
+            call.submitted = True
+        try:
+            request_of(history, app._authority if call is None else app._authority_for(call), call)
+        except StoreError as error:
+            return await self._refuse(attempt, history, error)
+        async with app._reopened(run_id, None, True, deps=await self._deps_of(history), call=call) as run:
+            if (supervisor := app._live.get(run_id)) is None:
+                return ENDED  # it was cancelled just now
+            run.suspend()
+            ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(self.leaving.wait())
+            try:
+                await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
+                await self._finish_effects(supervisor)
+            finally:
+                ending.cancel()
+                leaving.cancel()
+                if run.outcome is None:
+                    supervisor.halt("failed", "The worker let go of the run.")
+        if supervisor.journal is not None and supervisor.journal.failure is not None:
+            raise supervisor.journal.failure
+        if supervisor.halted is None:
+            return ENDED
+        if supervisor.halted:
+            return WAITING
+        if self.leaving.is_set():
+            return HANDED_OVER
+        return await self._refuse(attempt, history, getattr(run.outcome, "error", None))
+
+    async def _finish_effects(self, run: Supervisor) -> None:
+        """An effect that is cut short would have to be put to a person."""
+        run.leaving = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._drain):
+                while run.effects and run.halted is None:
+                    await asyncio.sleep(0.02)
+
+    async def _refuse(self, attempt: Attempt, history: History, error: object) -> str:
+        """Another worker may have the code. A run that has done some work waits for one, however long."""
+        cause = str(getattr(error, "message", error)).removeprefix(f"The run {attempt.run_id} cannot be resumed")
+        cause = cause.lstrip(".: ")
+        _log.warning("This worker cannot run %r (run %s): %s", history.info.name, attempt.run_id, cause)
+        if history.calls or attempt.refusals < MOST_REFUSALS:
+            return UNFIT
+        why = f"No worker could run {history.info.name!r}: {cause}"
+        fix = "Start the workers with the file that defines it, or submit it to their task queue."
+        await self._app.runs.end(history, "failed", f"{why.splitlines()[0]}\n{fix}")
+        return ENDED
+
+    async def _deps_of(self, history: History) -> Any:
+        owner = history.began.origin.get("a2a_owner")
+        if owner is None or self._deps_for is None:
+            return self._deps
+        deps = self._deps_for(owner)
+        return await deps if inspect.isawaitable(deps) else deps

@@ -1,0 +1,127 @@
+"""Submitting runs to workers, and following them."""
+
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, TypeVar, Unpack
+
+import msgspec
+from msgspec.structs import replace
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from temporalio.service import TLSConfig
+
+from actors.call import Call
+from actors.result import Result
+from orchestrator.app import Orchestrator, RunOptions
+from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
+from orchestrator.live.remote import RemoteRun
+from orchestrator.stored_runs import CLUSTER
+from orchestrator.stores.redis import RedisStore
+from supervisors import conventions
+from supervisors.journal import roots
+from supervisors.journal.writer import Journal
+from supervisors.supervisor import Request
+from supervisors.watching import Run
+
+T = TypeVar("T")
+
+
+class Cluster:
+    """An app whose runs are carried out by workers. Decide and cancel through the app, as ever.
+
+    Temporal's settings that are not given come from its own variables. A worker counts as dead after
+    `heartbeat_timeout` seconds of silence, and a run fails once `max_deaths` workers have died with it.
+    """
+
+    def __init__(
+        self,
+        app: Orchestrator,
+        address: str | None = None,
+        *,
+        namespace: str | None = None,
+        task_queue: str | None = None,
+        tls: bool | TLSConfig | None = None,
+        api_key: str | None = None,
+        heartbeat_timeout: float = 6.0,
+        max_deaths: int = 5,
+    ) -> None:
+        if not isinstance(app.store, RedisStore):
+            raise ValueError(
+                "A cluster needs a store that every machine reaches. "
+                'Pass --store redis://HOST:PORT, or Orchestrator(store="redis://HOST:PORT").'
+            )
+        if not 3 <= heartbeat_timeout <= 3600 or not isinstance(max_deaths, int) or max_deaths < 1:
+            raise ValueError("heartbeat_timeout= takes 3 to 3600 seconds, and max_deaths= a whole number from 1.")
+        self.app, self.store = app, app.store
+        self.temporal = app._temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
+        self._place = Placement(at.address, at.namespace, at.task_queue, float(heartbeat_timeout), max_deaths)
+
+    async def submit(self, call: Call[Any], **options: Unpack[RunOptions]) -> str:
+        """Hand a run over and give its id. Once this returns, the run needs nothing more from this process."""
+        request = self.app._request(call, **options)
+        call.submitted = True
+        if options.get("deps") is not None:
+            raise TypeError("deps= cannot travel to another process. Pass it there: Worker(cluster, deps=...)")
+        run_id = options.get("run_id") or uuid.uuid4().hex
+        origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place)}
+        await self.temporal.client()  # first, so that a wrong address leaves no run behind
+        with self._traced(request, run_id) as request:
+            journal = Journal(self.store, run_id)
+            journal.add(roots.describe(request, origin, journal.packer))
+            async with self.app.runs.owning(run_id, (call.name, request.goal, journal.take())):
+                pass
+            try:
+                await self.temporal.wake(run_id, self._place)
+            except ClusterError as error:
+                raise ClusterError(f"{error}\nIt is in the store. Resume it to try again, or cancel it.") from None
+        return run_id
+
+    @contextmanager
+    def _traced(self, request: Request, run_id: str) -> Iterator[Request]:
+        """The request with this span as its parent, so that every attempt joins one trace."""
+        wire, carrier = TraceContextTextMapPropagator(), dict[str, str]()
+        remote = request.caller.traceparent
+        with trace.get_tracer(conventions.SCOPE, tracer_provider=self.app._providers[0]).start_as_current_span(
+            f"submit {request.call.name[:200]}",
+            wire.extract({"traceparent": remote}) if remote else None,
+            trace.SpanKind.PRODUCER,
+            {"orchestrator.run_id": run_id},
+            record_exception=False,
+        ):
+            wire.inject(carrier)
+            yield replace(request, caller=replace(request.caller, traceparent=carrier.get("traceparent", remote)))
+
+    async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
+        """As `app.run`, but if this process stops waiting the run goes on."""
+        async with self.start(call, **options) as run:
+            run.suspend()
+            return await run.result()
+
+    @asynccontextmanager
+    async def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AsyncIterator[Run[T]]:
+        """As `app.start`, but leaving the block only stops the watching."""
+        async with self.app.runs.opened(), self._followed(await self.submit(call, **options), self._place) as run:
+            yield run
+
+    async def resume(self, run_id: str) -> Result[Any]:
+        """Wait until a submitted run ends, or waits for a person."""
+        async with self.reopen(run_id) as run:
+            run.suspend()
+            return await run.result()
+
+    @asynccontextmanager
+    async def reopen(self, run_id: str) -> AsyncIterator[Run[Any]]:
+        """`resume`, with a run to watch. One that Temporal has lost or never had is handed to it again."""
+        async with self.app.runs.opened():
+            history = await self.app.runs.history(run_id)
+            place = Placement.of(history)
+            if not history.finished:
+                await self.temporal.wake(run_id, place)
+            async with self._followed(run_id, place) as run:
+                yield run
+
+    def _followed(self, run_id: str, place: Placement) -> AbstractAsyncContextManager[Run[Any]]:
+        dropped = partial(self.temporal.has_dropped, run_id, place)
+        return RemoteRun(run_id, self.app.runs, partial(self.store.extent, run_id), dropped)

@@ -1,0 +1,125 @@
+"""Reaching Temporal, and telling it that a run has something to do."""
+
+import asyncio
+import logging
+import os
+from datetime import timedelta
+from typing import Any, cast
+
+import msgspec
+from msgspec import Struct
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+
+from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
+from orchestrator.stored_runs import CLUSTER
+from supervisors.journal.history import History
+from supervisors.store import StoreError
+
+PATIENCE = timedelta(seconds=10)
+# A dead worker may have been handed a workflow task too, and this is added to the takeover.
+TASK_TIMEOUT = timedelta(seconds=4)
+_log = logging.getLogger("orchestrator.cluster")
+
+
+class ClusterError(StoreError):
+    """Temporal cannot do what was asked. The message says why."""
+
+
+class Placement(Struct, frozen=True):
+    """Where a run was submitted. It is kept with the run, and holds no secret."""
+
+    address: str
+    namespace: str
+    task_queue: str
+    heartbeat_timeout: float
+    max_deaths: int
+
+    @classmethod
+    def of(cls, history: History) -> "Placement":
+        if CLUSTER not in history.began.origin:
+            raise ClusterError(
+                f"The run {history.info.run_id} was not submitted to a cluster. Resume it without one."
+            )
+        return msgspec.convert(history.began.origin[CLUSTER], cls)
+
+
+class Temporal:
+    """What is not given comes from Temporal's own variables and profile, and the address then from `fallback`."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        namespace: str | None = None,
+        task_queue: str | None = None,
+        tls: bool | TLSConfig | None = None,
+        api_key: str | None = None,
+        fallback: str | None = None,
+    ) -> None:
+        try:
+            settings = cast(dict[str, Any], ClientConfig.load_client_connect_config())
+        except (RuntimeError, OSError) as error:
+            raise ValueError(f"Temporal's settings cannot be read: {error}") from None
+        configured = settings.pop("target_host", None), settings.pop("namespace", None)
+        self.address: str = (configured[0] or fallback or "") if address is None else address
+        host, _, port = self.address.rpartition(":")
+        if not (host and port.isdigit()) or set(host) & set("/@ "):
+            raise ValueError("Temporal's address must be HOST:PORT. Pass it, or set TEMPORAL_ADDRESS.")
+        self.namespace: str = namespace or configured[1] or "default"
+        self.task_queue = task_queue or os.environ.get("TEMPORAL_TASK_QUEUE") or "orchestrator"
+        given = {"tls": tls, "api_key": api_key}
+        self._settings = settings | {name: value for name, value in given.items() if value is not None}
+        self._clients: dict[str, Client] = {}
+
+    async def client(self, namespace: str | None = None) -> Client:
+        namespace = namespace or self.namespace
+        if namespace not in self._clients:
+            try:
+                async with asyncio.timeout(PATIENCE.total_seconds()):
+                    client = await Client.connect(self.address, namespace=namespace, **self._settings)
+            except (RuntimeError, ValueError, TimeoutError) as error:
+                raise ClusterError(
+                    f"Temporal at {self.address} cannot be reached. Check the address, TLS and the API key.\n"
+                    f"({str(error) or 'no answer'})"
+                ) from None
+            self._clients.setdefault(namespace, client)
+        return self._clients[namespace]
+
+    async def wake(self, run_id: str, place: Placement) -> None:
+        """Starts the run's workflow if it has none. It does no harm to wake a run twice."""
+        client = await self.client(place.namespace)
+        try:
+            await client.start_workflow(
+                WORKFLOW,
+                Attempt(run_id, place.heartbeat_timeout, place.max_deaths),
+                id=_workflow_id(run_id),
+                task_queue=place.task_queue,
+                task_timeout=TASK_TIMEOUT,
+                start_signal=WAKE,
+                rpc_timeout=PATIENCE,
+            )
+        except RPCError as error:
+            raise ClusterError(f"Temporal at {self.address} did not take the run {run_id}: {error}") from None
+
+    async def has_dropped(self, run_id: str, place: Placement) -> bool:
+        """Whether the run's workflow is known to be over. An outage says nothing about that."""
+        try:
+            handle = (await self.client(place.namespace)).get_workflow_handle(_workflow_id(run_id))
+            status = (await handle.describe(rpc_timeout=timedelta(seconds=2))).status
+        except RPCError as error:
+            return error.status == RPCStatusCode.NOT_FOUND
+        return status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+async def nudge(history: History, temporal: Temporal | None) -> None:
+    """After a decision, which stands whether or not Temporal hears of it."""
+    place = Placement.of(history)
+    try:
+        await (temporal or Temporal(fallback=place.address)).wake(history.info.run_id, place)
+    except (ClusterError, ValueError) as error:
+        _log.warning("The decision is recorded, but a worker may take 15 minutes to find it. %s", error)
+
+
+def _workflow_id(run_id: str) -> str:
+    return f"orchestrator/{run_id}"

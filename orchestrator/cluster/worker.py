@@ -1,0 +1,125 @@
+"""A worker: Temporal's pollers and heartbeats in a thread, and the runs on the caller's event loop."""
+
+import asyncio
+import concurrent.futures
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import temporalio.worker
+from temporalio import activity
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from actors.call import Call
+from orchestrator.cluster.attempts import Attempts
+from orchestrator.cluster.client import Cluster
+from orchestrator.cluster.temporal import PATIENCE, ClusterError
+from orchestrator.cluster.workflow import ACTIVITY, Attempt, RunWorkflow
+from orchestrator.main_agent import main_agent
+
+HEARTBEAT = 1.0
+# A skill that blocks the event loop for a while is no death. One that never lets go of it is.
+LONGEST_BLOCK = 60.0
+_CLEAN_UP = 10.0
+
+
+class Worker:
+    """Carries out the runs of a cluster's task queue, up to `max_runs` at once.
+
+    `deps` goes to every run, except that `deps_for(owner)` makes those of an A2A task. `agent` gives the main
+    agent for a goal. When the worker stops, effects in flight get `drain` seconds to finish.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        deps: Any = None,
+        deps_for: Callable[[str], Any] | None = None,
+        agent: Callable[[str], Call[Any]] | None = None,
+        max_runs: int = 100,
+        drain: float = 20.0,
+    ) -> None:
+        if max_runs < 1 or not drain >= 0:
+            raise ValueError("max_runs= takes a whole number from 1, and drain= seconds from 0.")
+        self._cluster, self._max_runs, self._drain = cluster, max_runs, drain
+        self._attempts = Attempts(cluster, deps, deps_for, agent or partial(main_agent, cluster.app), drain)
+        self._stopping = concurrent.futures.Future[None]()
+        self._loop_seen = 0.0
+
+    def stop(self) -> None:
+        """Take no more runs, and hand over those in progress. Call it on the worker's event loop."""
+        self._attempts.leaving.set()
+        if not self._stopping.done():
+            self._stopping.set_result(None)
+
+    async def run(self, ready: Callable[[], None] = lambda: None) -> None:
+        """Work until `stop` is called or this is cancelled. `ready` is called once both servers have answered."""
+        async with self._cluster.app:
+            await self._cluster.store.extent("")
+            await self._require_namespace()
+            self._loop = asyncio.get_running_loop()
+            # Not the default executor, which the runs need and which Python waits for at exit.
+            with concurrent.futures.ThreadPoolExecutor(1, "orchestrator-temporal") as thread:
+                polling = self._loop.run_in_executor(thread, lambda: asyncio.run(self._poll()))
+                try:
+                    ready()
+                    while not polling.done():
+                        self._loop_seen = time.monotonic()
+                        await asyncio.wait([polling], timeout=HEARTBEAT)
+                finally:
+                    self.stop()
+                    await asyncio.shield(polling)
+
+    async def _require_namespace(self) -> None:
+        at = self._cluster.temporal
+        request = DescribeNamespaceRequest(namespace=at.namespace)
+        try:
+            await (await at.client()).workflow_service.describe_namespace(request, timeout=PATIENCE)
+        except RPCError as error:
+            fix = " Create it, or name another." * (error.status == RPCStatusCode.NOT_FOUND)
+            raise ClusterError(f"Temporal at {at.address} refused {at.namespace!r}: {error}{fix}") from None
+
+    async def _poll(self) -> None:
+        at, one = self._cluster.temporal, temporalio.worker.PollerBehaviorSimpleMaximum(1)
+        # Importing the workflow's module would import the package around it, which the sandbox cannot hold.
+        restrictions = SandboxRestrictions.default.with_passthrough_modules("orchestrator")
+        worker = temporalio.worker.Worker(
+            await at.client(),
+            task_queue=at.task_queue,
+            workflows=[RunWorkflow],
+            activities=[self._attempt],
+            workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
+            max_concurrent_activities=self._max_runs,
+            # Each cached workflow and open poll of a worker that has died is one more timeout to sit out.
+            max_cached_workflows=0,
+            workflow_task_poller_behavior=one,
+            activity_task_poller_behavior=one,
+            disable_eager_activity_execution=True,
+            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
+            graceful_shutdown_timeout=timedelta(seconds=self._drain + _CLEAN_UP),
+        )
+        running = asyncio.create_task(worker.run())
+        stopping = asyncio.shield(asyncio.wrap_future(self._stopping))
+        await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+        if not running.done():
+            await worker.shutdown()
+        await running
+
+    @activity.defn(name=ACTIVITY)
+    async def _attempt(self, attempt: Attempt) -> str:
+        outcome = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._attempts.make(attempt), self._loop))
+        try:
+            while not outcome.done():
+                await asyncio.wait([outcome], timeout=HEARTBEAT)
+                if not outcome.done() and time.monotonic() - self._loop_seen < LONGEST_BLOCK:
+                    activity.heartbeat()
+            return outcome.result()
+        finally:
+            with suppress(RuntimeError):  # the loop has closed
+                outcome.cancel()  # Temporal has given this attempt up
