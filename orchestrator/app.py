@@ -173,7 +173,13 @@ class Orchestrator:
 
     @asynccontextmanager
     async def _reopened(
-        self, run_id: str, log: EventLog | None, owned: bool = False, *, deps: Any = None, call: Call[Any] | None = None
+        self,
+        run_id: str,
+        log: EventLog | None,
+        owned: bool = False,
+        *,
+        deps: Any = None,
+        call: Call[Any] | None = None,
     ) -> AsyncIterator[Run[Any]]:
         from orchestrator.recording import EndedRun, request_of, resumed
 

@@ -116,7 +116,9 @@ class StoredRuns:
         history = await self.history(run_id)
         if history.finished or CANCEL not in history.decisions:
             return history
-        return await self.end(history, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}.")
+        return await self.end(
+            history, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}."
+        )
 
     async def end(self, history: History, status: Failure, why: str) -> History:
         """For its owner: end a run that is not running."""

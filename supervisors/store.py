@@ -18,6 +18,10 @@ class RunActive(StoreError):
     """Another owner, which is alive, is running this run."""
 
 
+class Outage(StoreError):
+    """A service besides the store cannot be used for now. It is no fault of the run."""
+
+
 class RunInfo(Struct, frozen=True):
     """`active` says that a live process has the run. One that was running and has none is `interrupted`."""
 

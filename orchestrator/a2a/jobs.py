@@ -11,7 +11,7 @@ from a2a.types import Artifact, Message, Part, Task
 
 from orchestrator.a2a.stored import Record
 from orchestrator.tasks import RUNNING, Conflict, Progress, State, StoredTask, TaskNotFound, View
-from supervisors.store import Decision, RunActive, StoreError
+from supervisors.store import Decision, Outage, RunActive, StoreError
 
 ATTEMPTS = 8
 LONGEST_PAUSE = 3.0
@@ -163,7 +163,8 @@ class Jobs:
                     return
             except Exception as error:
                 # An outage is waited out. It is no fault of the task, and nor are the failures around it.
-                failures = failures + 1 if failures < ATTEMPTS and await self._store_is_up(job) else 0
+                counts = failures < ATTEMPTS and not isinstance(error, Outage)
+                failures = failures + 1 if counts and await self._store_is_up(job) else 0
                 trace = not isinstance(error, StoreError)
                 _log.warning("Task %s was held up: %s", job.stored.id, error, exc_info=trace)
             job.fresh = job.ending = False

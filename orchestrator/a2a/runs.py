@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from a2a.types import Artifact, Message, Part, Task
@@ -23,9 +23,13 @@ from orchestrator.a2a import wire
 from orchestrator.a2a.jobs import Forbidden, Job
 from orchestrator.a2a.stored import state_name
 from orchestrator.app import Orchestrator
+from orchestrator.stored_runs import CLUSTER
 from supervisors.journal.history import History
 from supervisors.store import Decision, RunActive, StoreError
 from supervisors.watching import Run
+
+if TYPE_CHECKING:
+    from orchestrator.cluster import Cluster
 
 PROGRESS_SECONDS = 1.0
 _ASK = 'Send a data part {"skill": NAME, "input": {...}}'
@@ -62,7 +66,7 @@ def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
 
 
 class Runs:
-    """Does the work in this process."""
+    """Does the work in this process, or has a cluster's workers do it."""
 
     def __init__(
         self,
@@ -70,7 +74,9 @@ class Runs:
         agent: Callable[[str], Call[Any]],
         deps: Callable[[str], Any] | None,
         may_approve: Callable[[str], bool],
+        cluster: "Cluster | None" = None,
     ) -> None:
+        self._cluster = cluster
         self._app, self._agent, self._deps, self._may_approve = app, agent, deps, may_approve
         self.skills = offered(app)
 
@@ -151,12 +157,15 @@ class Runs:
         if not job.fresh:
             with suppress(StoreError):  # if it exists after all, starting it again fails
                 history = await app.runs.history(run_id)
-        if history and history.info.active:
+        submitted = history is not None and CLUSTER in history.began.origin
+        if history and history.info.active and not (submitted and self._cluster):
             raise RunActive(f"The run {run_id} is active elsewhere.")
         for each in job.record.decisions:
             if history and not history.finished and each.id not in history.decisions:
                 await app.runs.store.decide(run_id, each)
-        deps = self._deps(job.stored.owner) if self._deps else None
+        if submitted and self._cluster:
+            return self._cluster.reopen(run_id)
+        deps = self._deps(job.stored.owner) if self._deps and (history or not self._cluster) else None
         if inspect.isawaitable(deps):
             deps = await deps
         if history and history.finished:
@@ -169,12 +178,12 @@ class Runs:
             return app.reopen(run_id, deps=deps, call=call)
         call = self.skills[choice.skill](**choice.input) if choice else self._agent(text)
         call.submitted = True
-        return app.start(
+        return (self._cluster or app).start(
             call,
             goal=text or None,
             deps=deps,
             run_id=run_id,
-            origin={"a2a_owner": job.stored.owner},
+            origin={"a2a_owner": job.stored.owner, "main_agent": choice is None},
             caller=wire.caller_from(MessageToDict(first.metadata), job.record.traceparent),
         )
 

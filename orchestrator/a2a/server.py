@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.utils import telemetry
@@ -35,6 +35,9 @@ from orchestrator.stores import store_at
 from orchestrator.tasks import task_store_at
 from supervisors.store import Store, StoreError
 
+if TYPE_CHECKING:
+    from orchestrator.cluster import Cluster
+
 SWEEP_SECONDS = 60
 HEALTH_SECONDS = 2
 _log = logging.getLogger("orchestrator.a2a")
@@ -45,6 +48,7 @@ class A2AServer:
 
     Tasks go in `store` and runs in the app's; either stands in for the other. `deps` gives a run's `deps` for
     its owner, and may be async. `agent` gives the call for plain text. `work` replaces running the app here.
+    With a `cluster` of the app, its workers do the running, and make the `deps`.
     """
 
     def __init__(
@@ -58,6 +62,7 @@ class A2AServer:
         identity: Identity | None = None,
         sender: Sender | None = None,
         work: Work | None = None,
+        cluster: "Cluster | None" = None,
     ) -> None:
         if os.environ.get(telemetry.ENABLED_ENV_VAR, "").lower() != "true":
             telemetry.disable_tracing()  # for a program that imported the SDK before us
@@ -73,7 +78,7 @@ class A2AServer:
         self._keys = Keys.load(location)
         self.tasks = task_store_at(location, self._keys.page_keys)
         self._sender = sender or Sender(Targets(settings.push_allow))
-        runs = Runs(app, agent or partial(main_agent, app), deps, self.identity.may_approve)
+        runs = Runs(app, agent or partial(main_agent, app), deps, self.identity.may_approve, cluster)
         self.skills = runs.skills
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)

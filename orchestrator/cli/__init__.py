@@ -17,6 +17,7 @@ from orchestrator.cli.runs import prune, runs
 from orchestrator.cli.serve import serve
 from orchestrator.cli.show import show
 from orchestrator.cli.why import why
+from orchestrator.cli.worker import worker
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
 from supervisors.store import StoreError
@@ -30,7 +31,22 @@ commands = typer.Typer(
     rich_markup_mode=None,  # rich's panels would echo an unknown option's escape sequences
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, check, runs, show, why, approve, reject, answer, resume, cancel, prune, mcp, serve):
+for command in (
+    run,
+    check,
+    runs,
+    show,
+    why,
+    approve,
+    reject,
+    answer,
+    resume,
+    cancel,
+    prune,
+    mcp,
+    serve,
+    worker,
+):
     commands.command()(command)
 
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from orchestrator import Orchestrator
 from orchestrator.blocking import run_blocking
-from orchestrator.cli import options
+from orchestrator.cli import clustering, options
 from orchestrator.cli.output import print_report
 from orchestrator.cli.pending import Commands, request, visible
 from orchestrator.cli.storage import Shelf
@@ -18,10 +19,14 @@ MOST_LISTED = 20
 
 
 def approve(
-    run: options.RunId, item: Item, store: options.StorePath = None, as_json: options.AsJson = False
+    run: options.RunId,
+    item: Item,
+    store: options.StorePath = None,
+    temporal: clustering.Address = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Let a call that waits run, once and with these arguments."""
-    _decide(store, run, item, "approve", "", as_json)
+    _decide(_shelf(store, temporal), run, item, "approve", "", as_json)
 
 
 def reject(
@@ -29,10 +34,11 @@ def reject(
     item: Item,
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="The caller is told this.")] = "",
     store: options.StorePath = None,
+    temporal: clustering.Address = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Refuse a call that waits, or decline a question."""
-    _decide(store, run, item, "reject", reason, as_json)
+    _decide(_shelf(store, temporal), run, item, "reject", reason, as_json)
 
 
 def answer(
@@ -40,21 +46,33 @@ def answer(
     item: Item,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="Put -- before one that starts with a dash.")],
     store: options.StorePath = None,
+    temporal: clustering.Address = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Answer a question, or give the result of an effect that did happen."""
-    _decide(store, run, item, "answer", text, as_json)
+    _decide(_shelf(store, temporal), run, item, "answer", text, as_json)
 
 
-def cancel(run: options.RunId, store: options.StorePath = None, as_json: options.AsJson = False) -> None:
+def cancel(
+    run: options.RunId,
+    store: options.StorePath = None,
+    temporal: clustering.Address = None,
+    as_json: options.AsJson = False,
+) -> None:
     """End a run for good, whether it is live, waiting or interrupted."""
-    shelf = Shelf(store)
+    shelf = _shelf(store, temporal)
     run_id = shelf.find(run)
     _report(shelf, run_id, run_blocking(shelf.runs.cancel(run_id)), as_json)
 
 
-def _decide(store: str | None, run: str, item: str, action: str, text: str, as_json: bool) -> None:
+def _shelf(store: str | None, temporal: str | None) -> Shelf:
     shelf = Shelf(store)
+    if temporal is not None:
+        shelf.runs = clustering.cluster_at(Orchestrator(store=shelf.store), temporal, None, None).app.runs
+    return shelf
+
+
+def _decide(shelf: Shelf, run: str, item: str, action: str, text: str, as_json: bool) -> None:
     run_id = shelf.find(run)
     _report(shelf, run_id, run_blocking(shelf.runs.decide(run_id, item, action, text)), as_json)
 

@@ -9,16 +9,16 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from orchestrator import Err
-from orchestrator.cli import options, process
+from orchestrator import Err, Orchestrator
+from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Setup, assemble
 from orchestrator.cli.attending import attend, exit_code, preparing, print_outcome
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
-from orchestrator.cli.problems import Problem
+from orchestrator.cli.problems import Problem, WrongUsage
 from orchestrator.cli.storage import Shelf, url_of
 from orchestrator.live.views import View, view_on
-from orchestrator.stored_runs import final_result
+from orchestrator.stored_runs import CLUSTER, final_result
 from supervisors.journal.history import History
 
 
@@ -33,6 +33,7 @@ def resume(
     model: options.ModelName = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
+    temporal: clustering.Address = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Carry a run on in its own folder, or print its result if it has ended. Exits as `run` does."""
@@ -46,6 +47,15 @@ def resume(
             view.conclude(result)
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
+    if temporal is not None or CLUSTER in history.began.origin:
+        from orchestrator.cluster.temporal import Placement
+
+        place, app = Placement.of(history), Orchestrator(store=shelf.store)
+        if file or folder or model:
+            raise WrongUsage("Workers carry this run on, so --file, --folder and --model do not apply.")
+        address = temporal or os.environ.get("TEMPORAL_ADDRESS") or place.address
+        cluster = clustering.cluster_at(app, address, place.namespace, place.task_queue)
+        attend(app, lambda: cluster.reopen(run_id), commands, out, as_json, lambda _: None)
     if history.info.active:
         raise Problem(
             f"The run {run_id} is already active in another process.\n"

@@ -11,7 +11,7 @@ import typer
 from actors.signature import suggestion
 from actors.values import BadValue
 from orchestrator import Call, FileSkill, Skill
-from orchestrator.cli import options, process
+from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Assembly, Setup, assemble
 from orchestrator.cli.attending import attend, preparing
 from orchestrator.cli.entry import entry_point, file_and_name
@@ -40,6 +40,9 @@ def run(
     config: options.ConfigPath = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
+    temporal: clustering.Address = None,
+    namespace: clustering.Namespace = None,
+    task_queue: clustering.TaskQueue = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a skill, or the main agent on a --goal, and show the calls as they happen.
@@ -63,13 +66,17 @@ def run(
     out = process.reserve_stdout() if as_json else sys.stdout
     with preparing():
         made = assemble(setup, ask=True)
+        cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
+        if cluster and (model or grant or enable_mcp):
+            raise WrongUsage("With --temporal, pass --model, --grant and --enable-mcp to the workers.")
         skill = _skill(made, name, arguments, goal)
-        options.use_model(made.app)
+        if cluster is None:
+            options.use_model(made.app)
         report_trace = start_export(otlp, made.config.tracing)
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
         root = made.main_agent(goal or "") if skill is None else skill()
-        return made.app.start(root, goal=goal, origin=made.origin(main_agent=skill is None))
+        return (cluster or made.app).start(root, goal=goal, origin=made.origin(main_agent=skill is None))
 
     attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace)
 
@@ -110,5 +117,5 @@ def _skill(
 
 
 def _require_model(made: Assembly) -> None:
-    if made.app.model is None:
+    if made.app.model is None and made.app._temporal is None:  # workers bring their own
         raise WrongUsage("This needs a model. Pass --model PROVIDER:NAME, or set model in orchestrator.toml.")

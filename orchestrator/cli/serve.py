@@ -11,7 +11,7 @@ import typer
 
 from orchestrator import FileSkill, conventional_folders, load_skills
 from orchestrator.blocking import run_blocking
-from orchestrator.cli import options, process
+from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Assembly, Setup, assemble, note
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.mcp import File
@@ -35,6 +35,9 @@ def serve(
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     otlp: options.Otlp = None,
+    temporal: clustering.Address = None,
+    namespace: clustering.Namespace = None,
+    task_queue: clustering.TaskQueue = None,
 ) -> None:
     """Offer each entry point as a skill of an A2A agent, over HTTP."""
     try:
@@ -53,10 +56,11 @@ def serve(
             store=store,
         )
     )
-    _keep_unnamed_folders_private(made)
-    options.use_model(made.app)
+    keep_unnamed_folders_private(made)
+    if (cluster := clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)) is None:
+        options.use_model(made.app)
     start_export(otlp, made.config.tracing)
-    _log_to_stderr()
+    log_to_stderr()
     if not made.app.entry_points:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
@@ -67,6 +71,7 @@ def serve(
             settings=made.config.serve,
             deps=getattr(made.module, "deps_for", None),
             agent=made.main_agent,
+            cluster=cluster,
         )
     except (ValueError, OSError) as error:
         raise WrongUsage(str(error)) from None
@@ -86,7 +91,7 @@ def serve(
     process.leave_despite_leftovers(0)  # an abandoned tool may still have its thread
 
 
-def _keep_unnamed_folders_private(made: Assembly) -> None:
+def keep_unnamed_folders_private(made: Assembly) -> None:
     """Skills in .claude/skills and the like were put there for the operator's own use."""
     home = made.config_path.parent if made.config_path else Path()
     named = [*(Path(each).expanduser() for each in made.setup.skills)]
@@ -119,7 +124,7 @@ class _Inert(logging.Formatter):
         return inert(super().format(record))
 
 
-def _log_to_stderr() -> None:
+def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Inert("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])

@@ -18,7 +18,8 @@ class Export(SpanProcessor):
             provider.add_span_processor(self)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if span.attributes and span.attributes.get("orchestrator.depth") == 0 and span.context:
+        submitted = span.kind is trace.SpanKind.PRODUCER  # to a cluster, where the root's span is made
+        if span.attributes and (submitted or span.attributes.get("orchestrator.depth") == 0) and span.context:
             run_id = span.attributes.get("orchestrator.run_id")
             self._latest.append((run_id, trace.format_trace_id(span.context.trace_id)))
 

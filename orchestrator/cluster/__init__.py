@@ -8,7 +8,8 @@ try:
     from orchestrator.cluster.worker import Worker
 except ModuleNotFoundError as error:
     raise StoreError(
-        f"A cluster needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n({error})"
+        "A cluster needs the 'cluster' extra. "
+        f'In a clone of the project, run: pip install ".[cluster]"\n({error})'
     ) from None
 
 __all__ = ["Cluster", "ClusterError", "Worker"]

@@ -83,7 +83,9 @@ class Attempts:
                 return WAITING
             elif attempt.deaths >= attempt.max_deaths:
                 why = f"{attempt.deaths} workers died while they had this run, so it is not tried again."
-                await runs.end(history, "failed", f"{why}\nLook in their logs for a crash or a lack of memory.")
+                await runs.end(
+                    history, "failed", f"{why}\nLook in their logs for a crash or a lack of memory."
+                )
             else:
                 return await self._carry_on(attempt, history)
             return ENDED
@@ -134,7 +136,9 @@ class Attempts:
 
     async def _refuse(self, attempt: Attempt, history: History, error: object) -> str:
         """Another worker may have the code. A run that has done some work waits for one, however long."""
-        cause = str(getattr(error, "message", error)).removeprefix(f"The run {attempt.run_id} cannot be resumed")
+        cause = str(getattr(error, "message", error)).removeprefix(
+            f"The run {attempt.run_id} cannot be resumed"
+        )
         cause = cause.lstrip(".: ")
         _log.warning("This worker cannot run %r (run %s): %s", history.info.name, attempt.run_id, cause)
         if history.calls or attempt.refusals < MOST_REFUSALS:

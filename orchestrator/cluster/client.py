@@ -53,17 +53,21 @@ class Cluster:
                 'Pass --store redis://HOST:PORT, or Orchestrator(store="redis://HOST:PORT").'
             )
         if not 3 <= heartbeat_timeout <= 3600 or not isinstance(max_deaths, int) or max_deaths < 1:
-            raise ValueError("heartbeat_timeout= takes 3 to 3600 seconds, and max_deaths= a whole number from 1.")
+            raise ValueError(
+                "heartbeat_timeout= takes 3 to 3600 seconds, and max_deaths= a whole number from 1."
+            )
         self.app, self.store = app, app.store
         self.temporal = app._temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
         self._place = Placement(at.address, at.namespace, at.task_queue, float(heartbeat_timeout), max_deaths)
 
     async def submit(self, call: Call[Any], **options: Unpack[RunOptions]) -> str:
-        """Hand a run over and give its id. Once this returns, the run needs nothing more from this process."""
+        """Hand a run over and give its id. From then on it needs nothing from this process."""
         request = self.app._request(call, **options)
         call.submitted = True
         if options.get("deps") is not None:
-            raise TypeError("deps= cannot travel to another process. Pass it there: Worker(cluster, deps=...)")
+            raise TypeError(
+                "deps= cannot travel to another process. Pass it there: Worker(cluster, deps=...)"
+            )
         run_id = options.get("run_id") or uuid.uuid4().hex
         origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place)}
         await self.temporal.client()  # first, so that a wrong address leaves no run behind
@@ -75,7 +79,9 @@ class Cluster:
             try:
                 await self.temporal.wake(run_id, self._place)
             except ClusterError as error:
-                raise ClusterError(f"{error}\nIt is in the store. Resume it to try again, or cancel it.") from None
+                raise ClusterError(
+                    f"{error}\nIt is in the store. Resume it to try again, or cancel it."
+                ) from None
         return run_id
 
     @contextmanager
@@ -83,7 +89,9 @@ class Cluster:
         """The request with this span as its parent, so that every attempt joins one trace."""
         wire, carrier = TraceContextTextMapPropagator(), dict[str, str]()
         remote = request.caller.traceparent
-        with trace.get_tracer(conventions.SCOPE, tracer_provider=self.app._providers[0]).start_as_current_span(
+        with trace.get_tracer(
+            conventions.SCOPE, tracer_provider=self.app._providers[0]
+        ).start_as_current_span(
             f"submit {request.call.name[:200]}",
             wire.extract({"traceparent": remote}) if remote else None,
             trace.SpanKind.PRODUCER,
@@ -91,7 +99,9 @@ class Cluster:
             record_exception=False,
         ):
             wire.inject(carrier)
-            yield replace(request, caller=replace(request.caller, traceparent=carrier.get("traceparent", remote)))
+            yield replace(
+                request, caller=replace(request.caller, traceparent=carrier.get("traceparent", remote))
+            )
 
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
         """As `app.run`, but if this process stops waiting the run goes on."""
@@ -102,7 +112,10 @@ class Cluster:
     @asynccontextmanager
     async def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AsyncIterator[Run[T]]:
         """As `app.start`, but leaving the block only stops the watching."""
-        async with self.app.runs.opened(), self._followed(await self.submit(call, **options), self._place) as run:
+        async with (
+            self.app.runs.opened(),
+            self._followed(await self.submit(call, **options), self._place) as run,
+        ):
             yield run
 
     async def resume(self, run_id: str) -> Result[Any]:

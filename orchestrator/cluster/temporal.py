@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
@@ -15,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
 from orchestrator.stored_runs import CLUSTER
 from supervisors.journal.history import History
-from supervisors.store import StoreError
+from supervisors.store import Outage, StoreError
 
 PATIENCE = timedelta(seconds=10)
 # A dead worker may have been handed a workflow task too, and this is added to the takeover.
@@ -23,7 +24,7 @@ TASK_TIMEOUT = timedelta(seconds=4)
 _log = logging.getLogger("orchestrator.cluster")
 
 
-class ClusterError(StoreError):
+class ClusterError(Outage):
     """Temporal cannot do what was asked. The message says why."""
 
 
@@ -39,14 +40,14 @@ class Placement(Struct, frozen=True):
     @classmethod
     def of(cls, history: History) -> "Placement":
         if CLUSTER not in history.began.origin:
-            raise ClusterError(
+            raise StoreError(
                 f"The run {history.info.run_id} was not submitted to a cluster. Resume it without one."
             )
         return msgspec.convert(history.began.origin[CLUSTER], cls)
 
 
 class Temporal:
-    """What is not given comes from Temporal's own variables and profile, and the address then from `fallback`."""
+    """What is not given comes from Temporal's variables and profile. `fallback` is the last address tried."""
 
     def __init__(
         self,
@@ -69,7 +70,9 @@ class Temporal:
         self.namespace: str = namespace or configured[1] or "default"
         self.task_queue = task_queue or os.environ.get("TEMPORAL_TASK_QUEUE") or "orchestrator"
         given = {"tls": tls, "api_key": api_key}
-        self._settings = settings | {name: value for name, value in given.items() if value is not None}
+        self._settings: dict[str, Any] = settings | {
+            name: value for name, value in given.items() if value is not None
+        }
         self._clients: dict[str, Client] = {}
 
     async def client(self, namespace: str | None = None) -> Client:
@@ -83,8 +86,19 @@ class Temporal:
                     f"Temporal at {self.address} cannot be reached. Check the address, TLS and the API key.\n"
                     f"({str(error) or 'no answer'})"
                 ) from None
+            await self._require_namespace(client)
             self._clients.setdefault(namespace, client)
         return self._clients[namespace]
+
+    async def _require_namespace(self, client: Client) -> None:
+        request = DescribeNamespaceRequest(namespace=client.namespace)
+        try:
+            await client.workflow_service.describe_namespace(request, timeout=PATIENCE)
+        except RPCError as error:
+            fix = " Create it, or name another." * (error.status == RPCStatusCode.NOT_FOUND)
+            raise ClusterError(
+                f"Temporal at {self.address} refused {client.namespace!r}: {error}{fix}"
+            ) from None
 
     async def wake(self, run_id: str, place: Placement) -> None:
         """Starts the run's workflow if it has none. It does no harm to wake a run twice."""

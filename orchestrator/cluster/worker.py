@@ -11,14 +11,11 @@ from typing import Any
 
 import temporalio.worker
 from temporalio import activity
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from actors.call import Call
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.client import Cluster
-from orchestrator.cluster.temporal import PATIENCE, ClusterError
 from orchestrator.cluster.workflow import ACTIVITY, Attempt, RunWorkflow
 from orchestrator.main_agent import main_agent
 
@@ -59,10 +56,10 @@ class Worker:
             self._stopping.set_result(None)
 
     async def run(self, ready: Callable[[], None] = lambda: None) -> None:
-        """Work until `stop` is called or this is cancelled. `ready` is called once both servers have answered."""
+        """Work until `stop` is called or this is cancelled. `ready` is called once it is connected."""
         async with self._cluster.app:
             await self._cluster.store.extent("")
-            await self._require_namespace()
+            await self._cluster.temporal.client()
             self._loop = asyncio.get_running_loop()
             # Not the default executor, which the runs need and which Python waits for at exit.
             with concurrent.futures.ThreadPoolExecutor(1, "orchestrator-temporal") as thread:
@@ -75,15 +72,6 @@ class Worker:
                 finally:
                     self.stop()
                     await asyncio.shield(polling)
-
-    async def _require_namespace(self) -> None:
-        at = self._cluster.temporal
-        request = DescribeNamespaceRequest(namespace=at.namespace)
-        try:
-            await (await at.client()).workflow_service.describe_namespace(request, timeout=PATIENCE)
-        except RPCError as error:
-            fix = " Create it, or name another." * (error.status == RPCStatusCode.NOT_FOUND)
-            raise ClusterError(f"Temporal at {at.address} refused {at.namespace!r}: {error}{fix}") from None
 
     async def _poll(self) -> None:
         at, one = self._cluster.temporal, temporalio.worker.PollerBehaviorSimpleMaximum(1)
@@ -113,7 +101,9 @@ class Worker:
 
     @activity.defn(name=ACTIVITY)
     async def _attempt(self, attempt: Attempt) -> str:
-        outcome = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._attempts.make(attempt), self._loop))
+        outcome = asyncio.wrap_future(
+            asyncio.run_coroutine_threadsafe(self._attempts.make(attempt), self._loop)
+        )
         try:
             while not outcome.done():
                 await asyncio.wait([outcome], timeout=HEARTBEAT)

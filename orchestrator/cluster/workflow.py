@@ -1,6 +1,6 @@
 """A run as Temporal sees it: one attempt after another. It imports none of the runtime, and holds only ids.
 
-Open workflows are replayed against this code, so a change to the order of its commands needs `workflow.patched`.
+Open workflows are replayed against this code, so changing the order of its commands needs `workflow.patched`.
 """
 
 import asyncio
@@ -78,7 +78,9 @@ class RunWorkflow:
                 result_type=str,
                 start_to_close_timeout=timedelta(days=365),  # the run's own limits bound it
                 heartbeat_timeout=timedelta(seconds=attempt.heartbeat_timeout),
-                retry_policy=RetryPolicy(maximum_attempts=1),  # Temporal's count cannot tell deaths from outages
+                retry_policy=RetryPolicy(
+                    maximum_attempts=1
+                ),  # Temporal's count cannot tell deaths from outages
             )
         except exceptions.ActivityError as error:
             if isinstance(error.cause, exceptions.CancelledError):

@@ -82,7 +82,9 @@ class RemoteRun(Run[Any]):
                     self._history, seen = await self._runs.history(self.run_id), extent
                     began = time.monotonic()
                     self._tell(self._history)
-                    pause = max(FIRST_POLL, 10 * (time.monotonic() - began))  # a long journal is read less often
+                    pause = max(
+                        FIRST_POLL, 10 * (time.monotonic() - began)
+                    )  # a long journal is read less often
             except StoreError as error:
                 if not warned:
                     _log.warning("Run %s cannot be followed for now. %s", self.run_id, error)
@@ -156,7 +158,9 @@ class RemoteRun(Run[Any]):
         if self._result is None:
             await asyncio.wait([self._following])
             if self._following.cancelled():
-                raise StoreError(f"The run {self.run_id} is no longer being followed. Resume it for its result.")
+                raise StoreError(
+                    f"The run {self.run_id} is no longer being followed. Resume it for its result."
+                )
             self._following.result()
         assert self._result is not None
         return self._result
@@ -174,6 +178,9 @@ class RemoteRun(Run[Any]):
 
     def suspend(self) -> None:
         self.suspends = True
+
+    def keep_waiting(self) -> None:
+        self.suspends = False
 
     def cancel(self) -> None:
         self._cancelling = True

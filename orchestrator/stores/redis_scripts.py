@@ -42,7 +42,7 @@ return {'ok', count}
 """
 )
 
-# A cluster's attempts are numbered. A later one does not wait for the lease, and an earlier one never returns.
+# Attempts are numbered. A later one does not wait for the lease, and an earlier one never returns.
 TAKE_OVER = (
     _FOUND
     + """

@@ -1,0 +1,45 @@
+"""The options that put a command on a cluster."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator import Orchestrator
+from orchestrator.cli.problems import WrongUsage
+
+if TYPE_CHECKING:
+    from orchestrator.cluster import Cluster
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        "--temporal",
+        metavar="HOST:PORT",
+        help="The Temporal server of a cluster. TLS and the API key come from its TEMPORAL_* variables.",
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", metavar="NAME", help="Temporal's namespace, if not 'default'.")
+]
+TaskQueue = Annotated[
+    str | None,
+    typer.Option("--task-queue", metavar="NAME", help="The workers' task queue, if not 'orchestrator'."),
+]
+
+
+def cluster_at(app: Orchestrator, address: str | None, namespace: str | None, queue: str | None) -> "Cluster":
+    from orchestrator.cluster import Cluster
+
+    try:
+        return Cluster(app, address, namespace=namespace, task_queue=queue)
+    except ValueError as error:
+        raise WrongUsage(str(error)) from None
+
+
+def cluster_if_asked(
+    app: Orchestrator, address: str | None, namespace: str | None, queue: str | None
+) -> "Cluster | None":
+    """TEMPORAL_ADDRESS alone does not ask for one: it may be set for another program."""
+    if address is None and (namespace or queue):
+        raise WrongUsage("--namespace and --task-queue need --temporal HOST:PORT.")
+    return None if address is None else cluster_at(app, address, namespace, queue)

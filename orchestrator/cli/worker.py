@@ -1,0 +1,87 @@
+"""`orchestrator worker`: carries out the runs that are submitted to a cluster."""
+
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.blocking import run_blocking
+from orchestrator.cli import clustering, options, process
+from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.exporting import start_export
+from orchestrator.cli.mcp import File
+from orchestrator.cli.serve import keep_unnamed_folders_private, log_to_stderr
+from orchestrator.live.text import inert
+from orchestrator.live.views import write
+
+MaxRuns = Annotated[int, typer.Option("--max-runs", metavar="N", min=1, help="The most runs at once.")]
+Drain = Annotated[
+    float,
+    typer.Option("--drain", metavar="SECONDS", min=0, help="How long a stop waits for effects in flight."),
+]
+
+
+def worker(
+    file: File = None,
+    temporal: clustering.Address = None,
+    namespace: clustering.Namespace = None,
+    task_queue: clustering.TaskQueue = None,
+    store: options.StorePath = None,
+    max_runs: MaxRuns = 100,
+    drain: Drain = 20,
+    model: options.ModelName = None,
+    skills: options.Skills = None,
+    grant: options.Grants = None,
+    enable_mcp: options.EnableMcp = None,
+    config: options.ConfigPath = None,
+    otlp: options.Otlp = None,
+) -> None:
+    """Take runs from Temporal and carry them out. SIGTERM hands them to other workers."""
+    from orchestrator.cluster import Worker
+
+    made = assemble(
+        Setup(
+            file=file,
+            skills=tuple(skills or ()),
+            model=model,
+            config=config,
+            grants=tuple(grant or ()),
+            servers=tuple(enable_mcp or ()),
+            store=store,
+        )
+    )
+    keep_unnamed_folders_private(made)
+    cluster = clustering.cluster_at(made.app, temporal, namespace, task_queue)
+    options.use_model(made.app)
+    start_export(otlp, made.config.tracing)
+    log_to_stderr()
+    working = Worker(
+        cluster,
+        deps=getattr(made.module, "deps", None),
+        deps_for=getattr(made.module, "deps_for", None),
+        agent=made.main_agent,
+        max_runs=max_runs,
+        drain=drain,
+    )
+
+    def ready() -> None:
+        at, count = cluster.temporal, len(made.app.entry_points)
+        line = (
+            f"Taking runs of {count} entry points from {at.task_queue!r} in {at.namespace!r} at {at.address}"
+        )
+        write(sys.stderr, inert(line) + "\n")
+
+    async def work() -> None:
+        loop = asyncio.get_running_loop()
+
+        def stop(number: int) -> None:
+            working.stop()
+            loop.add_signal_handler(number, process.leave_at_once)
+
+        for number in process.stop_signals():
+            loop.add_signal_handler(number, stop, number)
+        await working.run(ready)
+
+    run_blocking(work())
+    process.leave_despite_leftovers(0)  # an abandoned tool may still have its thread

@@ -1,0 +1,169 @@
+"""Workers, servers and the store, really killed."""
+
+import asyncio
+import signal
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from orchestrator import Limits, StoreError
+from orchestrator.stores.redis import RedisStore
+from tests.cluster import shop
+from tests.cluster.fleet import SHOP, Fleet, until
+from tests.services.valkey import valkey
+from tests.serving.servers import pending, pick, serving_process, state, value
+
+pytestmark = pytest.mark.service
+RUNS, CHARGES = 100, 5
+
+
+async def test_a_hundred_runs_outlive_kills_a_pause_and_a_restart_of_the_store(address, tmp_path):
+    (disk := tmp_path / "valkey").mkdir()
+    with ExitStack() as stack:
+        store = stack.enter_context(valkey(folder=disk))
+        fleet = stack.enter_context(Fleet(address, store.fresh_url(), tmp_path))
+        # 50 slots each, so that two workers can hold every run and none can alone.
+        workers = await asyncio.gather(*(fleet.start("--max-runs", "50") for _ in range(3)))
+        cluster, names = fleet.cluster(max_deaths=20), [f"run{number}" for number in range(RUNS)]
+        async with cluster.app:
+            for name in names:
+                await cluster.submit(shop.spend(name), run_id=name, limits=Limits(max_calls=CHARGES))
+
+        async def under_way(charge):
+            """Let the runs make this charge, and return while they are at it."""
+            fleet.open(f"gate-{charge}")
+            await until(lambda: sum(line.endswith(f"/{charge}") for line in fleet.lines("ledger")) >= 5)
+
+        def busiest():
+            last = Counter(held[-1] for name in names if (held := fleet.holders(name)))
+            return max((worker for worker in fleet.workers if worker.poll() is None), key=last.__getitem__)
+
+        await until(lambda: len(fleet.lines("reached")) >= RUNS)
+        await under_way(1)
+        busiest().kill()
+        workers.append(await fleet.start("--max-runs", "50"))
+
+        await under_way(2)
+        fleet.pause(paused := busiest())
+        its = [name for name in names if fleet.holders(name)[-1] is paused]
+        await until(lambda: sum(fleet.holders(name)[-1] is not paused for name in its) >= len(its) / 4)
+        fleet.open("gate-3")  # so the paused worker wakes with effects to start
+        fleet.carry_on(paused)
+
+        await under_way(3)
+        store.process.kill()
+        store.process.wait()
+        await asyncio.sleep(3)  # longer than a connection is tried again
+        stack.enter_context(valkey(folder=disk, port=store.port))
+
+        await under_way(4)
+        busiest().kill()
+        fleet.open("gate-5")
+
+        async with cluster.app, asyncio.timeout(150):
+            results = dict(zip(names, await asyncio.gather(*map(cluster.resume, names)), strict=True))
+            assert max(Counter(fleet.lines("ledger")).values()) == 1
+            while asking := {name: result for name, result in results.items() if result.status != "ok"}:
+                for name, result in asking.items():
+                    assert result.status == "needs_input", result
+                    (item,) = result.pending
+                    assert item.kind == "effect"
+                    if (charge := item.arguments["name"]) in fleet.lines("ledger"):
+                        await cluster.app.answer(name, item.id, charge)
+                    else:
+                        await cluster.app.approve(name, item.id)
+                results |= zip(asking, await asyncio.gather(*map(cluster.resume, asking)), strict=True)
+
+    expected = {name: [f"{name}/{number}" for number in range(CHARGES)] for name in names}
+    assert {name: result.value for name, result in results.items()} == {
+        name: [*charges, "max_calls"] for name, charges in expected.items()
+    }
+    assert sorted(fleet.lines("ledger")) == sorted(charge for each in expected.values() for charge in each)
+    assert {result.usage.calls for result in results.values()} == {CHARGES}
+    assert sum(len(set(fleet.holders(name))) > 1 for name in names) >= RUNS / 4
+
+
+async def test_an_earlier_attempt_can_neither_write_nor_take_the_run_back(redis_url):
+    earlier, later = RedisStore(redis_url), RedisStore(redis_url)
+    earlier.open()
+    later.open()
+    await earlier.create("run", "name", "goal", b"first")
+    await earlier.release("run")
+    await earlier.take_over("run", 1)
+    await later.take_over("run", 2)  # though the lease is still being renewed
+    with pytest.raises(StoreError, match="taken over"):
+        await earlier.append("run", b"stale", "running", sync=True)
+    await earlier.release("run")
+    await later.append("run", b"fresh", "running", sync=True)
+    await later.release("run")
+    for number in 1, 2:
+        with pytest.raises(StoreError, match="taken over"):
+            await earlier.take_over("run", number)
+    assert (await later.read("run")).chunks == [b"first", b"fresh"]
+    await earlier.close()
+    await later.close()
+
+
+async def test_an_outage_of_the_store_is_no_death(address, tmp_path):
+    with valkey(folder=tmp_path) as store, Fleet(address, store.fresh_url(), tmp_path) as fleet:
+        worker, cluster = await fleet.start(), fleet.cluster(max_deaths=1)
+        async with cluster.start(shop.order("a", between="go")) as run:
+            await fleet.holder("a")
+            store.process.kill()
+            fleet.open("go")
+            await until(lambda: worker.log.read_text().count("is held up") >= 2)
+            with valkey(folder=tmp_path, port=store.port):
+                assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
+
+
+async def test_sigterm_hands_runs_over_and_lets_an_effect_in_flight_finish(fleet):
+    # With this timeout, only a handover can move a run while the test lasts.
+    leaving, cluster = await fleet.start("--drain", "120"), fleet.cluster(heartbeat_timeout=3600)
+    idle = await cluster.submit(shop.order("idle", between="go"))
+    busy = await cluster.submit(shop.order("busy", during="go"))
+    await fleet.holder("idle")
+    await until(lambda: "busy/0" in fleet.lines("ledger"))
+    leaving.send_signal(signal.SIGTERM)
+    staying = fleet.launch()
+    assert await fleet.holder("idle", times=2) is staying and leaving.poll() is None
+    fleet.open("go")
+    assert (await cluster.resume(idle)).unwrap() == ["idle/0", "idle/1"]
+    assert (await cluster.resume(busy)).unwrap() == ["busy/0", "busy/1"]
+    assert fleet.holders("busy")[-1] is staying and len(fleet.lines("ledger")) == 4
+    assert await asyncio.to_thread(leaving.wait, 60) == 0
+
+
+async def test_a_run_that_keeps_killing_its_workers_fails(fleet):
+    async with fleet.cluster(heartbeat_timeout=3, max_deaths=2).start(shop.poison()) as run:
+        for _ in range(2):
+            assert await asyncio.to_thread(fleet.launch().wait, 90) == -signal.SIGKILL
+        survivor = fleet.launch()
+        result = await asyncio.wait_for(run.result(), 90)
+    assert result.status == "failed" and "2 workers died" in result.error.message
+    assert survivor.poll() is None
+
+
+async def test_an_a2a_task_survives_its_server_and_its_worker(fleet):
+    (file := fleet.folder / "shop.py").write_text(SHOP.read_text())
+    flags = "--temporal", fleet.address, "--task-queue", fleet.queue
+    first = fleet.launch()
+    with serving_process(file, fleet.store, *flags) as served:
+        asking = await served.alice.send(pick("invite"))
+        cancelled = await served.alice.send(pick("order", name="b", between="never"), wait=False)
+        task = await served.alice.send(pick("order", name="a", between="go"), wait=False)
+        assert await fleet.holder("a") is await fleet.holder("b") is first
+        served.process.kill()
+        first.kill()
+    fleet.launch()
+    with serving_process(file, fleet.store, *flags) as served:
+        updates = served.alice.stream("SubscribeToTask", id=task["id"])
+        assert state((await anext(updates))["task"]) == "working"
+        await served.alice.rpc("CancelTask", id=cancelled["id"])
+        fleet.open("go")
+        assert state([update async for update in updates][-1]["statusUpdate"]) == "completed"
+        assert value(await served.alice.get(task)) == ["a/0", "a/1"]
+        assert pending(asking)[0]["question"] == "Who should come?"
+        assert value(await served.alice.send("ann", taskId=asking["id"])) == "ann for alice"
+    assert (await fleet.cluster().resume(cancelled["id"])).status == "cancelled"
+    assert sorted(fleet.lines("ledger")) == ["a/0", "a/1", "ann", "b/0"]
