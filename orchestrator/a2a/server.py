@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from orchestrator.cluster import Cluster
 
 SWEEP_SECONDS = 60
+ADOPT_SECONDS = 10
 HEALTH_SECONDS = 2
 _log = logging.getLogger("orchestrator.a2a")
 
@@ -79,7 +80,7 @@ class A2AServer:
         self.tasks = task_store_at(location, self._keys.page_keys)
         self._sender = sender or Sender(Targets(settings.push_allow))
         runs = Runs(app, agent or partial(main_agent, app), deps, self.identity.may_approve, cluster)
-        self.skills = runs.skills
+        self.skills, self._clustered = runs.skills, cluster is not None
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)
         push = PushConfigs(self._keys, self._sender.targets)
@@ -118,13 +119,15 @@ class A2AServer:
         async with self._app, tasks, Dispatcher(tasks.dispatch, tasks.retry, self._keys, self._sender):
             async for stored in tasks.progress.unfinished():
                 self._jobs.start(stored)
-            sweeping = asyncio.create_task(self._sweep_for_ever())
+            duties = [self._sweep_for_ever(), *([self._adopt_for_ever()] if self._clustered else [])]
+            chores = list(map(asyncio.create_task, duties))
             try:
                 yield
             finally:
-                sweeping.cancel()
+                for chore in chores:
+                    chore.cancel()
                 await self.drain()
-                await asyncio.wait([sweeping])
+                await asyncio.wait(chores)
 
     async def drain(self) -> None:
         """Refuse new work, wait up to `settings.drain` seconds, put the rest away, end the streams."""
@@ -146,6 +149,17 @@ class A2AServer:
             except StoreError as error:
                 _log.warning("Old tasks cannot be removed now: %s", error)
             await asyncio.sleep(min(SWEEP_SECONDS, age))
+
+    async def _adopt_for_ever(self) -> None:
+        """Workers go on when a task's server dies, so any server reports a run that has come to rest."""
+        while True:
+            await asyncio.sleep(ADOPT_SECONDS)
+            with suppress(StoreError):
+                async for stored in self.tasks.progress.unfinished():
+                    with suppress(StoreError):  # its run may not have been submitted yet
+                        history = await self._app.runs.history(stored.id)
+                        if (history.finished or history.parked) and not self._jobs.draining:
+                            self._jobs.ensure(stored)
 
     async def _deleted(self, task_id: str) -> bool:
         try:

@@ -11,6 +11,7 @@ from typing import Any
 from temporalio.exceptions import ApplicationError
 
 from actors.call import Call
+from actors.result import Err
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from orchestrator.recording import request_of
@@ -21,6 +22,7 @@ from supervisors.supervisor import Supervisor
 # A run that kills its worker takes its neighbours along. From this many deaths on, a worker starts such runs
 # one at a time and this many seconds apart, so that the culprit is the one that reaches its limit.
 SUSPECT, PROBATION = 3, 10.0
+_LOAD_IT = "Start the workers with the file that defines it, or submit it to their task queue."
 _log = logging.getLogger("orchestrator.cluster")
 
 
@@ -102,8 +104,13 @@ class Attempts:
         try:
             request_of(history, app._authority if call is None else app._authority_for(call), call)
         except StoreError as error:
-            return await self._refuse(attempt, history, error)
-        async with app._reopened(run_id, None, True, deps=await self._deps_of(history), call=call) as run:
+            return await self._refuse(attempt, history, str(error))
+        try:
+            deps = await self._deps_of(history)
+        except Exception:
+            _log.exception("The deps of run %s could not be made.", run_id)
+            return await self._refuse(attempt, history, "deps_for failed.", "The workers' logs say why.")
+        async with app._reopened(run_id, None, True, deps=deps, call=call) as run:
             if (supervisor := app._live.get(run_id)) is None:
                 return ENDED  # it was cancelled just now
             run.suspend()
@@ -124,7 +131,8 @@ class Attempts:
             return WAITING
         if self.leaving.is_set():
             return HANDED_OVER
-        return await self._refuse(attempt, history, getattr(run.outcome, "error", None))
+        assert isinstance(run.outcome, Err)  # its code no longer fits its journal
+        return await self._refuse(attempt, history, run.outcome.error.message)
 
     async def _finish_effects(self, run: Supervisor) -> None:
         """An effect that is cut short would have to be put to a person."""
@@ -134,17 +142,14 @@ class Attempts:
                 while run.effects and run.halted is None:
                     await asyncio.sleep(0.02)
 
-    async def _refuse(self, attempt: Attempt, history: History, error: object) -> str:
+    async def _refuse(self, attempt: Attempt, history: History, why: str, fix: str = _LOAD_IT) -> str:
         """Another worker may have the code. A run that has done some work waits for one, however long."""
-        cause = str(getattr(error, "message", error)).removeprefix(
-            f"The run {attempt.run_id} cannot be resumed"
-        )
+        cause = why.removeprefix(f"The run {attempt.run_id} cannot be resumed")
         cause = cause.lstrip(".: ")
         _log.warning("This worker cannot run %r (run %s): %s", history.info.name, attempt.run_id, cause)
         if history.calls or attempt.refusals < MOST_REFUSALS:
             return UNFIT
         why = f"No worker could run {history.info.name!r}: {cause}"
-        fix = "Start the workers with the file that defines it, or submit it to their task queue."
         await self._app.runs.end(history, "failed", f"{why.splitlines()[0]}\n{fix}")
         return ENDED
 

@@ -107,7 +107,7 @@ class Temporal:
             await client.start_workflow(
                 WORKFLOW,
                 Attempt(run_id, place.heartbeat_timeout, place.max_deaths),
-                id=_workflow_id(run_id),
+                id=_workflow_id(run_id, place),
                 task_queue=place.task_queue,
                 task_timeout=TASK_TIMEOUT,
                 start_signal=WAKE,
@@ -119,7 +119,7 @@ class Temporal:
     async def has_dropped(self, run_id: str, place: Placement) -> bool:
         """Whether the run's workflow is known to be over. An outage says nothing about that."""
         try:
-            handle = (await self.client(place.namespace)).get_workflow_handle(_workflow_id(run_id))
+            handle = (await self.client(place.namespace)).get_workflow_handle(_workflow_id(run_id, place))
             status = (await handle.describe(rpc_timeout=timedelta(seconds=2))).status
         except RPCError as error:
             return error.status == RPCStatusCode.NOT_FOUND
@@ -135,5 +135,6 @@ async def nudge(history: History, temporal: Temporal | None) -> None:
         _log.warning("The decision is recorded, but a worker may take 15 minutes to find it. %s", error)
 
 
-def _workflow_id(run_id: str) -> str:
-    return f"orchestrator/{run_id}"
+def _workflow_id(run_id: str, place: Placement) -> str:
+    """Another queue of the namespace may have another store, and so a run of the same id."""
+    return f"{place.task_queue}/{run_id}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,13 +17,14 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from actors.call import Call
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.client import Cluster
-from orchestrator.cluster.workflow import ACTIVITY, Attempt, RunWorkflow
+from orchestrator.cluster.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
 from orchestrator.main_agent import main_agent
 
 HEARTBEAT = 1.0
 # A skill that blocks the event loop for a while is no death. One that never lets go of it is.
 LONGEST_BLOCK = 60.0
 _CLEAN_UP = 10.0
+_log = logging.getLogger("orchestrator.cluster")
 
 
 class Worker:
@@ -60,7 +62,7 @@ class Worker:
         async with self._cluster.app:
             await self._cluster.store.extent("")
             await self._cluster.temporal.client()
-            self._loop = asyncio.get_running_loop()
+            self._loop, self._loop_seen = asyncio.get_running_loop(), time.monotonic()
             # Not the default executor, which the runs need and which Python waits for at exit.
             with concurrent.futures.ThreadPoolExecutor(1, "orchestrator-temporal") as thread:
                 polling = self._loop.run_in_executor(thread, lambda: asyncio.run(self._poll()))
@@ -101,15 +103,23 @@ class Worker:
 
     @activity.defn(name=ACTIVITY)
     async def _attempt(self, attempt: Attempt) -> str:
+        if self._is_stuck():
+            return HELD_UP
         outcome = asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(self._attempts.make(attempt), self._loop)
         )
         try:
             while not outcome.done():
                 await asyncio.wait([outcome], timeout=HEARTBEAT)
-                if not outcome.done() and time.monotonic() - self._loop_seen < LONGEST_BLOCK:
+                if not outcome.done() and not self._is_stuck():
                     activity.heartbeat()
             return outcome.result()
+        except asyncio.CancelledError:
+            _log.warning("Temporal has given up this attempt at run %s, so it stops.", attempt.run_id)
+            return HELD_UP
         finally:
             with suppress(RuntimeError):  # the loop has closed
-                outcome.cancel()  # Temporal has given this attempt up
+                outcome.cancel()
+
+    def _is_stuck(self) -> bool:
+        return time.monotonic() - self._loop_seen > LONGEST_BLOCK

@@ -83,7 +83,10 @@ class RunWorkflow:
                 ),  # Temporal's count cannot tell deaths from outages
             )
         except exceptions.ActivityError as error:
-            if isinstance(error.cause, exceptions.CancelledError):
+            if (
+                isinstance(error.cause, exceptions.CancelledError)
+                and workflow.cancellation_reason() is not None
+            ):
                 raise asyncio.CancelledError from None
             if isinstance(error.cause, exceptions.TimeoutError):
                 attempt.deaths += 1

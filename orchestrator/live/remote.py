@@ -75,6 +75,9 @@ class RemoteRun(Run[Any]):
             dropped = False
             if time.monotonic() - checked > CHECK_SECONDS:
                 dropped, checked = await self._dropped(), time.monotonic()
+                if not (warned or (self._history and self._history.calls)):
+                    _log.warning("No worker has begun the run %s yet. It waits for one.", self.run_id)
+                    warned = True
             try:
                 if self._cancelling:
                     await self._send_cancel()

@@ -14,8 +14,8 @@ os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
 
 @pytest.fixture(scope="package")
 def address():
-    with temporal("other") as address:
-        yield address
+    with temporal("other") as server:
+        yield server.address
 
 
 @pytest.fixture

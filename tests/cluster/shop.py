@@ -47,13 +47,15 @@ async def order(ctx: Context, name: str, between: str = "", during: str = "") ->
 
 
 @skill(uses=[charge])
-async def spend(ctx: Context, name: str) -> list[str]:
-    """Charges until its budget refuses. Each charge waits for a gate of its own."""
+async def spend(ctx: Context, name: str, lag: float) -> list[str]:
+    """Charges until its budget refuses. Each charge comes `lag` seconds after its gate opens."""
     charged = []
     while (result := await ctx.attempt(charge(f"{name}/{len(charged)}", seconds=0.05))).status == "ok":
         charged.append(result.value)
         note("reached", f"{name} {os.getpid()}")
-        await opened(f"gate-{len(charged)}")
+        if not Path(gate := f"gate-{len(charged)}").exists():
+            await opened(gate)
+            await asyncio.sleep(lag)
     return [*charged, result.error.rule]
 
 

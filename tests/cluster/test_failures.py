@@ -7,12 +7,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator import Limits, StoreError
+from orchestrator import Limits, Orchestrator, StoreError
+from orchestrator.cluster import Cluster
+from orchestrator.cluster.attempts import Attempts
+from orchestrator.cluster.workflow import Attempt
 from orchestrator.stores.redis import RedisStore
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
 from tests.services.valkey import valkey
-from tests.serving.servers import pending, pick, serving_process, state, value
+from tests.serving.servers import SECRET, pending, pick, serving, serving_process, state, value
 
 pytestmark = pytest.mark.service
 RUNS, CHARGES = 100, 5
@@ -27,8 +30,10 @@ async def test_a_hundred_runs_outlive_kills_a_pause_and_a_restart_of_the_store(a
         workers = await asyncio.gather(*(fleet.start("--max-runs", "50") for _ in range(3)))
         cluster, names = fleet.cluster(max_deaths=20), [f"run{number}" for number in range(RUNS)]
         async with cluster.app:
-            for name in names:
-                await cluster.submit(shop.spend(name), run_id=name, limits=Limits(max_calls=CHARGES))
+            for number, name in enumerate(names):
+                # Staggered, so that each blow finds some runs inside an effect and others between two.
+                call = shop.spend(name, lag=number % 20 / 10)
+                await cluster.submit(call, run_id=name, limits=Limits(max_calls=CHARGES))
 
         async def under_way(charge):
             """Let the runs make this charge, and return while they are at it."""
@@ -47,7 +52,7 @@ async def test_a_hundred_runs_outlive_kills_a_pause_and_a_restart_of_the_store(a
         await under_way(2)
         fleet.pause(paused := busiest())
         its = [name for name in names if fleet.holders(name)[-1] is paused]
-        await until(lambda: sum(fleet.holders(name)[-1] is not paused for name in its) >= len(its) / 4)
+        await until(lambda: sum(fleet.holders(name)[-1] is not paused for name in its) >= 5)
         fleet.open("gate-3")  # so the paused worker wakes with effects to start
         fleet.carry_on(paused)
 
@@ -167,3 +172,36 @@ async def test_an_a2a_task_survives_its_server_and_its_worker(fleet):
         assert value(await served.alice.send("ann", taskId=asking["id"])) == "ann for alice"
     assert (await fleet.cluster().resume(cancelled["id"])).status == "cancelled"
     assert sorted(fleet.lines("ledger")) == ["a/0", "a/1", "ann", "b/0"]
+
+
+async def test_a_running_server_reports_the_task_of_one_that_has_gone(fleet, monkeypatch):
+    monkeypatch.setattr("orchestrator.a2a.server.ADOPT_SECONDS", 0.2)
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
+
+    def server():
+        app = Orchestrator([shop.order], store=fleet.store)
+        return serving(app, fleet.store, cluster=Cluster(app, fleet.address, task_queue=fleet.queue))
+
+    fleet.launch()
+    async with server() as staying:
+        async with server() as leaving:
+            task = await leaving.alice.send(pick("order", name="a", between="go"), wait=False)
+            await fleet.holder("a")
+        fleet.open("go")
+        done = await staying.alice.until(task, "completed")
+    assert value(done) == ["a/0", "a/1"] and len(fleet.holders("a")) == 1
+
+
+async def test_runs_that_have_seen_several_deaths_start_one_at_a_time(fleet, monkeypatch):
+    monkeypatch.chdir(fleet.folder)
+    cluster = Cluster(Orchestrator([shop.order], store=fleet.store), fleet.address, task_queue=fleet.queue)
+    attempts = Attempts(cluster, None, None, None, 0)
+    async with cluster.app:
+        for name in "a", "b":
+            await cluster.submit(shop.order(name, between="go"), run_id=name)
+        first = asyncio.create_task(attempts.make(Attempt("a", 6, 5, number=1, deaths=3)))
+        await until(lambda: fleet.lines("reached"))
+        assert await attempts.make(Attempt("b", 6, 5, number=1, deaths=3)) == "held_up"
+        assert fleet.lines("ledger") == ["a/0"]
+        fleet.open("go")
+        assert await first == await attempts.make(Attempt("b", 6, 5, number=2, deaths=3)) == "ended"

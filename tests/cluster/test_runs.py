@@ -8,8 +8,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from orchestrator import Call, CallEnded, CallStarted, Decision, Orchestrator, StoreError
+from orchestrator import Call, CallEnded, CallStarted, Decision, MiniAgent, Orchestrator, StoreError
 from orchestrator.cluster import Cluster, ClusterError, Worker
+from orchestrator.testing import ScriptedModel, say
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet
 from tests.services.process import HOST, free_port
@@ -33,7 +34,7 @@ def fleet(shared):
 
 
 async def workflow_of(cluster, run_id):
-    return (await cluster.temporal.client()).get_workflow_handle(f"orchestrator/{run_id}")
+    return (await cluster.temporal.client()).get_workflow_handle(f"{cluster.temporal.task_queue}/{run_id}")
 
 
 async def ended(app, run_id):
@@ -186,3 +187,21 @@ async def test_what_cannot_work_is_refused_and_leaves_no_run(address, redis_url)
     with pytest.raises(ClusterError, match="absent"):
         await Cluster(app, address, namespace="absent").submit(shop.invite())
     assert await app.runs.runs() == []
+
+
+async def test_agents_use_the_workers_model(fleet):
+    app = Orchestrator(
+        [shop.echo],
+        model=ScriptedModel({"Say hello": [say("Hello")], "main": [say("Done")]}),
+        store=fleet.store,
+    )
+    worker = Worker(Cluster(app, fleet.address, task_queue=f"{fleet.queue}-agents"))
+    working = asyncio.create_task(worker.run())
+    try:
+        cluster = Cluster(Orchestrator(store=fleet.store), fleet.address, task_queue=f"{fleet.queue}-agents")
+        assert (await cluster.run(MiniAgent("Say hello"))).unwrap() == "Hello"
+        done = await fleet.command("run", "--goal", "Do it", *fleet.flags[:-1], f"{fleet.queue}-agents")
+        assert done.stdout.strip() == "Done", done.stderr
+    finally:
+        worker.stop()
+        await working
