@@ -3,11 +3,14 @@
 import asyncio
 import logging
 import os
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
+from temporalio import runtime
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
@@ -78,6 +81,7 @@ class Temporal:
     async def client(self, namespace: str | None = None) -> Client:
         namespace = namespace or self.namespace
         if namespace not in self._clients:
+            _forward_logs()
             try:
                 async with asyncio.timeout(PATIENCE.total_seconds()):
                     client = await Client.connect(self.address, namespace=namespace, **self._settings)
@@ -133,6 +137,15 @@ async def nudge(history: History, temporal: Temporal | None) -> None:
         await (temporal or Temporal(fallback=place.address)).wake(history.info.run_id, place)
     except (ClusterError, ValueError) as error:
         _log.warning("The decision is recorded, but a worker may take 15 minutes to find it. %s", error)
+
+
+@cache
+def _forward_logs() -> None:
+    """Temporal's core would print its warnings on standard output, among the results."""
+    forwarding = runtime.LogForwardingConfig(logging.getLogger("temporalio.core"))
+    logs = runtime.LoggingConfig(runtime.TelemetryFilter("WARN", "ERROR"), forwarding)
+    with suppress(RuntimeError):  # the program has a runtime of its own
+        runtime.Runtime.set_default(runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=logs)))
 
 
 def _workflow_id(run_id: str, place: Placement) -> str:
