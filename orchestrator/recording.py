@@ -13,7 +13,7 @@ from actors.definitions import ActorDefinition
 from actors.mailbox import Ref
 from actors.result import Pending, Result
 from actors.values import BadValue
-from orchestrator.stored_runs import StoredRuns, final_result
+from orchestrator.stored_runs import CLUSTER, StoredRuns, final_result
 from supervisors.authority import Authority
 from supervisors.events import CallEnded, CallStarted
 from supervisors.hosting import Host
@@ -49,7 +49,7 @@ async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> Asyn
     journal = Journal(stored.store, run.run_id, history.unpacker.objects)
     journal.add(entries.Resumed(time.time()))
     async with _attached(run, journal, history.decisions.values()):
-        if history.calls:  # one that was only submitted begins like any new run
+        if not _only_submitted(history):  # that one begins like any new run
             run.unpacker = history.unpacker
             run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
             recover(run, history)
@@ -69,6 +69,10 @@ async def _attached(run: Supervisor, journal: Journal, decisions: Iterable[Decis
         run.people.close()
         with anyio.CancelScope(shield=True):
             await journal.close()
+
+
+def _only_submitted(history: History) -> bool:
+    return CLUSTER in history.began.origin and not history.calls
 
 
 def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:
@@ -107,7 +111,7 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
             f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}"
         )
     try:
-        if history.calls:  # otherwise admission refuses it, as it would any new call
+        if not _only_submitted(history):  # admission refuses that one, as it would any new call
             found.signature.accept(request.call.args, request.call.kwargs)
     except BadValue as error:
         raise StoreError(f"{heading}, since the code has changed. {error}") from None
