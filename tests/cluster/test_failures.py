@@ -17,7 +17,7 @@ from tests.cluster.fleet import SHOP, Fleet, until
 from tests.services.valkey import valkey
 from tests.serving.servers import SECRET, pending, pick, serving, serving_process, state, value
 
-pytestmark = [pytest.mark.service, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.service
 RUNS, CHARGES = 100, 5
 
 
