@@ -15,6 +15,8 @@ from contextlib import (
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
+from msgspec.structs import replace
+
 from actors.agent import AgentSpec, require_model
 from actors.call import Call, require_call, strings
 from actors.caller import NOBODY, RemoteCaller
@@ -83,6 +85,7 @@ class Orchestrator:
         given = [definition_of(use.skill if isinstance(use, WithTools) else use) for use in read_uses(skills)]
         self.model: Model | str | None = ProviderModel(model) if isinstance(model, str) else model
         self.limits = ROOT_LIMITS.overridden_by(limits)
+        self._ceiling = limits or Limits()  # without the defaults: what a worker holds submitted runs to
         self.entry_points: Mapping[str, Skill[..., Any]] = {d.name: d for d in given if isinstance(d, Skill)}
         self._authority = Authority(registered(given, {}), policy or Policy())
         self.store = None if store is None else store_at(store)
@@ -181,7 +184,8 @@ class Orchestrator:
         deps: Any = None,
         call: Call[Any] | None = None,
     ) -> AsyncIterator[Run[Any]]:
-        from orchestrator.recording import EndedRun, request_of, resumed
+        from orchestrator.recording import EndedRun, request_of, resumed, submitters_policy
+        from orchestrator.stored_runs import CLUSTER
 
         if call is not None:
             require_call(call)
@@ -200,7 +204,17 @@ class Orchestrator:
                 if self._unregistered
                 else known
             )
+            if submitted := CLUSTER in history.began.origin:
+                if not owned:
+                    raise StoreError(
+                        f"The run {run_id} belongs to a cluster, whose workers have its policy and deps.\n"
+                        f"Use await cluster.resume({run_id!r}), or --temporal on the command line."
+                    )
+                if (theirs := submitters_policy(history)).deny or theirs.approve:
+                    authority = Authority(authority.directory, authority.policy.joined(theirs))
             request = request_of(history, authority, call)
+            if submitted:
+                request = replace(request, limits=request.limits.tightened_by(self._ceiling))
             supervisor = await self._supervisor(stack, run_id, authority, log, deps, request.caller)
             await stack.enter_async_context(resumed(self.runs, supervisor, history))
             yield self._begin(stack, supervisor, request, log)

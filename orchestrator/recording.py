@@ -25,6 +25,7 @@ from supervisors.journal.recovery import recover
 from supervisors.journal.writer import Journal
 from supervisors.people import People
 from supervisors.places import Place
+from supervisors.policy import Policy
 from supervisors.store import Decision, StoreError
 from supervisors.supervisor import Request, Supervisor
 from supervisors.watching import EventLog, Frame, Run
@@ -73,6 +74,12 @@ async def _attached(run: Supervisor, journal: Journal, decisions: Iterable[Decis
 
 def _only_submitted(history: History) -> bool:
     return CLUSTER in history.began.origin and not history.calls
+
+
+def submitters_policy(history: History) -> Policy:
+    """Only what restricts: a submitter grants nothing on a worker."""
+    stored = history.began.origin[CLUSTER]
+    return Policy(deny=stored.get("deny", ()), approve=stored.get("approve", ()))
 
 
 def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:

@@ -173,6 +173,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
             if why := granting.unknown(name, [*app._authority.directory, READER]):
                 note(f"{path}: policy.{key}: {why}")
     app.limits = chosen_limits(app.limits, config.limits, note)
+    app._ceiling = app._ceiling.tightened_by(config.limits)
     app.model = chosen_model(setup.model, app.model, config.model, note)
 
     for glob in config.grants:

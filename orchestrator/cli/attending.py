@@ -1,9 +1,10 @@
 """Staying with a run, new or resumed, until it ends or only waits, and then leaving."""
 
+import asyncio
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from typing import Any, NoReturn, TextIO
 
 import typer
@@ -38,15 +39,20 @@ def attend(
     out: TextIO,
     as_json: bool,
     report_trace: Callable[[str], None],
+    cancelling: list[signal.Signals] | None = None,
 ) -> NoReturn:
+    """With `cancelling`, only those signals cancel the run. The others leave it to its workers."""
+    stops = process.stop_signals()
+    cancels = stops if cancelling is None else cancelling
+
     async def watched() -> int:
-        for number in process.stop_signals():  # for when `follow` has given them back
+        for number in stops:  # for when `follow` has given them back
             signal.signal(number, process.leave_at_once)
         view = View() if as_json else view_on(sys.stderr)
-        async with start() as run:
+        async with start() as run, _detaching(set(stops) - set(cancels), run.run_id, commands):
             view.say(f"Run {inert(run.run_id)}", "dim")
             with prompting(app, run, view, wanted=not as_json):
-                result = await follow(run, view, process.stop_signals(), process.leave_at_once)
+                result = await follow(run, view, cancels, process.leave_at_once)
             report_trace(result.run_id)
             if isinstance(result, Err) and result.pending:
                 waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
@@ -63,6 +69,34 @@ def attend(
         raise typer.Exit(run_blocking(watched()))
     except KeyboardInterrupt as error:  # raised by the user's code, since signals have handlers by now
         raise Problem(f"The run was interrupted.\n{described(error)}") from None
+
+
+@asynccontextmanager
+async def _detaching(signals: set[signal.Signals], run_id: str, commands: Commands) -> AsyncIterator[None]:
+    loop, task, left = asyncio.get_running_loop(), asyncio.current_task(), False
+    assert task is not None
+
+    def leave(number: int, _: object) -> None:
+        nonlocal left
+        left = True
+        signal.signal(number, process.leave_at_once)
+        loop.call_soon_threadsafe(task.cancel)
+
+    for number in signals:
+        signal.signal(number, leave)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not left:
+            raise
+        task.uncancel()
+        raise Problem(
+            f"No longer following the run {run_id}, which stays with the workers.\n"
+            f"To follow it: {commands.line('resume', run_id)}\nTo end it: {commands.line('cancel', run_id)}"
+        ) from None
+    finally:
+        for number in signals:
+            signal.signal(number, process.leave_at_once)
 
 
 def print_outcome(result: Result[Any], view: View, out: TextIO, as_json: bool) -> None:

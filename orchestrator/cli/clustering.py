@@ -36,6 +36,11 @@ def cluster_at(app: Orchestrator, address: str | None, namespace: str | None, qu
         raise WrongUsage(str(error)) from None
 
 
+def refuse_workers_flags(address: str | None, *given: object) -> None:
+    if address is not None and any(given):
+        raise WrongUsage("With --temporal, pass --model, --grant and --enable-mcp to the workers.")
+
+
 def cluster_if_asked(
     app: Orchestrator, address: str | None, namespace: str | None, queue: str | None
 ) -> "Cluster | None":

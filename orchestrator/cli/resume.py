@@ -48,14 +48,17 @@ def resume(
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
     if temporal is not None or CLUSTER in history.began.origin:
-        from orchestrator.cluster.temporal import Placement
+        from orchestrator.cluster.temporal import Placement, address_for
 
         place, app = Placement.of(history), Orchestrator(store=shelf.store)
         if file or folder or model:
             raise WrongUsage("Workers carry this run on, so --file, --folder and --model do not apply.")
-        address = temporal or os.environ.get("TEMPORAL_ADDRESS") or place.address
+        try:
+            address = temporal or address_for(place)
+        except ValueError as error:
+            raise WrongUsage(str(error)) from None
         cluster = clustering.cluster_at(app, address, place.namespace, place.task_queue)
-        attend(app, lambda: cluster.reopen(run_id), commands, out, as_json, lambda _: None)
+        attend(app, lambda: cluster.reopen(run_id), commands, out, as_json, lambda _: None, cancelling=[])
     if history.info.active:
         raise Problem(
             f"The run {run_id} is already active in another process.\n"

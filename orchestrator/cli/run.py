@@ -1,5 +1,6 @@
 """`orchestrator run`: an entry point or the main agent, watched to its end."""
 
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -51,6 +52,7 @@ def run(
     """
     if target is None and not (goal or "").strip():
         raise WrongUsage('Name a skill to run, or give the main agent a task: orchestrator run --goal "..."')
+    clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
     file, name = (None, None) if target is None else file_and_name(target)
     setup = Setup(
         file=str(file) if file else None,
@@ -67,8 +69,6 @@ def run(
     with preparing():
         made = assemble(setup, ask=True)
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
-        if cluster and (model or grant or enable_mcp):
-            raise WrongUsage("With --temporal, pass --model, --grant and --enable-mcp to the workers.")
         skill = _skill(made, name, arguments, goal)
         if cluster is None:
             options.use_model(made.app)
@@ -78,7 +78,8 @@ def run(
         root = made.main_agent(goal or "") if skill is None else skill()
         return (cluster or made.app).start(root, goal=goal, origin=made.origin(main_agent=skill is None))
 
-    attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace)
+    cancelling = [signal.SIGINT] if cluster else None
+    attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace, cancelling)
 
 
 def _skill(

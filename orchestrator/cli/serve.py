@@ -45,6 +45,7 @@ def serve(
         from orchestrator.a2a.server import A2AServer
     except ImportError as error:
         raise Problem(f"Serving needs an extra: pip install 'skill-orchestrator[a2a]'\n({error})") from None
+    clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
     made = assemble(
         Setup(
             file=file,

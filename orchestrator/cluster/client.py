@@ -20,7 +20,9 @@ from orchestrator.live.remote import RemoteRun
 from orchestrator.stored_runs import CLUSTER
 from orchestrator.stores.redis import RedisStore
 from supervisors import conventions
-from supervisors.journal import roots
+from supervisors.journal import entries, roots
+from supervisors.journal.classes import Unreadable
+from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.writer import Journal
 from supervisors.supervisor import Request
 from supervisors.watching import Run
@@ -69,12 +71,15 @@ class Cluster:
                 "deps= cannot travel to another process. Pass it there: Worker(cluster, deps=...)"
             )
         run_id = options.get("run_id") or uuid.uuid4().hex
-        origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place)}
+        policy = self.app._authority.policy
+        rules = {"deny": list(policy.deny), "approve": list(policy.approve)}
+        origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place) | rules}
         await self.temporal.client()  # first, so that a wrong address leaves no run behind
         with self._traced(request, run_id) as request:
             journal = Journal(self.store, run_id)
             journal.add(roots.describe(request, origin, journal.packer))
-            async with self.app.runs.owning(run_id, (call.name, request.goal, journal.take())):
+            self._require_readable(first := journal.take(), run_id, call)
+            async with self.app.runs.owning(run_id, (call.name, request.goal, first)):
                 pass
             try:
                 await self.temporal.wake(run_id, self._place)
@@ -83,6 +88,24 @@ class Cluster:
                     f"{error}\nIt is in the store. Resume it to try again, or cancel it."
                 ) from None
         return run_id
+
+    def _require_readable(self, chunk: bytes, run_id: str, call: Call[Any]) -> None:
+        """A worker has only the journal to make the call from."""
+        unpacker, directory = Unpacker(run_id), self.app._authority_for(call).directory
+        for entry in entries.decode([chunk]):
+            if isinstance(entry, entries.Definition):
+                unpacker.define(entry)
+            elif isinstance(entry, entries.Began):
+                try:
+                    roots.restore(
+                        entry, unpacker, directory, call if entry.origin.get("main_agent") else None
+                    )
+                except Unreadable as error:
+                    raise TypeError(
+                        f"This call of {call.name!r} cannot travel to a worker: {error}.\n"
+                        "Pass plain data as arguments and shared values, and a model by its name. "
+                        "Give secrets and live objects to the workers: Worker(cluster, deps=...)"
+                    ) from None
 
     @contextmanager
     def _traced(self, request: Request, run_id: str) -> Iterator[Request]:

@@ -50,7 +50,7 @@ class Placement(Struct, frozen=True):
 
 
 class Temporal:
-    """What is not given comes from Temporal's variables and profile. `fallback` is the last address tried."""
+    """What is not given comes from Temporal's variables and profile."""
 
     def __init__(
         self,
@@ -59,14 +59,10 @@ class Temporal:
         task_queue: str | None = None,
         tls: bool | TLSConfig | None = None,
         api_key: str | None = None,
-        fallback: str | None = None,
     ) -> None:
-        try:
-            settings = cast(dict[str, Any], ClientConfig.load_client_connect_config())
-        except (RuntimeError, OSError) as error:
-            raise ValueError(f"Temporal's settings cannot be read: {error}") from None
+        settings = _configured()
         configured = settings.pop("target_host", None), settings.pop("namespace", None)
-        self.address: str = (configured[0] or fallback or "") if address is None else address
+        self.address: str = (configured[0] or "") if address is None else address
         host, _, port = self.address.rpartition(":")
         if not (host and port.isdigit()) or set(host) & set("/@ "):
             raise ValueError("Temporal's address must be HOST:PORT. Pass it, or set TEMPORAL_ADDRESS.")
@@ -130,11 +126,33 @@ class Temporal:
         return status not in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
+def _configured() -> dict[str, Any]:
+    try:
+        return cast(dict[str, Any], ClientConfig.load_client_connect_config())
+    except (RuntimeError, OSError) as error:
+        raise ValueError(f"Temporal's settings cannot be read: {error}") from None
+
+
+def address_for(place: Placement) -> str:
+    """The run's own, unless that would send it the credentials of another server."""
+    settings = _configured()
+    other: str = settings.get("target_host") or place.address
+    if other == place.address or not any(settings.get(key) for key in ("api_key", "tls", "rpc_metadata")):
+        return place.address
+    _log.warning(
+        "The run was submitted to %r, but Temporal's key or TLS settings are for %r, so that is used. "
+        "If they are different servers, pass --temporal HOST:PORT with the right settings.",
+        place.address,
+        other,
+    )
+    return other
+
+
 async def nudge(history: History, temporal: Temporal | None) -> None:
     """After a decision, which stands whether or not Temporal hears of it."""
     place = Placement.of(history)
     try:
-        await (temporal or Temporal(fallback=place.address)).wake(history.info.run_id, place)
+        await (temporal or Temporal(address_for(place))).wake(history.info.run_id, place)
     except (ClusterError, ValueError) as error:
         _log.warning("The decision is recorded, but a worker may take 15 minutes to find it. %s", error)
 
