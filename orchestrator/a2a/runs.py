@@ -25,7 +25,7 @@ from orchestrator.a2a.stored import state_name
 from orchestrator.app import Orchestrator
 from orchestrator.stored_runs import CLUSTER
 from supervisors.journal.history import History
-from supervisors.store import Decision, RunActive, StoreError
+from supervisors.store import Decision, Outage, RunActive, StoreError
 from supervisors.watching import Run
 
 if TYPE_CHECKING:
@@ -170,6 +170,8 @@ class Runs:
                 await app.runs.store.decide(run_id, each)
         if submitted and self._cluster:
             return self._cluster.reopen(run_id)
+        if submitted and history and not history.finished:  # waited out, since the task has not failed
+            raise Outage(f"The run {run_id} belongs to a cluster. Serve this store with --temporal.")
         deps = self._deps(job.stored.owner) if self._deps and (history or not self._cluster) else None
         if inspect.isawaitable(deps):
             deps = await deps

@@ -8,10 +8,12 @@ import pytest
 from pydantic import SecretStr
 
 from orchestrator import Call, Limits, Orchestrator, Policy, StoreError
+from orchestrator.a2a.jobs import ATTEMPTS
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.temporal import Placement, address_for
 from tests.cluster import shop
 from tests.cluster.fleet import COMMAND, SHOP, Fleet, until
+from tests.serving.servers import SECRET, pick, serving, state
 
 pytestmark = pytest.mark.service
 
@@ -117,3 +119,19 @@ def test_the_runs_own_address_is_used_unless_a_key_belongs_to_another(monkeypatc
     assert address_for(place) == "recorded.test:1" and not caplog.text
     monkeypatch.setenv("TEMPORAL_API_KEY", "the-key")
     assert address_for(place) == "other.test:1" and "recorded.test:1" in caplog.text
+
+
+async def test_a_server_without_the_cluster_neither_runs_nor_fails_its_task(fleet, monkeypatch, caplog):
+    monkeypatch.setattr("orchestrator.a2a.server.ADOPT_SECONDS", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.jobs.LONGEST_PAUSE", 0.05)
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
+    app, local = (Orchestrator([shop.echo], store=fleet.store) for _ in range(2))
+    cluster = Cluster(app, fleet.address, task_queue="unattended")
+    async with serving(app, fleet.store, cluster=cluster) as served:
+        task = await served.alice.send(pick("echo", text="a"), wait=False)
+        while await cluster.store.extent(task["id"]) is None:
+            await asyncio.sleep(0.05)
+    async with serving(local, fleet.store) as served:
+        await until(lambda: caplog.text.count("belongs to a cluster") > ATTEMPTS + 1, 20)
+        assert state(await served.alice.get(task)) == "working"
+    assert not (await local.runs.history(task["id"])).calls
