@@ -20,6 +20,7 @@ from orchestrator.live.remote import RemoteRun
 from orchestrator.stored_runs import CLUSTER
 from orchestrator.stores.redis import RedisStore
 from supervisors import conventions
+from supervisors.authority import Directory
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.unpacking import Unpacker
@@ -76,9 +77,9 @@ class Cluster:
         origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place) | rules}
         await self.temporal.client()  # first, so that a wrong address leaves no run behind
         with self._traced(request, run_id) as request:
-            journal = Journal(self.store, run_id)
-            journal.add(roots.describe(request, origin, journal.packer))
-            self._require_readable(first := journal.take(), run_id, call)
+            journal, directory = Journal(self.store, run_id), self.app._authority_for(call).directory
+            journal.add(roots.describe(request, origin, journal.packer, directory))
+            _require_readable(first := journal.take(), run_id, call, directory)
             async with self.app.runs.owning(run_id, (call.name, request.goal, first)):
                 pass
             try:
@@ -88,24 +89,6 @@ class Cluster:
                     f"{error}\nIt is in the store. Resume it to try again, or cancel it."
                 ) from None
         return run_id
-
-    def _require_readable(self, chunk: bytes, run_id: str, call: Call[Any]) -> None:
-        """A worker has only the journal to make the call from."""
-        unpacker, directory = Unpacker(run_id), self.app._authority_for(call).directory
-        for entry in entries.decode([chunk]):
-            if isinstance(entry, entries.Definition):
-                unpacker.define(entry)
-            elif isinstance(entry, entries.Began):
-                try:
-                    roots.restore(
-                        entry, unpacker, directory, call if entry.origin.get("main_agent") else None
-                    )
-                except Unreadable as error:
-                    raise TypeError(
-                        f"This call of {call.name!r} cannot travel to a worker: {error}.\n"
-                        "Pass plain data as arguments and shared values, and a model by its name. "
-                        "Give secrets and live objects to the workers: Worker(cluster, deps=...)"
-                    ) from None
 
     @contextmanager
     def _traced(self, request: Request, run_id: str) -> Iterator[Request]:
@@ -161,3 +144,20 @@ class Cluster:
     def _followed(self, run_id: str, place: Placement) -> AbstractAsyncContextManager[Run[Any]]:
         dropped = partial(self.temporal.has_dropped, run_id, place)
         return RemoteRun(run_id, self.app.runs, partial(self.store.extent, run_id), dropped)
+
+
+def _require_readable(chunk: bytes, run_id: str, call: Call[Any], directory: Directory) -> None:
+    """A worker has only the journal to make the call from."""
+    unpacker = Unpacker(run_id)
+    for entry in entries.decode([chunk]):
+        if isinstance(entry, entries.Definition):
+            unpacker.define(entry)
+        elif isinstance(entry, entries.Began):
+            try:
+                roots.restore(entry, unpacker, directory, call if entry.origin.get("main_agent") else None)
+            except Unreadable as error:
+                raise TypeError(
+                    f"This call of {call.name!r} cannot travel to a worker: {error}.\n"
+                    "Pass plain data as arguments and shared values, and a model by its name. "
+                    "Give secrets and live objects to the workers: Worker(cluster, deps=...)"
+                ) from None

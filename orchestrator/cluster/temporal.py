@@ -136,9 +136,14 @@ def _configured() -> dict[str, Any]:
 def address_for(place: Placement) -> str:
     """The run's own, unless that would send it the credentials of another server."""
     settings = _configured()
-    other: str = settings.get("target_host") or place.address
+    other: str | None = settings.get("target_host")
     if other == place.address or not any(settings.get(key) for key in ("api_key", "tls", "rpc_metadata")):
         return place.address
+    if not other:
+        raise ValueError(
+            f"The run was submitted to {place.address!r}, and Temporal's key or TLS settings name no server. "
+            "If they are for that one, set TEMPORAL_ADDRESS or pass --temporal HOST:PORT."
+        )
     _log.warning(
         "The run was submitted to %r, but Temporal's key or TLS settings are for %r, so that is used. "
         "If they are different servers, pass --temporal HOST:PORT with the right settings.",

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from orchestrator import Call, Orchestrator
 from orchestrator.cluster import Cluster, ClusterError, workflow
+from orchestrator.cluster.temporal import Placement, address_for
 from tests.services.process import HOST
 
 
@@ -58,6 +59,17 @@ async def test_the_api_key_of_the_environment_is_sent_over_tls_and_shown_nowhere
     finally:
         server.stop(0).wait()
     assert doorman.keys == {"Bearer the-key"} and "the-key" not in str(refused.value)
+
+
+def test_a_key_goes_only_to_an_address_that_the_operator_named(monkeypatch):
+    place = Placement("recorded.test:7233", "default", "orchestrator", 6.0, 5)
+    monkeypatch.delenv("TEMPORAL_ADDRESS", raising=False)
+    assert address_for(place) == "recorded.test:7233"
+    monkeypatch.setenv("TEMPORAL_API_KEY", "the-key")
+    with pytest.raises(ValueError, match="TEMPORAL_ADDRESS"):
+        address_for(place)
+    monkeypatch.setenv("TEMPORAL_ADDRESS", "named.test:7233")
+    assert address_for(place) == "named.test:7233"
 
 
 def test_the_workflow_imports_none_of_the_runtime():
