@@ -3,12 +3,11 @@
 import argparse
 import sys
 from collections import defaultdict
-from importlib.metadata import distributions
 from itertools import product
 
 from benchmarks.contenders import CONTENDERS
+from benchmarks.environments import in_fresh_process
 from benchmarks.report import markdown
-from benchmarks.sample import in_fresh_process
 from benchmarks.workloads import WORKLOADS
 
 
@@ -20,16 +19,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more.")
-    peers = [CONTENDERS[name] for name in options.contenders if CONTENDERS[name].pin]
-    if not all(list(distributions(name=peer.distribution)) for peer in peers):
-        extras = " ".join(f"--with {peer.distribution}=={peer.pin}" for peer in peers)
-        parser.error(f"A peer is not installed. Use: uv run {extras} -m benchmarks")
 
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     # Rounds are outermost, so that a slow minute on the machine falls on every contender alike.
     for number, key, name in product(range(options.rounds), options.workloads, options.contenders):
-        samples[key, name].append(value := float(in_fresh_process("sample", name, key)))
-        print(f"{number + 1}/{options.rounds} {key} {name}: {value:,.2f}", file=sys.stderr)
+        contender, taken = CONTENDERS[name], samples[key, name]
+        if key not in contender.gaps:
+            taken.append(float(in_fresh_process("sample", name, key, pins=contender.pins)))
+            print(f"{number + 1}/{options.rounds} {key} {name}: {taken[-1]:,.2f}", file=sys.stderr)
     print(markdown(samples))
 
 

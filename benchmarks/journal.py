@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 from benchmarks.contenders import Job, Setup
 from benchmarks.contenders.ours import call_each, child
+from benchmarks.environments import in_fresh_process
 from benchmarks.report import figure
-from benchmarks.sample import in_fresh_process
 from benchmarks.workloads import WrongResult, total
 from orchestrator import Context, Limits, Orchestrator, Skill, skill, tool
 
@@ -87,7 +87,7 @@ async def disk(count: int, path: Path) -> AsyncIterator[Job]:
 
 
 def langgraph(count: int, path: Path, **options: Any) -> Setup:
-    setup: Setup = import_module("benchmarks.contenders.langgraph").journaled(count, path, **options)
+    setup: Setup = import_module("benchmarks.contenders.langgraph_journal").journaled(count, path, **options)
     return setup
 
 

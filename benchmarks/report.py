@@ -9,18 +9,21 @@ from statistics import median
 from benchmarks.contenders import CONTENDERS
 from benchmarks.workloads import WORKLOADS
 
-Samples = Mapping[tuple[str, str], Sequence[float]]  # by workload and contender
+Samples = Mapping[tuple[str, str], Sequence[float]]  # by workload and contender; empty for a gap
 
 
 def markdown(samples: Samples) -> str:
     keys = list(dict.fromkeys(key for key, _ in samples))
     names = list(dict.fromkeys(name for _, name in samples))
-    rows = [["", "Workload", "Unit", *map(heading, names), "Ratio", "Target", ""]]
-    rows.append(["---"] * 3 + ["--:"] * (len(names) + 1) + ["---"] * 2)
+    rows = [["", "Workload", "Unit", *map(heading, names), "Ratio", "Target", "", "To the fastest peer"]]
+    rows.append(["---"] * 3 + ["--:"] * (len(names) + 1) + ["---"] * 3)
     for key in keys:
-        figures = [figure(samples[key, name]) for name in names]
-        rows.append([key, WORKLOADS[key].title, WORKLOADS[key].unit, *figures, *verdict(key, samples)])
-    rounds = min(map(len, samples.values()))
+        figures = [
+            figure(samples[key, name]) if samples[key, name] else CONTENDERS[name].gaps[key] for name in names
+        ]
+        ratios = [*verdict(key, samples), to_fastest(key, samples)]
+        rows.append([key, WORKLOADS[key].title, WORKLOADS[key].unit, *figures, *ratios])
+    rounds = max(map(len, samples.values()))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (
         f"\n\nCPU time: the median of {rounds}, ± half the range. Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores."
@@ -28,8 +31,10 @@ def markdown(samples: Samples) -> str:
 
 
 def heading(name: str) -> str:
-    title, distribution, _ = CONTENDERS[name]
-    return f"{title} {version(distribution)}" if distribution else title
+    title, pins = CONTENDERS[name].title, CONTENDERS[name].pins
+    if name == "ours":
+        return f"{title} {version(title)}"
+    return f"{title} {pins[0].partition('==')[2]}" if pins else title
 
 
 def figure(values: Sequence[float]) -> str:
@@ -50,3 +55,16 @@ def verdict(key: str, samples: Samples) -> list[str]:
         return ["", aim, "not compared"]
     ratio = median(ours) / median(base)
     return [f"{ratio:.2f}\N{MULTIPLICATION SIGN}", aim, "met" if ratio <= target.ratio else "**missed**"]
+
+
+def to_fastest(key: str, samples: Samples) -> str:
+    peers = [
+        (median(samples[key, name]), peer.title)
+        for name, peer in CONTENDERS.items()
+        if peer.pins and samples.get((key, name))
+    ]
+    if not peers or not (ours := samples.get((key, "ours"))):
+        return ""
+    best, title = min(peers)
+    text = f"{median(ours) / best:.2f}\N{MULTIPLICATION SIGN} {title}"
+    return text if median(ours) <= best else f"**{text}**"

@@ -1,19 +1,25 @@
 """What is measured, what the right answer is, and what we aim for."""
 
+import asyncio
 import gc
 import json
+import sys
 import time
+import tracemalloc
 from collections.abc import Awaitable, Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
-from benchmarks.contenders import Setup
+from benchmarks.contenders import CONTENDERS, Job, Setup
+from benchmarks.environments import output_of
+from benchmarks.room import room
 
 WIDTH = 5
 TREES = 10  # one tree is too quick to time
 STEP = 3
+PATIENCE = 10  # seconds for cancelled children to stop
 
 
 class WrongResult(Exception):
@@ -97,6 +103,58 @@ async def context_once(contender: ModuleType, count: int) -> float:
     return await with_context(contender, count) * count / 1e3
 
 
+async def seated(job: Job, count: int) -> asyncio.Future[int]:
+    """Start the job, and return once all its children wait."""
+    room.open(count)
+    running, full = asyncio.ensure_future(job()), asyncio.ensure_future(room.full.wait())
+    await asyncio.wait([running, full], return_when=asyncio.FIRST_COMPLETED)
+    full.cancel()
+    if running.done():
+        raise WrongResult(f"Expected {count} children to wait, but the job gave {running.result()}.")
+    return running
+
+
+async def memory(contender: ModuleType, count: int) -> float:
+    async with contender.waiting(count) as job:
+        gc.collect()
+        tracemalloc.start()
+        try:
+            running = await seated(job, count)
+            gc.collect()
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        room.release()
+        if (answer := await running) != total(count):
+            raise WrongResult(f"Expected {total(count)}, got {answer}.")
+    return held / count / 1024
+
+
+async def cancel(contender: ModuleType, count: int) -> float:
+    async with contender.cancellable(count) as job:
+        running = await seated(job, count)
+        gc.collect()
+        start = time.process_time()
+        running.cancel()
+        emptied = asyncio.ensure_future(room.emptied.wait())
+        await asyncio.wait([running, emptied], timeout=PATIENCE)
+        seconds = time.process_time() - start
+        emptied.cancel()
+        if not running.cancelled() or room.cancelled != count:
+            raise WrongResult(f"Expected the job and {count} children to be cancelled, got {room.cancelled}.")
+    return seconds * 1e3
+
+
+async def importing(contender: ModuleType, _: int) -> float:
+    statement = CONTENDERS[contender.__name__.rpartition(".")[2]].imports
+    code = f"from time import process_time as now; start = now(); {statement}; print(now() - start)"
+    return float(output_of([sys.executable, "-c", code])) * 1e3
+
+
+async def agent(contender: ModuleType, count: int) -> float:
+    return await cpu_seconds(contender.agent(count), total(count)) / count * 1e3
+
+
 class Target(NamedTuple):
     """Our figure may be at most `ratio` times that of `contender` on `workload`."""
 
@@ -124,6 +182,8 @@ WORKLOADS = {
     "B": Workload("Fan out 10,000 and collect", "ms", fan_out, 10_000, 100, Target(0.2, "autogen", "B")),
     "B-100k": Workload("Fan out 100,000 and collect", "ms", fan_out, 100_000, 100, Target(12, "ours", "B")),
     "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 4, 2, Target(0.2, "autogen", "C")),
+    "D": Workload("Memory per waiting child", "KiB", memory, 1_000, 10, Target(0.6, "langgraph", "D")),
+    "E": Workload("Cancel 1,000 waiting children", "ms", cancel, 1_000, 10, Target(0.5, "langgraph", "E")),
     "F": Workload(
         "A, with 1 MB of context, freeze included",
         "µs each",
@@ -133,4 +193,6 @@ WORKLOADS = {
         Target(1.2, "ours", "A"),
     ),
     "F-once": Workload("One delegation with that context: the freeze", "ms", context_once, 1, 1),
+    "G": Workload("Import", "ms", importing, 1, 1, Target(1, "autogen", "G")),
+    "H": Workload("Agent: one tool call, one answer", "ms", agent, 200, 20, Target(0.25, "langgraph", "H")),
 }

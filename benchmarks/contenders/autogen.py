@@ -6,10 +6,21 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from autogen_core import AgentId, BaseAgent, MessageContext, SingleThreadedAgentRuntime
+from autogen_core import (
+    AgentId,
+    BaseAgent,
+    CancellationToken,
+    FunctionCall,
+    MessageContext,
+    SingleThreadedAgentRuntime,
+)
+from autogen_core.models import CreateResult, LLMMessage, RequestUsage, UserMessage
+from autogen_core.tool_agent import ToolAgent, tool_agent_caller_loop
+from autogen_core.tools import FunctionTool
 from opentelemetry.trace import TracerProvider
 
 from benchmarks.contenders import Job
+from benchmarks.room import room
 
 AGENT = AgentId("agent", "default")
 
@@ -83,3 +94,70 @@ async def tree(depth: int, width: int) -> AsyncIterator[Job]:
 
     async with hosting(Branch) as runtime:
         yield lambda: runtime.send_message(depth, AGENT)
+
+
+class Waiter(BaseAgent):
+    async def on_message_impl(self, message: int, ctx: MessageContext) -> int:
+        return await room.wait(message)
+
+
+@asynccontextmanager
+async def waiting(count: int) -> AsyncIterator[Job]:
+    async def job() -> int:
+        return sum(await asyncio.gather(*(runtime.send_message(number, AGENT) for number in range(count))))
+
+    async with hosting(Waiter) as runtime:
+        yield job
+
+
+class LinkedWaiter(BaseAgent):
+    """A handler runs on after its caller is cancelled, unless it links itself to the caller's token."""
+
+    async def on_message_impl(self, message: int, ctx: MessageContext) -> int:
+        ctx.cancellation_token.link_future(asyncio.current_task())
+        return await room.wait(message)
+
+
+@asynccontextmanager
+async def cancellable(count: int) -> AsyncIterator[Job]:
+    async def job() -> int:
+        token = CancellationToken()
+        sends = (runtime.send_message(number, AGENT, cancellation_token=token) for number in range(count))
+        try:
+            return sum(await asyncio.gather(*sends))
+        finally:
+            token.cancel()
+
+    async with hosting(LinkedWaiter) as runtime:
+        yield job
+
+
+async def add_one(number: int) -> int:
+    return number + 1
+
+
+class Scripted:
+    """The one method of a `ChatCompletionClient` that the loop calls."""
+
+    async def create(self, messages: list[Any], **_: Any) -> CreateResult:
+        last, usage = messages[-1].content, RequestUsage(10, 10)
+        if isinstance(last, list):
+            return CreateResult(finish_reason="stop", content=last[0].content, usage=usage, cached=False)
+        call = FunctionCall("1", f'{{"number": {last}}}', "add_one")
+        return CreateResult(finish_reason="function_calls", content=[call], usage=usage, cached=False)
+
+
+@asynccontextmanager
+async def agent(count: int) -> AsyncIterator[Job]:
+    tool, model = FunctionTool(add_one, "Add one to a number."), Scripted()
+    schemas = [tool.schema]
+
+    async def ask(number: int) -> int:
+        messages: list[LLMMessage] = [UserMessage(content=str(number), source="user")]
+        return int((await tool_agent_caller_loop(runtime, AGENT, model, messages, schemas))[-1].content)
+
+    async def job() -> int:
+        return sum([await ask(number) for number in range(count)])
+
+    async with hosting(lambda description: ToolAgent(description, [tool])) as runtime:
+        yield job

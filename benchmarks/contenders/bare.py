@@ -8,6 +8,7 @@ from typing import Any
 from opentelemetry.trace import TracerProvider
 
 from benchmarks.contenders import Job
+from benchmarks.room import room
 
 
 async def child(number: int) -> int:
@@ -56,3 +57,17 @@ async def tree(depth: int, width: int) -> AsyncIterator[Job]:
         return sum(await asyncio.gather(*(branch(below - 1) for _ in range(width)))) if below else 1
 
     yield lambda: branch(depth)
+
+
+@asynccontextmanager
+async def waiting(count: int) -> AsyncIterator[Job]:
+    async def waiter(number: int) -> int:
+        return await room.wait(number)
+
+    async def job() -> int:
+        return sum(await asyncio.gather(*(waiter(number) for number in range(count))))
+
+    yield job
+
+
+cancellable = waiting

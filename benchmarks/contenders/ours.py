@@ -1,13 +1,29 @@
 """skill-orchestrator through its public API. No rule can be turned off; only `max_calls` is raised."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 from opentelemetry.trace import TracerProvider
 
 from benchmarks.contenders import Job, Setup
-from orchestrator import Context, Limits, Orchestrator, Skill, skill
+from benchmarks.room import room
+from orchestrator import (
+    AssistantMessage,
+    Context,
+    Limits,
+    MiniAgent,
+    Model,
+    ModelRequest,
+    ModelResponse,
+    Orchestrator,
+    Skill,
+    TokenUsage,
+    ToolCall,
+    ToolMessage,
+    skill,
+    tool,
+)
 
 
 @skill
@@ -85,3 +101,45 @@ def fan_out(count: int) -> Setup:
 
 def tree(depth: int, width: int) -> Setup:
     return running(level(depth, width), 0, sum(width**below for below in range(1, depth + 1)))
+
+
+@skill
+async def waiter(ctx: Context, number: int) -> int:
+    return await room.wait(number)
+
+
+@skill(uses=[waiter])
+async def gather_waiters(ctx: Context, count: int) -> int:
+    return sum(result.unwrap() for result in await ctx.gather(waiter(number) for number in range(count)))
+
+
+def waiting(count: int) -> Setup:
+    return running(gather_waiters, count, count)
+
+
+cancellable = waiting
+
+
+@tool(read_only=True)
+async def add_one(number: int) -> int:
+    """Add one to a number."""
+    return number + 1
+
+
+class Scripted(Model):
+    name = "scripted"
+
+    async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
+        if isinstance(last := request.messages[-1], ToolMessage):
+            return ModelResponse(AssistantMessage(last.text.rpartition(" ")[2]), TokenUsage(10, 10))
+        call = ToolCall("1", "add_one", f'{{"number": {request.goal}}}')
+        return ModelResponse(AssistantMessage("", (call,)), TokenUsage(10, 10))
+
+
+@asynccontextmanager
+async def agent(count: int) -> AsyncIterator[Job]:
+    async def job() -> int:
+        return sum([int((await app.run(MiniAgent(str(n), [add_one]))).unwrap()) for n in range(count)])
+
+    async with Orchestrator([add_one], model=Scripted()) as app:
+        yield job
