@@ -30,6 +30,8 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True):
 
     def tighten(self, limits: Limits) -> Limits:
         """The receiver's limits, with depth counted from the top of the remote path."""
+        if self is NOBODY:
+            return limits
         theirs = self.limits
         if theirs.max_depth is not None and self.path:
             theirs = replace(theirs, max_depth=theirs.max_depth + len(self.path) - 1)

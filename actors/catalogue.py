@@ -12,13 +12,13 @@ from actors.definitions import Definition
 PAGE = 8
 _NAME_WEIGHT = 3
 _STEM = 6
-# Scripts without spaces are matched a character at a time.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
+# Scripts without spaces are matched a character at a time. Compiling this would slow every import.
+_WORD = r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+"
 
 
 def _words(text: str) -> list[str]:
     """Cut short, so that "invoices" finds "invoice" and "translating" finds "translate"."""
-    words = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+    words = re.findall(_WORD, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
     return [re.sub(r"(?<=...)(?:ing|e[ds]?|s)$", "", w)[:_STEM] if w.isalpha() else w for w in words]
 
 

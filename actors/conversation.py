@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from actors.model import AssistantMessage, Message, ModelRequest, ToolMessage, ToolSpec
-from actors.values import to_json
+from actors.model import AssistantMessage, Message, ModelRequest, ToolMessage
 
 # Role markers and the like, which a chat template puts around each message, call and tool.
 FRAME_TOKENS = 12
@@ -31,10 +30,6 @@ def message_bound(message: Message) -> int:
     return size
 
 
-def _spec_bound(spec: ToolSpec) -> int:
-    return FRAME_TOKENS + _bytes(spec.name + spec.description + to_json(spec.parameters))
-
-
 class Conversation:
     def __init__(self, first: ModelRequest, hidden_tokens: int) -> None:
         self.request = first
@@ -43,7 +38,7 @@ class Conversation:
             hidden_tokens
             + FRAME_TOKENS
             + _bytes(first.instructions)
-            + sum(map(_spec_bound, specs))
+            + sum(FRAME_TOKENS + spec.size for spec in specs)
             + sum(map(message_bound, first.messages))
         )
 

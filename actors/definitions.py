@@ -28,6 +28,7 @@ from actors.signature import Signature
 
 if TYPE_CHECKING:
     from actors.context import Context
+    from actors.model import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,6 +42,7 @@ class Definition(Target):
     uses: tuple[Use, ...] = ()
     limits: Limits | None = None
     restart: Restart | None = None
+    offered: ToolSpec | None = None  # how a model last saw it
 
     def __init__(self, source: Any, name: str | None) -> None:
         self.name = getattr(source, "__name__", "") if name is None else name

@@ -27,7 +27,11 @@ class Envelope(Struct, frozen=True, gc=False):
     blind: Path | None = None  # the nearest call on the path that was started blind
 
 
-def constrained(old: tuple[Constraint, ...], added: Iterable[Constraint]) -> tuple[Constraint, ...]:
+def constrained(old: tuple[Constraint, ...], texts: tuple[str, ...], author: Path) -> tuple[Constraint, ...]:
+    return joined(old, (Constraint(text, author) for text in texts)) if texts else old
+
+
+def joined(old: tuple[Constraint, ...], added: Iterable[Constraint]) -> tuple[Constraint, ...]:
     """Constraints only grow, and one that is stated again keeps its first author."""
     merged = {constraint.text: constraint for constraint in old}
     for constraint in added:

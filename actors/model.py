@@ -1,13 +1,14 @@
 """All that the runtime knows about a language model."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
 from actors.limits import require_number
-from actors.values import Portable
+from actors.values import Portable, to_json
 
 
 class ToolCall(Struct, frozen=True):
@@ -49,10 +50,15 @@ class ToolMessage(Said, frozen=True, tag="tool"):
 Message = UserMessage | AssistantMessage | ToolMessage
 
 
-class ToolSpec(Struct, frozen=True):
+class ToolSpec(Struct, frozen=True, dict=True):
     name: str
     description: str
     parameters: Mapping[str, Any]  # the JSON Schema of an object
+
+    @cached_property
+    def size(self) -> int:
+        """Its bytes in a request."""
+        return len((self.name + self.description + to_json(self.parameters)).encode(errors="replace"))
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):

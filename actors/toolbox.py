@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ USE = "use_tool"
 
 # Past either of these, a model searches for what it needs.
 MOST_SPECS = 40
-MOST_SPEC_CHARACTERS = 40_000
+MOST_SPEC_BYTES = 40_000
 
 
 def _spawn(
@@ -51,6 +52,7 @@ _SPAWN_DESCRIPTION = (
 )
 
 
+@lru_cache(4096)
 def _label(name: str) -> str:
     """A name as the strictest provider takes it, which also keeps a model's inventions harmless."""
     label = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
@@ -154,8 +156,7 @@ def _if_few(offered: Mapping[str, Definition]) -> tuple[ToolSpec, ...] | None:
     if len(offered) > MOST_SPECS:
         return None
     specs = tuple(_describe(label, definition) for label, definition in offered.items())
-    size = sum(len(spec.description) + len(to_json(spec.parameters)) for spec in specs)
-    return specs if size <= MOST_SPEC_CHARACTERS else None
+    return specs if sum(spec.size for spec in specs) <= MOST_SPEC_BYTES else None
 
 
 def _entry(label: str, definition: Definition) -> ToolSpec | str:
@@ -166,8 +167,12 @@ def _entry(label: str, definition: Definition) -> ToolSpec | str:
 
 
 def _describe(label: str, definition: Definition) -> ToolSpec:
+    """Kept, since every agent that is offered it would otherwise measure its schema again."""
     try:
-        return ToolSpec(label, definition.description, definition.signature.schema)
+        known = definition.offered
+        if known is None or (known.name, known.description) != (label, definition.description):
+            known = definition.offered = ToolSpec(label, definition.description, definition.signature.schema)
+        return known
     except TypeError as error:
         raise Halt(
             "failed",

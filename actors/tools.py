@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Coroutine, Mapping
-from functools import partial
+from functools import cached_property, partial
 from string import Formatter
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
@@ -63,7 +63,7 @@ class Tool(Definition, Generic[P, R]):
         """Whether running it twice could do something twice."""
         return not (self.read_only or self.idempotent)
 
-    @property
+    @cached_property
     def naming(self) -> list[str]:
         """The parameters that name its source. Any others may carry what the caller knows."""
         fields = (field for _, field, _, _ in Formatter().parse(self.source or "") if field is not None)

@@ -225,14 +225,17 @@ def _unfolded(value: Any) -> Any:
     if isinstance(value, Portable):
         return _unfolded(value._plain())
     if isinstance(value, dict):
-        return {_key(k): _unfolded(v) for k, v in value.items()}
+        return {
+            k if isinstance(k, str) else _key(k): v if type(v) in SCALARS else _unfolded(v)
+            for k, v in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_unfolded(item) for item in value]
+        return [item if type(item) in SCALARS else _unfolded(item) for item in value]
     return value
 
 
 def _key(key: Any) -> Any:
-    return key if isinstance(key, str) else to_json(key).strip('"')
+    return to_json(key).strip('"')
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_encodable)
@@ -244,7 +247,7 @@ def to_json(value: Any, *, strict: bool = False) -> str:
     So does the whole value if a part cannot be written out, such as a huge integer, unless `strict`.
     """
     try:
-        value = _unfolded(value)
+        value = value if type(value) in SCALARS else _unfolded(value)
         try:
             return _encoder.encode(value).decode()
         except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8

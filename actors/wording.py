@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from itertools import pairwise
 
-# Scripts that are written without spaces between words: Thai, Japanese and Chinese.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+# Scripts that are written without spaces between words: Thai, Japanese and Chinese, as half-open ranges.
+_UNSPACED = (0x0E00, 0x0E80, 0x3040, 0x3100, 0x3400, 0xA000, 0xF900, 0xFB00, 0x20000, 0x40000)
 _ALIKE = str.maketrans(
     dict.fromkeys("'\"`\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u2032\xab\xbb\u2039\u203a", "")
     | dict.fromkeys("\u300c\u300d\u300e\u300f\xad\u200b\ufeff", "")
@@ -22,7 +23,9 @@ _NUMBER_AFTER = re.compile(r"[.:]\d|,\d{3}(?!\d)")
 
 
 def _in_word(character: str) -> bool:
-    return character != "" and unicodedata.category(character)[0] in "LMN" and not _UNSPACED.match(character)
+    if not character or unicodedata.category(character)[0] not in "LMN":
+        return False
+    return bisect(_UNSPACED, ord(character)) % 2 == 0
 
 
 def statement_key(statement: str) -> str:

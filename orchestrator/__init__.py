@@ -1,5 +1,6 @@
 """An actor-based multi-agent orchestrator whose supervisor governs every delegation."""
 
+import importlib
 import typing
 
 from orchestrator.shadowing import require_own_packages
@@ -35,18 +36,8 @@ from actors.tools import Tool, tool
 from actors.values import to_json
 from orchestrator.app import Orchestrator
 from orchestrator.main_agent import main_agent
-from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
 from orchestrator.models import ProviderModel
-from orchestrator.skillfiles import (
-    FileSkill,
-    SkillFiles,
-    SkillFileWarning,
-    SkillProblem,
-    conventional_folders,
-    load_skills,
-)
 from orchestrator.telemetry import setup_telemetry
-from orchestrator.workspace import Workspace
 from supervisors.events import (
     CallEnded,
     CallRestarted,
@@ -67,16 +58,42 @@ from supervisors.watching import Frame, Run
 
 if typing.TYPE_CHECKING:
     from orchestrator.a2a.remote import RemoteAgent
+    from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
+    from orchestrator.skillfiles import (
+        FileSkill,
+        SkillFiles,
+        SkillFileWarning,
+        SkillProblem,
+        conventional_folders,
+        load_skills,
+    )
+    from orchestrator.workspace import Workspace
 else:
 
     def __getattr__(name):
-        # Importing orchestrator.a2a sets a variable for the A2A SDK, which other programs should not get.
-        if name != "RemoteAgent":
+        # A program pays only for the outside systems that it uses. And importing orchestrator.a2a sets a
+        # variable for the A2A SDK, which other programs should not get.
+        if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
-        from orchestrator.a2a.remote import RemoteAgent
+        return getattr(importlib.import_module(f"orchestrator.{_ON_FIRST_USE[name]}"), name)
 
-        return RemoteAgent
+    def __dir__():
+        return __all__
 
+
+_ON_FIRST_USE = {
+    "RemoteAgent": "a2a.remote",
+    "MCPError": "mcp",
+    "MCPServer": "mcp",
+    "read_mcp_json": "mcp",
+    "FileSkill": "skillfiles",
+    "SkillFiles": "skillfiles",
+    "SkillFileWarning": "skillfiles",
+    "SkillProblem": "skillfiles",
+    "conventional_folders": "skillfiles",
+    "load_skills": "skillfiles",
+    "Workspace": "workspace",
+}
 
 __all__ = [
     "Actor",

@@ -102,12 +102,7 @@ class Delegation:
         cost = None if usage.cost is None else _at_most(usage.cost, offered.max_cost)
         node.budget.settle(0, 0.0, tokens, cost or 0.0)
         node.charge(tokens, cost)
-        for budget in node.budget.chain:
-            budget.calls += calls
-        each: Invocation | None = node
-        while each is not None:
-            each.calls += calls
-            each = each.parent
+        node.count(calls, node.budget)
         if node.run.journal is not None and usage != Usage():
             now, spent = time.time(), TokenUsage(tokens, 0)
             node.run.journal.add(Spent(node.id, node.call.name, spent, cost, now, now, calls=calls))

@@ -6,7 +6,7 @@ from typing import Any
 
 from actors.agent import AgentSkill
 from actors.call import Call, Target
-from actors.envelope import Constraint, Envelope, constrained
+from actors.envelope import Envelope, constrained, joined
 from actors.exposure import union
 from actors.snapshot import extended
 from actors.values import BadValue
@@ -23,9 +23,9 @@ def envelope_for(
     above, options, shared = parent.envelope, call.opts, parent.shared
     constraints, presumed, misuse = above.constraints, above.presumed, None
     if options.constraints:
-        constraints = constrained(constraints, (Constraint(text, above.path) for text in options.constraints))
+        constraints = constrained(constraints, options.constraints, above.path)
     if isinstance(call.target, Host):
-        constraints = constrained(constraints, call.target.constraints)
+        constraints = joined(constraints, call.target.constraints)
         presumed += tuple(each for each in call.target.presumed if each not in presumed)
     if options.presumes:
         presumed += tuple((statement_key(text), above.path) for text in options.presumes)

@@ -172,6 +172,15 @@ class Invocation:
             self.knows().unread.append(result.claims)
         return result
 
+    def count(self, calls: int, budget: Budget) -> None:
+        """Calls below this one, made under that budget."""
+        for each in budget.chain:
+            each.calls += calls
+        node: Invocation | None = self
+        while node is not None:
+            node.calls += calls
+            node = node.parent
+
     def charge(self, tokens: int, cost: float | None) -> None:
         node: Invocation | None = self
         while node is not None:

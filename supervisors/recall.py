@@ -15,7 +15,22 @@ from actors.values import BadValue, recopied
 from supervisors.hosting import PATIENCE
 from supervisors.invocation import Invocation
 from supervisors.journal.classes import Unreadable
-from supervisors.places import Place, Record
+from supervisors.places import Place, Record, place_key
+
+
+def locate(node: Invocation, target: Target | str | None) -> None:
+    """Give a call its place, and the id that it had there if a resumed run meets it again."""
+    run, parent = node.run, node.parent
+    assert parent is not None and parent.place is not None
+    above = parent.place
+    if target is not None:
+        key = f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
+        node.place = above.child("" if above is run.top else key, run.new_place)
+    if node.place is not None and node.place.id is not None:
+        node.id, node.continued = node.place.id, True
+    else:
+        node.id = (*parent.id, above.next_id)
+        above.next_id += 1
 
 
 def replayed(node: Invocation, target: Target | str, place: Place) -> bool:

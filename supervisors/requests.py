@@ -7,7 +7,6 @@ import time
 from typing import TYPE_CHECKING
 
 import anyio
-import anyio.lowlevel
 from msgspec.structs import replace
 
 from actors.model import AssistantMessage, Model, ModelError, ModelRequest, ModelResponse, TokenUsage
@@ -57,7 +56,8 @@ async def _ask(
     """The reply, and the budget's objection if it was a budget that cut the reply off."""
     pauses = iter(BACKOFF)
     while True:
-        await anyio.lowlevel.checkpoint()  # a model that answers at once must not starve the deadline
+        if node.time_left() <= 0 and not node.verdict:
+            await anyio.sleep_forever()  # a timer is overdue, and will say whose time is up
         reservation = await _reserve(node, model, request, bound)
         try:
             response = await _Exchange(node, model, reservation).send(request)

@@ -15,8 +15,8 @@ from msgspec import Struct, field
 from actors.agent import AgentSkill, AgentSpec
 from actors.call import Call, Target
 from actors.caller import AUTHOR, NOBODY, RemoteCaller
-from actors.definitions import ActorDefinition, Definition, Skill
-from actors.envelope import Constraint, Envelope, constrained
+from actors.definitions import Definition, Skill
+from actors.envelope import Envelope, constrained
 from actors.limits import Limits
 from actors.model import Model
 from actors.result import Error, Failure, Pending, Result
@@ -25,17 +25,16 @@ from actors.tools import Tool
 from actors.toolsets import Toolset
 from actors.values import BadValue, Portable
 from supervisors import bodies, lifetime, recall
+from supervisors.admission import against_limits, against_target, is_held
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
-from supervisors.consent import ASK_USER
-from supervisors.delegation import against_loop
 from supervisors.envelopes import envelope_for
 from supervisors.events import CallKind, Event, Observer
 from supervisors.facts import Writes
 from supervisors.hosting import Host
 from supervisors.invocation import Invocation
 from supervisors.journal.entries import Suspended
-from supervisors.places import Place, place_key
+from supervisors.places import Place
 
 if TYPE_CHECKING:
     from supervisors.journal.unpacking import Unpacker
@@ -106,11 +105,10 @@ class Supervisor:
             self.given = extended({}, request.shared, {})
         except BadValue as error:
             objection = "invalid_arguments", str(error)
-        goal, rules = request.goal, constrained((), (Constraint(text, ()) for text in request.constraints))
         self.caller = caller = request.caller
         self.nonce = request.nonce
-        rules = constrained(rules, (Constraint(text, AUTHOR) for text in caller.constraints))
-        goal = caller.goal or goal
+        rules = constrained(constrained((), request.constraints, ()), caller.constraints, AUTHOR)
+        goal = caller.goal or request.goal
         envelope = Envelope(caller.root_goal or goal, goal, goal, rules, (), -1, self.given, None)
         budget = Budget(caller.tighten(request.limits), "the run", -len(caller.path), None)
         budget.calls = -1  # only the calls below the root count
@@ -172,9 +170,7 @@ class Supervisor:
                 misuse = "invalid_arguments", str(error)
         stopping = parent.verdict is not None and (kind != "tool" or self.halted is not None)
         if parent.place is not None:
-            self._locate(
-                node, parent.place, None if stopping else call.name if misuse or objection else target
-            )
+            recall.locate(node, None if stopping else call.name if misuse or objection else target)
             if node.place is not None and recall.replayed(node, target, node.place):
                 return node
             if node.place is not None and (body := recall.stand_in(node, node.place)):
@@ -187,63 +183,14 @@ class Supervisor:
         elif self.strayed is not None:
             self.strayed.append(call.name)
             node.refuse(Error.at(envelope.path, "cancelled", "The record holds no such call."))
-        elif objection := objection or self._against(parent, target) or misuse or self._count(node):
+        elif objection := objection or against_target(parent, target) or misuse or against_limits(node):
             node.refuse(Error.refusal(envelope.path, *objection))
         else:
             assert not isinstance(target, str)
+            if not node.continued:
+                parent.count(1, node.budget)
             self.equip(node, target, handed)
         return node
-
-    def _locate(self, node: Invocation, above: Place, target: Target | str | None) -> None:
-        """Give a call its place, and the id that it had there if a resumed run meets it again."""
-        assert node.parent is not None
-        if target is not None:
-            key = (
-                f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
-            )
-            node.place = above.child("" if above is self.top else key, self.new_place)
-        if node.place is not None and node.place.id is not None:
-            node.id, node.continued = node.place.id, True
-        else:
-            node.id = (*node.parent.id, above.next_id)
-            above.next_id += 1
-
-    def _against(self, parent: Invocation, target: Target | str) -> Objection | None:
-        if isinstance(target, AgentSpec):
-            return self.authority.against_agent(parent.lineage, target)
-        if isinstance(target, Host):
-            return target.against_message(parent)
-        assert isinstance(target, Definition | str)
-        if target is ASK_USER:
-            return None
-        objection = self.authority.against_call(parent.lineage, target)
-        if objection is None and isinstance(target, ActorDefinition):
-            return "invalid_arguments", (
-                f"{target.name!r} is an Actor, which takes messages, not calls.\n"
-                f"In a skill: ref = await ctx.start({target.name}); await ctx.call(ref.message(...))"
-            )
-        if objection is None and self.caller.path and isinstance(target, Skill):
-            return against_loop(self.caller, self.authority.grants(target))
-        return objection
-
-    def _count(self, node: Invocation) -> Objection | None:
-        """Charge a call to every budget above it, if it fits them all."""
-        if node.continued:
-            return None
-        if objection := node.budget.against_call(node.envelope.depth):
-            return objection
-        for budget in node.budget.chain:
-            budget.calls += 1
-        ancestor = node.parent
-        while ancestor is not None:
-            ancestor.calls += 1
-            ancestor = ancestor.parent
-        return None
-
-    def _is_held(self, node: Invocation) -> bool:
-        asked = node.place is not None and bool(node.place.held)
-        exempt = self.strayed is not None or node.target is ASK_USER
-        return not exempt and (asked or self.authority.policy.holds(node.target.name))
 
     def equip(self, node: Invocation, target: Target, handed: list[Portable]) -> None:
         """Link an admitted call into the tree, with its grants, limits and body."""
@@ -259,7 +206,7 @@ class Supervisor:
         limits, restart = node.call.opts.limits, node.call.opts.restart
         if isinstance(target, AgentSpec):
             node.lineage = (*parent.lineage, self.authority.agent_grants(target, parent.lineage))
-        elif (node.continued or self.authority.policy.approve) and self._is_held(node):
+        elif (node.continued or self.authority.policy.approve) and is_held(node):
             node.body = partial(bodies.once_approved, node.body)
         if node.kind != "tool" and not isinstance(target, AgentSpec):
             definition = target.definition if isinstance(target, Host) else target
