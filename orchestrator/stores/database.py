@@ -18,7 +18,7 @@ from supervisors.store import StoreError
 
 T = TypeVar("T")
 APPLICATION_ID = 0x534B4F52
-VERSION = 1
+VERSION = 1  # of all that the file holds: runs and tasks
 BUSY_SECONDS = 30
 _SMALLEST_PAGE = 512
 _DAMAGED = "It is damaged, and was left as it is. Restore it, or name another file."

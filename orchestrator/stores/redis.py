@@ -21,10 +21,11 @@ from orchestrator.stores import redis_scripts as scripts
 from orchestrator.stores.cancelling import keeping_cancellation
 from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
 
-VERSION = 1
+VERSION = 1  # of all that a database holds: runs and tasks
+FORMAT_KEY = "orchestrator:format"
 LEASE_SECONDS = 5.0
 STALE_SECONDS = 2.0
-_INDEX, _FORMAT = "orchestrator:runs", "orchestrator:runs:format"
+_INDEX = "orchestrator:runs"
 _CONNECTIONS, _PATIENCE, _BATCH = 32, 30, 500
 _REFUSALS = {
     b"missing": "There is no run {run!r} in {store}. To list them: orchestrator runs",
@@ -84,7 +85,9 @@ class RedisStore:
         client = self._clients[asyncio.get_running_loop()]
         try:
             if not client.checked:
-                self._require_known(await client.redis.set(_FORMAT, VERSION, nx=True, get=True))
+                found = await client.redis.get(FORMAT_KEY)  # first, since a full server refuses any SET
+                found = found or await client.redis.set(FORMAT_KEY, VERSION, nx=True, get=True)
+                require_known(found, self.summary)
                 client.checked = True
             async with client.redis.pipeline(transaction=False) as pipeline:
                 for command in commands:
@@ -104,13 +107,6 @@ class RedisStore:
             raise StoreError(f"The store {self.summary} refused the user or password in its URL.") from None
         except (redis.RedisError, OSError) as error:
             raise StoreError(f"The store {self.summary} cannot be used: {error}") from None
-
-    def _require_known(self, version: Any) -> None:
-        if version not in (None, b"%d" % VERSION):
-            raise StoreError(
-                f"{self.summary} has format {version[:20].decode(errors='replace')}, "
-                f"but this release knows only {VERSION}. Upgrade to open it."
-            )
 
     def _command(self, script: str, run_id: str, token: str, *arguments: Any) -> tuple[Any, ...]:
         key = _key(run_id)
@@ -231,6 +227,14 @@ class RedisStore:
 
     async def delete(self, run_id: str) -> None:
         await self._do(scripts.DELETE, run_id, _quoted(run_id))
+
+
+def require_known(version: Any, store: str) -> None:
+    if version not in (None, b"%d" % VERSION):
+        raise StoreError(
+            f"{store} has format {version[:20].decode(errors='replace')}, "
+            f"but this release knows only {VERSION}. Upgrade to open it."
+        )
 
 
 def _summary(url: str) -> str:

@@ -281,6 +281,11 @@ function op.forget(ids)
   for id in ids:gmatch('[^:]+') do call('ZREM', key('expired'), id) end
 end
 
+function op.format(name, version)
+  redis.pcall('SET', name, version, 'NX') -- a full server refuses this, and must still be read and cleaned
+  return call('GET', name)
+end
+
 local ok, value = pcall(op[ARGV[1]], unpack(ARGV, 3))
 if ok then return {'ok', value or false} end
 if type(value) == 'table' and value.refusal then return value.refusal end

@@ -14,7 +14,7 @@ from supervisors.store import StoreError
 try:
     import redis.asyncio as redis
 
-    from orchestrator.stores.redis import RedisStore
+    from orchestrator.stores.redis import FORMAT_KEY, VERSION, RedisStore, require_known
 except ImportError:
     raise StoreError('A Redis store needs an extra: pip install "skill-orchestrator[cluster]"') from None
 
@@ -42,7 +42,8 @@ class Link:
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        await self.run("next_due", "")  # a wrong address or password should stop the start
+        _, version = await self.run("format", FORMAT_KEY, VERSION)
+        require_known(version, self._name)
         self._listener = asyncio.create_task(self._listen())
 
     async def close(self) -> None:

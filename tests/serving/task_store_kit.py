@@ -56,10 +56,10 @@ async def asleep(waiting):
 
 
 def contents(location):
-    """Every key or row, read without the store's help."""
+    """Every key or row but the format's version, read without the store's help."""
     if "://" in location:
         with redis.Redis.from_url(location) as client:
-            return sorted(client.keys())
+            return sorted(set(client.keys()) - {b"orchestrator:format"})
     with closing(sqlite3.connect(location)) as db:
         tables = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
         return [row for (table,) in tables for row in db.execute(f"SELECT * FROM {table}")]

@@ -100,7 +100,7 @@ async def test_an_owner_notices_that_the_server_lost_its_writes(redis_url):
     [
         (("LSET", "orchestrator:run:r:chunks", 0, "changed"), "damaged"),
         (("RPOP", "orchestrator:run:r:chunks"), "damaged"),
-        (("SET", "orchestrator:runs:format", 2), "format 2.*Upgrade"),
+        (("SET", "orchestrator:format", 2), "format 2.*Upgrade"),
     ],
 )
 async def test_damage_and_a_newer_format_are_refused(redis_url, command, cause):
@@ -109,6 +109,14 @@ async def test_damage_and_a_newer_format_are_refused(redis_url, command, cause):
         client.execute_command(*command)
     with pytest.raises(StoreError, match=cause):
         await Orchestrator(store=redis_url).resume("r")
+
+
+async def test_the_runs_on_a_full_server_can_be_pruned():
+    with valkey() as server:
+        await Orchestrator(store=(url := server.fresh_url())).run(work(), run_id="r")
+        with redis.Redis.from_url(url) as client:
+            client.config_set("maxmemory", 1)
+        assert [run.run_id for run in await Orchestrator(store=url).runs.prune(-1)] == ["r"]
 
 
 async def test_no_error_holds_the_password():

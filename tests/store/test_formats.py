@@ -1,18 +1,49 @@
 """Stores that earlier releases wrote still open and resume."""
 
 import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from orchestrator.stores.database import VERSION
+import orchestrator.a2a  # noqa: F401  (before the SDK, which warns of its own spans)
+from orchestrator import Orchestrator, StoreError
+from orchestrator.a2a.identity import Identity
+from orchestrator.a2a.server import A2AServer
+from orchestrator.stores import database, redis
 from orchestrator.testing import ScriptedModel
-from tests.store.kept import FORMATS, Report, app_on
+from tests.services.valkey import redis_url, valkey_server  # noqa: F401
+from tests.serving.push_listener import connect_to, listener, until
+from tests.serving.servers import TOKENS, RpcError, pick, state, value
+from tests.store.formats.dumps import connected, dump, load
+from tests.store.kept import FORMATS, SECRET, Report, app_on, greet, server_on
+
+KEPT = [f"{number}%s.sqlite" for number in range(1, database.VERSION + 1)] + [
+    pytest.param(f"{number}%s.redis.json", marks=pytest.mark.service)
+    for number in range(1, redis.VERSION + 1)
+]
 
 
-@pytest.fixture(params=range(1, VERSION + 1))
-def app(request, tmp_path):
+@pytest.fixture(params=KEPT, ids=lambda name: name % "")
+def restore(request, tmp_path, monkeypatch):
+    """Gives the location of a fresh copy."""
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
+    url = request.getfixturevalue("redis_url") if "redis" in request.param else None
+
+    def restore(what=""):
+        kept = FORMATS / (request.param % what)
+        if url:
+            load(url, kept.read_bytes())
+        return url or shutil.copy(kept, tmp_path)
+
+    return restore
+
+
+@pytest.fixture
+def app(restore):
     with ScriptedModel([]) as silent:
-        yield app_on(shutil.copy(FORMATS / f"{request.param}.sqlite", tmp_path), silent)
+        yield app_on(restore(), silent)
 
 
 async def test_a_finished_run_gives_its_result_and_who_decided(app):
@@ -30,3 +61,68 @@ async def test_a_suspended_run_goes_on_with_its_actor_and_evidence_and_asks_no_m
     result = await app.resume("suspended")
     assert result.value == Report("customers", 42, 2)
     assert result.usage == (await app.resume("finished")).usage and result.usage.tokens
+
+
+def pushed(hook, path):
+    events = [event for request in hook.requests if request.path == path for event in request.json.values()]
+    return [state(event) for event in events if "status" in event]
+
+
+async def test_tasks_keep_their_results_owners_shares_and_message_ids(restore):
+    async with listener() as hook, server_on(restore(".tasks"), connect_to(hook)) as served:
+        waiting, done = (await served.alice.rpc("ListTasks", includeArtifacts=True))["tasks"]
+        assert (state(waiting), state(done), value(done)) == ("input-required", "completed", "Hello, Ada")
+        assert (await served.alice.get(done))["history"][1]["parts"] == [{"text": "Ada"}]
+        [in_context] = (await served.alice.rpc("ListTasks", contextId="org:café"))["tasks"]
+        assert in_context["id"] == (await served.bob.get(waiting))["id"] == waiting["id"]
+        for stranger, task in (served.bob, done), (served.carol, waiting):
+            with pytest.raises(RpcError, match=r"(?i)no such task|not found"):
+                await stranger.get(task)
+        assert (await served.alice.send(pick("greet", greeting="Hello"), messageId="first"))["id"] == done[
+            "id"
+        ]
+
+
+async def test_a_waiting_task_goes_on_and_its_events_reach_the_stored_webhooks(restore):
+    async with listener() as hook, server_on(restore(".tasks"), connect_to(hook)) as served:
+        await until(lambda: "input-required" in pushed(hook, "/alice"))
+        assert pushed(hook, "/alice") == ["submitted", "working", "input-required"]
+        [waiting] = (await served.alice.rpc("ListTasks", status="TASK_STATE_INPUT_REQUIRED"))["tasks"]
+        assert value(await served.alice.send("Emmy", taskId=waiting["id"])) == "Grüß dich, Emmy"
+        await until(lambda: all("completed" in pushed(hook, path) for path in ("/alice", "/bob")))
+    assert pushed(hook, "/bob") == ["working", "completed"]
+    names = "x-a2a-notification-token", "authorization"
+    assert {(each.path, *map(each.headers.get, names)) for each in hook.requests} == {
+        ("/alice", "alice-token", None),
+        ("/bob", None, "Bearer bob-key"),
+    }
+
+
+def contents(location):
+    return dump(location) if "://" in location else Path(location).read_bytes()
+
+
+def make_newer(location):
+    if "://" in location:
+        with connected(location) as client:
+            assert client.set("orchestrator:format", redis.VERSION + 1, xx=True)
+    else:
+        with closing(sqlite3.connect(location)) as db:
+            db.execute(f"PRAGMA user_version = {database.VERSION + 1}")
+
+
+async def test_a_newer_format_is_refused_by_runs_and_by_a_server_and_left_untouched(restore):
+    make_newer(location := restore(".tasks"))
+    before, app = contents(location), Orchestrator([greet], store=location)
+    with pytest.raises(StoreError, match=r"has format \d+, but this release knows only \d+\. Upgrade"):
+        await app.run(greet("Hello"))
+    with pytest.raises(StoreError, match=r"has format \d+, but this release knows only \d+\. Upgrade"):
+        async with A2AServer(app, identity=Identity(tokens=TOKENS)).running():
+            pass
+    assert contents(location) == before
+
+
+def test_no_kept_file_holds_a_webhook_in_the_clear_or_a_path():
+    for kept in FORMATS.glob("[0-9]*"):
+        for text in b"hooks.test", b"alice-token", b"bob-key", b".py", b"/tmp/", b"/home/":
+            assert text not in kept.read_bytes(), kept.name

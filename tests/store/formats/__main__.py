@@ -1,13 +1,37 @@
-"""Add the file for today's format. An existing one is never replaced."""
+"""Add the files that today's formats lack. An existing one is never replaced."""
 
 import asyncio
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.stores.database import VERSION
-from tests.store.kept import FORMATS, make
+from orchestrator.stores import database, redis
+from tests.services.valkey import valkey
+from tests.store.formats.dumps import dump
+from tests.store.kept import FORMATS, SECRET, make_runs, make_tasks
 
-with TemporaryDirectory() as folder:
-    asyncio.run(make(made := Path(folder, "runs.db")))
-    with (FORMATS / f"{VERSION}.sqlite").open("xb") as kept:
-        kept.write(made.read_bytes())
+
+def on_sqlite(make):
+    with TemporaryDirectory() as folder:
+        asyncio.run(make(made := Path(folder, "runs.db")))
+        return made.read_bytes()
+
+
+def on_redis(make):
+    with valkey() as server:
+        asyncio.run(make(url := server.fresh_url()))
+        return dump(url)
+
+
+os.environ["ORCHESTRATOR_SECRET"] = SECRET
+for name, on, make in (
+    (f"{database.VERSION}.sqlite", on_sqlite, make_runs),
+    (f"{database.VERSION}.tasks.sqlite", on_sqlite, make_tasks),
+    (f"{redis.VERSION}.redis.json", on_redis, make_runs),
+    (f"{redis.VERSION}.tasks.redis.json", on_redis, make_tasks),
+):
+    if not (FORMATS / name).exists():
+        data = on(make)
+        with (FORMATS / name).open("xb") as kept:
+            kept.write(data)
+        print(f"Added {name}")
