@@ -85,7 +85,7 @@ class RedisStore:
         client = self._clients[asyncio.get_running_loop()]
         try:
             if not client.checked:
-                found = await client.redis.get(FORMAT_KEY)  # first, since a full server refuses any SET
+                found: Any = await client.redis.get(FORMAT_KEY)  # first, since a full server refuses any SET
                 found = found or await client.redis.set(FORMAT_KEY, VERSION, nx=True, get=True)
                 require_known(found, self.summary)
                 client.checked = True
