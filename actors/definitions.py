@@ -24,7 +24,7 @@ from msgspec import Struct
 
 from actors.call import Call, Target, call_to
 from actors.limits import Limits, Restart, require_type
-from actors.signature import Signature
+from actors.signature import Signature, declared
 
 if TYPE_CHECKING:
     from actors.context import Context
@@ -105,7 +105,7 @@ class ActorDefinition(Delegator):
     def __init__(self, cls: type[Actor[Any, Any]], **options: Any) -> None:
         super().__init__(cls, **options)
         shape = "async def receive(self, ctx: Context, message)"
-        parameters = list(inspect.signature(cls.receive).parameters)
+        parameters = list(declared(cls.receive).parameters)
         if cls.receive is Actor.receive or len(parameters) != 3:
             raise TypeError(f"The Actor {self.name!r} needs a method: {shape}")
         _require_handler(cls.receive, shape, position=1)
@@ -139,7 +139,7 @@ def read_uses(uses: Uses) -> tuple[Use, ...]:
 
 
 def _require_handler(fn: Any, shape: str, position: int) -> None:
-    parameters = list(inspect.signature(fn).parameters.values())[position:]
+    parameters = list(declared(fn).parameters.values())[position:]
     hint = parameters[0].annotation if parameters else None
     if not inspect.iscoroutinefunction(fn) or not (
         hint is inspect.Parameter.empty or hint in (Any, "Any") or "Context" in str(hint)

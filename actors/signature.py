@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
@@ -25,6 +26,14 @@ if TYPE_CHECKING:
 else:
     Deps = Annotated[T, _DEPS]
 
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # There an annotation needs no quotes to name a class that is defined further down.
+    declared = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    declared = inspect.signature
+
 
 def written(fn: Any) -> Any:
     """The function that the user wrote, behind any partial, decorator or callable object."""
@@ -42,7 +51,9 @@ def is_deps(parameter: inspect.Parameter, fn: Any) -> bool:
     try:
         hint = _evaluated({"first": parameter.annotation}, written(fn))["first"]
     except NameError:  # the T of Deps[T] need not exist at run time
-        return re.match(r"""['"]?(\w+\.)*Deps\b""", str(parameter.annotation)) is not None
+        hint = parameter.annotation
+        if isinstance(hint, str):
+            return re.match(r"""['"]?(\w+\.)*Deps\b""", hint) is not None
     return _DEPS in getattr(getattr(hint, "__value__", hint), "__metadata__", ())
 
 
@@ -57,7 +68,7 @@ class Signature:
     def __init__(
         self, name: str, fn: Callable[..., Any], hidden: int, assumed: Mapping[str, Any] | None = None
     ) -> None:
-        signature = inspect.signature(fn)
+        signature = declared(fn)
         self.name = name
         self.defaults: dict[str, Any] = {}
         self._written = written(fn)
@@ -140,11 +151,11 @@ class Signature:
             raise self._misuse(f"got {twice[0]!r} twice." if twice else "got too many arguments.")
         checks = self.checks
         for name, value in arguments.items():
-            declared = name in self.names
-            if not declared and self._extra is None:
+            known = name in self.names
+            if not known and self._extra is None:
                 raise self._misuse(f"has no parameter {name!r}.{suggestion(name, self.names)}")
             try:
-                arguments[name] = checks[name if declared else self._extra or ""](copied(value, found))
+                arguments[name] = checks[name if known else self._extra or ""](copied(value, found))
             except Exception as error:  # copying runs the value's own code, which may raise anything
                 raise BadValue(f"Argument {name!r} of {self.name!r}: {error}.") from None
         for name in self._required:

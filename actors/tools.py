@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, Ty
 
 from actors.call import Call, call_to
 from actors.definitions import Definition
-from actors.signature import Signature, is_deps
+from actors.signature import Signature, declared, is_deps
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,7 +40,7 @@ class Tool(Definition, Generic[P, R]):
         if isinstance(fn, Definition) or not callable(fn):
             raise TypeError("@tool takes a plain function. Options go by name: @tool(name=...)")
         super().__init__(fn.func if isinstance(fn, partial) else fn, name)
-        first = next(iter(inspect.signature(fn).parameters.values()), None)
+        first = next(iter(declared(fn).parameters.values()), None)
         if first and first.name == "ctx":
             raise TypeError(
                 f"The tool {self.name!r} cannot take ctx. Use @skill to make calls, "

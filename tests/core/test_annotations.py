@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import datetime
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Generic, NotRequired, TypedDict, TypeVar
 
 import msgspec
@@ -102,3 +104,41 @@ async def test_a_callable_object_is_a_tool():
     assert (
         await Orchestrator([tool(Suffix(), name="suffix")]).run(Call("suffix", path="a.md"))
     ).value == ".md"
+
+
+FORWARD = """
+@tool(read_only=True)
+def echo(pool: Deps[NeverImported], entry: Entry) -> list[Entry]:
+    return [entry]
+
+@skill
+class Keeper(Actor[int, int]):
+    def __init__(self, entry: Entry):
+        self.entry = entry
+
+    async def receive(self, ctx: Context, message: int) -> int:
+        return self.entry.before.n + message
+
+@skill(uses=[echo, Keeper])
+async def root(ctx: Context, entry: Entry) -> int:
+    keeper = await ctx.start(Keeper, *await ctx.call(echo(entry)))
+    return await ctx.call(keeper.message(1))
+
+@dataclass
+class Entry:
+    n: int
+    before: Entry | None = None
+"""
+
+
+async def test_an_annotation_may_name_what_comes_later_or_exists_only_for_the_type_checker(monkeypatch):
+    # From Python 3.14 on, programs leave the future import out.
+    future = "from __future__ import annotations\n" * (sys.version_info < (3, 14))
+    imports = (
+        "from dataclasses import dataclass\nfrom orchestrator import Actor, Context, Deps, skill, tool\n"
+    )
+    monkeypatch.setitem(sys.modules, "forward", module := ModuleType("forward"))
+    exec(compile(future + imports + FORWARD, "forward.py", "exec", dont_inherit=True), vars(module))
+    app = Orchestrator([module.root])
+    assert (await app.run(module.root({"n": 1, "before": {"n": 2}}), deps="pool")).unwrap() == 3
+    assert (await app.run(module.root({"n": "one"}), deps="pool")).error.rule == "invalid_arguments"
