@@ -2,7 +2,7 @@
 
 from actors.agent import MiniAgent
 from actors.definitions import Uses, read_uses
-from orchestrator.app import Orchestrator
+from orchestrator.app import Orchestrator, engine_of
 
 INSTRUCTIONS = (
     "You are the main agent. Reach the user's goal with the skills and tools that you have. Prefer a skill "
@@ -17,11 +17,7 @@ def main_agent(
     app: Orchestrator, goal: str, tools: Uses = (), *, instructions: str = "", max_turns: int = 20
 ) -> MiniAgent[str]:
     """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself."""
-    skills = [
-        skill.with_tools
-        for name, skill in app.entry_points.items()
-        if getattr(skill, "model_invocable", True) and name not in app._authority.denied
-    ]
+    skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
     return MiniAgent(
         goal,
         [*skills, *read_uses(tools)],

@@ -13,7 +13,8 @@ from actors.definitions import ActorDefinition
 from actors.mailbox import Ref
 from actors.result import Pending, Result
 from actors.values import BadValue
-from orchestrator.stored_runs import CLUSTER, StoredRuns, final_result
+from orchestrator.origins import is_submitted
+from orchestrator.stored_runs import StoredRuns, final_result
 from supervisors.authority import Authority
 from supervisors.events import CallEnded, CallStarted
 from supervisors.hosting import Host
@@ -25,7 +26,6 @@ from supervisors.journal.recovery import recover
 from supervisors.journal.writer import Journal
 from supervisors.people import People
 from supervisors.places import Place
-from supervisors.policy import Policy
 from supervisors.store import Decision, StoreError
 from supervisors.supervisor import Request, Supervisor
 from supervisors.watching import EventLog, Frame, Run
@@ -73,13 +73,7 @@ async def _attached(run: Supervisor, journal: Journal, decisions: Iterable[Decis
 
 
 def _only_submitted(history: History) -> bool:
-    return CLUSTER in history.began.origin and not history.calls
-
-
-def submitters_policy(history: History) -> Policy:
-    """Only what restricts: a submitter grants nothing on a worker."""
-    stored = history.began.origin[CLUSTER]
-    return Policy(deny=stored.get("deny", ()), approve=stored.get("approve", ()))
+    return is_submitted(history) and not history.calls
 
 
 def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:

@@ -1,13 +1,60 @@
 """The flat registry: every name stands for one skill or tool."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from actors.definitions import ActorDefinition, Definition, Use, WithTools
+from actors.agent import AgentSpec
+from actors.call import Call
+from actors.definitions import ActorDefinition, Definition, Skill, Use, WithTools
 from actors.toolsets import Member, Toolset
-from supervisors.authority import Directory
+from supervisors.authority import Authority, Directory
+from supervisors.policy import Policy
 
 
-def registered(uses: Iterable[Use], known: Directory) -> dict[str, Definition]:
+class Registry:
+    def __init__(self, given: list[Definition], policy: Policy) -> None:
+        self.entry_points = _skills(given)
+        self.authority = Authority(_registered(given, {}), policy)
+        self._brought: dict[str, Definition] = {}  # by root calls, and kept for resuming them
+
+    def extend(self, given: list[Definition], policy: Policy) -> None:
+        """Add what the configuration brings to an app that Python made. Both policies hold."""
+        known = self.authority
+        self.entry_points = self.entry_points | _skills(given)
+        self.authority = Authority(
+            _registered([*known.directory.values(), *given], {}), known.policy.joined(policy)
+        )
+
+    def for_agents(self) -> dict[str, Skill[..., Any]]:
+        """The entry points, apart from those that are denied, and SKILL.md skills that are for people."""
+        return {
+            name: skill
+            for name, skill in self.entry_points.items()
+            if name not in self.authority.denied and getattr(skill, "model_invocable", True)
+        }
+
+    def authority_for(self, call: Call[Any], resumable: bool) -> Authority:
+        """The root call is the operator's own, so what it names need not be registered beforehand."""
+        known, target = self.authority, call.target
+        named = [target] if isinstance(target, Definition) else []
+        extra = _registered(target.uses if isinstance(target, AgentSpec) else named, known.directory)
+        if resumable:
+            self._brought |= extra
+        return Authority({**known.directory, **extra}, known.policy) if extra else known
+
+    def authority_to_resume(self, added: Policy | None) -> Authority:
+        known = self.authority
+        if not (self._brought or added):
+            return known
+        policy = known.policy.joined(added) if added else known.policy
+        return Authority({**self._brought, **known.directory}, policy)
+
+
+def _skills(given: list[Definition]) -> dict[str, Skill[..., Any]]:
+    return {each.name: each for each in given if isinstance(each, Skill)}
+
+
+def _registered(uses: Iterable[Use], known: Directory) -> dict[str, Definition]:
     """What `known` lacks of these objects and of all that their `uses` lead to."""
     found: dict[str, Definition] = {}
     waiting = list(uses)[::-1]

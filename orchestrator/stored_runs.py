@@ -11,6 +11,7 @@ import anyio
 from actors.limits import Usage
 from actors.result import Error, Failure, Result
 from actors.signature import suggestion
+from orchestrator.origins import is_submitted
 from supervisors.journal import entries
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.history import History
@@ -21,13 +22,13 @@ from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, S
 if TYPE_CHECKING:
     from orchestrator.cluster.temporal import Temporal
 
-CLUSTER = "cluster"  # in the origin of a run that workers carry out
 _TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
 
 
 class StoredRuns:
-    def __init__(self, store: Store, temporal: "Temporal | None" = None) -> None:
-        self.store, self.temporal = store, temporal
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Store]:
@@ -89,7 +90,7 @@ class StoredRuns:
             return decision
 
     async def _wake(self, history: History) -> None:
-        if CLUSTER in history.began.origin:
+        if is_submitted(history):
             from orchestrator.cluster.temporal import nudge
 
             await nudge(history, self.temporal)

@@ -1,12 +1,11 @@
 """The work behind a task: one run of an app, whose id is the task's."""
 
 import asyncio
-import inspect
 import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 from a2a.types import Artifact, Message, Part, Task
@@ -14,22 +13,19 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
 from msgspec import Struct
 
-from actors.call import Call
 from actors.definitions import Skill
 from actors.result import Err, Pending, Result
 from actors.signature import suggestion
 from actors.values import to_json
+from orchestrator import origins
 from orchestrator.a2a import wire
 from orchestrator.a2a.jobs import Forbidden, Job
 from orchestrator.a2a.stored import state_name
-from orchestrator.app import Orchestrator
-from orchestrator.stored_runs import CLUSTER
+from orchestrator.app import Orchestrator, engine_of
+from orchestrator.runners import LocalRunner, Runner
 from supervisors.journal.history import History
 from supervisors.store import Decision, Outage, RunActive, StoreError
 from supervisors.watching import Run
-
-if TYPE_CHECKING:
-    from orchestrator.cluster import Cluster
 
 PROGRESS_SECONDS = 1.0
 _ASK = 'Send a data part {"skill": NAME, "input": {...}}'
@@ -54,11 +50,9 @@ class _Word(Struct, forbid_unknown_fields=True):
 
 def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
     skills = {}
-    for name, skill in app.entry_points.items():
+    for name, skill in engine_of(app).registry.for_agents().items():
         try:
-            # The caller is an agent, so a SKILL.md that is only for people to invoke is left out.
-            allowed = name not in app._authority.denied and getattr(skill, "model_invocable", True)
-            if allowed and skill.signature.schema:
+            if skill.signature.schema:
                 skills[name] = skill
         except TypeError as error:
             _log.warning("%r is not offered: %s. Give it parameters that JSON can carry.", name, error)
@@ -66,19 +60,11 @@ def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
 
 
 class Runs:
-    """Does the work in this process, or has a cluster's workers do it."""
+    """`runner` takes the new runs. One that was begun outside any cluster is carried on `here`."""
 
-    def __init__(
-        self,
-        app: Orchestrator,
-        agent: Callable[[str], Call[Any]],
-        deps: Callable[[str], Any] | None,
-        may_approve: Callable[[str], bool],
-        cluster: "Cluster | None" = None,
-    ) -> None:
-        self._cluster = cluster
-        self._app, self._agent, self._deps, self._may_approve = app, agent, deps, may_approve
-        self.skills = offered(app)
+    def __init__(self, here: LocalRunner, runner: Runner, may_approve: Callable[[str], bool]) -> None:
+        self._app, self._here, self._runner, self._may_approve = here.app, here, runner, may_approve
+        self.skills = offered(here.app)
 
     def accept(self, message: Message) -> None:
         self._asked(message)
@@ -142,7 +128,7 @@ class Runs:
         if job.stored.state != "working":
             await job.move("working")  # first, so that a task that was cancelled meanwhile starts nothing
         async with await self._opened(job) as run:
-            supervisor = self._app._live.get(run.run_id)
+            supervisor = engine_of(self._app).live.get(run.run_id)
             try:
                 run.suspend()
                 result = await self._followed(job, run)
@@ -157,42 +143,37 @@ class Runs:
         await self._report(job, result)
 
     async def _opened(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
-        app, run_id, first = self._app, job.stored.id, job.record.task.history[0]
         history: History | None = None
         if not job.fresh:
             with suppress(StoreError):  # if it exists after all, starting it again fails
-                history = await app.runs.history(run_id)
-        submitted = history is not None and CLUSTER in history.began.origin
-        if history and history.info.active and not (submitted and self._cluster):
-            raise RunActive(f"The run {run_id} is active elsewhere.")
-        for each in job.record.decisions:
-            if history and not history.finished and each.id not in history.decisions:
-                await app.runs.store.decide(run_id, each)
-        if submitted and self._cluster:
-            return self._cluster.reopen(run_id)
-        if submitted and history and not history.finished:  # waited out, since the task has not failed
-            raise Outage(f"The run {run_id} belongs to a cluster. Serve this store with --temporal.")
-        deps = self._deps(job.stored.owner) if self._deps and (history or not self._cluster) else None
-        if inspect.isawaitable(deps):
-            deps = await deps
-        if history and history.finished:
-            return app.reopen(run_id)
-        text, choice = self._asked(first)
-        if history:
-            call = None if choice else self._agent(text)
-            if call:
-                call.submitted = True  # the run may turn out to be over, or taken
-            return app.reopen(run_id, deps=deps, call=call)
-        call = self.skills[choice.skill](**choice.input) if choice else self._agent(text)
-        call.submitted = True
-        return (self._cluster or app).start(
-            call,
+                history = await self._app.runs.history(job.stored.id)
+        return await self._reopened(job, history) if history else self._started(job)
+
+    def _started(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
+        text, choice = self._asked(first := job.record.task.history[0])
+        caller = wire.caller_from(MessageToDict(first.metadata), job.record.traceparent)
+        return self._runner.start(
+            self.skills[choice.skill](**choice.input) if choice else self._here.agent(text),
             goal=text or None,
-            deps=deps,
-            run_id=run_id,
-            origin={"a2a_owner": job.stored.owner, "main_agent": choice is None},
-            caller=wire.caller_from(MessageToDict(first.metadata), job.record.traceparent),
+            run_id=job.stored.id,
+            origin={origins.OWNER: job.stored.owner, origins.MAIN_AGENT: choice is None},
+            caller=caller,
         )
+
+    async def _reopened(self, job: Job, history: History) -> AbstractAsyncContextManager[Run[Any]]:
+        run_id, submitted = job.stored.id, origins.is_submitted(history)
+        runner = self._runner if submitted else self._here
+        if history.info.active and runner is self._here:
+            raise RunActive(f"The run {run_id} is active elsewhere.")
+        if not history.finished:
+            for each in job.record.decisions:
+                if each.id not in history.decisions:
+                    await self._app.runs.store.decide(run_id, each)
+            if not submitted:
+                self._asked(job.record.task.history[0])  # its skill may no longer be offered
+            elif runner is self._here:  # waited out, since the task has not failed
+                raise Outage(f"The run {run_id} belongs to a cluster. Serve this store with --temporal.")
+        return runner.reopen(run_id)
 
     async def _followed(self, job: Job, run: Run[Any]) -> Result[Any]:
         """Progress is names only, and at most one write a second however busy the run is."""

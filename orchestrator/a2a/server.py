@@ -28,9 +28,10 @@ from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
 from orchestrator.a2a.runs import Runs
 from orchestrator.a2a.secrets import Keys
 from orchestrator.a2a.sharing import sharing_routes
-from orchestrator.app import Orchestrator
+from orchestrator.app import Orchestrator, engine_of
 from orchestrator.config.settings import ServeSettings
 from orchestrator.main_agent import main_agent
+from orchestrator.runners import LocalRunner
 from orchestrator.stores import store_at
 from orchestrator.tasks import task_store_at
 from supervisors.store import Store, StoreError
@@ -73,13 +74,14 @@ class A2AServer:
         )
         chosen = app.store if store is None else store_at(store)
         self._app, location = app, _location_of(chosen)
-        app.store = app.store or chosen
+        engine_of(app).store = app.store or chosen
         if "://" not in location and location != ":memory:":
             Path(location).parent.mkdir(parents=True, exist_ok=True)
         self._keys = Keys.load(location)
         self.tasks = task_store_at(location, self._keys.page_keys)
         self._sender = sender or Sender(Targets(settings.push_allow))
-        runs = Runs(app, agent or partial(main_agent, app), deps, self.identity.may_approve, cluster)
+        here = LocalRunner(app, agent or partial(main_agent, app), deps_for=deps)
+        runs = Runs(here, cluster or here, self.identity.may_approve)
         self.skills, self._clustered = runs.skills, cluster is not None
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)

@@ -30,6 +30,7 @@ from orchestrator import (
     load_skills,
     main_agent,
 )
+from orchestrator.app import engine_of
 from orchestrator.cli.entry import default_app, names_orchestrator, own_app
 from orchestrator.cli.granting import Granting
 from orchestrator.cli.loading import load
@@ -41,10 +42,12 @@ from orchestrator.config.overlay import chosen_limits, chosen_model
 from orchestrator.config.settings import WorkspaceSettings
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
+from orchestrator.origins import MAIN_AGENT, SETUP
 from orchestrator.skillfiles.header import READER
 from orchestrator.stores import store_at
 from orchestrator.workspace import WorkspaceTool
 from orchestrator.workspace.boundary import matches_something
+from supervisors.authority import Authority
 from supervisors.routes import blocked_route_warning
 
 MOST_BROKEN_SHOWN = 10
@@ -81,9 +84,13 @@ class Assembly:
     servers: Servers
     skill_problems: list[SkillProblem]
 
+    @property
+    def authority(self) -> Authority:
+        return engine_of(self.app).registry.authority
+
     def origin(self, main_agent: bool = False) -> dict[str, Any]:
         """What a run keeps, so that `resume` can make this app again."""
-        return {"setup": to_builtins(replace(self.setup, store=None)), "main_agent": main_agent}
+        return {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
 
     def main_agent(self, goal: str) -> MiniAgent[str]:
         agent = self.config.agent
@@ -114,7 +121,7 @@ def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False, again: boo
         raise WrongUsage(str(error)) from None
     # Only now is the policy whole. A file that keeps its own warning quiet is left in peace.
     matters = BlockedRouteWarning in held or _has_skill_files(assembly.app)
-    if matters and not quiet and (warning := blocked_route_warning(assembly.app._authority)):
+    if matters and not quiet and (warning := blocked_route_warning(assembly.authority)):
         warnings.warn(warning, stacklevel=1)
     return assembly
 
@@ -129,7 +136,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     config_path = path if setup.config is not None or os.path.lexists(path) else None
     config, home = read_config(path) if config_path else Config(), path.parent
     module, app = _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator())
-    defined = app._authority.directory
+    engine = engine_of(app)
+    registry, defined = engine.registry, engine.registry.authority.directory
     folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
 
     servers = Servers(project, config.mcp, home)
@@ -145,7 +153,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
 
     configured = written_in(config, home)
     stores = [store_at(each) for each in (setup.store, configured, app.store, project / DEFAULT) if each]
-    app.store = stores[0]
+    engine.store = stores[0]
 
     workspace = _workspace(config.workspace, project, path)
     granting = Granting(workspace, servers, defined)
@@ -161,20 +169,22 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     problems = [*files.problems, *shadowed]
     names = [skill.name for skill in files]
     policy = granting.policy(config.policy, f"{path}: policy", names)
-    app._extend([*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy)
-    keep_out_of_reach(stores, [*workspace, *app._authority.directory.values()])
+    registry.extend(
+        [*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy
+    )
+    keep_out_of_reach(stores, [*workspace, *registry.authority.directory.values()])
     if setup.file:
         _freeze(project / setup.file, [*workspace, *defined.values()])
     for name, where in granting.names.items():
-        if why := granting.unknown(name, app._authority.directory):
+        if why := granting.unknown(name, registry.authority.directory):
             raise WrongUsage(f"{where}: {why}")
     for key, globs in () if quiet else (("deny", policy.deny), ("approve", policy.approve)):
         for name in globs:
-            if why := granting.unknown(name, [*app._authority.directory, READER]):
+            if why := granting.unknown(name, [*registry.authority.directory, READER]):
                 note(f"{path}: policy.{key}: {why}")
-    app.limits = chosen_limits(app.limits, config.limits, note)
-    app._ceiling = app._ceiling.tightened_by(config.limits)
-    app.model = chosen_model(setup.model, app.model, config.model, note)
+    engine.limits = chosen_limits(app.limits, config.limits, note)
+    engine.ceiling = engine.ceiling.tightened_by(config.limits)
+    engine.model = chosen_model(setup.model, app.model, config.model, note)
 
     for glob in config.grants:
         if not any(fnmatchcase(name, glob) for name in names):
@@ -184,7 +194,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
             note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
     if not quiet:
         _mention_broken([*files.left_out, *shadowed])
-        _expect_tools(app, granting.names)
+        _expect_tools(registry.authority, granting.names)
     # Named, so that a resume misses the file and does not go on without its policy.
     named_config = (setup.config or FILE_NAME) if config_path else None
     setup = replace(setup, servers=tuple(servers.enabled), config=named_config)
@@ -219,12 +229,12 @@ def _freeze(file: Path, definitions: list[Definition]) -> None:
         boundary.frozen.append(file.absolute())
 
 
-def _expect_tools(app: Orchestrator, granted: dict[str, str]) -> None:
+def _expect_tools(authority: Authority, granted: dict[str, str]) -> None:
     """Only a server that has started can tell whether the name of a tool is misspelt."""
-    policy = app._authority.policy
+    policy = authority.policy
     ruled = chain(policy.deny, policy.approve, *policy.indirect.values())
     for name, where in (*granted.items(), *((name, "The policy") for name in ruled)):
-        if isinstance(server := app._authority.toolset_of(name), MCPServer) and name != server.name:
+        if isinstance(server := authority.toolset_of(name), MCPServer) and name != server.name:
             server.expect(name, where)
 
 

@@ -18,7 +18,7 @@ from orchestrator.workspace import TOOL_NAMES
 
 
 def full_report(made: Assembly, start_servers: bool) -> Report:
-    authority = made.app._authority
+    authority = made.authority
     report = report_on(authority, made.app.entry_points)
     files = {name: skill for name, skill in authority.directory.items() if isinstance(skill, FileSkill)}
     report.problems = [problem for problem in report.problems if not _is_precaution(problem, made)]
@@ -67,7 +67,7 @@ def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
 
 
 def _lacks(skill: FileSkill, made: Assembly) -> Iterator[Finding]:
-    authority = made.app._authority
+    authority = made.authority
     waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
     grantable = [name for name in skill.lacks if name in TOOL_NAMES or authority.find(name)]
     unknown = [name for name in skill.lacks if name not in waiting and name not in grantable]
@@ -83,7 +83,7 @@ def _lacks(skill: FileSkill, made: Assembly) -> Iterator[Finding]:
 
 
 def _add_servers(report: Report, made: Assembly, start: bool) -> None:
-    usable = {s.server_name: s for s in made.app._authority.directory.values() if isinstance(s, MCPServer)}
+    usable = {s.server_name: s for s in made.authority.directory.values() if isinstance(s, MCPServer)}
     offered = run_blocking(_offered(usable, report.problems)) if start else {}
     report.servers = [
         ServerEntry(name, server.summary, name in usable, server.trusted, offered.get(name))
@@ -101,7 +101,7 @@ def _add_servers(report: Report, made: Assembly, start: bool) -> None:
 
 
 def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
-    authority = made.app._authority
+    authority = made.authority
     for name, definition in authority.directory.items():
         written = definition.requests if isinstance(definition, FileSkill) else map(name_of, definition.uses)
         yield from ((f"The uses of {name!r}", each) for each in written)

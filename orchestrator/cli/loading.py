@@ -1,17 +1,15 @@
 """Imports a user's file as `python FILE.py` would, apart from its `__main__` block."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
-from actors.call import Call, require_call
+from actors.call import Call
 from actors.signature import suggestion
-from orchestrator import Orchestrator
 from orchestrator.cli.problems import Problem, WrongUsage, described
+from orchestrator.engine import refusing_runs
 
 GUARD = 'Put that code under: if __name__ == "__main__":'
 
@@ -52,7 +50,7 @@ def load(file: Path) -> ModuleType:
     sys.path.insert(0, str(path.parent))
     sys.argv = [str(file)]
     try:
-        with _no_runs():
+        with refusing_runs(_run_at_import):
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except SystemExit as error:
         raise Problem(f"{file} exits while it is imported. {GUARD}\n{described(error)}") from None
@@ -63,17 +61,6 @@ def load(file: Path) -> ModuleType:
     return module
 
 
-@contextmanager
-def _no_runs() -> Iterator[None]:
+def _run_at_import(call: Call[Any]) -> Problem:
     """A run at the top level would spend money and have effects that nobody asked for."""
-
-    def refuse(_: Orchestrator, call: Call[Any], *__: object, **___: object) -> NoReturn:
-        require_call(call)
-        raise Problem(f"It starts a run of {call.name!r} while it is imported. {GUARD}")
-
-    usual = Orchestrator._running
-    Orchestrator._running = refuse  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        Orchestrator._running = usual  # type: ignore[method-assign]
+    return Problem(f"It starts a run of {call.name!r} while it is imported. {GUARD}")

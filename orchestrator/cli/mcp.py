@@ -50,12 +50,9 @@ def mcp(
             store=store,
         )
     )
-    options.use_model(made.app)
+    options.check_model(made.app)
     start_export(otlp, made.config.tracing)
     offer = Offer(made.app, _say, made.origin(), Commands(made.app.store, None).to_see)
-    for name, skill in made.app.entry_points.items():
-        if name in made.app._authority.denied or not getattr(skill, "model_invocable", True):
-            offer.tools.pop(name, None)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."

@@ -70,11 +70,9 @@ def read_input(text: str) -> dict[str, Any]:
         raise WrongUsage("--input is nested too deeply.") from None
 
 
-def use_model(app: Orchestrator, name: str | None = None) -> None:
+def check_model(app: Orchestrator) -> None:
     """What is wrong with the model's set-up is reported now, before any tool has had its effect."""
     try:
-        if name is not None:
-            app.model = ProviderModel(name)
         if isinstance(app.model, ProviderModel):
             app.model.check()
     except ValueError as error:

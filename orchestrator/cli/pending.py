@@ -12,7 +12,7 @@ from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of, path_of, url_of
 from orchestrator.live.text import masked
-from orchestrator.stored_runs import CLUSTER
+from orchestrator.origins import SETUP, is_submitted
 from supervisors.journal.history import History
 from supervisors.store import Store
 
@@ -91,10 +91,10 @@ class Commands:
             return f"The run has ended as {history.info.status}."
         if history.info.active:
             return "The run is live, and goes on by itself."
-        if CLUSTER in history.began.origin:
+        if is_submitted(history):
             when = " after a decision" * history.parked
             return f"A worker carries the run on{when}. To follow it: {self.line('resume', run_id)}"
-        if "setup" not in history.began.origin:
+        if SETUP not in history.began.origin:
             return f"To go on, in the program that started it: await app.resume({run_id!r})"
         return self.to_resume(run_id)
 

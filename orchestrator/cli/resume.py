@@ -18,7 +18,9 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
 from orchestrator.cli.storage import Shelf, url_of
 from orchestrator.live.views import View, view_on
-from orchestrator.stored_runs import CLUSTER, final_result
+from orchestrator.origins import OWNER, SETUP, is_submitted
+from orchestrator.runners import LocalRunner
+from orchestrator.stored_runs import final_result
 from supervisors.journal.history import History
 
 
@@ -47,7 +49,7 @@ def resume(
             view.conclude(result)
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
-    if temporal is not None or CLUSTER in history.began.origin:
+    if temporal is not None or is_submitted(history):
         from orchestrator.cluster.temporal import Placement, address_for
 
         place, app = Placement.of(history), Orchestrator(store=shelf.store)
@@ -75,18 +77,17 @@ def resume(
     _enter(setup)
     with preparing():
         made = assemble(setup, again=True)
-        options.use_model(made.app)
+        options.check_model(made.app)
         report_trace = start_export(otlp, made.config.tracing)
-    # The main agent's own tools are registered by its call alone.
-    call = made.main_agent(history.info.goal) if history.began.origin.get("main_agent") else None
-    attend(made.app, lambda: made.app.reopen(run_id, call=call), commands, out, as_json, report_trace)
+    runner = LocalRunner(made.app, made.main_agent)
+    attend(made.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace)
 
 
 def _stored_setup(history: History) -> Setup:
-    if "a2a_owner" in history.began.origin:
+    if OWNER in history.began.origin:
         raise Problem("This run is a task of `orchestrator serve`. Its owner carries it on with a message.")
     try:
-        return msgspec.convert(history.began.origin.get("setup"), Setup)
+        return msgspec.convert(history.began.origin.get(SETUP), Setup)
     except msgspec.ValidationError:
         raise Problem(
             "This run was started from Python, so only its own program has its skills, policy and deps.\n"

@@ -69,9 +69,9 @@ def run(
     with preparing():
         made = assemble(setup, ask=True)
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
-        skill = _skill(made, name, arguments, goal)
+        skill = _skill(made, name, arguments, goal, has_model=bool(made.app.model or cluster))
         if cluster is None:
-            options.use_model(made.app)
+            options.check_model(made.app)
         report_trace = start_export(otlp, made.config.tracing)
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
@@ -83,7 +83,7 @@ def run(
 
 
 def _skill(
-    made: Assembly, name: str | None, arguments: dict[str, Any], goal: str | None
+    made: Assembly, name: str | None, arguments: dict[str, Any], goal: str | None, has_model: bool
 ) -> Callable[[], Call[Any]] | None:
     """None for the main agent. The call is made late, since one that is never submitted warns."""
     file = made.setup.file
@@ -94,7 +94,7 @@ def _skill(
     if name is None and goal and goal.strip():
         if arguments:
             raise WrongUsage("--input is for a named skill. Tell the main agent everything in --goal.")
-        _require_model(made)
+        _require_model(has_model)
         return None
     if made.module and file:
         skill = entry_point(made.app, made.module, Path(file), name)
@@ -106,7 +106,7 @@ def _skill(
             f"Add its folder with --skills DIR, or name its Python file: orchestrator run FILE.py:{name}"
         )
     if isinstance(skill, FileSkill):
-        _require_model(made)
+        _require_model(has_model)
         arguments = {"task": goal} | arguments if goal else arguments
     try:
         skill.signature.accept((), arguments)
@@ -117,6 +117,6 @@ def _skill(
     return lambda: skill(**arguments)
 
 
-def _require_model(made: Assembly) -> None:
-    if made.app.model is None and made.app._temporal is None:  # workers bring their own
+def _require_model(has_model: bool) -> None:
+    if not has_model:
         raise WrongUsage("This needs a model. Pass --model PROVIDER:NAME, or set model in orchestrator.toml.")

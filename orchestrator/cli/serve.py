@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from orchestrator import FileSkill, conventional_folders, load_skills
+from orchestrator.app import engine_of
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Assembly, Setup, assemble, note
@@ -59,7 +60,7 @@ def serve(
     )
     keep_unnamed_folders_private(made)
     if (cluster := clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)) is None:
-        options.use_model(made.app)
+        options.check_model(made.app)
     start_export(otlp, made.config.tracing)
     log_to_stderr()
     if not made.app.entry_points:
@@ -101,13 +102,13 @@ def keep_unnamed_folders_private(made: Assembly) -> None:
         found = {skill.path for skill in load_skills(*conventional_folders())}
         found -= {skill.path for skill in load_skills(*named)}
     resolved = {path.resolve() for path in found}
-    points = made.app.entry_points
+    registry, points = engine_of(made.app).registry, made.app.entry_points
     private = {
         name for name, s in points.items() if isinstance(s, FileSkill) and s.path.resolve() in resolved
     }
     if private:
         note(f"{len(private)} SKILL.md skills are not served. To serve their folder, name it: --skills DIR")
-        made.app.entry_points = {name: skill for name, skill in points.items() if name not in private}
+        registry.entry_points = {name: skill for name, skill in points.items() if name not in private}
 
 
 def _bound(host: str, port: int) -> socket.socket:

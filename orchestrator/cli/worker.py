@@ -53,7 +53,7 @@ def worker(
     )
     keep_unnamed_folders_private(made)
     cluster = clustering.cluster_at(made.app, temporal, namespace, task_queue)
-    options.use_model(made.app)
+    options.check_model(made.app)
     start_export(otlp, made.config.tracing)
     log_to_stderr()
     working = Worker(

@@ -1,20 +1,18 @@
 """One attempt at a run: take it over, carry it on from its journal, and say how it was left."""
 
 import asyncio
-import inspect
 import logging
 import time
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
-from actors.call import Call
 from actors.result import Err
+from orchestrator.app import engine_of
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from orchestrator.recording import request_of
+from orchestrator.runners import LocalRunner
 from supervisors.journal.history import History
 from supervisors.store import StoreError
 from supervisors.supervisor import Supervisor
@@ -27,16 +25,9 @@ _log = logging.getLogger("orchestrator.cluster")
 
 
 class Attempts:
-    def __init__(
-        self,
-        cluster: Cluster,
-        deps: Any,
-        deps_for: Callable[[str], Any] | None,
-        agent: Callable[[str], Call[Any]],
-        drain: float,
-    ) -> None:
-        self._app, self._store = cluster.app, cluster.store
-        self._deps, self._deps_for, self._agent, self._drain = deps, deps_for, agent, drain
+    def __init__(self, cluster: Cluster, runner: LocalRunner, drain: float) -> None:
+        self._engine, self._store = engine_of(cluster.app), cluster.store
+        self._runner, self._drain = runner, drain
         self._probation: tuple[Attempt, float] | None = None
         self.leaving = asyncio.Event()
 
@@ -62,7 +53,7 @@ class Attempts:
         return HELD_UP
 
     async def _owning(self, attempt: Attempt) -> str:
-        run_id, runs = attempt.run_id, self._app.runs
+        run_id, runs = attempt.run_id, self._engine.runs
         if await self._store.extent(run_id) is None:
             why = f"There is no run {run_id} in {self._store.summary}. Give workers the submitter's store."
             _log.warning("%s", why)
@@ -97,21 +88,18 @@ class Attempts:
             await self._store.release(run_id)
 
     async def _carry_on(self, attempt: Attempt, history: History) -> str:
-        app, run_id = self._app, attempt.run_id
-        call = self._agent(history.info.goal) if history.began.origin.get("main_agent") else None
-        if call is not None:
-            call.submitted = True
+        engine, run_id, call = self._engine, attempt.run_id, self._runner.call_of(history)
         try:
-            request_of(history, app._authority if call is None else app._authority_for(call), call)
+            request_of(history, engine.authority_for(call) if call else engine.registry.authority, call)
         except StoreError as error:
             return await self._refuse(attempt, history, str(error))
         try:
-            deps = await self._deps_of(history)
+            deps = await self._runner.deps_of(history.began.origin)
         except Exception:
             _log.exception("The deps of run %s could not be made.", run_id)
             return await self._refuse(attempt, history, "deps_for failed.", "The workers' logs say why.")
-        async with app._reopened(run_id, None, True, deps=deps, call=call) as run:
-            if (supervisor := app._live.get(run_id)) is None:
+        async with engine.reopened(run_id, None, True, deps=deps, call=call) as run:
+            if (supervisor := engine.live.get(run_id)) is None:
                 return ENDED  # it was cancelled just now
             run.suspend()
             ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(self.leaving.wait())
@@ -150,12 +138,5 @@ class Attempts:
         if history.calls or attempt.refusals < MOST_REFUSALS:
             return UNFIT
         why = f"No worker could run {history.info.name!r}: {cause}"
-        await self._app.runs.end(history, "failed", f"{why.splitlines()[0]}\n{fix}")
+        await self._engine.runs.end(history, "failed", f"{why.splitlines()[0]}\n{fix}")
         return ENDED
-
-    async def _deps_of(self, history: History) -> Any:
-        owner = history.began.origin.get("a2a_owner")
-        if owner is None or self._deps_for is None:
-            return self._deps
-        deps = self._deps_for(owner)
-        return await deps if inspect.isawaitable(deps) else deps

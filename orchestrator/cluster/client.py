@@ -1,6 +1,5 @@
 """Submitting runs to workers, and following them."""
 
-import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from functools import partial
@@ -14,10 +13,11 @@ from temporalio.service import TLSConfig
 
 from actors.call import Call
 from actors.result import Result
-from orchestrator.app import Orchestrator, RunOptions
+from orchestrator import origins
+from orchestrator.app import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
+from orchestrator.engine import RunOptions, settled
 from orchestrator.live.remote import RemoteRun
-from orchestrator.stored_runs import CLUSTER
 from orchestrator.stores.redis import RedisStore
 from supervisors import conventions
 from supervisors.authority import Directory
@@ -59,25 +59,22 @@ class Cluster:
             raise ValueError(
                 "heartbeat_timeout= takes 3 to 3600 seconds, and max_deaths= a whole number from 1."
             )
-        self.app, self.store = app, app.store
-        self.temporal = app._temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
+        self.app, self.store, self._engine = app, app.store, engine_of(app)
+        self.temporal = app.runs.temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
         self._place = Placement(at.address, at.namespace, at.task_queue, float(heartbeat_timeout), max_deaths)
 
     async def submit(self, call: Call[Any], **options: Unpack[RunOptions]) -> str:
         """Hand a run over and give its id. From then on it needs nothing from this process."""
-        request = self.app._request(call, **options)
-        call.submitted = True
+        run_id, request = self._engine.request(call, **options)
         if options.get("deps") is not None:
             raise TypeError(
                 "deps= cannot travel to another process. Pass it there: Worker(cluster, deps=...)"
             )
-        run_id = options.get("run_id") or uuid.uuid4().hex
-        policy = self.app._authority.policy
-        rules = {"deny": list(policy.deny), "approve": list(policy.approve)}
-        origin = {**(options.get("origin") or {}), CLUSTER: msgspec.to_builtins(self._place) | rules}
+        placed = msgspec.to_builtins(self._place) | origins.rules_of(self._engine.registry.authority.policy)
+        origin = {**(options.get("origin") or {}), origins.CLUSTER: placed}
         await self.temporal.client()  # first, so that a wrong address leaves no run behind
         with self._traced(request, run_id) as request:
-            journal, directory = Journal(self.store, run_id), self.app._authority_for(call).directory
+            journal, directory = Journal(self.store, run_id), self._engine.authority_for(call).directory
             journal.add(roots.describe(request, origin, journal.packer, directory))
             _require_readable(first := journal.take(), run_id, call, directory)
             async with self.app.runs.owning(run_id, (call.name, request.goal, first)):
@@ -96,7 +93,7 @@ class Cluster:
         wire, carrier = TraceContextTextMapPropagator(), dict[str, str]()
         remote = request.caller.traceparent
         with trace.get_tracer(
-            conventions.SCOPE, tracer_provider=self.app._providers[0]
+            conventions.SCOPE, tracer_provider=self._engine.tracer_provider
         ).start_as_current_span(
             f"submit {request.call.name[:200]}",
             wire.extract({"traceparent": remote}) if remote else None,
@@ -111,9 +108,7 @@ class Cluster:
 
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
         """As `app.run`, but if this process stops waiting the run goes on."""
-        async with self.start(call, **options) as run:
-            run.suspend()
-            return await run.result()
+        return await settled(self.start(call, **options))
 
     @asynccontextmanager
     async def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AsyncIterator[Run[T]]:
@@ -126,9 +121,7 @@ class Cluster:
 
     async def resume(self, run_id: str) -> Result[Any]:
         """Wait until a submitted run ends, or waits for a person."""
-        async with self.reopen(run_id) as run:
-            run.suspend()
-            return await run.result()
+        return await settled(self.reopen(run_id))
 
     @asynccontextmanager
     async def reopen(self, run_id: str) -> AsyncIterator[Run[Any]]:
@@ -154,7 +147,8 @@ def _require_readable(chunk: bytes, run_id: str, call: Call[Any], directory: Dir
             unpacker.define(entry)
         elif isinstance(entry, entries.Began):
             try:
-                roots.restore(entry, unpacker, directory, call if entry.origin.get("main_agent") else None)
+                remade = call if entry.origin.get(origins.MAIN_AGENT) else None
+                roots.restore(entry, unpacker, directory, remade)
             except Unreadable as error:
                 raise TypeError(
                     f"This call of {call.name!r} cannot travel to a worker: {error}.\n"

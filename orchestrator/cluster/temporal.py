@@ -17,7 +17,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
-from orchestrator.stored_runs import CLUSTER
+from orchestrator.origins import CLUSTER
 from supervisors.journal.history import History
 from supervisors.store import Outage, StoreError
 

@@ -19,6 +19,7 @@ from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
 from orchestrator.main_agent import main_agent
+from orchestrator.runners import LocalRunner
 
 HEARTBEAT = 1.0
 # A skill that blocks the event loop for a while is no death. One that never lets go of it is.
@@ -47,7 +48,8 @@ class Worker:
         if max_runs < 1 or not drain >= 0:
             raise ValueError("max_runs= takes a whole number from 1, and drain= seconds from 0.")
         self._cluster, self._max_runs, self._drain = cluster, max_runs, drain
-        self._attempts = Attempts(cluster, deps, deps_for, agent or partial(main_agent, cluster.app), drain)
+        runner = LocalRunner(cluster.app, agent or partial(main_agent, cluster.app), deps, deps_for)
+        self._attempts = Attempts(cluster, runner, drain)
         self._stopping = concurrent.futures.Future[None]()
         self._loop_seen = 0.0
 

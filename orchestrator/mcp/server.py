@@ -22,7 +22,7 @@ from actors.result import Err, Result
 from actors.schema import object_schema
 from actors.signature import suggestion
 from actors.values import Portable, to_json
-from orchestrator.app import Orchestrator
+from orchestrator.app import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
 
 _ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["result"]}
@@ -43,7 +43,7 @@ class Offer:
     ) -> None:
         self._app, self._report, self._origin, self._to_see = app, report, origin, to_see
         self.tools: dict[str, types.Tool] = {}
-        for name, skill in app.entry_points.items():
+        for name, skill in engine_of(app).registry.for_agents().items():
             try:
                 self.tools[name] = _tool(skill)
             except TypeError as error:

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from orchestrator import Actor, Call, Orchestrator, Policy, skill, tool
+from orchestrator.app import engine_of
 from orchestrator.cli.check_report import report_on
 from supervisors.routes import Routes
 
@@ -45,7 +46,7 @@ def registry(seed):
 
 def checked(made, indirect, deny):
     app = Orchestrator(made.values(), policy=Policy(indirect=indirect, deny=deny))
-    return app, report_on(app._authority, app.entry_points)
+    return app, report_on(engine_of(app).registry.authority, app.entry_points)
 
 
 def granted_in(fix):
@@ -105,6 +106,6 @@ def test_a_shortened_list_keeps_the_shortest_route_and_the_shortest_allowed_one(
         return best
 
     for seed in range(300):
-        routes = Routes(checked(*registry(seed))[0]._authority)
+        routes = Routes(engine_of(checked(*registry(seed))[0]).registry.authority)
         assert lengths(routes, routes.shortest()[0]) == lengths(routes, routes.every()), seed
         assert all(routes.judge(routes.blocked(name)).rule == "indirect" for name in routes.lacking), seed

@@ -11,6 +11,7 @@ from orchestrator import Limits, Orchestrator, StoreError
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.workflow import Attempt
+from orchestrator.runners import LocalRunner
 from orchestrator.stores.redis import RedisStore
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
@@ -195,7 +196,7 @@ async def test_a_running_server_reports_the_task_of_one_that_has_gone(fleet, mon
 async def test_runs_that_have_seen_several_deaths_start_one_at_a_time(fleet, monkeypatch):
     monkeypatch.chdir(fleet.folder)
     cluster = Cluster(Orchestrator([shop.order], store=fleet.store), fleet.address, task_queue=fleet.queue)
-    attempts = Attempts(cluster, None, None, None, 0)
+    attempts = Attempts(cluster, LocalRunner(cluster.app, None), 0)
     async with cluster.app:
         for name in "a", "b":
             await cluster.submit(shop.order(name, between="go"), run_id=name)

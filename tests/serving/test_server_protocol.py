@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from orchestrator import Context, Deps, Orchestrator, Policy, skill, tool
+from orchestrator.app import engine_of
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.services.valkey import valkey
 from tests.serving.servers import SECRET, RpcError, message, pending, pick, serving, state, value
@@ -204,7 +205,7 @@ async def test_a_cancel_on_another_node_stops_running_and_parked_tasks_for_good(
 async def test_a_subscriber_on_another_node_gets_every_event(shop, location):
     async with serving(shop.app(), location) as one, serving(shop.app(), location) as two:
         task = await one.alice.send(pick("greet"))
-        assert not one.server._app._live
+        assert not engine_of(one.server._app).live
         async with aclosing(two.alice.stream("SubscribeToTask", id=task["id"])) as events:
             assert state((await anext(events))["task"]) == "input-required"
             for node in one, two:  # a repeated answer is one answer

@@ -1,0 +1,32 @@
+"""A stored run's note of who started it, which says who may carry it on, and with what."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from supervisors.policy import Policy
+
+if TYPE_CHECKING:
+    from supervisors.journal.history import History
+
+Origin = Mapping[str, Any]
+
+CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
+MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
+OWNER = "a2a_owner"
+SETUP = "setup"  # how the command line made its app
+
+
+def is_submitted(history: "History") -> bool:
+    return CLUSTER in history.began.origin
+
+
+def rules_of(policy: Policy) -> dict[str, list[str]]:
+    """Only what restricts: a submitter grants nothing on a worker."""
+    return {"deny": list(policy.deny), "approve": list(policy.approve)}
+
+
+def submitters_policy(history: "History") -> Policy | None:
+    stored = history.began.origin.get(CLUSTER)
+    if not (stored and (stored["deny"] or stored["approve"])):
+        return None
+    return Policy(deny=stored["deny"], approve=stored["approve"])
