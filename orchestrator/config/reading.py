@@ -16,10 +16,12 @@ from orchestrator.config.settings import Config, ModelSettings, ServerSettings
 
 FILE_NAME = "orchestrator.toml"
 MAX_BYTES = 2**20
+MAX_KEY_PARTS = 32
 Keys = tuple[str, ...]
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?:(?:api)?key|token|secret|password|authorization|cookie)$")
-_KEY = r"""(?:[\w-]++|"[^"]*+"|'[^']*+')"""
+_KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"\.(?:[ \t]*+{_KEY}[ \t]*+\.){{{MAX_KEY_PARTS - 1}}}")
 _LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY}(?:\s*+\.\s*+{_KEY})*+)\s*+[]=]")
 
 
@@ -39,7 +41,7 @@ def read_config(path: Path) -> Config:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path}: is larger than 1 MiB.")
         text = path.read_text(encoding="utf-8-sig")
-        written = tomllib.loads(text)
+        written = _parsed(text, path)
         if isinstance(written.get("model"), str):
             written["model"] = {"name": written["model"]}
         config: Config = _read(written, Config, ())
@@ -48,15 +50,30 @@ def read_config(path: Path) -> Config:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
     except UnicodeError:
         raise ConfigError(f"{path}: is not UTF-8. Save it again in that encoding.") from None
-    except RecursionError:
-        raise ConfigError(f"{path}: is nested too deeply.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}.") from None
     except _Wrong as wrong:
         line = _line_of(wrong.keys, text)
         raise ConfigError(
             f"{path}{f':{line}' if line else ''}: {'.'.join(wrong.keys)}: {wrong.why}"
         ) from None
+
+
+def _parsed(text: str, path: Path) -> dict[str, Any]:
+    if deep := _DEEP_KEY.search(text):  # tomllib would take the square of its length, in memory too
+        raise ConfigError(f"{path}:{_line_at(deep, text)}: a key has more than {MAX_KEY_PARTS} parts.")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply.") from None
+    except tomllib.TOMLDecodeError as error:
+        odd = re.search("\xa0", text)
+        hint = f" Line {_line_at(odd, text)} holds a no-break space. Type a plain one." if odd else ""
+        raise ConfigError(f"{path}: not valid TOML: {error}.{hint}") from None
+    except ValueError:
+        raise ConfigError(f"{path}: holds a number with too many digits.") from None
+
+
+def _line_at(match: re.Match[str], text: str) -> int:
+    return text.count("\n", 0, match.start()) + 1
 
 
 def _read(value: Any, kind: Any, keys: Keys) -> Any:

@@ -14,10 +14,11 @@ import msgspec
 from orchestrator.mcp.client import MCPServer
 
 MAX_BYTES = 2**20
+MAX_VARIABLES = 1_000  # in one file, since each may stand for a long text
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[]}}])")
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]*?)(?::-([^{}]*))?\}")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]*+)\}")
 _KINDS = "stdio", "http", "streamablehttp"
 
 _Scalar = str | bool | int | float
@@ -82,12 +83,12 @@ def expand(text: str, environ: Mapping[str, str], used: dict[str, str], project:
     """Fill in `${VARIABLE}` and its like, and note in `used` what was taken from the environment."""
 
     def lookup(match: re.Match[str]) -> str:
-        variable, default = match.groups()
+        variable, has_default, default = match[1].partition(":-")
         if variable == "workspaceFolder":
             return str(project)
-        if environ.get(variable) or (variable in environ and default is None):
+        if environ.get(variable) or (variable in environ and not has_default):
             return used.setdefault(variable, environ[variable])
-        if default is None:
+        if not has_default:
             if not variable.isidentifier():
                 raise ValueError(f"{match[0]!r} is not supported. Use ${{VARIABLE}} from the environment")
             raise ValueError(f"the environment variable {variable} is not set")
@@ -111,6 +112,8 @@ def _entries(file: Path) -> _Object:
     for extra in (_COMMENT, _LAST_COMMA):  # blanked, so that lines and columns stay right
         text = extra.sub(lambda match: match[1] or re.sub(".", " ", match[0]), text)
     whole = json.loads(text.rstrip() or "{}", object_pairs_hook=_Object, parse_float=str)
+    if json.dumps(whole).count("${") > MAX_VARIABLES:
+        raise ValueError(f"uses variables more than {MAX_VARIABLES:,} times")
     if isinstance(whole, _Object):
         keys = [key for key in whole if key.lower().replace("_", "") in ("mcpservers", "servers")]
         if len(keys) > 1 or whole.repeated.intersection(keys):

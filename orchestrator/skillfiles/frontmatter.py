@@ -17,6 +17,8 @@ MAX_HEADER = 64_000
 MAX_NESTING = 20
 MAX_ALIASES = 20
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u3000\ufeff]")
+_RESTRICTION = re.compile(r"\s*+(allowed.?tools|disable.?model.?invocation|metadata|uses|max[-_]\w+):", re.I)
 _ENTRY = re.compile(r"( *)([\w-]+):[ \t]+(\S.*)")
 
 
@@ -54,6 +56,9 @@ def parse(header: str) -> tuple[Node | None, list[int]]:
     try:
         return _compose(repaired), lines
     except yaml.YAMLError as error:
+        if odd := _UNSEEN.search(header):
+            cause = f"The header is not valid YAML, and holds the unseen character U+{ord(odd[0]):04X}."
+            raise Broken(f"{cause} Type this line again.", header.count("\n", 0, odd.start()) + 1) from None
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise Broken(f"The header is not valid YAML: {cause}.", mark.line + 1 if mark else None) from None
@@ -95,7 +100,7 @@ def _quoted(header: str) -> tuple[str, list[int]]:
             _compose("\n".join(lines[index:end]))
         except yaml.YAMLError:
             # An indented field would vanish into the text, and it may be the list of tools.
-            if not any(re.match(r"\s*(allowed.?tools|metadata):", x, re.I) for x in lines[index + 1 : end]):
+            if not any(map(_RESTRICTION.match, lines[index + 1 : end])):
                 text = "\n".join([value, *lines[index + 1 : end]]).rstrip().replace("'", "''")
                 lines[index:end] = f"{indent}{key}: '{text}'".split("\n")
                 changed.append(index + 1)

@@ -25,7 +25,8 @@ _COMMON = {
     "bash": "bash",
 }
 _MOST_COMPARED = 100  # looking for a near name costs every skill a pass over all the others
-_NAME = re.compile(r"[\w.:/*-]{1,128}")
+_LONGEST = 128
+_NAME = re.compile(rf"[\w.:/*-]{{1,{_LONGEST}}}")
 # The registry takes one object for a name, however many skills ask for it.
 _members: WeakValueDictionary[tuple[Toolset, str], Member] = WeakValueDictionary()
 
@@ -118,7 +119,7 @@ class Grants:
             header.warn(f"{cause} Ask for the whole tool, or for a narrower one.", header.tools_line)
         for word in [word for word in named if not met[word]][:5]:
             hint = suggestion(word, skills) if len(skills) <= _MOST_COMPARED else ""
-            header.warn(f"{word!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
+            header.warn(f"{word[:200]!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
         if header.allowed is None:
             return list(dict.fromkeys(granted))
         # Files ask for the shell in order to run their scripts, which can be granted without it.
@@ -127,7 +128,7 @@ class Grants:
 
 
 def _files(word: str, skills: Mapping[str, FileSkill]) -> list[str]:
-    if is_glob(word):
+    if is_glob(word) and len(word) <= _LONGEST:  # reading a glob takes the square of its length
         return [name for name, skill in skills.items() if skill.model_invocable and fnmatchcase(name, word)]
     return [word] if word in skills else []
 

@@ -17,15 +17,15 @@ MAX_TURNS = 50
 READER = "read_skill_file"
 _MOST_STRAYS = 100
 _LIMITS = {name.replace("_", ""): name for name in (*Limits.__struct_fields__, "max_turns")}
-_MEANINGFUL = {"name", "description", "allowedtools", "metadata", "uses", *_LIMITS}
 # Each restriction by its plain key, and as it should be written.
 _TOP = {"allowedtools": "allowed-tools", "disablemodelinvocation": "disable-model-invocation"}
 _BELOW = {key: f"metadata.{name.replace('_', '-')}" for key, name in {"uses": "uses", **_LIMITS}.items()}
 _RESTRICTIONS = _TOP | _BELOW
+_MEANINGFUL = {"name", "description", "metadata", *_RESTRICTIONS}
 _USUAL = {"name", "description", "metadata", "license", "version", "author"}
 _RESERVED = {*TOOL_NAMES, READER}
 # Brackets may hold spaces and commas. One that never closes takes the rest, so no part of it becomes a name.
-_WORD = re.compile(r"(?:[^\s,(]|\s*\((?:[^()]|\([^()]*\))*+(?:\)|.*))+", re.DOTALL)
+_WORD = re.compile(r"(?:[^\s,(]|(?<!\s)\s*+\((?:[^()]|\([^()]*\))*+(?:\)|.*))++", re.DOTALL)
 
 
 class Header:
@@ -44,11 +44,7 @@ class Header:
         self.named_as_folder = self.name == plain_name(path.parent.name)
         self.tools_line = _line(fields.get("allowedtools"))
         self.allowed = _words(fields["allowedtools"], "allowed-tools") if "allowedtools" in fields else None
-        self.model_invocable = _text(fields.get("disablemodelinvocation")).lower() not in (
-            "true",
-            "yes",
-            "on",
-        )
+        self.model_invocable = not self._disabled(fields.get("disablemodelinvocation"))
         metadata = self._fields(fields.get("metadata"))
         self._note_strays(fields, _TOP)
         self._note_strays(metadata, _BELOW)
@@ -70,6 +66,8 @@ class Header:
         fields: dict[str, Any] = {}
         for key, value in node.value:
             plain = re.sub(r"[-_ ]", "", _text(key).lower())
+            if plain == "<<":  # what it merges in may be a restriction
+                raise Broken("Fields cannot be merged in with <<. Write them out.", _line(key))
             if plain in fields and plain in _MEANINGFUL:
                 raise Broken(f"{_text(key)!r} is given twice. Keep one.", _line(key))
             fields[plain] = value
@@ -82,6 +80,14 @@ class Header:
                 where = ", outside metadata" if known is _BELOW and near in _TOP else ""
                 cause = f"This field is ignored. Did you mean {_RESTRICTIONS[near]}{where}?"
                 self.warn(cause, _line(fields[key]))
+
+    def _disabled(self, node: Any) -> bool:
+        word = _text(node).lower()
+        if node is None or (node.id == "scalar" and word in ("false", "no", "off", "0", "")):
+            return False
+        if word not in ("true", "yes", "on", "1"):
+            self.warn("disable-model-invocation is taken as true. Write true or false.", _line(node))
+        return True
 
     def _description(self, node: Any) -> str:
         text = _text(node)
