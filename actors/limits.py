@@ -81,7 +81,9 @@ class Restart(Struct, frozen=True):
 def require_number(label: str, value: object, *, whole: bool = False, positive: bool = False) -> None:
     if isinstance(value, int if whole else int | float) and not isinstance(value, bool):
         assert isinstance(value, int | float)
-        if not math.isnan(value) and (value > 0 if positive else value >= 0):
+        if 1e308 < value < math.inf:
+            raise ValueError(f"{label} is too large to reckon with. Give a smaller number.")
+        if value > 0 if positive else value >= 0:
             return
     kind = "a whole number" if whole else "a number"
     raise ValueError(f"{label} must be {kind} {'above 0' if positive else 'of 0 or more'}, not {value!r}.")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Coroutine, Mapping
 from functools import cached_property, partial
-from string import Formatter
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call, call_to
 from actors.definitions import Definition
 from actors.signature import Signature, declared, is_deps
+from actors.templates import template_fields
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,11 +65,15 @@ class Tool(Definition, Generic[P, R]):
     @cached_property
     def naming(self) -> list[str]:
         """The parameters that name its source. Any others may carry what the caller knows."""
-        fields = (field for _, field, _, _ in Formatter().parse(self.source or "") if field is not None)
-        return [re.split(r"[.\[]", field)[0] for field in fields]
+        return template_fields(self.source or "")
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
-        return self.source.format_map({**self.signature.defaults, **arguments}) if self.source else self.name
+        if not self.source:
+            return self.name
+        try:
+            return self.source.format_map({**self.signature.defaults, **arguments})
+        except (LookupError, AttributeError, TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"source={self.source!r} does not fit these arguments: {error!r}") from None
 
     @overload
     def __call__(self: Tool[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...

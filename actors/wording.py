@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect
+from collections.abc import Iterator
 from itertools import pairwise
 
 # Scripts that are written without spaces between words: Thai, Japanese and Chinese, as half-open ranges.
@@ -14,6 +15,7 @@ _ALIKE = str.maketrans(
     | dict.fromkeys(map(chr, (*range(32), 0x85)), " ")
     | {"\u3002": ". ", "\u3001": ", ", "\uff0c": ", ", "\xb2": "^2", "\xb3": "^3"}
 )
+_MANY_MARKS = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?!\d)")
 _ESCAPE = re.compile(r'\\(?:(["\\/])|[bfnrt]|u(?:00[01][0-9a-f]|0085|202[89]))')
 # What makes the digit after it the middle of a number: a sign, a point, or a group of thousands.
@@ -35,10 +37,16 @@ def statement_key(statement: str) -> str:
     return "".join(word + next(gaps, "") for word in words)
 
 
+def _normalized(text: str) -> str:
+    """A long run of marks goes in pieces, since putting it in order takes the square of its length."""
+    pieces = [text] if text.isascii() else _MANY_MARKS.split(text)
+    return "".join(unicodedata.normalize("NFKC", piece) for piece in pieces)
+
+
 def _readings(text: str) -> set[str]:
     """Without what models change as they copy: case, quote marks, emphasis, and perhaps JSON's escapes."""
     forms = {text, _ESCAPE.sub(lambda match: match[1] or " ", text)}
-    folded = (unicodedata.normalize("NFKC", form.translate(_ALIKE)).casefold() for form in forms)
+    folded = (_normalized(form.translate(_ALIKE)).casefold() for form in forms)
     return {" ".join(_EMPHASIS.sub("", form).split()) for form in folded}
 
 
@@ -61,24 +69,41 @@ def _splits(text: str, start: int, end: int) -> bool:
 class Quotation:
     def __init__(self, text: str) -> None:
         trimmed = (re.sub(r"^(?:[,;:!? ]|\.(?!\d))+", "", form).rstrip(".,;:!? ") for form in _readings(text))
-        self._patterns = [_pattern(statement_key(form)) for form in trimmed if any(map(str.isalnum, form))]
+        self._keys = {statement_key(form) for form in trimmed if any(map(str.isalnum, form))}
 
     def __bool__(self) -> bool:
-        return bool(self._patterns)
+        return bool(self._keys)
 
     def stands_in(self, text: str) -> bool:
-        for reading in _readings(text):
-            for pattern in self._patterns:
-                match = pattern.search(reading)
-                while match and _splits(reading, *match.span()):
-                    match = pattern.search(reading, match.start() + 1)
-                if match:
-                    return True
-        return False
+        return any(_stands(key, reading) for reading in _readings(text) for key in self._keys)
 
 
-def _pattern(words: str) -> re.Pattern[str]:
+def _stands(key: str, reading: str) -> bool:
     """A space may come and go anywhere but inside a word or between two."""
-    pairs = zip(words, [*words[1:], ""], strict=True)
-    tight = ((a, not b or " " in (a, b) or (_in_word(a) and _in_word(b))) for a, b in pairs)
-    return re.compile("".join(re.escape(a) + ("" if is_tight else " ?") for a, is_tight in tight))
+    if key.replace(" ", "") not in reading.replace(" ", ""):
+        return False
+    words = reading.split(" ")
+    pieces, length, closed = [words[0]], len(words[0]), []  # `closed` has the places where a space went
+    for before, word in pairwise(words):
+        if _in_word(before[-1]) and _in_word(word[0]):
+            word = " " + word
+        else:
+            closed.append(length)
+        pieces.append(word)
+        length += len(word)
+    return any(
+        not _splits(reading, at + bisect(closed, at), at + len(key) + bisect(closed, at + len(key) - 1))
+        for at in _occurrences(key, "".join(pieces))
+    )
+
+
+def _occurrences(part: str, text: str) -> Iterator[int]:
+    """Overlapping ones too. Where `part` repeats itself, only the next repeat is compared, not all of it."""
+    at, period = text.find(part), 0
+    while at >= 0:
+        yield at
+        last = at
+        repeats = period and text.startswith(part[-period:], at + len(part))
+        at = at + period if repeats else text.find(part, at + 1)
+        if 0 < at - last <= len(part) // 2:
+            period = at - last

@@ -15,7 +15,9 @@ SHORTEST_SECRET = 4
 _VALUE = r"[\w+/=.~%-]+"
 _SECRET_ARGUMENT = re.compile(
     rf"(?:(?:key|token|secret|password|passwd|pwd|auth|credentials?)[=\0]"
-    rf"|(?:authorization|key|token): ?(?:(?:bearer|basic) )?|\bbearer )(?!-)({_VALUE})(?=[\0&]|;(?! )|$)"
+    rf"|(?:authorization|key|token): ?(?:(?:bearer|basic) )?|\bbearer )(?!-)"
+    # A value that ends wrongly is passed over, or each "key=" in it would be tried to the same end.
+    rf"(?:({_VALUE})(?=[\0&]|;(?! )|$)|{_VALUE}(?==))"
     r"|://([^\s\0/$`;|]+)@",
     re.IGNORECASE,
 )
@@ -100,7 +102,7 @@ class Address:
         for value in self.headers.values():
             yield from (value, value.strip().rpartition(" ")[2])
         for match in _SECRET_ARGUMENT.finditer("\0".join([self._command_line, *self.env.values()])):
-            yield from (match[1] or match[2], (match[2] or "").partition(":")[2])
+            yield from (match[1] or match[2] or "", (match[2] or "").partition(":")[2])
         url = urlsplit(self.url or "")
         user, password = url.username or "", url.password or ""
         yield from (user, password, unquote(user), unquote(password), url.query)
@@ -111,5 +113,7 @@ class Address:
 
 
 def _masked(match: re.Match[str]) -> str:
+    if not match.lastindex:
+        return match[0]
     start, end = match.span(1 if match[1] else 2)
     return match.string[match.start() : start] + HIDDEN + match.string[end : match.end()]

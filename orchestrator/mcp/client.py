@@ -7,12 +7,12 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from string import Formatter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anyio import to_thread
 
 from actors.signature import suggestion
+from actors.templates import template_fields
 from actors.tools import Tool
 from actors.toolsets import Toolset
 from orchestrator.mcp.address import Address
@@ -79,10 +79,7 @@ class MCPServer(Toolset):
             if type(seconds) not in (int, float) or not 0 < seconds < math.inf:
                 raise ValueError(f"a timeout is a number of seconds above 0, not {seconds!r}")
         for template in self.sources.values():
-            if not isinstance(template, str) or any(
-                part[1] == "" or (part[1] or "").isdigit() for part in Formatter().parse(template)
-            ):
-                raise ValueError(f'a source names arguments, as "file:{{path}}" does, unlike {template!r}')
+            template_fields(template)
 
     @property
     def summary(self) -> str:

@@ -77,7 +77,7 @@ class RemoteTool(Tool[..., Any]):
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         try:
             return super().source_of(arguments)
-        except (LookupError, AttributeError, TypeError, ValueError):  # an argument that was left out
+        except ValueError:  # an argument that was left out
             return self.name
 
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 from orchestrator.workspace.boundary import Boundary
@@ -24,7 +25,7 @@ def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
     pattern = pattern.removeprefix(f"{base}/")
     if pattern.startswith("/") or ".." in pattern.split("/"):
         raise ValueError("A pattern is relative to `path`, and cannot leave it.")
-    patterns = [Path(each).parts for each in alternatives(pattern)]
+    patterns = {_parts(each) for each in alternatives(pattern)}
     depth = len(base.relative_to(boundary.root).parts)
     found = []
     for count, file in enumerate(boundary.files(start)):
@@ -35,6 +36,11 @@ def find(boundary: Boundary, path: str, pattern: str) -> list[str]:
             names = file.split("/")[depth:]
             found += [file] if any(fits(names, each) for each in patterns) else []
     return found
+
+
+def _parts(pattern: str) -> tuple[str, ...]:
+    """A run of ** means no more than one, and each would cost every file a step."""
+    return tuple(part for before, part in pairwise(("", *Path(pattern).parts)) if not before == part == "**")
 
 
 async def matching_lines(root: Path, files: list[str], pattern: str, timeout: float) -> str:
