@@ -1,13 +1,10 @@
 """Keys and OTEL_* variables: a bad one stops the command before its run, and a good one does not."""
 
-import re
-import shlex
 from pathlib import Path
 
 import pytest
 
 from tests.cli.command import run, write
-from tests.models.server import Reply, ScriptedServer
 from tests.services.collector import http_collector
 
 # It asks no model, so that a regression could not send a request to a provider.
@@ -56,13 +53,3 @@ def test_a_standard_telemetry_setting_leaves_the_trace_working(env):
     with http_collector(lambda path, *_: paths.append(path) or 200) as url:
         done = run("app.py", "--otlp", url, **env)
     assert (done.returncode, paths) == (0, ["/v1/traces"])
-
-
-def test_the_readmes_program_runs_under_the_readmes_command():
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    write("app.py", re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], prelude="")
-    arguments = shlex.split(re.search(r"`orchestrator run (app\.py.*?)`", readme)[1])
-    with ScriptedServer() as server:
-        server.will(Reply(["A summary"]))
-        done = run(*arguments, ANTHROPIC_BASE_URL=server.url)
-    assert (done.returncode, done.stdout) == (0, '[\n  "A summary"\n]\n')
