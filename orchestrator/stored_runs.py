@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from actors.limits import Usage
-from actors.result import Error, Failure, Result
+from actors.result import Error, Failure, PendingKind, Result
 from actors.signature import suggestion
 from orchestrator.origins import is_submitted
 from supervisors.journal import entries
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from orchestrator.cluster.temporal import Temporal
 
 _TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
+
+
+def takes(kind: PendingKind) -> tuple[str, ...]:
+    return _TAKES.get(kind, ("approve", "reject", "answer"))
 
 
 class StoredRuns:
@@ -82,8 +86,8 @@ class StoredRuns:
                 raise StoreError(
                     f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
                 )
-            if item in pending and action not in (takes := _TAKES.get(pending[item].kind, (action,))):
-                raise StoreError(f"{pending[item]} takes {' or '.join(takes)}, not {action}.")
+            if item in pending and action not in (fitting := takes(pending[item].kind)):
+                raise StoreError(f"{pending[item]} takes {' or '.join(fitting)}, not {action}.")
             decision = Decision(item, action, text, by or _user(), time.time())
             await store.decide(run_id, decision)
             await self._wake(history)

@@ -18,12 +18,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.a2a import requests
-from orchestrator.a2a.identity import IssuerDown, Unauthenticated
+from orchestrator.a2a.owners import IssuerDown, Unauthenticated
 from orchestrator.config.settings import ServeSettings
 from orchestrator.tasks.records import MAX_OWNER
 
 BURST_SECONDS = 5
 LONGEST_CANCEL = 4096  # bytes that are read before a request is counted, to see whether it is a cancel
+STORE_DOWN = "The server cannot reach its store. Try again shortly, with the same message id."
 _A2A_JSON = "application/a2a+json"
 _VISIT = "orchestrator.visit"
 _STATUSES = {

@@ -1,69 +1,44 @@
 """The A2A methods. They hold nothing in memory, so any server can answer for any task."""
 
-import asyncio
 import logging
-import uuid
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager
 
-import anyio
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
-from a2a.types import Message, SendMessageRequest, StreamResponse, Task, TaskPushNotificationConfig
+from a2a.types import Message, SendMessageRequest, Task, TaskPushNotificationConfig
 from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
-from orchestrator.a2a.gate import Visit, refusal, visit_of
-from orchestrator.a2a.jobs import Forbidden, Jobs, Work
+from orchestrator.a2a.gate import STORE_DOWN, refusal, visit_of
+from orchestrator.a2a.intake import Draining, Intake
+from orchestrator.a2a.jobs import Forbidden
 from orchestrator.a2a.push import ConfigNotFound, PushConfigs
 from orchestrator.a2a.stored import Record, state_name
+from orchestrator.a2a.streams import Streams
 from orchestrator.tasks import (
     RUNNING,
     TERMINAL,
-    Conflict,
     Invalid,
     LimitReached,
-    Progress,
     Query,
-    StoredTask,
     TaskNotFound,
     View,
 )
 from orchestrator.tasks.records import END_OF_TIME
 from supervisors.store import StoreError
 
-SETTLE_SECONDS = 1
-STORE_DOWN = "The server cannot reach its store. Try again shortly, with the same message id."
 _log = logging.getLogger("orchestrator.a2a")
-
-
-class _Draining(Exception):
-    pass
 
 
 class Handler(RequestHandler):
     def __init__(
-        self,
-        view: Callable[[str], View],
-        progress: Progress,
-        push: PushConfigs,
-        work: Work,
-        jobs: Jobs,
-        max_running: int,
+        self, view: Callable[[str], View], intake: Intake, streams: Streams, push: PushConfigs
     ) -> None:
-        self._view, self._progress, self._push = view, progress, push
-        self._work, self._jobs, self._max_running = work, jobs, max_running
-        self._waits: set[anyio.CancelScope] = set()
-        self._closed = False
-
-    def close(self) -> None:
-        """End every stream, and answer each waiting send with the task as it stands."""
-        self._closed = True
-        for wait in self._waits:
-            wait.cancel()
+        self._view, self._intake, self._streams, self._push = view, intake, streams, push
 
     @contextmanager
     def _serving(self, params: object, context: ServerCallContext) -> Iterator[View]:
@@ -78,7 +53,7 @@ class Handler(RequestHandler):
             raise errors.TaskNotFoundError(str(error)) from None
         except Invalid as error:
             raise errors.InvalidParamsError(str(error)) from None
-        except (Forbidden, LimitReached, _Draining) as error:
+        except (Forbidden, LimitReached, Draining) as error:
             code = {Forbidden: 403, LimitReached: 429}.get(type(error), 503)
             visit.refusal = refusal(code, str(error))
             raise errors.InvalidRequestError(str(error)) from None
@@ -92,9 +67,9 @@ class Handler(RequestHandler):
 
     async def on_message_send(self, params: SendMessageRequest, context: ServerCallContext) -> Task | Message:
         with self._serving(params, context) as view:
-            stored = await self._take(view, params, context)
+            stored = await self._intake.take(view, params, visit_of(context).traceparent)
             if stored.state in RUNNING and not params.configuration.return_immediately:
-                await self._wait(view, stored, visit_of(context))
+                await self._streams.wait(view, stored, visit_of(context))
                 stored = await view.get(stored.id)
             return apply_history_length(Record.of(stored).task, params.configuration)
 
@@ -102,10 +77,10 @@ class Handler(RequestHandler):
         self, params: SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event, None]:
         with self._serving(params, context) as view:
-            stored = await self._take(view, params, context)
+            stored = await self._intake.take(view, params, visit_of(context).traceparent)
             yield apply_history_length(Record.of(stored).task, params.configuration)
             if stored.state in RUNNING:
-                async with aclosing(self._follow(view, stored, until_waiting=True)) as events:
+                async with aclosing(self._streams.follow(view, stored, until_waiting=True)) as events:
                     async for event in events:
                         yield event
 
@@ -113,146 +88,20 @@ class Handler(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event, None]:
         with self._serving(params, context) as view:
-            stored = await self._reconciled(view, await view.get(params.id))
+            stored = await self._intake.reconciled(view, await view.get(params.id))
             if stored.state in TERMINAL:
                 raise errors.UnsupportedOperationError(
                     f"The task has ended as {stored.state}. Get it instead."
                 )
             yield Record.of(stored).task
-            async with aclosing(self._follow(view, stored, until_waiting=False)) as events:
+            async with aclosing(self._streams.follow(view, stored, until_waiting=False)) as events:
                 async for event in events:
                     yield event
-
-    async def _wait(self, view: View, stored: StoredTask, visit: Visit | None = None) -> None:
-        async with aclosing(self._follow(view, stored, until_waiting=True, visit=visit)) as events:
-            async for _ in events:
-                pass
-
-    async def _reconciled(self, view: View, stored: StoredTask) -> StoredTask:
-        """An operator decides or cancels in the run's store, which tells no server."""
-        if stored.state != "input-required" or self._jobs.draining:
-            return stored
-        if not await self._work.moved_on(Record.of(stored).task):
-            return stored
-        if (stored := await asyncio.shield(self._wake(stored))).state in RUNNING:
-            with suppress(TimeoutError):  # so that a run which is over does not show as working
-                await asyncio.wait_for(self._wait(view, stored), SETTLE_SECONDS)
-        return await view.get(stored.id)
-
-    async def _wake(self, stored: StoredTask) -> StoredTask:
-        record = Record.of(stored)
-        event = record.move("working")
-        try:
-            stored = await self._progress.update(stored.id, stored.version, record.snapshot(), event)
-        except Conflict as conflict:
-            return conflict.current
-        self._jobs.start(stored)
-        return stored
-
-    async def _follow(
-        self, view: View, stored: StoredTask, until_waiting: bool, visit: Visit | None = None
-    ) -> AsyncGenerator[Event, None]:
-        """Every event after this very version, so none falls between a snapshot and its stream."""
-        async with aclosing(view.events(stored.id, stored.version)) as events:
-            while not (self._closed or (visit and visit.gone)):
-                event = None
-                with anyio.CancelScope() as wait:
-                    self._waits.add(wait)
-                    if visit:
-                        visit.wait = wait
-                    try:
-                        event = await anext(events, None)
-                    finally:
-                        self._waits.remove(wait)
-                if event is None:
-                    return
-                response = StreamResponse.FromString(event.data)
-                yield getattr(response, str(response.WhichOneof("payload")))
-                if until_waiting and event.state not in RUNNING:
-                    return
-
-    async def _take(self, view: View, params: SendMessageRequest, context: ServerCallContext) -> StoredTask:
-        validate_history_length(params.configuration)
-        if params.message.role != types.Role.ROLE_USER:
-            raise Invalid("A caller's message must have the role ROLE_USER.")
-        if self._jobs.draining:
-            raise _Draining("This server is stopping. Send the message again.")
-        if params.message.task_id:
-            taking = self._continue(view, params)
-        else:
-            taking = self._begin(view, params, visit_of(context).traceparent)
-        # A caller that hangs up must not leave a task stored with nobody working on it.
-        return await asyncio.shield(taking)
-
-    async def _begin(self, view: View, params: SendMessageRequest, traceparent: str | None) -> StoredTask:
-        message, config = params.message, None
-        self._work.accept(message)
-        task = Task(id=uuid.uuid4().hex, context_id=message.context_id or uuid.uuid4().hex)
-        record = Record(task, traceparent)
-        record.receive(message, view.owner)
-        record.move("submitted")
-        if params.configuration.HasField("task_push_notification_config"):
-            config = await self._push.prepare(
-                view, task.id, params.configuration.task_push_notification_config
-            )
-        stored, new = await view.create(
-            task.id,
-            task.context_id,
-            record.snapshot(),
-            StreamResponse(task=task).SerializeToString(),
-            message_id=message.message_id,
-            config=config,
-            max_running=self._max_running,
-        )
-        if new:
-            self._jobs.start(stored, fresh=True)
-        else:
-            _require_same(Record.of(stored).task.history[0], message)
-            self._jobs.ensure(stored)
-            await self._push.ensure(view, stored.id, params.configuration)
-        return stored
-
-    async def _continue(self, view: View, params: SendMessageRequest) -> StoredTask:
-        message = params.message
-        stored = await view.get(message.task_id)
-        if message.context_id not in ("", stored.context_id):
-            raise errors.InvalidParamsError("The task belongs to another context. Leave contextId out.")
-        while True:
-            record = Record.of(stored)
-            if earlier := record.received(message.message_id, view.owner):
-                _require_same(earlier, message)
-                self._jobs.ensure(stored)
-                await self._push.ensure(view, stored.id, params.configuration)
-                return stored
-            if stored.state in (*TERMINAL, *RUNNING):
-                raise errors.UnsupportedOperationError(
-                    f"The task is {stored.state}, and takes a message only while it is input-required."
-                )
-            is_owner = stored.owner == view.owner
-            try:
-                decisions = await self._work.decisions(record.task, message, view.owner, is_owner)
-            except errors.InvalidParamsError:
-                if (stored := await self._reconciled(view, stored)).state == "input-required":
-                    raise
-                continue
-            record.decisions = tuple(decisions)
-            record.receive(message, view.owner)
-            event = record.move("working")
-            try:
-                async with self._push.inline(view, stored.id, params.configuration):
-                    stored = await self._progress.update(
-                        stored.id, stored.version, record.snapshot(), event, max_running=self._max_running
-                    )
-            except Conflict as conflict:
-                stored = conflict.current
-            else:
-                self._jobs.start(stored)
-                return stored
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> Task:
         with self._serving(params, context) as view:
             validate_history_length(params)
-            stored = await self._reconciled(view, await view.get(params.id))
+            stored = await self._intake.reconciled(view, await view.get(params.id))
             return apply_history_length(Record.of(stored).task, params)
 
     async def on_list_tasks(
@@ -275,20 +124,7 @@ class Handler(RequestHandler):
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> Task:
         with self._serving(params, context) as view:
-            stored = await view.get(params.id)
-            if stored.owner != view.owner:
-                raise Forbidden("Only the task's owner may cancel it.")
-            while stored.state not in TERMINAL:
-                record = Record.of(stored)
-                event = record.move("canceled")
-                try:
-                    stored = await self._progress.update(stored.id, stored.version, record.snapshot(), event)
-                except Conflict as conflict:
-                    stored = conflict.current
-                else:
-                    await self._work.cancel(stored.id, view.owner)
-                    return record.task
-            raise errors.TaskNotCancelableError(f"The task has already ended as {stored.state}.")
+            return await self._intake.cancel(view, params.id)
 
     async def on_create_task_push_notification_config(
         self, params: TaskPushNotificationConfig, context: ServerCallContext
@@ -319,10 +155,3 @@ class Handler(RequestHandler):
         self, params: types.GetExtendedAgentCardRequest, context: ServerCallContext
     ) -> types.AgentCard:
         raise errors.UnsupportedOperationError("This agent has only its public card.")
-
-
-def _require_same(earlier: Message, message: Message) -> None:
-    if earlier.parts != message.parts:
-        raise errors.InvalidParamsError(
-            "This message id was used for other content. Give each message its own."
-        )

@@ -6,7 +6,7 @@ from typing import Any
 from a2a.types import TaskState
 from starlette.requests import Request
 
-_NOT_JSON, _NOT_A_REQUEST, _INVALID_PARAMS = -32700, -32600, -32602
+_NOT_JSON, _NOT_A_REQUEST, _INVALID_PARAMS, _WRONG_TYPE = -32700, -32600, -32602, -32005
 
 
 class Malformed(Exception):
@@ -41,17 +41,20 @@ def is_cancel(request: Request, body: bytes) -> bool:
 def check(request: Request, body: bytes) -> None:
     """Raises `Malformed`."""
     if is_rpc(request) or body.strip():
-        match _parsed(body):
+        match _parsed(body, request.headers.get("content-type", "")):
             case {"method": "ListTasks", "params": {"status": str(status)}}:
                 _check_state(status)
     if route_of(request) == "/tasks":
         _check_state(request.query_params.get("status", ""))
 
 
-def _parsed(body: bytes) -> dict[str, Any]:
+def _parsed(body: bytes, content_type: str = "") -> dict[str, Any]:
     try:
         value = json.loads(body, parse_int=float)  # as protobuf will hold them
     except (ValueError, RecursionError):
+        # Only now, so that JSON passes under any label, such as the one that `curl -d` gives it.
+        if content_type and "json" not in content_type.lower():
+            raise Malformed(_WRONG_TYPE, "The body is not JSON. Send JSON, as application/json.") from None
         raise Malformed(_NOT_JSON, "The body is not JSON, or is nested too deeply.") from None
     if not isinstance(value, dict):
         raise Malformed(_NOT_A_REQUEST, "The body must be one JSON object.")

@@ -2,24 +2,22 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from a2a.types import Artifact, Message, Part, Task
-from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
+from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
-from msgspec import Struct
 
 from actors.definitions import Skill
 from actors.result import Err, Pending, Result
-from actors.signature import suggestion
 from actors.values import to_json
 from orchestrator import origins
 from orchestrator.a2a import wire
 from orchestrator.a2a.jobs import Forbidden, Job
+from orchestrator.a2a.messages import Choice, choice_in, decisions_in
 from orchestrator.a2a.stored import state_name
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.runners import LocalRunner, Runner
@@ -28,24 +26,11 @@ from supervisors.store import Decision, Outage, RunActive, StoreError
 from supervisors.watching import Run
 
 PROGRESS_SECONDS = 1.0
-_ASK = 'Send a data part {"skill": NAME, "input": {...}}'
-_DECIDE = 'Send a data part {"id": ID, "action": "approve", "reject" or "answer", "text": TEXT}'
 _HELD = {
     "approval": "A call waits for an approver.",
     "effect": "An effect might happen twice, and waits for an approver.",
 }
 _log = logging.getLogger("orchestrator.a2a")
-
-
-class _Choice(Struct, forbid_unknown_fields=True):
-    skill: str
-    input: dict[str, Any] = {}
-
-
-class _Word(Struct, forbid_unknown_fields=True):
-    id: str
-    action: Literal["approve", "reject", "answer"]
-    text: str = ""
 
 
 def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
@@ -73,51 +58,14 @@ class Runs:
         except wire.BadMetadata as error:
             raise InvalidParamsError(str(error)) from None
 
-    def _asked(self, message: Message) -> tuple[str, _Choice | None]:
-        text, choices = _read(message, _Choice, _ASK)
-        if len(choices) > 1:
-            raise InvalidParamsError("One task runs one skill. Send a message for each.")
-        if choices and (name := choices[0].skill) not in self.skills:
-            raise InvalidParamsError(
-                f"There is no skill {name[:200]!r}.{suggestion(name[:200], self.skills)}"
-            )
-        if not choices and not (text.strip() and self._app.model):
-            why = "The message is empty" if self._app.model else "This server has no model for plain text"
-            raise InvalidParamsError(f"{why}. {_ASK}, with a skill from the Agent Card.")
-        return text, choices[0] if choices else None
+    def _asked(self, message: Message) -> tuple[str, Choice | None]:
+        return choice_in(message, self.skills, has_model=self._app.model is not None)
 
     async def decisions(self, task: Task, message: Message, by: str, is_owner: bool) -> list[Decision]:
         if not (is_owner or self._may_approve(by)):
             raise Forbidden("This task is shared with you for reading only.")
         history = await self._app.runs.history(task.id)
-        # Not `history.pending`, which is empty if another server took the run up and let go of it again.
-        pending = {
-            item.id: item
-            for item in history.asked.values()
-            if not (history.finished or item.id in history.decisions or history.calls[item.call].ended)
-        }
-        text, words = _read(message, _Word, _DECIDE)
-        if not words:
-            # The status text shows the first question, so that is the one which plain text answers.
-            shown = MessageToDict(task.status.message.metadata).get("question")
-            if shown in pending:
-                words = [_Word(shown, "answer", text)]
-            elif pending:
-                raise InvalidParamsError(f"No question waits for this text. {_DECIDE}.")
-        if len({word.id for word in words}) < len(words):
-            raise InvalidParamsError("The message decides one item twice. Give each id once.")
-        for word in words:
-            if (item := pending.get(word.id)) is None:
-                raise InvalidParamsError(
-                    f"No item {word.id[:200]!r} waits. Take an id from the task's status."
-                )
-            if item.kind == "question" and not is_owner:
-                raise Forbidden("Only the task's owner may answer its questions.")
-            if item.kind != "question" and not self._may_approve(by):
-                raise Forbidden("Only an approver may decide this. Share the task with one, or cancel it.")
-            if (item.kind, word.action) in (("question", "approve"), ("approval", "answer")):
-                raise InvalidParamsError(f"The {item.kind} {item.id} does not take {word.action}.")
-        return [Decision(word.id, word.action, word.text, by, time.time()) for word in words]
+        return decisions_in(message, task, history, by, is_owner, self._may_approve(by))
 
     async def moved_on(self, task: Task) -> bool:
         history = await self._app.runs.history(task.id)
@@ -225,20 +173,3 @@ def _shown(item: Pending) -> dict[str, Any]:
     if item.kind == "question":
         return shown
     return shown | {"arguments": msgspec.json.decode(to_json(item.arguments, strict=True))}
-
-
-def _read(message: Message, shape: Any, hint: str) -> tuple[str, list[Any]]:
-    """A message's plain text, and its JSON parts in that shape."""
-    texts, values = [], []
-    for part in message.parts:
-        kind = part.WhichOneof("content")
-        if kind not in ("text", "data"):
-            raise ContentTypeNotSupportedError("This agent takes text and data parts, and no files.")
-        if kind == "text" and part.media_type != "application/json":
-            texts.append(part.text)
-            continue
-        try:
-            values.append(msgspec.convert(wire.value_of([MessageToDict(part)]), shape))
-        except (ValueError, RecursionError) as error:
-            raise InvalidParamsError(f"{str(error)[:300]}. {hint}.") from None
-    return "\n".join(texts), values

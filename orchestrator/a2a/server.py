@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from email.utils import formatdate
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,11 +24,13 @@ from orchestrator.a2a.card import agent_card, located
 from orchestrator.a2a.gate import Contexts, Gate
 from orchestrator.a2a.handler import Handler
 from orchestrator.a2a.identity import Identity
+from orchestrator.a2a.intake import Intake
 from orchestrator.a2a.jobs import CLEAN_UP_SECONDS, Jobs, Work
 from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
 from orchestrator.a2a.runs import Runs
 from orchestrator.a2a.secrets import Keys
 from orchestrator.a2a.sharing import sharing_routes
+from orchestrator.a2a.streams import Streams
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.config.settings import ServeSettings
 from orchestrator.main_agent import main_agent
@@ -86,10 +89,11 @@ class A2AServer:
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)
         push = PushConfigs(self._keys, self._sender.targets)
-        self._handler = Handler(
-            self.tasks.view, self.tasks.progress, push, self._work, self._jobs, settings.max_running
-        )
+        self._streams = streams = Streams()
+        intake = Intake(self.tasks.progress, push, self._work, self._jobs, streams, settings.max_running)
+        self._handler = Handler(self.tasks.view, intake, streams, push)
         self._card = agent_card(self.skills, settings, self.identity.discovery_url)
+        self._card_made = formatdate(usegmt=True)
         self._asgi = self._routes()
 
     def _routes(self) -> Starlette:
@@ -137,7 +141,7 @@ class A2AServer:
         await self._jobs.drain(0 if self._jobs.draining else self.settings.drain)
         if had_work:
             await asyncio.sleep(0.25)  # for the last events to reach their streams
-        self._handler.close()
+        self._streams.close()
 
     async def _sweep_for_ever(self) -> None:
         cleanup, age = self.tasks.cleanup, self.settings.expire_after
@@ -185,6 +189,7 @@ class A2AServer:
         card = located(self._card, self.settings.url or reached)
         (route,) = create_agent_card_routes(card, cache_control="private, max-age=300")
         response: Response = await route.endpoint(request)
+        response.headers["Last-Modified"] = self._card_made
         return response
 
 

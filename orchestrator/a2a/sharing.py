@@ -8,8 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from orchestrator.a2a.gate import refusal, visit_of
-from orchestrator.a2a.handler import STORE_DOWN
+from orchestrator.a2a.gate import STORE_DOWN, refusal, visit_of
 from orchestrator.tasks import Invalid, LimitReached, NotOwner, TaskNotFound, View
 from supervisors.store import StoreError
 

@@ -10,6 +10,7 @@ import typer
 from orchestrator.cli.check import check, show_blocked_routes_plainly
 from orchestrator.cli.deciding import answer, approve, cancel, reject
 from orchestrator.cli.mcp import mcp
+from orchestrator.cli.output import say
 from orchestrator.cli.problems import FAILED, Problem
 from orchestrator.cli.resume import resume
 from orchestrator.cli.run import run
@@ -18,7 +19,6 @@ from orchestrator.cli.serve import serve
 from orchestrator.cli.show import show
 from orchestrator.cli.why import why
 from orchestrator.cli.worker import worker
-from orchestrator.live.text import inert
 from orchestrator.live.views import write
 from supervisors.store import StoreError
 
@@ -77,5 +77,5 @@ def main() -> None:
     try:
         commands()
     except (Problem, StoreError) as problem:
-        write(sys.stderr, f"Error: {inert(str(problem))}\n")
+        say(f"Error: {problem}")
         sys.exit(problem.exit_code if isinstance(problem, Problem) else FAILED)

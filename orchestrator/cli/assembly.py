@@ -1,7 +1,6 @@
 """The one way from a file, flags, the environment and orchestrator.toml to an app."""
 
 import os
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,14 +33,13 @@ from orchestrator.app import engine_of
 from orchestrator.cli.entry import default_app, names_orchestrator, own_app
 from orchestrator.cli.granting import Granting
 from orchestrator.cli.loading import load
+from orchestrator.cli.output import note
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers, enabling_flag
 from orchestrator.cli.storage import DEFAULT, asked_for, keep_out_of_reach, written_in
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.overlay import chosen_limits, chosen_model
 from orchestrator.config.settings import WorkspaceSettings
-from orchestrator.live.text import inert
-from orchestrator.live.views import write
 from orchestrator.origins import MAIN_AGENT, SETUP
 from orchestrator.skillfiles.header import READER
 from orchestrator.stores import store_at
@@ -51,6 +49,7 @@ from supervisors.authority import Authority
 from supervisors.routes import blocked_route_warning
 
 MOST_BROKEN_SHOWN = 10
+Repeated = list[str] | None  # a flag that may be given any number of times
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -68,6 +67,12 @@ class Setup(Struct, frozen=True, kw_only=True):
     """Whether the caller is the operator, who may read the working folder anyway."""
     folder: str = "."
     """The project. The paths above are relative to it."""
+
+    @classmethod
+    def of(cls, skills: Repeated, grants: Repeated, servers: Repeated, **rest: Any) -> "Setup":
+        return cls(
+            skills=tuple(skills or ()), grants=tuple(grants or ()), servers=tuple(servers or ()), **rest
+        )
 
 
 @dataclass(frozen=True)
@@ -124,10 +129,6 @@ def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False, again: boo
     if matters and not quiet and (warning := blocked_route_warning(assembly.authority)):
         warnings.warn(warning, stacklevel=1)
     return assembly
-
-
-def note(text: str) -> None:
-    write(sys.stderr, f"Note: {inert(text)}\n")
 
 
 def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:

@@ -38,7 +38,7 @@ def attend(
     commands: Commands,
     out: TextIO,
     as_json: bool,
-    report_trace: Callable[[str], None],
+    report_trace: Callable[[str], None] | None,
     cancelling: list[signal.Signals] | None = None,
 ) -> NoReturn:
     """With `cancelling`, only those signals cancel the run. The others leave it to its workers."""
@@ -53,7 +53,8 @@ def attend(
             view.say(f"Run {inert(run.run_id)}", "dim")
             with prompting(app, run, view, wanted=not as_json):
                 result = await follow(run, view, cancels, process.leave_at_once)
-            report_trace(result.run_id)
+            if report_trace:
+                report_trace(result.run_id)
             if isinstance(result, Err) and result.pending:
                 waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
                 view.say(inert("\n".join([*waiting, "", commands.to_resume(result.run_id)])))

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 import warnings
 from typing import Annotated, Any
 
@@ -14,6 +13,7 @@ from orchestrator.cli.assembly import Setup, assemble
 from orchestrator.cli.check_setup import full_report
 from orchestrator.cli.check_views import mermaid, tree
 from orchestrator.cli.loading import split_target
+from orchestrator.cli.output import note
 from orchestrator.cli.problems import FAILED, Problem, WrongUsage
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
@@ -41,14 +41,7 @@ def check(
     if as_json and as_mermaid:
         raise WrongUsage("Give --json or --mermaid, not both.")
     out = process.reserve_stdout()
-    setup = Setup(
-        file=_file(file),
-        skills=tuple(skills or ()),
-        config=config,
-        grants=tuple(grant or ()),
-        servers=tuple(enable_mcp or ()),
-        local=True,
-    )
+    setup = Setup.of(skills, grant, enable_mcp, file=_file(file), config=config, local=True)
     made = assemble(setup, quiet=True)
     report = full_report(made, start_mcp)
     if not (report.skills or report.problems or report.servers or made.config_path):
@@ -86,7 +79,7 @@ def show_blocked_routes_plainly() -> None:
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
         if issubclass(category, BlockedRouteWarning):
-            write(sys.stderr, f"Note: {inert(str(message))}\n\n")
+            note(f"{message}\n")
         else:
             usual(message, category, *rest, **named)
 

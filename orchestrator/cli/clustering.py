@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import Orchestrator
+from orchestrator.cli.options import check_model
 from orchestrator.cli.problems import WrongUsage
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ def cluster_if_asked(
     app: Orchestrator, address: str | None, namespace: str | None, queue: str | None
 ) -> "Cluster | None":
     """TEMPORAL_ADDRESS alone does not ask for one: it may be set for another program."""
-    if address is None and (namespace or queue):
+    if address is not None:
+        return cluster_at(app, address, namespace, queue)
+    if namespace or queue:
         raise WrongUsage("--namespace and --task-queue need --temporal HOST:PORT.")
-    return None if address is None else cluster_at(app, address, namespace, queue)
+    check_model(app)  # workers bring their own
+    return None

@@ -1,30 +1,25 @@
 """`orchestrator mcp`: the entry points as an MCP server on standard input and output."""
 
 import os
-import sys
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import anyio
-import typer
 
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.assembly import Setup, assemble
 from orchestrator.cli.exporting import start_export
+from orchestrator.cli.output import say
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
-from orchestrator.live.text import inert
-from orchestrator.live.views import write
 from orchestrator.mcp.errors import MISSING_EXTRA
 
 if TYPE_CHECKING:
     from orchestrator.mcp.server import Offer
 
-File = Annotated[str | None, typer.Argument(metavar="[FILE.py]", help="A file that defines Python skills.")]
-
 
 def mcp(
-    file: File = None,
+    file: options.File = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
     grant: options.Grants = None,
@@ -39,32 +34,18 @@ def mcp(
         from orchestrator.mcp.server import Offer
     except ImportError as error:
         raise Problem(f"{MISSING_EXTRA}\n({error})") from None
-    made = assemble(
-        Setup(
-            file=file,
-            skills=tuple(skills or ()),
-            model=model,
-            config=config,
-            grants=tuple(grant or ()),
-            servers=tuple(enable_mcp or ()),
-            store=store,
-        )
-    )
+    made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
     options.check_model(made.app)
     start_export(otlp, made.config.tracing)
-    offer = Offer(made.app, _say, made.origin(), Commands(made.app.store, None).to_see)
+    offer = Offer(made.app, say, made.origin(), Commands(made.app.store, None).to_see)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
         )
-    _say(f"Serving {len(offer.tools)} of {len(made.app.entry_points)} entry points over MCP.")
+    say(f"Serving {len(offer.tools)} of {len(made.app.entry_points)} entry points over MCP.")
     run_blocking(_until_stopped(offer, incoming, outgoing))
     # A thread may still be waiting for the client's next line, or running an abandoned tool.
     process.leave_despite_leftovers(0)
-
-
-def _say(text: str) -> None:
-    write(sys.stderr, inert(text) + "\n")
 
 
 def _reserve_stdin() -> TextIO:

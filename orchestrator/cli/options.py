@@ -8,6 +8,7 @@ import typer
 from orchestrator import ModelError, Orchestrator, ProviderModel
 from orchestrator.cli.problems import Problem, WrongUsage
 
+File = Annotated[str | None, typer.Argument(metavar="[FILE.py]", help="A file that defines Python skills.")]
 Input = Annotated[
     str, typer.Option("--input", metavar="JSON", show_default=False, help="The arguments, as a JSON object.")
 ]

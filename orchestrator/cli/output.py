@@ -18,6 +18,15 @@ from orchestrator.live.views import write
 MOST_DIGITS = 100_000
 
 
+def say(text: str) -> None:
+    """For the person, on standard error."""
+    write(sys.stderr, inert(text) + "\n")
+
+
+def note(text: str) -> None:
+    say(f"Note: {text}")
+
+
 def print_value(stream: TextIO, value: Any) -> None:
     """A terminal gets nothing that it would act on. A pipe or a file gets a string unaltered, in UTF-8."""
     text = value if isinstance(value, str) else json_text(value, indent=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from actors.result import CallId, Pending
 from orchestrator import Orchestrator
+from orchestrator.app import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended
 from orchestrator.cli.pending import request
 from orchestrator.live.text import inert, one_line, past_tense
@@ -130,12 +131,8 @@ class _Prompter:
             self._tasks.append(asyncio.create_task(self._decide(call, item, *choice)))
 
     async def _decide(self, call: CallId, item: Pending, action: str, text: str) -> None:
-        app, run_id = self._app, self._run.run_id
         try:
-            if action == "approve":
-                await app.approve(run_id, item.id)
-            else:
-                await (app.answer if action == "answer" else app.reject)(run_id, item.id, text)
+            await engine_of(self._app).decide(self._run.run_id, item.id, action, text, None)
         except StoreError as error:
             self._view.say(inert(str(error)), "red")
             if self._current == (call, item):

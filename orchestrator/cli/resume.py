@@ -1,9 +1,10 @@
 """`orchestrator resume`: makes a stored run's app again, and carries the run on."""
 
 import os
+import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from orchestrator import Err, Orchestrator
 from orchestrator.cli import clustering, options, process
-from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.assembly import Assembly, Setup, assemble
 from orchestrator.cli.attending import attend, exit_code, preparing, print_outcome
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
@@ -22,6 +23,9 @@ from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.runners import LocalRunner
 from orchestrator.stored_runs import final_result
 from supervisors.journal.history import History
+
+if TYPE_CHECKING:
+    from orchestrator.cluster import Cluster
 
 
 def resume(
@@ -49,18 +53,41 @@ def resume(
             view.conclude(result)
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
-    if temporal is not None or is_submitted(history):
-        from orchestrator.cluster.temporal import Placement, address_for
+    runner: Cluster | LocalRunner
+    report_trace = None
+    if on_cluster := temporal is not None or is_submitted(history):
+        runner = _its_cluster(history, shelf, temporal, file or folder or model)
+    else:
+        made = _its_app(history, shelf, commands, file, folder, model)
+        with preparing():
+            report_trace = start_export(otlp, made.config.tracing)
+        runner = LocalRunner(made.app, made.main_agent)
+    cancelling: list[signal.Signals] | None = [] if on_cluster else None
+    attend(runner.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace, cancelling)
 
-        place, app = Placement.of(history), Orchestrator(store=shelf.store)
-        if file or folder or model:
-            raise WrongUsage("Workers carry this run on, so --file, --folder and --model do not apply.")
-        try:
-            address = temporal or address_for(place)
-        except ValueError as error:
-            raise WrongUsage(str(error)) from None
-        cluster = clustering.cluster_at(app, address, place.namespace, place.task_queue)
-        attend(app, lambda: cluster.reopen(run_id), commands, out, as_json, lambda _: None, cancelling=[])
+
+def _its_cluster(history: History, shelf: Shelf, temporal: str | None, local_flag: str | None) -> "Cluster":
+    from orchestrator.cluster.temporal import Placement, address_for
+
+    place = Placement.of(history)
+    if local_flag:
+        raise WrongUsage("Workers carry this run on, so --file, --folder and --model do not apply.")
+    try:
+        address = temporal or address_for(place)
+    except ValueError as error:
+        raise WrongUsage(str(error)) from None
+    return clustering.cluster_at(Orchestrator(store=shelf.store), address, place.namespace, place.task_queue)
+
+
+def _its_app(
+    history: History,
+    shelf: Shelf,
+    commands: Commands,
+    file: str | None,
+    folder: str | None,
+    model: str | None,
+) -> Assembly:
+    run_id = history.info.run_id
     if history.info.active:
         raise Problem(
             f"The run {run_id} is already active in another process.\n"
@@ -78,9 +105,7 @@ def resume(
     with preparing():
         made = assemble(setup, again=True)
         options.check_model(made.app)
-        report_trace = start_export(otlp, made.config.tracing)
-    runner = LocalRunner(made.app, made.main_agent)
-    attend(made.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace)
+    return made
 
 
 def _stored_setup(history: History) -> Setup:

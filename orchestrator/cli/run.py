@@ -19,6 +19,7 @@ from orchestrator.cli.entry import entry_point, file_and_name
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import WrongUsage
+from orchestrator.runners import LocalRunner, Runner
 from supervisors.watching import Run
 
 Target = Annotated[
@@ -54,13 +55,13 @@ def run(
         raise WrongUsage('Name a skill to run, or give the main agent a task: orchestrator run --goal "..."')
     clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
     file, name = (None, None) if target is None else file_and_name(target)
-    setup = Setup(
+    setup = Setup.of(
+        skills,
+        grant,
+        enable_mcp,
         file=str(file) if file else None,
-        skills=tuple(skills or ()),
         model=model,
         config=config,
-        grants=tuple(grant or ()),
-        servers=tuple(enable_mcp or ()),
         store=store,
         local=True,
     )
@@ -68,15 +69,15 @@ def run(
     out = process.reserve_stdout() if as_json else sys.stdout
     with preparing():
         made = assemble(setup, ask=True)
+        skill = _skill(made, name, arguments, goal, has_model=bool(made.app.model or temporal))
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
-        skill = _skill(made, name, arguments, goal, has_model=bool(made.app.model or cluster))
-        if cluster is None:
-            options.check_model(made.app)
         report_trace = start_export(otlp, made.config.tracing)
+
+    runner: Runner = cluster or LocalRunner(made.app, made.main_agent)
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
         root = made.main_agent(goal or "") if skill is None else skill()
-        return (cluster or made.app).start(root, goal=goal, origin=made.origin(main_agent=skill is None))
+        return runner.start(root, goal=goal, origin=made.origin(main_agent=skill is None))
 
     cancelling = [signal.SIGINT] if cluster else None
     attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace, cancelling)

@@ -1,7 +1,6 @@
 """`orchestrator worker`: carries out the runs that are submitted to a cluster."""
 
 import asyncio
-import sys
 from typing import Annotated
 
 import typer
@@ -10,10 +9,8 @@ from orchestrator.blocking import run_blocking
 from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Setup, assemble
 from orchestrator.cli.exporting import start_export
-from orchestrator.cli.mcp import File
-from orchestrator.cli.serve import keep_unnamed_folders_private, log_to_stderr
-from orchestrator.live.text import inert
-from orchestrator.live.views import write
+from orchestrator.cli.hosting import keep_unnamed_folders_private, log_to_stderr
+from orchestrator.cli.output import say
 
 MaxRuns = Annotated[int, typer.Option("--max-runs", metavar="N", min=1, help="The most runs at once.")]
 Drain = Annotated[
@@ -23,7 +20,7 @@ Drain = Annotated[
 
 
 def worker(
-    file: File = None,
+    file: options.File = None,
     temporal: clustering.Address = None,
     namespace: clustering.Namespace = None,
     task_queue: clustering.TaskQueue = None,
@@ -40,17 +37,7 @@ def worker(
     """Take runs from Temporal and carry them out. SIGTERM hands them to other workers."""
     from orchestrator.cluster import Worker
 
-    made = assemble(
-        Setup(
-            file=file,
-            skills=tuple(skills or ()),
-            model=model,
-            config=config,
-            grants=tuple(grant or ()),
-            servers=tuple(enable_mcp or ()),
-            store=store,
-        )
-    )
+    made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
     keep_unnamed_folders_private(made)
     cluster = clustering.cluster_at(made.app, temporal, namespace, task_queue)
     options.check_model(made.app)
@@ -67,10 +54,7 @@ def worker(
 
     def ready() -> None:
         at, count = cluster.temporal, len(made.app.entry_points)
-        line = (
-            f"Taking runs of {count} entry points from {at.task_queue!r} in {at.namespace!r} at {at.address}"
-        )
-        write(sys.stderr, inert(line) + "\n")
+        say(f"Taking runs of {count} entry points from {at.task_queue!r} in {at.namespace!r} at {at.address}")
 
     async def work() -> None:
         loop = asyncio.get_running_loop()

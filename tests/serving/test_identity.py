@@ -9,7 +9,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from orchestrator.a2a import identity as module
+from orchestrator.a2a import issuer as module
 from orchestrator.a2a.identity import Identity, IdentityError, IssuerDown, Unauthenticated
 from tests.services.oidc import provider
 from tests.serving.push_listener import listener

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import time
+from email.utils import parsedate_to_datetime
 
 import pytest
 
@@ -69,6 +71,26 @@ async def test_what_cannot_be_stored_is_refused_before_anything_happens(shop, ba
             reply = await served.alice.request("POST", path, content=json.dumps(body).replace('"@"', bad))
             assert reply.status_code == 400 and "Send " in reply.json()["error"]["message"]
         assert not (await served.alice.rpc("ListTasks")).get("tasks")
+
+
+async def test_a_body_in_another_format_is_told_so_and_json_passes_under_any_label(shop):
+    listing = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ListTasks", "params": {}})
+    async with serving(shop.app()) as served:
+
+        async def reply(body, label):
+            sent = await served.alice.request("POST", "/", content=body, headers={"Content-Type": label})
+            return sent.json()
+
+        assert (await reply("hello", "text/plain"))["error"]["code"] == -32005
+        assert (await reply("hello", "application/json"))["error"]["code"] == -32700
+        assert "result" in await reply(listing, "application/x-www-form-urlencoded")
+
+
+async def test_the_card_says_when_it_was_made(shop):
+    began = int(time.time())
+    async with serving(shop.app()) as served:
+        card = await served.alice.request("GET", "/.well-known/agent-card.json")
+    assert began <= parsedate_to_datetime(card.headers["Last-Modified"]).timestamp() <= time.time()
 
 
 async def test_a_body_that_is_no_object_an_unknown_state_and_another_role_are_refused(shop):
