@@ -35,6 +35,7 @@ def _search(query: str = "", offset: int = 0) -> None: ...
 def _use(name: str, arguments: dict[str, Any]) -> None: ...
 
 
+_ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 _SPAWN_SIGNATURE = Signature(SPAWN, _spawn, hidden=0)
 _SEARCH_SIGNATURE = Signature(SEARCH, _search, hidden=0)
 _USE_SIGNATURE = Signature(USE, _use, hidden=0)
@@ -61,7 +62,7 @@ def _label(name: str) -> str:
 
 def read_arguments(text: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+        return _ARGUMENTS.decode(text.strip() or "{}")
     except (ValueError, RecursionError) as error:
         raise BadValue(f"The arguments must be one JSON object: {error}.") from None
 

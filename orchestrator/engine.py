@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import uuid
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -127,7 +127,7 @@ class Engine:
         rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
         caller = caller or NOBODY
         goal = goal or call.opts.goal or caller.goal
-        return run_id or uuid.uuid4().hex, Request(call, goal, rules, shared or {}, bounds, caller)
+        return run_id or os.urandom(16).hex(), Request(call, goal, rules, shared or {}, bounds, caller)
 
     def authority_for(self, call: Call[Any]) -> Authority:
         return self.registry.authority_for(call, resumable=self.store is not None)
@@ -216,7 +216,7 @@ class Engine:
     def _begin(
         self, stack: AsyncExitStack, supervisor: Supervisor, request: Request, log: EventLog | None
     ) -> Run[Any]:
-        run = Run[Any](supervisor.begin(request), log or EventLog())
+        run: Run[Any] = Run(supervisor.begin(request), log or EventLog())
         stack.push_async_callback(run.close)
         if supervisor.people is not None:
             self.live[run.run_id] = supervisor

@@ -108,9 +108,12 @@ class Slot:
 
     async def acquire(self) -> None:
         for budget in self._budget.chain:  # innermost first for everyone, so waits cannot cross
-            if budget.slots:
-                await budget.slots.acquire()
-                self._held.append(budget.slots)
+            if slots := budget.slots:
+                if slots.value:  # `acquire` would first search for a cancel scope, and there is none
+                    slots.acquire_nowait()
+                else:
+                    await slots.acquire()
+                self._held.append(slots)
 
     def release(self) -> None:
         while self._held:

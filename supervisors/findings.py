@@ -107,9 +107,8 @@ def _path(path: Path) -> str:
 
 
 def _one(claim: Claim) -> str:
-    """Siblings often share a name, so add the position."""
-    position = ".".join(str(step + 1) for step in claim.call[1:])
-    return _path(claim.author) + (f" (call {position})" if position else "")
+    """Siblings often share a name, so add the id."""
+    return _path(claim.author) + (f" (call {'.'.join(map(str, claim.call))})" if claim.call[1:] else "")
 
 
 def _all(claims: Sequence[Claim]) -> str:

@@ -51,4 +51,4 @@ def _fields(result: Result[Any]) -> Mapping[str, Any]:
 
 
 def _writer(result: Result[Any]) -> str:
-    return f"{' > '.join(result.path)} (call {result.order[-1] + 1})"
+    return f"{' > '.join(result.path)} (call {'.'.join(map(str, result.id))})"

@@ -343,7 +343,9 @@ async def test_structs_merge_and_equal_values_need_no_rule():
 async def test_a_conflict_names_both_writers():
     error = (await merged([{"roll": 4}, {"roll": 5}], (2, 1))).error
     assert error.exception is MergeConflict
-    assert "main > write (call 1) and main > write (call 2)" in error.message and "'roll'" in error.message
+    assert (
+        "main > write (call 0.0) and main > write (call 0.1)" in error.message and "'roll'" in error.message
+    )
 
 
 async def test_a_merge_never_drops_a_failure():

@@ -36,7 +36,7 @@ async def test_an_echo_says_who_shares_what_by_which_path_and_what_would_help():
     [finding] = (await support_after(body)).findings
     assert (finding.kind, finding.sources, len(finding.claims)) == ("echo", ("doc:a",), 2)
     assert "blind=True" in finding.message and finding.message.endswith(
-        "main > witness (call 2) has it from its caller main, from the result of main > witness, "
+        "main > witness (call 0.1) has it from its caller main, from the result of main > witness, "
         "from the result of main > witness > read"
     )
 
