@@ -93,7 +93,10 @@ def _lines(history: History, made: Sequence[ClaimMade]) -> Iterator[str]:
     for each in decisions[:MOST_LISTED]:
         assert each.support is not None
         yield f"Decided by {_author(each.claim)} at {moment(each.time)}: {stand(each)}"
-        yield from (f"  - {one_line(str(finding), 600)}" for finding in each.support.findings[:MOST_LISTED])
+        for finding in each.support.findings[:MOST_LISTED]:
+            first, *details = str(finding).splitlines()[:MOST_LISTED]
+            yield f"  - {one_line(first, 600)}"
+            yield from (f"      {one_line(detail, 600)}" for detail in details)
     if not decisions:
         stances = Counter(claim.supports for claim in claims)
         yield f"Nobody decided this. Claims: {stances[True]:,} for, {stances[False]:,} against."

@@ -229,6 +229,12 @@ def test_why_walks_from_a_decision_to_its_sources():
     assert "It rains" in command("why", run_id, "It rained", code=2).stderr
 
 
+def test_why_gives_each_supporter_of_an_echo_a_line():
+    run_id = data("run", "flow.py:weigh", "--input", '{"paths": ["a", "a", "b"]}')["run_id"]
+    lines = command("why", run_id, "It rains").stdout.splitlines()
+    assert [line.count("has it from") for line in lines if "has it from" in line] == [1, 1]
+
+
 def test_why_explains_a_decision_that_was_not_reached():
     run_id = data("run", "flow.py:weigh", "--input", '{"paths": ["a", "a"]}', code=1)["run_id"]
     text = command("why", run_id, "It rains").stdout
