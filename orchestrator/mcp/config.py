@@ -49,8 +49,9 @@ class _Object(dict[str, Any]):
         self.repeated = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
 
 
-def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] = os.environ) -> MCPConfig:
+def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> MCPConfig:
     """The file's servers, none of them started or trusted, and a line for each thing that is wrong."""
+    environ = os.environ if environ is None else environ  # as a default, help() would print its keys
     file = Path(path)
     try:
         entries = _entries(file)

@@ -1,6 +1,7 @@
 """Reading `.mcp.json`."""
 
 import json
+import pydoc
 import sys
 
 import pytest
@@ -95,3 +96,9 @@ def test_a_summary_shows_what_would_run_and_no_secret(read):
     assert "hunter" not in first + second and first.isprintable()
     assert "'${PIN}'" in first and "--key 'a; b'" in first and "setting PASSWORD" in first
     assert second == "connects to http://127.0.0.1, sending the headers X-Key, with your $PIN"
+
+
+def test_its_help_does_not_print_the_environment(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "hunter2")
+    leaked = "hunter2" in pydoc.render_doc(read_mcp_json)
+    assert not leaked
