@@ -10,7 +10,8 @@ from benchmarks.workloads import WORKLOADS
 
 async def sample(name: str, key: str, size: str | None = None) -> float:
     contender, workload = import_module(f"benchmarks.contenders.{name}"), WORKLOADS[key]
-    await workload.measure(contender, workload.warm_up)
+    if workload.warm_up:
+        await workload.measure(contender, workload.warm_up)
     return await workload.measure(contender, int(size or CONTENDERS[name].sizes.get(key, workload.size)))
 
 

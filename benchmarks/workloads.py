@@ -7,6 +7,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
+from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -16,8 +17,7 @@ from benchmarks.contenders import CONTENDERS, Job, Setup
 from benchmarks.environments import output_of
 from benchmarks.room import room
 
-WIDTH = 5
-TREES = 10  # one tree is too quick to time
+DEPTH, WIDTH = 4, 5
 STEP = 3
 PATIENCE = 10  # seconds for cancelled children to stop
 
@@ -77,9 +77,17 @@ async def sequence(contender: ModuleType, count: int) -> float:
     return await cpu_seconds(contender.sequence(count), total(count)) / count * 1e6
 
 
-async def sequence_with_spans(contender: ModuleType, count: int) -> float:
+@cache
+def recording() -> tuple[TracerProvider, SpanCounter]:
+    """One for the process, since some peers use the global provider, which is set only once."""
     provider, spans = TracerProvider(shutdown_on_exit=False), SpanCounter()
     provider.add_span_processor(spans)
+    return provider, spans
+
+
+async def sequence_with_spans(contender: ModuleType, count: int) -> float:
+    provider, spans = recording()
+    spans.count = 0
     seconds = await cpu_seconds(contender.sequence(count, provider), total(count))
     if spans.count < count:
         raise WrongResult(f"Only {spans.count} spans were recorded for {count} delegations.")
@@ -90,8 +98,8 @@ async def fan_out(contender: ModuleType, count: int) -> float:
     return await cpu_seconds(contender.fan_out(count), total(count)) * 1e3
 
 
-async def tree(contender: ModuleType, depth: int) -> float:
-    return await cpu_seconds(contender.tree(depth, WIDTH), WIDTH**depth, TREES) * 1e3
+async def tree(contender: ModuleType, times: int) -> float:
+    return await cpu_seconds(contender.tree(DEPTH, WIDTH), WIDTH**DEPTH, times) * 1e3
 
 
 async def with_context(contender: ModuleType, count: int) -> float:
@@ -181,7 +189,7 @@ WORKLOADS = {
     ),
     "B": Workload("Fan out 10,000 and collect", "ms", fan_out, 10_000, 100, Target(0.2, "autogen", "B")),
     "B-100k": Workload("Fan out 100,000 and collect", "ms", fan_out, 100_000, 100, Target(12, "ours", "B")),
-    "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 4, 2, Target(0.2, "autogen", "C")),
+    "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 10, 1, Target(0.2, "autogen", "C")),
     "D": Workload("Memory per waiting child", "KiB", memory, 1_000, 10, Target(0.6, "langgraph", "D")),
     "E": Workload("Cancel 1,000 waiting children", "ms", cancel, 1_000, 10, Target(0.5, "langgraph", "E")),
     "F": Workload(
@@ -193,6 +201,6 @@ WORKLOADS = {
         Target(1.2, "ours", "A"),
     ),
     "F-once": Workload("One delegation with that context: the freeze", "ms", context_once, 1, 1),
-    "G": Workload("Import", "ms", importing, 1, 1, Target(1, "autogen", "G")),
+    "G": Workload("Import", "ms", importing, 1, 0, Target(1, "autogen", "G")),
     "H": Workload("Agent: one tool call, one answer", "ms", agent, 200, 20, Target(0.25, "langgraph", "H")),
 }

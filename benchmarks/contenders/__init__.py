@@ -25,7 +25,7 @@ class Contender(NamedTuple):
     imports: str  # what workload G times
     pins: tuple[str, ...] = ()  # a peer's environment; the first pin is the peer itself
     gaps: Mapping[str, str] = {}  # what stands in place of a figure, by workload
-    sizes: Mapping[str, int] = {}  # shorter loops, where the unit is one call
+    sizes: Mapping[str, int] = {}  # shorter loops, where the figure is for one pass
 
 
 TOO_SLOW = "left out"
@@ -37,13 +37,41 @@ CONTENDERS = {
         "from autogen_core import BaseAgent, SingleThreadedAgentRuntime",
         ("autogen-core==0.7.5",),
         gaps={"B-100k": TOO_SLOW},
+        sizes={"A": 5_000, "A-spans": 2_000, "C": 4},
     ),
     "langgraph": Contender(
         "LangGraph",
         "from langgraph.graph import StateGraph",
         ("langgraph==1.3.6", "langchain==1.7.1", "langchain-core==1.9.8"),
-        gaps={"A-spans": "no spans", "B-100k": TOO_SLOW},
-        sizes={"A": 2_000, "F": 2_000},
+        gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
+        sizes={"A": 2_000, "C": 2, "F": 2_000},
+    ),
+    "openai_agents": Contender(
+        "openai-agents",
+        "from agents import Agent, Runner",
+        ("openai-agents==0.30.0",),
+        gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
+        sizes={"A": 500, "C": 1, "F": 500},
+    ),
+    "pydantic_ai": Contender(
+        "pydantic-ai",
+        "from pydantic_ai import Agent",
+        ("pydantic-ai-slim==2.85.0",),
+        gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
+        sizes={"A": 2_000, "C": 2, "F": 2_000},
+    ),
+    "agent_framework": Contender(
+        "agent-framework",
+        "from agent_framework import Agent, WorkflowBuilder",
+        ("agent-framework-core==1.26.0",),
+        gaps={"B": TOO_SLOW, "B-100k": TOO_SLOW},
+        sizes={"A": 1_000, "A-spans": 1_000, "C": 2, "F": 1_000},
+    ),
+    "agent_framework_step": Contender(
+        "agent-framework `@step`",
+        "from agent_framework import step, workflow",
+        ("agent-framework-core==1.26.0",),
+        gaps={"A-spans": "no OTel", "H": "no agent"},
     ),
     "ours": Contender("skill-orchestrator", "from orchestrator import MiniAgent, Orchestrator, skill, tool"),
 }
