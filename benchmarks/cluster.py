@@ -87,7 +87,7 @@ def cpu_seconds(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-async def footprint(fleet: Fleet, count: int) -> dict[str, float]:
+async def footprint(fleet: Fleet, count: int, hold: float = HOLD) -> dict[str, float]:
     """What each of many runs in progress adds. Memory and CPU time are read from /proc."""
     worker = await fleet.start("--max-runs", str(count))
 
@@ -107,9 +107,9 @@ async def footprint(fleet: Fleet, count: int) -> dict[str, float]:
         await until(lambda: len(fleet.lines("reached")) >= len(warm) + count, 600)
         held, polled = resident(), scripts()
         spent = {name: cpu_seconds(process.pid) for name, process in fleet.servers.items()}
-        await asyncio.sleep(HOLD)
-        polls = (scripts() - polled) / HOLD
-        cores = {name: (cpu_seconds(fleet.servers[name].pid) - was) / HOLD for name, was in spent.items()}
+        await asyncio.sleep(hold)
+        polls = (scripts() - polled) / hold
+        cores = {name: (cpu_seconds(fleet.servers[name].pid) - was) / hold for name, was in spent.items()}
         fleet.open("go")
         await check(fleet, warm + names)
         keys = list(client.scan_iter("orchestrator:run:run*"))

@@ -1,5 +1,8 @@
 """The benchmarks still run and still check their results. Nothing here depends on speed."""
 
+import asyncio
+import os
+import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -8,9 +11,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import journal, support
+from benchmarks import cluster, crowd, environments, journal, soak, support, workloads
 from benchmarks.contenders import CONTENDERS, bare, ours
+from benchmarks.governance import scenes
+from benchmarks.governance.__main__ import observe
 from benchmarks.report import markdown
+from benchmarks.room import room
 from benchmarks.workloads import WORKLOADS, WrongResult
 
 
@@ -49,6 +55,35 @@ def test_targets_are_judged_on_medians():
     assert "| 13.00\N{MULTIPLICATION SIGN} | ≤ 12\N{MULTIPLICATION SIGN} our B | **missed** |" in table
     assert table.count("not compared") == 2
     assert "| met |" in markdown({("B", "ours"): [10], ("B-100k", "ours"): [120]})
+
+
+async def test_a_contender_that_leaves_its_children_running_is_caught(monkeypatch):
+    @asynccontextmanager
+    async def careless(count):
+        async def job():
+            await asyncio.shield(asyncio.gather(*map(room.wait, range(count))))
+
+        try:
+            yield job
+        finally:
+            room.release()
+
+    monkeypatch.setattr(workloads, "PATIENCE", 0.01)
+    with pytest.raises(WrongResult, match="children to be cancelled, got 0"):
+        await WORKLOADS["E"].measure(SimpleNamespace(cancellable=careless), 2)
+
+
+def test_a_row_names_the_fastest_peer_and_says_what_a_peer_cannot_do():
+    figures = {"bare": [], "autogen": [4], "langgraph": [40], "agent_framework_step": [], "ours": [8]}
+    table = markdown({("H", name): values for name, values in figures.items()})
+    assert table.count("| no agent |") == 2
+    assert "| met | **2.00\N{MULTIPLICATION SIGN} autogen-core** |" in table
+
+
+def test_no_sample_inherits_a_setting_that_would_upload_traces(monkeypatch):
+    for name in "OTEL_EXPORTER_OTLP_ENDPOINT", "LANGSMITH_TRACING", "OPENAI_API_KEY", "LOGFIRE_TOKEN":
+        monkeypatch.setenv(name, "from the user")
+    assert "from the user" not in environments.variables().values()
 
 
 def test_the_command_prints_the_rows_and_columns_that_were_asked_for():
@@ -100,3 +135,110 @@ def test_a_journaled_call_is_judged_against_the_peers_best_mode():
         "lg-async | cpu | 0.25 | ≤ 0.5 | met" in table
         and "lg-sync | wall | 0.60 | ≤ 0.5 | **missed**" in table
     )
+
+
+@pytest.mark.parametrize(
+    ("case", "seen"),
+    [
+        ("loop", "model requests (refused as `cycle`)"),
+        ("overspend", "tokens for 3 whole chapters"),
+        ("mutation", "The parent's value is unchanged (the write raised"),
+        pytest.param(
+            "borrowed",
+            "No mail sent (refused as `indirect`)",
+            marks=pytest.mark.filterwarnings("ignore::orchestrator.BlockedRouteWarning"),
+        ),
+        ("orphans", "All 3 stopped"),
+        ("echo", "3 answers agree, from 3 reads of one page (`ctx.support` counts 1 as independent)"),
+    ],
+)
+async def test_every_governance_case_is_stopped_by_its_rule(case, seen):
+    assert seen in await observe("ours", case)
+
+
+@pytest.mark.parametrize(
+    ("case", "seen"),
+    [
+        ("loop", "Still looping"),
+        ("overspend", "30,000 tokens for 10 whole chapters"),
+        ("mutation", "The parent sees the write"),
+        ("borrowed", "Mail sent"),
+        ("orphans", "3 of 3 acted afterwards"),
+    ],
+)
+async def test_every_governance_case_shows_a_framework_that_has_no_rules(case, seen):
+    async def run(scene, name="lead"):
+        if name in scene.tools:
+            return await scene.tools[name]()
+        reply = await scene.reply(name, [])
+        return reply.text or " ".join(
+            await asyncio.shield(asyncio.gather(*(run(scene, n) for n in reply.calls)))
+        )
+
+    async def mutate(scene):
+        scene.write(scene.shared)
+        return scene.shared["refunds"]["limit"]
+
+    lawless = SimpleNamespace(run=run, mutate=mutate, STOPS=())
+    assert seen in await scenes.CASES[case].observe(lawless, scenes.Scene(case))
+
+
+def test_the_governance_command_plays_a_case_in_a_capped_process():
+    table = environments.in_fresh_process("governance", "-c", "ours", "-k", "mutation")
+    assert table.splitlines()[2].startswith("| Write to shared context | The parent's value is unchanged")
+
+
+@pytest.mark.parametrize("kind", crowd.KINDS)
+async def test_a_crowd_waits_and_then_gives_the_right_sum(kind):
+    start, _, finish = await crowd.measure(kind, 20)
+    assert start > 0 and finish > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--store"]], ids=["plain", "store"])
+def test_a_short_soak_checks_every_kind_of_run_and_reports(flags):
+    # Too short to leave its warm-up, so the verdict may go either way.
+    command = [sys.executable, "-m", "benchmarks.soak", "-n", "20", *flags]
+    done = subprocess.run(command, cwd=environments.ROOT, capture_output=True, text=True)
+    assert "\n| 20 | " in done.stdout and not done.stderr
+
+
+async def test_a_soak_that_keeps_its_results_is_caught(monkeypatch):
+    kept = []
+
+    async def keeping(running):
+        kept.append(await running)
+        return kept[-1]
+
+    monkeypatch.setattr(soak, "KINDS", [lambda app, n: (keeping(app.run(ours.child(n))), "ok", n + 1)])
+    monkeypatch.setattr(soak, "READINGS", 5)
+    assert "objects" in soak.grown([reading async for reading in soak.soak(2_000)])
+
+
+async def test_a_soak_with_a_wrong_outcome_is_caught(monkeypatch):
+    monkeypatch.setattr(soak, "KINDS", [lambda app, n: (app.run(soak.fails(n)), "ok", None)])
+    with pytest.raises(WrongResult, match="Expected"):
+        await anext(soak.soak(10))
+
+
+@pytest.fixture
+def fleet(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
+    with cluster.new_fleet() as fleet:
+        yield fleet
+
+
+async def test_the_cluster_benchmark_counts_runs_and_catches_an_effect_too_many(fleet):
+    assert await cluster.throughput(fleet, 1, 2) > 0
+    with pytest.raises(WrongResult, match="4 effects for 1 runs"):
+        await cluster.check(fleet, ["run0"])
+
+
+async def test_the_cluster_benchmark_times_a_takeover(fleet):
+    assert await cluster.takeover(fleet, signal.SIGTERM) > 0
+
+
+async def test_the_cluster_benchmark_measures_runs_in_progress(fleet):
+    figures = await cluster.footprint(fleet, 2, hold=0.1)
+    assert figures["Journal writes for a run"] >= 1 and figures["Temporal events for a run"] >= 1
