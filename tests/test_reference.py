@@ -17,6 +17,7 @@ from opentelemetry import environment_variables as otel_api
 from opentelemetry.sdk import environment_variables as otel_sdk
 
 import orchestrator
+from actors.agent import AgentSpec
 from orchestrator.cli import commands
 from orchestrator.config import Config, read_config
 from tests.pages import PAGES, ROOT, blocks, prose, rows, sections
@@ -27,6 +28,8 @@ INTERNAL = {"a2a", "cli", "config", "mcp", "models", "skillfiles", "stores", "te
 # The reference writes a member as `ctx.call`. These are the classes that are not named like their instance.
 INSTANCES = {"ctx": "Context", "app": "Orchestrator", "scripted": "ScriptedModel", "server": "A2AServer"}
 FULLY_LISTED = {"ctx", "app", "run", "handle", "ref", "cluster", "worker", "scripted", "step"}
+# Where the defaults of their `**options` stand.
+FORWARDS_TO = {"tool": orchestrator.Tool, "MiniAgent": AgentSpec}
 EMPTY = inspect.Parameter.empty
 
 
@@ -68,6 +71,9 @@ def check_signature(name, written, function):
     if "options" in real and "options" not in written:
         del real["options"]
         assert written.keys() - real.keys() == keywords_behind(function) - real.keys(), name
+        if name in FORWARDS_TO:
+            for key, theirs in inspect.signature(FORWARDS_TO[name]).parameters.items():
+                assert theirs.default in (EMPTY, written[key].default), f"{name}: {key}"
         written = {key: value for key, value in written.items() if key in real}
     assert list(written) == list(real), name
     for ours, theirs in zip(written.values(), real.values(), strict=True):
