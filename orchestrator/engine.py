@@ -86,7 +86,9 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.limits = ROOT_LIMITS.overridden_by(self.ceiling)
-        self.live: dict[str, Supervisor] = {}  # the stored runs that are under way here
+        self._live: dict[
+            str, tuple[Supervisor, origins.Origin]
+        ] = {}  # the stored runs that are under way here
         self._runs: StoredRuns | None = None
         self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
 
@@ -141,12 +143,12 @@ class Engine:
         async with AsyncExitStack() as stack:
             authority = self.authority_for(call)
             supervisor = self._supervisor(stack, run_id, authority, log, options.get("deps"), request.caller)
+            origin = options.get("origin") or {}
             if self.store is not None:
                 from orchestrator.recording import recorded
 
-                origin = options.get("origin") or {}
                 await stack.enter_async_context(recorded(self.runs, supervisor, request, origin))
-            yield self._begin(stack, supervisor, request, log)
+            yield self._begin(stack, supervisor, request, log, origin)
 
     @asynccontextmanager
     async def reopened(
@@ -184,7 +186,7 @@ class Engine:
                 request = replace(request, limits=request.limits.tightened_by(self.ceiling))
             supervisor = self._supervisor(stack, run_id, authority, log, deps, request.caller)
             await stack.enter_async_context(resumed(self.runs, supervisor, history))
-            yield self._begin(stack, supervisor, request, log)
+            yield self._begin(stack, supervisor, request, log, history.began.origin)
 
     def _supervisor(
         self,
@@ -214,24 +216,38 @@ class Engine:
         return Supervisor(run_id, wiring)
 
     def _begin(
-        self, stack: AsyncExitStack, supervisor: Supervisor, request: Request, log: EventLog | None
+        self,
+        stack: AsyncExitStack,
+        supervisor: Supervisor,
+        request: Request,
+        log: EventLog | None,
+        origin: origins.Origin,
     ) -> Run[Any]:
         run: Run[Any] = Run(supervisor.begin(request), log or EventLog())
         stack.push_async_callback(run.close)
         if supervisor.people is not None:
-            self.live[run.run_id] = supervisor
-            stack.callback(self.live.pop, run.run_id)
+            self._live[run.run_id] = supervisor, origin
+            stack.callback(self._live.pop, run.run_id)
         return run
 
+    def supervisor_of(self, run_id: str) -> Supervisor | None:
+        """Of a stored run that is under way here."""
+        return live[0] if (live := self._live.get(run_id)) else None
+
     async def decide(self, run_id: str, item: str, action: str, text: str, by: str | None) -> None:
-        self._tell(run_id, await self.runs.decide(run_id, item, action, text, by))
+        from orchestrator.stored_runs import Waiting
+
+        run, origin = self._live.get(run_id, (None, {}))
+        pending = run.people.pending.get(item) if run and run.people else None
+        live = Waiting(origin, {item: pending.kind}) if pending else None
+        self._tell(run_id, await self.runs.decide(run_id, item, action, text, by, live))
 
     async def cancel(self, run_id: str, by: str | None) -> None:
         self._tell(run_id, await self.runs.cancel(run_id, by))
 
     def _tell(self, run_id: str, decision: Decision) -> None:
         """A run in another process finds the decision in the store."""
-        if (run := self.live.get(run_id)) and run.people:
+        if (run := self.supervisor_of(run_id)) and run.people:
             run.loop.call_soon_threadsafe(run.people.tell, [decision])
 
     def open(self) -> Connections:

@@ -4,14 +4,14 @@ import getpass
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 
 from actors.limits import Usage
 from actors.result import Error, Failure, PendingKind, Result
 from actors.signature import suggestion
-from orchestrator.origins import is_submitted
+from orchestrator.origins import CLUSTER, Origin
 from supervisors.journal import entries
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.history import History
@@ -29,10 +29,20 @@ def takes(kind: PendingKind) -> tuple[str, ...]:
     return _TAKES.get(kind, ("approve", "reject", "answer"))
 
 
+class Waiting(NamedTuple):
+    """What a decision needs to know of a run, so that each need not read the whole journal."""
+
+    origin: Origin
+    kinds: dict[str, PendingKind]
+
+
 class StoredRuns:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
+        self._at_rest: tuple[RunInfo, Waiting] | None = (
+            None  # the last run decided on, while more waits in it
+        )
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Store]:
@@ -46,6 +56,8 @@ class StoredRuns:
     @asynccontextmanager
     async def owning(self, run_id: str, first: tuple[str, str, bytes] | None = None) -> AsyncIterator[None]:
         """Own a stored run, or with `first` (its name, goal and first chunk) a new one."""
+        if self._at_rest and self._at_rest[0].run_id == run_id:
+            self._at_rest = None
         async with self.opened() as store:
             mine = True  # if the wait below is cancelled, the store may have given it to us all the same
             try:
@@ -70,34 +82,58 @@ class StoredRuns:
             return History(await store.read(run_id))
 
     async def decide(
-        self, run_id: str, item: str, action: Any, text: str = "", by: str | None = None
+        self,
+        run_id: str,
+        item: str,
+        action: Any,
+        text: str = "",
+        by: str | None = None,
+        live: Waiting | None = None,
     ) -> Decision:
+        """`live` is what the run itself says, if it is in this process."""
         if not isinstance(text, str):
             raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
         async with self.opened() as store:
-            history = await self.history(run_id)
-            pending = {each.id: each for each in history.pending}
-            if history.finished:
-                raise StoreError(
-                    f"The run {run_id} has ended as {history.info.status}, so nothing in it waits."
-                )
-            if item not in pending and item not in history.decisions:
-                listed = f"These wait: {', '.join(list(pending)[:20])}" if pending else "Nothing waits now."
-                raise StoreError(
-                    f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
-                )
-            if item in pending and action not in (fitting := takes(pending[item].kind)):
-                raise StoreError(f"{pending[item]} takes {' or '.join(fitting)}, not {action}.")
+            waiting = live or await self._unchanged(run_id)
+            if not (waiting and item in waiting.kinds and action in takes(waiting.kinds[item])):
+                waiting = self._read_for(await self.history(run_id), item, action)
             decision = Decision(item, action, text, by or _user(), time.time())
             await store.decide(run_id, decision)
-            await self._wake(history)
+            waiting.kinds.pop(item, None)
+            if not (live or waiting.kinds):
+                self._at_rest = None
+            await self._wake(run_id, waiting.origin)
             return decision
 
-    async def _wake(self, history: History) -> None:
-        if is_submitted(history):
+    async def _unchanged(self, run_id: str) -> Waiting | None:
+        """Only an owner changes what waits, and each of its writes changes the run's info."""
+        if (kept := self._at_rest) and kept[0].run_id == run_id and kept[0] == await self.store.info(run_id):
+            return kept[1]
+        return None
+
+    def _read_for(self, history: History, item: str, action: str) -> Waiting:
+        """Raises unless the item takes this action. The store refuses one that is already decided."""
+        self._at_rest, run_id = None, history.info.run_id
+        pending = {each.id: each for each in history.pending}
+        if history.finished:
+            raise StoreError(f"The run {run_id} has ended as {history.info.status}, so nothing in it waits.")
+        if item not in pending and item not in history.decisions:
+            listed = f"These wait: {', '.join(list(pending)[:20])}" if pending else "Nothing waits now."
+            raise StoreError(
+                f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
+            )
+        if item in pending and action not in (fitting := takes(pending[item].kind)):
+            raise StoreError(f"{pending[item]} takes {' or '.join(fitting)}, not {action}.")
+        waiting = Waiting(history.began.origin, {id: each.kind for id, each in pending.items()})
+        if not history.info.active:
+            self._at_rest = history.info, waiting
+        return waiting
+
+    async def _wake(self, run_id: str, origin: Origin) -> None:
+        if CLUSTER in origin:
             from orchestrator.cluster.temporal import nudge
 
-            await nudge(history, self.temporal)
+            await nudge(run_id, origin, self.temporal)
 
     async def cancel(self, run_id: str, by: str | None = None) -> Decision:
         """A run that has an owner is left a request, which that owner sees within a second."""
@@ -113,7 +149,7 @@ class StoredRuns:
             with suppress(RunActive):
                 async with self.owning(run_id):
                     await self.end_if_cancelled(run_id)
-            await self._wake(history)
+            await self._wake(run_id, history.began.origin)
             return decision
 
     async def end_if_cancelled(self, run_id: str) -> History:
@@ -141,6 +177,13 @@ class StoredRuns:
         await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), status, sync=True)
         return await self.history(run_id)
 
+    async def hold_up(self, run_id: str, why: str) -> None:
+        """For its owner: say why it cannot go on. However often it is tried, a reason is written once."""
+        history = await self.history(run_id)
+        if why not in held_up_by(history):
+            line = entries.encode(entries.HeldUp(time.time(), why))
+            await self.store.append(run_id, line, history.info.status, sync=False)
+
     async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
         """Delete the runs that are so many seconds old. Unfinished ones stay unless asked for."""
         async with self.opened() as store:
@@ -151,6 +194,16 @@ class StoredRuns:
                         await store.delete(info.run_id)
                         gone.append(info)
             return gone
+
+
+def held_up_by(history: History) -> list[str]:
+    """Why the workers that have had the run since it last moved could not carry it on."""
+    reasons: list[str] = []
+    for entry in reversed(history.entries):
+        if not isinstance(entry, entries.HeldUp):
+            break
+        reasons.insert(0, entry.why)
+    return reasons
 
 
 def final_result(history: History) -> Result[Any]:

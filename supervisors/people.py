@@ -35,6 +35,7 @@ class People:
         self.suspends = False
         self._decisions = {decision.id: decision for decision in decisions}
         self.waiting: dict[Invocation, tuple[Pending, asyncio.Future[None]]] = {}
+        self.pending: dict[str, Pending] = {}  # the same items, by id
         self.still = False  # nothing but waits for people remains
         self._paused: set[Clock] = set()
         self._review: asyncio.Handle | None = None
@@ -65,12 +66,14 @@ class People:
             try:
                 await self._journal.written()
                 self.waiting[node] = pending, run.loop.create_future()
+                self.pending[item] = pending
                 run.emit(InputNeeded(id=node.id, path=envelope.path, pending=pending))
                 self.stir()
                 if item not in self._decisions:
                     await self.waiting[node][1]
             finally:
                 self.waiting.pop(node, None)
+                self.pending.pop(item, None)
                 self._look()  # before this call goes on, so that its clocks run again
                 if not self.waiting and not self._journal.sealed:
                     self._journal.status = "running"

@@ -70,6 +70,9 @@ class Store(Protocol):
     async def release(self, run_id: str) -> None:
         """Give up a run. It does nothing for one that is not owned."""
 
+    async def info(self, run_id: str) -> RunInfo:
+        """Without reading its journal."""
+
     async def read(self, run_id: str) -> StoredRun: ...
 
     async def decide(self, run_id: str, decision: Decision) -> None:

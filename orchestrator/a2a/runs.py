@@ -76,7 +76,7 @@ class Runs:
         if job.stored.state != "working":
             await job.move("working")  # first, so that a task that was cancelled meanwhile starts nothing
         async with await self._opened(job) as run:
-            supervisor = engine_of(self._app).live.get(run.run_id)
+            supervisor = engine_of(self._app).supervisor_of(run.run_id)
             try:
                 run.suspend()
                 result = await self._followed(job, run)

@@ -35,7 +35,7 @@ from orchestrator.app import Orchestrator, engine_of
 from orchestrator.config.settings import ServeSettings
 from orchestrator.main_agent import main_agent
 from orchestrator.runners import LocalRunner
-from orchestrator.stores import store_at
+from orchestrator.stores import path_of, store_at, url_of
 from orchestrator.tasks import task_store_at
 from supervisors.store import Store, StoreError
 
@@ -195,7 +195,7 @@ class A2AServer:
 
 def _location_of(store: Store | None) -> str:
     if hasattr(store, "path"):
-        return str(getattr(store, "path", None) or ":memory:")
-    if url := getattr(store, "_url", None):
-        return str(url)
+        return str(path_of(store) or ":memory:")
+    if url := url_of(store):
+        return url
     raise ValueError('Tasks need a SQLite or Redis store. Pass A2AServer(app, store="runs.db").')

@@ -10,9 +10,10 @@ from pathlib import Path
 from actors.result import Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
-from orchestrator.cli.storage import DEFAULT, located, name_of, path_of, url_of
+from orchestrator.cli.storage import DEFAULT, located, name_of
 from orchestrator.live.text import masked
 from orchestrator.origins import SETUP, is_submitted
+from orchestrator.stores import path_of, url_of
 from supervisors.journal.history import History
 from supervisors.store import Store
 

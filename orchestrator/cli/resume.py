@@ -17,11 +17,12 @@ from orchestrator.cli.attending import attend, exit_code, preparing, print_outco
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
-from orchestrator.cli.storage import Shelf, url_of
+from orchestrator.cli.storage import Shelf
 from orchestrator.live.views import View, view_on
 from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.runners import LocalRunner
 from orchestrator.stored_runs import final_result
+from orchestrator.stores import url_of
 from supervisors.journal.history import History
 
 if TYPE_CHECKING:

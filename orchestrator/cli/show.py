@@ -19,8 +19,9 @@ from orchestrator.cli.problems import Problem, WrongUsage
 from orchestrator.cli.storage import Shelf
 from orchestrator.live.drawing import WIDEST, draw
 from orchestrator.live.stored import stored_tree
-from orchestrator.live.text import moment, past_tense
+from orchestrator.live.text import held_up, moment, past_tense
 from orchestrator.live.tree import Node, Tree
+from orchestrator.stored_runs import held_up_by
 from supervisors.journal.history import History
 from supervisors.store import Decision
 
@@ -76,6 +77,8 @@ def _below(history: History, commands: Commands) -> Iterator[str]:
         if decision.text:
             yield from labelled("  Answer" if decision.action == "answer" else "  Reason", decision.text)
     yield from commands.waiting(history.info.run_id, history.pending)
+    for why in held_up_by(history):
+        yield from ("", held_up(history.info.run_id, why))
     if not history.finished:
         yield from ("", commands.next_step(history))
 
@@ -89,6 +92,7 @@ def _data(history: History, tree: Tree) -> dict[str, Any]:
     return asdict(history.info) | {
         "calls": [_call(node, history) for _, node in sorted(tree.nodes.items())],
         "pending": history.pending,
+        "held_up": held_up_by(history),
         "decisions": [
             asdict(each) | {"item": history.item(asked[each.id]) if each.id in asked else None}
             for each in _decisions(history)

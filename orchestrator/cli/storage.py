@@ -10,7 +10,7 @@ from orchestrator.cli.problems import WrongUsage
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.live.text import one_line
 from orchestrator.stored_runs import StoredRuns
-from orchestrator.stores import store_at
+from orchestrator.stores import path_of, store_at, url_of
 from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.tools import WorkspaceTool
 from supervisors.journal.history import History
@@ -30,15 +30,6 @@ def written_in(config: Config, home: Path) -> str | None:
     if config.store is None or config.store == MEMORY or "://" in config.store:
         return config.store
     return str(home / os.path.expanduser(config.store))
-
-
-def path_of(store: Store | None) -> Path | None:
-    return getattr(store, "path", None)
-
-
-def url_of(store: Store | None) -> str | None:
-    """With its password, so never for showing."""
-    return getattr(store, "_url", None)
 
 
 def name_of(store: Store | None) -> str:

@@ -99,7 +99,7 @@ class Attempts:
             _log.exception("The deps of run %s could not be made.", run_id)
             return await self._refuse(attempt, history, "deps_for failed.", "The workers' logs say why.")
         async with engine.reopened(run_id, None, True, deps=deps, call=call) as run:
-            if (supervisor := engine.live.get(run_id)) is None:
+            if (supervisor := engine.supervisor_of(run_id)) is None:
                 return ENDED  # it was cancelled just now
             run.suspend()
             ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(self.leaving.wait())
@@ -133,8 +133,10 @@ class Attempts:
     async def _refuse(self, attempt: Attempt, history: History, why: str, fix: str = _LOAD_IT) -> str:
         """Another worker may have the code. A run that has done some work waits for one, however long."""
         cause = why.removeprefix(f"The run {attempt.run_id} cannot be resumed")
-        cause = cause.lstrip(".: ")
+        cause = cause.removeprefix(", since").lstrip(".: ")
         _log.warning("This worker cannot run %r (run %s): %s", history.info.name, attempt.run_id, cause)
+        if history.calls:
+            await self._engine.runs.hold_up(attempt.run_id, cause)
         if history.calls or attempt.refusals < MOST_REFUSALS:
             return UNFIT
         why = f"No worker could run {history.info.name!r}: {cause}"

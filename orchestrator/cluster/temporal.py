@@ -17,7 +17,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
-from orchestrator.origins import CLUSTER
+from orchestrator.origins import CLUSTER, Origin
 from supervisors.journal.history import History
 from supervisors.store import Outage, StoreError
 
@@ -153,11 +153,11 @@ def address_for(place: Placement) -> str:
     return other
 
 
-async def nudge(history: History, temporal: Temporal | None) -> None:
+async def nudge(run_id: str, origin: Origin, temporal: Temporal | None) -> None:
     """After a decision, which stands whether or not Temporal hears of it."""
-    place = Placement.of(history)
+    place = msgspec.convert(origin[CLUSTER], Placement)
     try:
-        await (temporal or Temporal(address_for(place))).wake(history.info.run_id, place)
+        await (temporal or Temporal(address_for(place))).wake(run_id, place)
     except (ClusterError, ValueError) as error:
         _log.warning("The decision is recorded, but a worker may take 15 minutes to find it. %s", error)
 

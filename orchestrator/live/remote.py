@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from actors.limits import Usage
 from actors.result import Error, Pending, Result
 from orchestrator.live.stored import stored_events
-from orchestrator.stored_runs import StoredRuns, final_result
+from orchestrator.live.text import held_up, inert
+from orchestrator.stored_runs import StoredRuns, final_result, held_up_by
 from supervisors.events import CallEnded, CallStarted, ClaimMade, Event, InputGiven, InputNeeded
 from supervisors.journal.entries import StoredResult
 from supervisors.journal.history import History
@@ -40,6 +41,7 @@ class RemoteRun(Run[Any]):
         self.suspends = False
         self._log = EventLog()
         self._told: set[tuple[object, ...]] = set()
+        self._reasons: set[str] = set()
         self._history: History | None = None
         self._result: Result[Any] | None = None
         self._cancelling = False
@@ -106,6 +108,10 @@ class RemoteRun(Run[Any]):
             pause = min(pause * 1.5, LAST_POLL)
 
     def _tell(self, history: History) -> None:
+        for why in held_up_by(history):
+            if why not in self._reasons:
+                self._reasons.add(why)
+                _log.warning("%s", inert(held_up(self.run_id, why)))
         counts, ends = Counter[object](), list[CallEnded]()
         for event in stored_events(history):
             if isinstance(event, CallEnded):

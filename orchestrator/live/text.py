@@ -61,6 +61,10 @@ def stand(made: ClaimMade) -> str:
     return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
 
 
+def held_up(run_id: str, why: str) -> str:
+    return f"The run {run_id} waits for a worker that can carry it on. One could not: {why}"
+
+
 def moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
 

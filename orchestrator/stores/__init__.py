@@ -1,6 +1,7 @@
 """Where runs are kept."""
 
 import os
+from pathlib import Path
 
 from supervisors.store import Store, StoreError
 
@@ -29,3 +30,12 @@ def store_at(location: "str | os.PathLike[str] | Store") -> Store:
     from orchestrator.stores.sqlite import SQLiteStore
 
     return SQLiteStore(os.fspath(location))
+
+
+def path_of(store: Store | None) -> Path | None:
+    return getattr(store, "path", None)
+
+
+def url_of(store: Store | None) -> str | None:
+    """With its password, so never for showing."""
+    return getattr(store, "secret_url", None)

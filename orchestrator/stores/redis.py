@@ -55,7 +55,7 @@ class _Lease:
 class RedisStore:
     def __init__(self, url: str, lease: float = LEASE_SECONDS) -> None:
         self.summary = _summary(url)
-        self._url, self._lease = url, lease
+        self.secret_url, self._lease = url, lease
         self._clients: dict[asyncio.AbstractEventLoop, _Client] = {}
         self._owned: dict[str, _Lease] = {}
         self._guard = threading.Lock()
@@ -65,7 +65,7 @@ class RedisStore:
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             pool = redis.asyncio.BlockingConnectionPool.from_url(
-                self._url,
+                self.secret_url,
                 max_connections=_CONNECTIONS,
                 timeout=None,
                 socket_timeout=_PATIENCE,
@@ -147,7 +147,7 @@ class RedisStore:
 
     def _renew(self) -> None:
         """In a thread, so that a busy event loop does not pass for a dead process."""
-        with redis.Redis.from_url(self._url, socket_timeout=self._lease) as client:
+        with redis.Redis.from_url(self.secret_url, socket_timeout=self._lease) as client:
             while True:
                 time.sleep(self._lease / 5)
                 with self._guard:
@@ -190,6 +190,9 @@ class RedisStore:
     async def release(self, run_id: str) -> None:
         if lease := self._disown(run_id):
             await self._do(scripts.RELEASE, run_id, token=lease.token)
+
+    async def info(self, run_id: str) -> RunInfo:
+        return _info(run_id, *await self._do(scripts.INFO, run_id))
 
     async def read(self, run_id: str) -> StoredRun:
         fields, active, count, sealed, decisions = await self._do(scripts.READ, run_id)

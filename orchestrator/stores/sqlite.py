@@ -100,6 +100,9 @@ class SQLiteStore:
     def _read(self, db: Database, row: RunRow) -> StoredRun:
         return StoredRun(self._info(row), rows.chunks(db, row), rows.decisions(db, row))
 
+    async def info(self, run_id: str) -> RunInfo:
+        return await self._do(lambda db: self._info(self._row(db, run_id)), "DEFERRED")
+
     async def read(self, run_id: str) -> StoredRun:
         return await self._do(lambda db: self._read(db, self._row(db, run_id)), "DEFERRED")
 

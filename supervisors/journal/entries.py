@@ -209,10 +209,17 @@ class Resumed(Line):
     time: float
 
 
+class HeldUp(Line):
+    """A worker had the run, and could not carry it on."""
+
+    time: float
+    why: str
+
+
 Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Suspended | Resumed)
+) | (Suspended | Resumed | HeldUp)
 
 _encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Entry)
 # Marks a line with half a surrogate pair in it, which only the standard library's JSON carries.

@@ -1,6 +1,7 @@
 """Workers, servers and the store, really killed."""
 
 import asyncio
+import json
 import signal
 from collections import Counter
 from contextlib import ExitStack
@@ -138,6 +139,28 @@ async def test_sigterm_hands_runs_over_and_lets_an_effect_in_flight_finish(fleet
     assert (await cluster.resume(busy)).unwrap() == ["busy/0", "busy/1"]
     assert fleet.holders("busy")[-1] is staying and len(fleet.lines("ledger")) == 4
     assert await asyncio.to_thread(leaving.wait, 60) == 0
+
+
+async def test_a_run_that_no_worker_can_carry_on_says_why_until_one_can(fleet, caplog):
+    cluster, fitting = fleet.cluster(), fleet.launch()
+    async with cluster.start(shop.order("a", between="go")) as run:
+        await fleet.holder("a")
+        fitting.send_signal(signal.SIGTERM)
+        fleet.file = fleet.folder / "changed.py"
+        fleet.file.write_text(SHOP.read_text().replace("ctx: Context, name: str, b", "ctx, name: int, b"))
+        changed = fleet.launch()
+        await until(lambda: changed.log.read_text().count("cannot run 'order'") >= 3)
+        shown = await fleet.command("show", run.run_id, "--store", fleet.store)
+        await until(lambda: "waits for a worker" in caplog.text)
+        for said in shown.stdout, caplog.text:
+            assert said.count("waits for a worker") == said.count("the code has changed") == 1
+        changed.send_signal(signal.SIGTERM)
+        fleet.file = SHOP
+        fleet.launch()
+        fleet.open("go")
+        assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
+    shown = await fleet.command("show", run.run_id, "--store", fleet.store, "--json")
+    assert json.loads(shown.stdout)["held_up"] == []
 
 
 async def test_a_run_that_keeps_killing_its_workers_fails(fleet):

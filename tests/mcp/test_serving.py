@@ -60,6 +60,10 @@ async def odd(ctx) -> tuple[float, str]:
     return float("nan"), "\\udc80"
 
 @skill
+async def vast(ctx) -> list[int]:
+    return [10**5000]
+
+@skill
 async def broken(ctx, refused: bool = False):
     if refused:
         await ctx.call(noisy())
@@ -78,7 +82,7 @@ async def traced(ctx) -> str:
     span = trace.get_current_span()
     return f"{span.parent.trace_id:032x}-{span.parent.span_id:016x}"
 
-app = Orchestrator([double, bill, weigh, odd, broken, slow, traced, noisy])
+app = Orchestrator([double, bill, weigh, odd, vast, broken, slow, traced, noisy])
 '''
 
 
@@ -114,7 +118,7 @@ async def test_entry_points_are_tools_with_schemas_and_progress(connect, caplog)
         result = await client.call_tool("double", {"order": {"count": 2}}, progress_callback=on_progress)
         with pytest.raises(MCPError, match="no tool 'noisy'"):
             await client.call_tool("noisy")
-    assert list(tools) == ["double", "bill", "weigh", "odd", "broken", "slow", "traced"]
+    assert list(tools) == ["double", "bill", "weigh", "odd", "vast", "broken", "slow", "traced"]
     double = tools["double"]
     assert (double.description, double.input_schema["required"]) == ("Double an order.", ["order"])
     assert double.output_schema["$defs"]["Order"]["properties"] == {"count": {"type": "integer"}}
@@ -136,6 +140,14 @@ async def test_no_result_is_lost_to_its_own_schema(connect):
         odd.content[0].text
         == """The run ended as ok. Its result does not fit the tool's schema: [null, "?"]"""
     )
+
+
+async def test_a_result_that_json_cannot_hold_is_an_error_that_says_the_run_succeeded(connect):
+    async with connect() as client:
+        vast, after = await client.call_tool("vast"), await client.call_tool("bill")
+    assert vast.content[0].text == "The run ended as ok. Its result cannot be written as JSON."
+    assert vast.is_error and vast.structured_content is None and not after.is_error
+    assert vast.meta["orchestrator/status"] == "ok" and vast.meta["orchestrator/run_id"]
 
 
 async def test_a_caller_gets_status_and_rule_but_no_exception_text(connect):

@@ -34,7 +34,7 @@ async def test_what_one_writes_another_reads(stores):
         "needs_input",
         True,
     )
-    assert await other.runs() == [run.info]
+    assert await other.runs() == [run.info] == [await other.info("r")]
 
 
 async def test_only_the_owner_appends(stores):

@@ -205,7 +205,7 @@ async def test_a_cancel_on_another_node_stops_running_and_parked_tasks_for_good(
 async def test_a_subscriber_on_another_node_gets_every_event(shop, location):
     async with serving(shop.app(), location) as one, serving(shop.app(), location) as two:
         task = await one.alice.send(pick("greet"))
-        assert not engine_of(one.server._app).live
+        assert not engine_of(one.server._app).supervisor_of(task["id"])
         async with aclosing(two.alice.stream("SubscribeToTask", id=task["id"])) as events:
             assert state((await anext(events))["task"]) == "input-required"
             for node in one, two:  # a repeated answer is one answer
