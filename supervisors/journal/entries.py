@@ -1,26 +1,30 @@
 """The journal's format: lines of JSON, one entry each. Stored runs depend on every name here.
 
-`Packed` values are explained in `codec`. An `ObjectId` is a position among the `...Def` entries.
+`Packed` values are explained in `packing`. An `ObjectId` is a position among the `...Def` entries.
 """
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from actors.caller import NOBODY, RemoteCaller
 from actors.claims import Kind
 from actors.exposure import Route
 from actors.limits import Usage
 from actors.model import Message, TokenUsage
-from actors.result import CallId, Failure, Path, PendingKind, Rule
+from actors.result import Failure, Path, PendingKind, Rule
 from supervisors.events import CallKind
 from supervisors.store import StoreError
 
 Packed: TypeAlias = Any
-ObjectId: TypeAlias = int
+Number: TypeAlias = Annotated[int, Meta(ge=0, le=2**53)]
+ObjectId: TypeAlias = Number
+CallId: TypeAlias = Annotated[tuple[Number, ...], Meta(min_length=1)]
+CallPath: TypeAlias = Annotated[Path, Meta(min_length=1)]
+Time: TypeAlias = Annotated[float, Meta(ge=0, le=1e11)]  # seconds since 1970, within any calendar's reach
 
 
 class Line(Struct, tag=True, omit_defaults=True, kw_only=True):
@@ -38,10 +42,10 @@ class ExposureDef(Line):
 class ClaimDef(Line, kw_only=True):
     statement: str
     kind: Kind
-    author: Path
+    author: CallPath
     call: CallId
     run_id: str
-    number: int
+    number: Number
     goals: tuple[str, str, str]
     exposure: ObjectId | None = None
     depends_on: tuple[ObjectId, ...] = ()
@@ -81,7 +85,7 @@ class StoredError(Struct, omit_defaults=True):
 
 class StoredResult(Struct, omit_defaults=True):
     id: CallId
-    path: Path
+    path: CallPath
     usage: Usage
     value: Packed = None
     error: StoredError | None = None
@@ -121,7 +125,7 @@ class Started(Line, kw_only=True):
     kind: CallKind
     name: str
     depth: int
-    time: float
+    time: Time
     goal: str | None = None  # if not its caller's
     arguments: dict[str, Packed] = {}
     admitted: bool = True
@@ -133,7 +137,7 @@ class Started(Line, kw_only=True):
 
 class Restarted(Line):
     id: CallId
-    time: float
+    time: Time
     error: StoredError
     exposure: ObjectId | None
     below: ObjectId | None
@@ -142,7 +146,7 @@ class Restarted(Line):
 
 class Ended(Line):
     result: StoredResult
-    time: float
+    time: Time
     stands: bool = True  # if not, it was stopped from outside, and would run again
     doubts: tuple[tuple[Path, bool], ...] = ()
     handled: bool = False  # a message that reached its Actor
@@ -156,8 +160,8 @@ class Spent(Line):
     model: str
     usage: TokenUsage
     cost: float | None
-    started: float
-    time: float
+    started: Time
+    time: Time
     error: str | None = None
     calls: int = 0  # only for a remote agent, which reports all that it spent at once
 
@@ -186,7 +190,7 @@ class Wrote(Line):
 
 class Claimed(Line):
     claim: ObjectId
-    time: float
+    time: Time
     support: Packed = None  # for a decision
 
 
@@ -196,17 +200,17 @@ class Asked(Line):
     kind: PendingKind
     goals: tuple[str, str, str]
     question: str
-    time: float
+    time: Time
     defaults: dict[str, Packed] = {}
 
 
 class Suspended(Line):
-    time: float
+    time: Time
     pending: list[str]
 
 
 class Resumed(Line):
-    time: float
+    time: Time
 
 
 class HeldUp(Line):
@@ -233,6 +237,10 @@ def encode(entry: Entry) -> bytes:
         return _NOT_UNICODE + json.dumps(msgspec.to_builtins(entry)).encode()
 
 
+def damaged(flaw: object) -> StoreError:
+    return StoreError(f"The run's journal is damaged: {str(flaw)[:300]}. Restore the store from a backup.")
+
+
 def decode(chunks: Iterable[bytes]) -> Iterator[Entry]:
     for chunk in chunks:
         for line in chunk.split(b"\n"):
@@ -240,6 +248,4 @@ def decode(chunks: Iterable[bytes]) -> Iterator[Entry]:
                 odd = line.startswith(_NOT_UNICODE)
                 yield msgspec.convert(json.loads(line[1:]), Entry) if odd else _decoder.decode(line)
             except (ValueError, RecursionError) as error:
-                raise StoreError(
-                    f"The run's journal is damaged: {error}. Restore the store from a backup."
-                ) from None
+                raise damaged(error) from None

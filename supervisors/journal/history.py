@@ -10,8 +10,9 @@ from actors.claims import Claim, Goals
 from actors.limits import Usage
 from actors.result import CallId, Path, Pending
 from supervisors.journal import entries
+from supervisors.journal.checking import Checker, require
 from supervisors.journal.unpacking import Unpacker
-from supervisors.store import UNFINISHED, Decision, StoredRun, StoreError
+from supervisors.store import UNFINISHED, Decision, StoredRun
 
 
 class StoredCall(Struct, eq=False):
@@ -43,14 +44,17 @@ class History:
         self.claimed: list[tuple[Claim, entries.Claimed]] = []
         self.asked: dict[str, entries.Asked] = {}
         self._open: dict[str, entries.Asked] = {}
+        checker = Checker(self.unpacker)
         try:
             for entry in entries.decode(stored.chunks):
+                checker.check(entry)
                 self._read(entry)
             self.began: entries.Began = next(e for e in self.entries if isinstance(e, entries.Began))
+            require(not self.finished or self.calls[(0,)].ended, "its end is missing")
         except (LookupError, StopIteration):
-            raise StoreError(
-                f"The journal of run {self.info.run_id} is damaged: a part is missing. Restore the store."
-            ) from None
+            raise entries.damaged("a part is missing") from None
+        except ValueError as error:
+            raise entries.damaged(error) from None
 
     def _read(self, entry: entries.Entry) -> None:
         if isinstance(entry, entries.Definition):

@@ -31,11 +31,15 @@ from supervisors.journal import entries
 from supervisors.journal.classes import class_name
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
 
-MAX_PARTS = 5_000_000
+MAX_PARTS = 5_000_000  # what a value shares counts each time, since it is written each time
+PART_LENGTH = 100  # of text or bytes
+MAX_DEPTH = MAX_NESTING + 10
 AS_TEXT: dict[str, type] = {
     cls.__name__: cls
     for cls in (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
 }
+ON_A_CLOCK = datetime.datetime, datetime.time
+_LONG = str, bytes, bytearray
 _LINKS = "exposure", "depends_on"
 
 
@@ -59,14 +63,14 @@ class Packer:
 
     def _pack(self, value: Any, depth: int) -> Packed:
         cls = type(value)
+        self._parts += 1 + len(value) // PART_LENGTH if isinstance(value, _LONG) else 1
+        if self._parts > MAX_PARTS or depth > MAX_DEPTH:
+            raise _TooLarge
         if cls is str or cls is bool or value is None:
             return value
         if cls is int or cls is float:
             plain = abs(value) < 2**63 if cls is int else math.isfinite(value)
             return value if plain else {"int": hex(value)} if cls is int else {"float": repr(value)}
-        self._parts += 1
-        if self._parts > MAX_PARTS or depth > MAX_NESTING + 10:
-            raise _TooLarge
 
         def inner(item: Any) -> Packed:
             return self._pack(item, depth + 1)
@@ -169,7 +173,9 @@ def _leaf(value: Any) -> Packed:
         return {"unset": None}
     if cls in AS_TEXT.values():
         zone = getattr(getattr(value, "tzinfo", None), "key", None)
-        text = msgspec.to_builtins(value.replace(tzinfo=None) if zone else value)
+        local = value.replace(tzinfo=None) if zone else value
+        # msgspec would round an offset to whole minutes.
+        text = local.isoformat() if cls in ON_A_CLOCK else msgspec.to_builtins(value)
         return {"text": [cls.__name__, text, zone, getattr(value, "fold", 0)]}
     for scalar in (str, int, float):
         if isinstance(value, scalar):

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 
 def recover(run: Supervisor, history: History) -> None:
+    try:
+        _retrace(run, history)
+    except LookupError:
+        raise entries.damaged("the place of a call is missing") from None
+
+
+def _retrace(run: Supervisor, history: History) -> None:
     """Go through the entries in order, doing to the places what the live run did."""
     assert run.top is not None
     unpacker = history.unpacker

@@ -6,8 +6,9 @@ from operator import or_
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, fields
 
 from actors.agent import AgentSpec, MiniAgent
 from actors.call import Call, Options
@@ -76,17 +77,24 @@ _NOT_STORED = _NotStored()
 
 def restore(began: Began, unpacker: Unpacker, directory: Directory, call: Call[Any] | None) -> Request:
     """Raises `Unreadable`. A `call` stands in for the stored one."""
-    limits = Limits(**{key: unpacker.value(value) for key, value in began.limits.items()})
-    shared = unpacker.value(began.shared)
-    call = call or _call(began, unpacker, directory)
+    try:
+        limits = Limits(**{key: unpacker.value(value) for key, value in began.limits.items()})
+        shared = msgspec.convert(unpacker.value(began.shared), dict[str, Any])
+        call = call or _call(began, unpacker, directory)
+    except (LookupError, AttributeError, TypeError, ValueError) as error:
+        raise Unreadable(f"its stored call is damaged, or does not fit this code ({error!r:.200})") from None
     return Request(call, began.goal, began.constraints, shared, limits, began.caller, began.nonce)
 
 
 def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:
     described = {key: unpacker.value(value) for key, value in began.call.items()}
     name, arguments, options = described["name"], described["arguments"], described["options"]
-    for key, cls in (("limits", Limits), ("restart", Restart)):
-        options[key] = options[key] and cls(**options[key])
+    for each in fields(Options):
+        given = options[each.name]
+        if cls := {"limits": Limits, "restart": Restart}.get(each.name):
+            options[each.name] = None if given is None else cls(**given)
+        else:
+            options[each.name] = msgspec.convert(given, each.type)
     call: Call[Any]
     if agent := described.get("agent"):
         uses = [_use(used, wide, directory) for used, wide in agent.pop("uses")]

@@ -20,9 +20,9 @@ from actors.mailbox import Ref
 from actors.result import Err, Error, Ok, Result
 from actors.snapshot import Entry, extended
 from supervisors.journal import entries
-from supervisors.journal.classes import Classes, Unreadable
+from supervisors.journal.classes import Classes, Unreadable, as_factory, as_foreign, as_record
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
-from supervisors.journal.packing import AS_TEXT
+from supervisors.journal.packing import AS_TEXT, ON_A_CLOCK
 
 _SEQUENCES: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS: dict[str, Any] = {"pairs": dict, "Counter": Counter, "OrderedDict": OrderedDict}
@@ -81,6 +81,8 @@ class Unpacker:
         exception = None
         with suppress(Unreadable):
             exception = self.classes.find(stored.exception) if stored.exception else None
+        if exception is not None and not issubclass(exception, BaseException):
+            exception = None
         return Error(stored.status, stored.rule, stored.message, stored.path, exception, stored.traceback)
 
     def value(self, packed: Packed) -> Any:
@@ -106,7 +108,8 @@ class Unpacker:
             case "pairs" | "Counter" | "OrderedDict":
                 return _MAPPINGS[kind](dict(self.value(body)))
             case "defaultdict":
-                return defaultdict(*self.value(body))
+                factory, items = self.value(body)
+                return defaultdict(as_factory(factory), items)
             case "answer":
                 answer = Answer(body[0])
                 answer.fact = self.objects[body[1]]
@@ -117,14 +120,19 @@ class Unpacker:
                 stored = msgspec.convert(body[1], StoredResult)
                 return self.result(stored, self.value(stored.value), body[0])
             case "record" | "row":
-                return records.from_state(self.classes.find(body[0]), self._tagged("dict", body[1]))
+                cls = as_record(self.classes.find(body[0]), body[1])
+                return records.from_state(cls, self._tagged("dict", body[1]))
             case "enum" | "path" if issubclass(cls := self.classes.find(body[0]), Enum | PurePath):
                 return cls(self.value(body[1]))
             case "foreign":
-                return records.pydantic_adapter(self.classes.find(body[0])).validate_python(body[1])
+                return records.pydantic_adapter(as_foreign(self.classes.find(body[0]))).validate_python(
+                    body[1]
+                )
+            case "text" if (cls := AS_TEXT[body[0]]) in ON_A_CLOCK:
+                moment = cls.fromisoformat(body[1])
+                return moment.replace(tzinfo=ZoneInfo(body[2]) if body[2] else moment.tzinfo, fold=body[3])
             case "text":
-                value: Any = msgspec.convert(body[1], AS_TEXT[body[0]])
-                return value.replace(tzinfo=ZoneInfo(body[2]), fold=body[3]) if body[2] else value
+                return msgspec.convert(body[1], AS_TEXT[body[0]])
             case "bytes" | "bytearray":
                 return (bytes if kind == "bytes" else bytearray)(base64.b64decode(body))
             case "int" | "float":
