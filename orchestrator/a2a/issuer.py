@@ -1,7 +1,6 @@
 """An OpenID issuer: its signing keys, and the subject of a token that it signed."""
 
 import asyncio
-import ipaddress
 import json
 import logging
 import math
@@ -13,6 +12,7 @@ import httpx
 import jwt
 
 from orchestrator.a2a.owners import UNKNOWN_TOKEN, IdentityError, IssuerDown, Unauthenticated, is_name
+from orchestrator.urls import is_loopback
 
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 # All in seconds.
@@ -33,16 +33,10 @@ _REASONS: dict[type[Exception], str] = {
 _log = logging.getLogger("orchestrator.a2a")
 
 
-def _is_loopback(host: str | None) -> bool:
-    with suppress(ValueError):
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    return False
-
-
 def _is_secure(url: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(url)
-        safe = parts.scheme == "https" or (parts.scheme == "http" and _is_loopback(parts.hostname))
+        safe = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))
         return safe and bool(parts.hostname) and parts.username is None and parts.port != 0
     return False
 
@@ -127,7 +121,7 @@ class Issuer:
 
     async def _fetch_keys(self) -> list[dict[str, Any]]:
         # A proxy may be the only way out, but it is no way to this machine's loopback.
-        async with httpx.AsyncClient(trust_env=not _is_loopback(urlsplit(self._url).hostname)) as client:
+        async with httpx.AsyncClient(trust_env=not is_loopback(urlsplit(self._url).hostname)) as client:
             about = await _document(client, self.discovery_url)
             if about.get("issuer") != self._url:
                 raise ValueError(f"It calls itself {about.get('issuer')!r}. Set the issuer to exactly that.")

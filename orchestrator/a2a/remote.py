@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import ipaddress
 import os
 import re
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from actors.limits import require_type
 from actors.result import Halt
 from actors.signature import Deps
 from orchestrator.a2a import wire
+from orchestrator.urls import is_loopback
 from supervisors.delegation import Delegate, Delegation
 
 if TYPE_CHECKING:
@@ -119,17 +119,10 @@ def _checked(name: str, url: str, has_token: bool) -> str:
     with suppress(ValueError):
         parts = urlsplit(url.strip())
         plain = not (parts.query or parts.fragment or "@" in parts.netloc) and parts.port != 0
-        schemes = ("https",) if has_token and not is_loopback(parts.hostname or "") else ("http", "https")
+        schemes = ("https",) if has_token and not is_loopback(parts.hostname) else ("http", "https")
         if parts.scheme in schemes and parts.hostname and plain:
             return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.removesuffix(CARD).rstrip('/')}"
     raise ValueError(
         f"RemoteAgent {name!r}: url is http(s)://HOST/PATH, with no user, password or query. "
         "With a token it must be https, unless the agent is on this machine."
     )
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -15,8 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from actors.result import Halt, OutcomeUnknown
-from orchestrator.a2a.remote import CARD, is_loopback
+from orchestrator.a2a.remote import CARD
 from orchestrator.a2a.wire import Json
+from orchestrator.urls import is_loopback
 
 MAX_REPLY = 32 * 1024 * 1024
 PATIENCE = 60  # seconds, for one reply, and for an agent that asks us to come back later

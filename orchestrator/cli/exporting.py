@@ -1,19 +1,18 @@
 """Whether a command exports traces, and where to."""
 
 import os
-import sys
 from collections.abc import Callable
 
+from orchestrator.cli.output import say
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.config.settings import TracingSettings
-from orchestrator.live.views import write
 from orchestrator.telemetry import export_requested
 
 
-def start_export(url: str | None, configured: TracingSettings) -> Callable[[str], None]:
+def start_export(url: str | None, configured: TracingSettings) -> Callable[[str], None] | None:
     """This comes after the file is loaded, which may have set a provider of its own.
 
-    What it returns prints the trace id of a run that has just ended.
+    If it exports, what it returns prints the trace id of a run that has just ended.
     """
     if url is None and not _variable(
         "EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT", "TRACES_EXPORTER"
@@ -23,7 +22,7 @@ def start_export(url: str | None, configured: TracingSettings) -> Callable[[str]
         None if _variable("EXPORTER_OTLP_PROTOCOL", "EXPORTER_OTLP_TRACES_PROTOCOL") else configured.protocol
     )
     if url is None and not export_requested():
-        return lambda run_id: None
+        return None
     try:
         from orchestrator.cli.tracing import Export  # the SDK reads some variables as it is imported
 
@@ -33,9 +32,9 @@ def start_export(url: str | None, configured: TracingSettings) -> Callable[[str]
 
     def report(run_id: str) -> None:
         if trace_id := export.trace_of(run_id):
-            write(sys.stderr, f"Trace {trace_id}\n")
+            say(f"Trace {trace_id}")
         elif url is not None:
-            write(sys.stderr, f"{_NO_TRACE}\n")
+            say(_NO_TRACE)
 
     return report
 

@@ -2,11 +2,12 @@
 
 import re
 import shlex
-from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
+
+from orchestrator.urls import secrets_in
 
 HIDDEN = "***"
 # A shorter value, such as "1" or "on", is no secret, and hiding it would garble every message.
@@ -103,13 +104,8 @@ class Address:
             yield from (value, value.strip().rpartition(" ")[2])
         for match in _SECRET_ARGUMENT.finditer("\0".join([self._command_line, *self.env.values()])):
             yield from (match[1] or match[2] or "", (match[2] or "").partition(":")[2])
-        url = urlsplit(self.url or "")
-        user, password = url.username or "", url.password or ""
-        yield from (user, password, unquote(user), unquote(password), url.query)
-        if user or password:
-            yield b64encode(unquote(f"{user}:{password}").encode()).decode()
-        yield from (value for _, value in parse_qsl(url.query))
-        yield from (part for part in url.path.split("/") if len(part) >= 16)
+        yield from secrets_in(self.url or "")
+        yield from (part for part in urlsplit(self.url or "").path.split("/") if len(part) >= 16)
 
 
 def _masked(match: re.Match[str]) -> str:

@@ -1,12 +1,12 @@
 """Where a model's requests go, and which key may go with them."""
 
 import os
-from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from actors.model import ModelError
+from orchestrator.urls import secrets_in
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,7 @@ class Endpoint:
 
     def redact(self, text: str, others: Iterable[str] = ()) -> str:
         """Servers echo credentials in their errors, and HTTP libraries quote URLs."""
-        parts = urlsplit(self.url)
-        secrets = {self.key, parts.query, *(value for _, value in parse_qsl(parts.query)), *others}
-        if parts.username or parts.password:
-            user, password = parts.username or "", parts.password or ""
-            secrets |= {password or user, unquote(password or user)}
-            secrets.add(b64encode(unquote(f"{user}:{password}").encode()).decode())
-        for secret in sorted(secrets, key=len, reverse=True):
+        for secret in sorted({self.key, *secrets_in(self.url), *others}, key=len, reverse=True):
             if len(secret) > 3:  # Anything shorter is a placeholder, and part of ordinary words.
                 text = text.replace(secret, "[redacted]")
         return text
