@@ -81,7 +81,10 @@ async def against_repeating(node: Invocation, tool: Tool[..., Any]) -> Any:
             "or mark this tool idempotent=True.",
         )
     outcome = await _settle(node, tool, "-d", f"{problem} Has it happened already?")
-    found[0].write_off(found[1])
+    if found[1] == tool.name:
+        found[0].write_off(tool.name)
+    else:
+        found[0].excused += (found[1],)
     return outcome
 
 

@@ -75,6 +75,8 @@ class Place:
     keeps = False  # whether something above it may restart
     # New, at a time when its parent had yet to ask again for a recorded effect.
     suspect = False
+    # Recorded effects that a person let another tool pass. A new call of the same tool still asks.
+    excused: tuple[str, ...] = ()
     next_id = 0
 
     # Of the call that a journal left here, which a resumed run carries on.
@@ -134,7 +136,7 @@ class Place:
 
     def rewind(self) -> None:
         """Its code is about to run from the top."""
-        self.asked = {}
+        self.asked, self.excused = {}, ()
         self._unclaimed = Counter(t for places in self.children.values() for p in places for t in p.effects)
 
     def keep(self, record: Record) -> None:
@@ -193,8 +195,10 @@ class Place:
         """A recorded effect, of this tool or of any, that this new call may be standing in for."""
         place = self
         while (parent := place.parent) is not None:
-            if place.suspect and parent._unclaimed and (tool is None or tool in parent._unclaimed):
-                return parent, tool or min(parent._unclaimed)
+            if place.suspect and parent._unclaimed:
+                left = parent._unclaimed if tool else parent._unclaimed - Counter(parent.excused)
+                if tool in left or (left and tool is None):
+                    return parent, tool or min(left)
             place = parent
         return None
 

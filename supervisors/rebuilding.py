@@ -76,6 +76,7 @@ async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
         await lifetime.ended(node)
     finally:
         lifetime.stop(node, "cancelled", "The rebuilding was given up.")
+        await lifetime.unwind([node])
     if cut is not None:
         return None
     if run.strayed:

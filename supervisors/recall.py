@@ -64,6 +64,9 @@ def stand_in(node: Invocation, place: Place) -> Callable[[Invocation], Awaitable
     record = place.record
     if record is None or record.stands or not (place.delivered or node.run.strayed is not None):
         return None
+    carry_on(node, place)
+    node.receive(record.result.exposure)
+    node.carry(record.result.claims)
 
     async def wait(_: Invocation) -> Any:
         await anyio.sleep(record.seconds + PATIENCE)

@@ -7,6 +7,7 @@ import pydantic
 import pytest
 
 from orchestrator import Actor, Call, Limits, Policy, Restart, StoreError, skill, tool
+from tests.core.kit import other_tasks
 
 pytestmark = pytest.mark.looptime
 
@@ -146,3 +147,67 @@ async def test_text_for_a_secret_parameter_of_the_root_is_not_stored(machine):
 
     assert (await machine.app(login).run(Call("login", key="hunter2"))).value == 7
     assert b"hunter2" not in machine.path.read_bytes()
+
+
+async def test_letting_another_tool_pass_does_not_let_a_recorded_effect_repeat(machine):
+    @tool
+    async def pay(reference: int):
+        paid.append(reference)
+
+    @tool
+    async def notify(): ...
+
+    @skill(uses=[pay, notify])
+    async def main(ctx):
+        if machine.deaths:
+            await ctx.call(notify())
+        await ctx.call(pay(machine.deaths))
+        await machine.die()
+
+    paid, app = [], machine.app
+    await app(main).run(main(), run_id="r")
+    [item] = (await app(main).resume("r")).pending
+    assert item.path[-1] == "notify"
+    await app(main).approve("r", item.id)
+    result = await app(main).resume("r")
+    assert paid == [0] and result.pending[0].path[-1] == "pay"
+
+
+@tool(read_only=True)
+async def look():
+    return "seen"
+
+
+@skill(uses=[look])
+class Slow(Actor):
+    async def receive(self, ctx, message):
+        await ctx.call(look())
+        try:
+            await asyncio.sleep(100)
+        finally:
+            await asyncio.sleep(1)
+
+
+@skill(uses=[Slow.with_tools])
+async def impatient(ctx):
+    handle = ctx.spawn((await ctx.start(Slow)).message(1))
+    await asyncio.sleep(10)
+    handle.cancel()
+    result = await handle.result()
+    await ctx.ask_user("Go on?")
+    return result.status, result.usage.calls, [claim.source for claim in result.claims]
+
+
+async def test_a_cancelled_message_keeps_its_usage_and_evidence_after_a_resume(machine):
+    assert (await answered(machine.app(impatient), impatient())).unwrap() == ("cancelled", 1, ["look"])
+
+
+async def test_a_run_that_is_cancelled_while_an_actor_is_rebuilt_waits_for_the_handler(machine):
+    app = machine.app(impatient)
+    await app.run(impatient(), run_id="r")
+    async with app.reopen("r") as run:
+        await asyncio.sleep(5)
+        run.cancel()
+        await run.result()
+    await asyncio.sleep(0)
+    assert not other_tasks()

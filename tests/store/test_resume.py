@@ -161,6 +161,8 @@ async def test_a_different_effect_than_the_recorded_one_is_put_to_a_person(machi
     assert "the same effect twice" in item.question and done == ["a"]
     assert (await machine.app(main).resume("r")).pending == (item,)
     await machine.app().approve("r", item.id)
+    if changed == "tool":  # act("c") may still be standing in for act("a")
+        await machine.app().approve("r", (await machine.app(main).resume("r")).pending[0].id)
     assert (await machine.app(main).resume("r")).status == "ok" and done == list("abc")
 
 
