@@ -1,0 +1,79 @@
+"""What a simulation really reached, so that a generator which misses something is noticed."""
+
+from tests.simulation.oracle.durability import twin_of
+from tests.simulation.oracle.story import named
+
+STEPS = (
+    "call, attempt, spawn, join, cancel, give up, gather, as_completed, ask, start, sleep, hang, swallow, "
+    "fail, flaky, stray, share, peek, claim, support, decide"
+)
+KINDS = {
+    "step": STEPS,
+    "ran": (
+        "skill, tool, agent, message, read, look, put, save, send, spawned agent, clean-up call, blind, "
+        "handed"
+    ),
+    "tool that": "fails, flaky, unknown, hangs, swallows, never ends",
+    "model that": "wordy, no usage, rate limit, cut short, outage, fails, flaky, hangs, swallows, never ends",
+    "ended": "ok, failed, refused, timed_out, cancelled, insufficient_evidence, needs_input",
+    "refused": (
+        "cycle, max_depth, max_calls, max_tokens, max_cost, max_turns, undeclared, indirect, denied, "
+        "invalid_arguments, circle of messages"
+    ),
+    "abandoned": "skill, tool, agent",
+    "restarted": "skill, tool, agent, message",
+    "person": (
+        "approval approve, approval reject, question answer, question reject, effect approve, effect answer"
+    ),
+    "finding": "echo, circular, presumed, ungrounded, blind, given",
+    "support": "0, 1, 2, opposed, decided, read back",
+    "run": "died, died again, lost writes, cancelled, rebuilt an Actor, compared with a twin",
+}
+FEATURES = {f"{kind}: {each}" for kind, names in KINDS.items() for each in names.split(", ")}
+
+
+def features_of(story):
+    found = {f"step: {note.op}" for note in story.notes("step")}
+    for call in story.calls:
+        found.update(_of_call(story, call))
+    for note in story.notes("decision"):
+        found.update(f"person: {event.pending.kind} {note.action}" for event in story.items[note.item])
+    for note in story.notes("support"):
+        found.add(f"support: {min(note.support.independent, 2)}")
+        found.update(f"finding: {finding.kind}" for finding in note.support.findings)
+    reached = {
+        "support: opposed": any(note.support.opposed for note in story.notes("support")),
+        "support: decided": any(note.made for note in story.notes("decide")),
+        "run: died": any(life.died for life in story.lives),
+        "run: died again": sum(life.died for life in story.lives) > 1,
+        "run: lost writes": any(life.lost_writes for life in story.lives),
+        "run: cancelled": story.notes("cancel asked"),
+        "run: rebuilt an Actor": any(note.replay for note in story.notes("enter")),
+        "run: compared with a twin": twin_of(story),
+    }
+    return (found | {name for name, value in reached.items() if value}) & FEATURES
+
+
+def _of_call(story, call):
+    site, kind = call.site, call.started.kind
+    if call.ran:
+        yield from (
+            f"ran: {kind}",
+            f"ran: {site.name}",
+            f"{kind.replace('agent', 'model')} that: {site.fault}",
+        )
+        yield from (f"ran: {option}" for option in ("blind", "handed") if getattr(site, option))
+        if kind == "agent" and story.rules.by_model(site):
+            yield "ran: spawned agent"
+        if call.parent and any(note.at < call.span.start.at for note in call.parent.notes["stopped"]):
+            yield "ran: clean-up call"
+    if call.span.restarts:
+        yield f"restarted: {kind}"
+    if call.result:
+        yield f"ended: {call.result.status}"
+        if named(call.result) == "Ok" and str(call.result.value).startswith("hearsay"):
+            yield "support: read back"
+        if call.ended.abandoned:
+            yield f"abandoned: {kind}"
+    if error := call.own_error:
+        yield f"refused: {'circle of messages' if (error.rule, kind) == ('cycle', 'message') else error.rule}"

@@ -1,0 +1,256 @@
+"""Budgets, kept a second time: nothing passes one, nothing stays reserved, and each refusal has a reason."""
+
+import math
+from collections import Counter, defaultdict
+from functools import lru_cache
+
+ADMISSION = ("cycle", "max_depth", "max_calls", "undeclared", "indirect", "denied", "invalid_arguments")
+CENT = 1e-9
+
+
+def price(tokens_in, tokens_out, cache_read, cache_write):
+    return (3 * (tokens_in - cache_read - cache_write) + cache_read + 4 * cache_write + 15 * tokens_out) / 1e6
+
+
+class Books:
+    """One process's accounts: its own doings, and what the store kept of earlier ones."""
+
+    def __init__(self, story, life):
+        self.story, self.life = story, life
+        self.admitted, self.requests = {}, []
+        self._budgets = {}
+        for call in story.calls:
+            if call.life.notes[0].at > life.notes[0].at:
+                break
+            horizon = math.inf if call.life is life else call.life.kept
+            if call.span.start.at < horizon:
+                surely, maybe = self._was_admitted(call)
+                before = self.admitted.get(call.id, (call, 0, 0))
+                self.admitted[call.id] = call, max(surely, before[1]), max(maybe, before[2])
+            self.requests += (each for each in call.requests if each.end and each.end.at < horizon)
+
+    def _was_admitted(self, call):
+        """Surely, and maybe: one that is cancelled before it runs looks like one that came too late."""
+        if call.ran or call.children or call.asked:
+            return 1, 1
+        result = call.ended.result
+        if result.status in ("cancelled", "needs_input") or not call.end:
+            return 0, 1
+        if result.status == "refused" and result.error.rule in ADMISSION:
+            return 0, int("needs a person" in result.error.message)
+        return 1, 1
+
+    def budgets(self, call):
+        """Those that cover it, each as a key, its limits, and the depth from which it counts."""
+        if call not in self._budgets:
+            rules, parent, site = self.story.rules, call.parent, call.site
+            found = list(self.budgets(parent)) if parent else [((), rules.run_limits, 0)]
+            if parent and site and (step := rules.steps[site.n]).limits:
+                # A skill that restarts makes a new gather, with a new budget.
+                entered = [note.at for note in parent.notes["enter"] if note.at < call.span.start.at]
+                attempt = entered[-1] if rules.restart(parent.site) else 0
+                found.append(
+                    (("gather", parent.id, id(step), attempt), step.limits, rules.depth(parent.site))
+                )
+            if site and (own := rules.own_limits(site)):
+                found.append((call.id, own, rules.depth(site)))
+            self._budgets[call] = found
+        return self._budgets[call]
+
+    def counting(self, call):
+        """The budgets in which the call itself counts as one."""
+        return [each for each in self.budgets(call) if call.parent and each[0] != call.id]
+
+    def spent(self, before=math.inf):
+        tokens, cost = Counter(), Counter()
+        for request in self.requests:
+            for key, _, _ in self.budgets(request.call) if request.end.at < before else ():
+                tokens[key] += request.charged.usage.input + request.charged.usage.output
+                cost[key] += request.charged.cost
+        return tokens, cost
+
+
+@lru_cache(maxsize=1)
+def _all_books(story):
+    return [Books(story, life) for life in story.running_lives if life.notes]
+
+
+def limits(story):
+    for books in _all_books(story):
+        used = defaultdict(Counter)
+        for call, surely, _ in books.admitted.values():
+            for key, bounds, _ in books.counting(call):
+                used[key]["max_calls"] += surely
+                if used[key]["max_calls"] > bounds.get("max_calls", math.inf):
+                    yield f"{call} passed max_calls={bounds['max_calls']}."
+            for _, bounds, base in books.budgets(call) if call.ran else ():
+                if story.rules.depth(call.site) - base > bounds.get("max_depth", math.inf):
+                    yield f"{call} passed max_depth={bounds['max_depth']}."
+        for request in books.requests:
+            billed = request.note.billed
+            for key, bounds, _ in books.budgets(request.call):
+                for rule, amount in ("max_tokens", billed[0] + billed[1]), ("max_cost", price(*billed)):
+                    used[key][rule] += amount
+                    if used[key][rule] > bounds.get(rule, math.inf) + CENT:
+                        yield f"{request.call} brought {rule}={bounds[rule]} to {used[key][rule]}."
+        yield from _concurrency(story, books)
+
+
+def _concurrency(story, books):
+    changes = []
+    for call in story.calls_in(books.life):
+        if call.ran and call.site.kind in ("tool", "agent"):
+            ends = [note.at for note in call.notes["leave"] + call.notes["reply"]] + [math.inf]
+            last = call.end.at if call.end else math.inf  # one that is abandoned counts no longer
+            for note, end in zip(call.ran, ends, strict=False):
+                changes += (note.at, 1, call), (min(end, last), -1, call)
+    flying = Counter()
+    for _, change, call in sorted(changes, key=lambda each: each[0]):
+        for key, bounds, _ in books.budgets(call):
+            flying[key] += change
+            if flying[key] > bounds.get("max_concurrency", math.inf):
+                yield f"{call} passed max_concurrency={bounds['max_concurrency']}."
+
+
+def reservations(story):
+    """While no MiniAgent is under way, `ctx.remaining` is exactly what has not been spent."""
+    for books in _all_books(story):
+        calls = story.calls_in(books.life)
+        agents = [call for call in calls if call.started.kind == "agent"]
+        again = books.life is not story.lives[0] or any(call.span.restarts for call in calls)
+        for call in calls:
+            for note in call.notes["remaining"]:
+                budgets = books.budgets(call)
+                # A gather that is made again is also charged for what it gets from the record.
+                if any(a.open_at(note) for a in agents) or (again and any("gather" in b[0] for b in budgets)):
+                    continue
+                for rule, spent in zip(("max_tokens", "max_cost"), books.spent(note.at), strict=True):
+                    left = [max(bounds[rule] - spent[key], 0) for key, bounds, _ in budgets if rule in bounds]
+                    if left and abs(min(left) - getattr(note.left, rule)) > CENT:
+                        yield f"{call} has {rule}={getattr(note.left, rule)} left, not {min(left)}."
+
+
+def usage(story):
+    for books in _all_books(story):
+        for call in story.calls_in(books.life):
+            for request in call.requests:
+                if request.end:
+                    yield from _charge(request)
+            if not call.result:
+                continue
+            below = [
+                each for each in books.admitted.values() if each[0].is_under(call) and each[0] is not call
+            ]
+            charges = [request.charged for request in books.requests if request.call.is_under(call)]
+            least, most = sum(each[1] for each in below), sum(each[2] for each in below)
+            tokens = sum(each.usage.input + each.usage.output for each in charges)
+            cost, told = sum(each.cost for each in charges), call.result.usage
+            if not least <= told.calls <= most or told.tokens != tokens or abs(told.cost - cost) > CENT:
+                yield f"{call} reports {told}, for {least} to {most} calls, {tokens} tokens and ${cost}."
+
+
+def _charge(request):
+    charged, note = request.charged, request.note
+    tokens, billed = charged.usage.input + charged.usage.output, note.billed[0] + note.billed[1]
+    more = tokens - billed, charged.cost - price(*note.billed)
+    # A reply that comes after its call was abandoned has been charged in full by then.
+    exact = note.outcome in ("reported", "error") and not request.call.ended.abandoned
+    if min(more) < -CENT or (exact and max(more) > CENT):
+        yield f"{request.call} was charged {charged.usage} and ${charged.cost}, for {note.billed}."
+
+
+def refusals(story):
+    for books in _all_books(story):
+        for call in story.calls_in(books.life):
+            error = call.own_error
+            if error and error.status == "refused" and not _justified(story, books, call, error.rule):
+                yield f"{call} was refused for no reason: {error.message}"
+
+
+def _justified(story, books, call, rule):
+    rules, site = story.rules, call.site
+    if site is None:
+        return rule in rules.against_start(call.parent.site, call.path[-1])
+    if rule in rules.against(site):
+        return True
+    match rule:
+        case "max_depth":
+            return any(
+                rules.depth(site) - base > b.get(rule, math.inf) for _, b, base in books.counting(call)
+            )
+        case "max_calls":
+            # Members of a gather are admitted before they start, so a process that died may not show them.
+            return call.life.died or any(
+                _most_calls(story, books, key) >= bounds.get(rule, math.inf)
+                for key, bounds, _ in books.counting(call)
+            )
+        case "max_tokens" | "max_cost":
+            return _out_of_money(story, books, call, rule)
+        case "max_turns":
+            first = next(
+                each
+                for each in rules.paths[site.n][::-1]
+                if each.kind == "agent" and not rules.by_model(each)
+            )
+            return len(site.steps) >= first.max_turns
+        case "denied":
+            needs_person = rules.is_held(site) or site.kind == "question" or site.name in ("send", "save")
+            rejected = any(
+                event.id == call.id
+                for kind in ("approval", "question")
+                for _, event in story.decisions(kind, "reject")
+            )
+            return rejected or (needs_person and _is_stopping(call.parent))
+        case "cycle":
+            return site.kind == "message" and _closes_circle(story, call)
+    return False
+
+
+def _is_stopping(call):
+    return bool(call.notes["stopped"] or call.span.restarts) or call.ended.result.status != "ok"
+
+
+def _within(story, key, call):
+    """Whether a call may count toward a budget. For a gather that includes what it gets from the record."""
+    if "gather" not in key:
+        return call.id[: len(key)] == key
+    sites = (each for each in call.line[1:] if each.site)
+    return any(id(story.rules.steps[each.site.n]) == key[2] for each in sites)
+
+
+def _most_calls(story, books, key):
+    inside = (each for each in books.admitted.values() if _within(story, key, each[0]))
+    return sum(maybe for call, _, maybe in inside if call.parent and call.id != key)
+
+
+def _out_of_money(story, books, call, rule):
+    """Too little was left for the next request's input, or for the whole of the last answer."""
+    asked = call.notes["count"] + call.notes["request"]
+    if not asked:
+        return call.life is not story.lives[0]  # the reply that was cut off is from the record
+    last = max(asked, key=lambda note: note.at)
+    sizes = [note.count or note.size for note in call.notes["count"]]
+    # The runtime's bound is up to a token for each byte, and the provider is asked only if that pinches.
+    need = max([*sizes[-1:], 0]) if last.what == "count" else max([*sizes, len(last.shown) + 4000])
+    need += 190 if last.what == "request" else 1
+    for key, bounds, _ in books.budgets(call):
+        charges = [each.charged for each in books.requests if _within(story, key, each.call)]
+        tokens = sum(each.usage.input + each.usage.output for each in charges) + need
+        cost = sum(each.cost for each in charges) + price(need, 190, 0, need)
+        if (tokens if rule == "max_tokens" else cost) > bounds.get(rule, math.inf):
+            return True
+    return False
+
+
+def _closes_circle(story, call):
+    def busy(message):
+        return {each.site.to for each in message.line[:-1] if each.site.kind == "message"}
+
+    others = story.calls_in(call.life)
+    sent = [each for each in others if each.started.kind == "message" and each is not call]
+    # A member of a gather waits from the moment at which it is submitted, which its parent's span covers.
+    waits = [(busy(each), each.site.to) for each in sent if each.parent.open_at(call.span.start)]
+    reached = [call.site.to]
+    for actor in reached:
+        reached += {to for holders, to in waits if actor in holders and to not in reached}
+    return call.life.died or not busy(call).isdisjoint(reached)

@@ -1,0 +1,131 @@
+"""A simulation's record, sorted into calls."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+
+from tests.simulation.oracle.rules import Rules
+from tests.simulation.record import site_number
+
+SLACK = 0.01  # seconds: the loop's turns take a little time, and its timers are a little late
+
+
+def named(event):
+    return type(event).__name__
+
+
+class Call:
+    """One call in one process. A resumed run meets the same `id` again."""
+
+    def __init__(self, life, started, span, parent):
+        self.life, self.started, self.span, self.parent = life, started, span, parent
+        self.id, self.path = started.id, started.path
+        self.line = (*parent.line, self) if parent else (self,)
+        self.site = None  # stays so for an Actor that could not be started
+        self.ended = None  # its event, which in a process that died may be part of the tidying up
+        self.end = span.ends[0] if span.ends else None
+        self.children, self.requests, self.asked = [], [], []
+        self.notes = defaultdict(list)
+
+    def __str__(self):
+        return f"{' > '.join(self.path)} (site {self.site and self.site.n}, id {self.id})"
+
+    @property
+    def result(self):
+        return self.ended.result if self.end else None
+
+    @property
+    def own_error(self):
+        """Its error, if that did not come from further down."""
+        error = getattr(self.result, "error", None)
+        return error if error and error.path == self.path else None
+
+    @property
+    def ran(self):
+        return self.notes["enter"] + self.notes["request"]
+
+    def open_at(self, note):
+        return self.span.start.at < note.at < (self.end.at if self.end else math.inf)
+
+    def is_under(self, other):
+        return self.id[: len(other.id)] == other.id
+
+
+class Request:
+    """One try at a model: what the model noted, and what the runtime charged."""
+
+    def __init__(self, call, span):
+        self.call, self.span, self.note, self.charged = call, span, None, None
+        self.end = span.ends[0] if span.ends else None
+
+
+class Story:
+    def __init__(self, program, lives, rerun):
+        """`rerun` gives the lives of another program."""
+        self.program, self.lives, self.rerun = program, lives, rerun
+        self.rules = Rules(program)
+        self.running_lives = [life for life in lives if not life.had_ended]
+
+    @cached_property
+    def calls(self):
+        return [call for life in self.running_lives for call in self._calls_of(life)]
+
+    def calls_in(self, life):
+        return [call for call in self.calls if call.life is life]
+
+    @cached_property
+    def _notes(self):
+        notes = defaultdict(list)
+        for life in self.lives:
+            for note in life.notes:
+                notes[note.what].append(note)
+        return notes
+
+    def notes(self, what):
+        return self._notes[what]
+
+    @cached_property
+    def items(self):
+        """For all that was put to a person, by its id: the events that showed it."""
+        items = defaultdict(list)
+        for life in self.lives:
+            for event in life.events:
+                if named(event) == "InputNeeded":
+                    items[event.pending.id].append(event)
+        return items
+
+    def decisions(self, kind, action):
+        """The notes of these decisions, each with the event that asked for it."""
+        taken = (note for note in self.notes("decision") if note.action == action)
+        return [(n, self.items[n.item][0]) for n in taken if self.items[n.item][0].pending.kind == kind]
+
+    def _calls_of(self, life):
+        """Spans begin in the order of the events. Those of a dead process have no span, and are left out."""
+        calls, owners, spans = {}, {}, iter(life.spans)
+        for event in life.events:
+            kind, call = named(event), calls.get(event.id)
+            if kind == "CallStarted" and (span := next(spans, None)):
+                owners[span] = calls[event.id] = call = Call(life, event, span, calls.get(event.id[:-1]))
+                if call.parent:
+                    call.parent.children.append(call)
+            elif kind == "ModelStarted" and (span := next(spans, None)):
+                call.requests.append(Request(call, span))
+                owners[span] = call
+            elif kind == "ModelEnded" and call and call.requests and not call.requests[-1].charged:
+                call.requests[-1].charged = event
+            elif kind == "InputNeeded" and call:
+                call.asked.append(event.pending)
+            elif kind == "CallEnded" and call:
+                call.ended = event
+        for note in life.notes:
+            if not note.replay and (call := owners.get(note.span)):
+                call.notes[note.what].append(note)
+                if note.what == "request":
+                    next(each for each in call.requests if each.span is note.span).note = note
+        for call in calls.values():
+            if call.started.kind == "agent":
+                number = int(call.started.goal.split()[0][1:])
+            else:
+                number = site_number(call.started.arguments or call.ended.result.call.kwargs)
+            call.site = self.rules.sites.get(number)
+        return calls.values()

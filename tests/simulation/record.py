@@ -1,0 +1,37 @@
+"""What a simulation leaves for the oracle: notes of what really happened, beside the events and spans."""
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+# What every run is given.
+GOAL, RULE, TIMEOUT = "The user's goal", "The user's rule", 60
+
+
+def site_number(arguments):
+    if "question" in arguments:
+        return int(arguments["question"][1:])
+    return arguments.get("message", arguments).get("site")
+
+
+class Note(SimpleNamespace):
+    """Has `what`, `at` (its rank among all moments), the virtual `time`, and the `span` that was current."""
+
+    replay = False  # made by an Actor that is being rebuilt
+
+
+@dataclass
+class Life:
+    """One process's part of a run."""
+
+    notes: list = field(default_factory=list)
+    spans: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    result: object = None
+    died: bool = False
+    lost_writes: bool = False  # to a loss of power
+    kept: int = 0  # all that happened before this moment was in a write that the store still has
+    had_ended: bool = False  # the store held the run's end when this one began
+    stuck: str = ""
+    errors: list = field(default_factory=list)  # that reached the loop, the log or the caller
+    tasks_left: list = field(default_factory=list)
+    timers_left: int = 0

@@ -1,0 +1,68 @@
+"""Random programs keep every rule. docs/simulation.md says how to run more of them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.simulation import program as programs
+from tests.simulation.features import FEATURES, features_of
+from tests.simulation.generator import generate
+from tests.simulation.oracle import first_fault
+from tests.simulation.trial import story_of, timeline
+
+ROOT = Path(__file__).parents[2]
+SEEDS = range(400)
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    stories = (story_of(generate(seed)) for seed in SEEDS)
+    return [(fault := first_fault(story), set() if fault else features_of(story)) for story in stories]
+
+
+def test_random_programs_keep_every_rule(outcomes):
+    faults = {seed: fault for seed, (fault, _) in zip(SEEDS, outcomes, strict=True) if fault}
+    assert not faults, f"To shrink one: uv run -m tests.simulation --replay {min(faults)}"
+
+
+def test_they_reach_every_feature(outcomes):
+    assert not FEATURES.difference(*(reached for _, reached in outcomes))
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_the_oracle_loads_nothing_of_the_product():
+    loaded = python("import sys, tests.simulation.oracle; print(*sys.modules)").split()
+    assert "tests.simulation.oracle.limits" in loaded
+    assert not {name.partition(".")[0] for name in loaded} & {"actors", "supervisors", "orchestrator"}
+
+
+def told(seeds):
+    return "\n".join(line for seed in seeds for line in timeline(story_of(generate(seed))))
+
+
+def test_a_seed_gives_the_same_run_in_another_process():
+    code = "from tests.simulation.test_simulation import told; print(told(range(25)))"
+    assert python(code, PYTHONHASHSEED="1") == told(range(25)) + "\n"
+
+
+def test_the_schedule_changes_the_order_of_work():
+    reads = [programs.Site(n, "tool", "read", key="a", seconds=1) for n in (2, 3, 4)]
+    root = programs.Site(1, "skill", "s0a", steps=[programs.Step("gather", sites=reads)])
+    orders = set()
+    for schedule in range(40):
+        story = story_of(programs.Program(schedule, root, [programs.Definition("s0a", ["read"])]))
+        orders.add(tuple(call.id for call in sorted(story.calls, key=lambda call: call.end.at)))
+    assert len(orders) == 6
+
+
+def test_a_printed_program_is_python_for_the_same_program():
+    for program in map(generate, range(50)):
+        assert eval(programs.show(program), vars(programs)) == program
