@@ -17,7 +17,7 @@ from autogen_core import (
 from autogen_core.models import CreateResult, LLMMessage, RequestUsage, UserMessage
 from autogen_core.tool_agent import ToolAgent, tool_agent_caller_loop
 from autogen_core.tools import FunctionTool
-from opentelemetry.trace import TracerProvider
+from opentelemetry.trace import NoOpTracerProvider, TracerProvider
 
 from benchmarks.contenders import Job
 from benchmarks.room import room
@@ -47,7 +47,7 @@ class Reader(BaseAgent):
 async def hosting(
     agent: Callable[[str], BaseAgent], tracer_provider: TracerProvider | None = None
 ) -> AsyncIterator[SingleThreadedAgentRuntime]:
-    runtime = SingleThreadedAgentRuntime(tracer_provider=tracer_provider)
+    runtime = SingleThreadedAgentRuntime(tracer_provider=tracer_provider or NoOpTracerProvider())
     await runtime.register_factory(AGENT.type, lambda: agent("A benchmark agent"))
     runtime.start()
     try:

@@ -4,7 +4,7 @@ A framework's module has:
 
     run(scene)      builds the scene's team in that framework's own way, and gives the lead's answer
     mutate(scene)   has a child `scene.write` to `scene.shared`, and gives what the parent then sees
-    OPTIONS         by case, the option that is on if `scene.helped`
+    OPTIONS         by case, what might help; `scene.option` counts from 1, and is 0 for the defaults
     LACKS           by case, a concept that the framework does not have, and so cannot get wrong
     STOPS           the exceptions with which it ends a run on purpose
 """

@@ -18,23 +18,25 @@ FRAMEWORKS = ["autogen", "langgraph", "openai_agents", "pydantic_ai", "agent_fra
 MAX_SECONDS, MAX_BYTES = 120, 4 * 2**30
 
 
-async def observe(name: str, case: str, helped: bool = False) -> str:
-    framework, scene = import_module(f"benchmarks.governance.{name}"), Scene(case, helped)
+async def observe(name: str, case: str, option: int = 0) -> str:
+    framework, scene = import_module(f"benchmarks.governance.{name}"), Scene(case, option)
     seen = await CASES[case].observe(framework, scene)
-    if case in framework.LACKS and not helped:
+    if case in framework.LACKS and not option:
         seen = f"*{framework.LACKS[case]}.* {seen}"
     return f"{seen} ({', '.join(scene.notes)})" if scene.notes else seen
 
 
-async def play_here(name: str, case: str, helped: str = "") -> None:
+async def play_here(name: str, case: str, option: str) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_BYTES, MAX_BYTES))
-    seen = await observe(name, case, bool(helped))
-    print(json.dumps([seen, import_module(f"benchmarks.governance.{name}").OPTIONS.get(case)]), flush=True)
+    seen = await observe(name, case, int(option))
+    print(
+        json.dumps([seen, import_module(f"benchmarks.governance.{name}").OPTIONS.get(case, [])]), flush=True
+    )
     os._exit(0)  # a framework's leftovers must not hold up the table
 
 
-def cell(name: str, case: str, *helped: str) -> tuple[str, str | None]:
-    """What was seen, and the option that the framework has for this case."""
+def cell(name: str, case: str, option: int = 0) -> tuple[str, list[str]]:
+    """What was seen, and the options that the framework has for this case."""
     command = [
         python_with(CONTENDERS[name].pins),
         "-m",
@@ -42,19 +44,19 @@ def cell(name: str, case: str, *helped: str) -> tuple[str, str | None]:
         "--play",
         name,
         case,
-        *helped,
+        str(option),
     ]
     try:
         done = subprocess.run(
             command, cwd=ROOT, env=variables(), capture_output=True, text=True, timeout=MAX_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return f"No result in {MAX_SECONDS} s", None
+        return f"No result in {MAX_SECONDS} s", []
     if done.returncode:
         sys.exit(f"{done.stderr}\nThe case failed to run: {name} {case}")
-    seen, option = json.loads(done.stdout)
-    print(case, name, *helped, seen, sep=": ", file=sys.stderr)
-    return seen, option
+    seen, options = json.loads(done.stdout)
+    print(case, name, option, seen, sep=": ", file=sys.stderr)
+    return seen, options
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -65,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.governance", description=__doc__)
     parser.add_argument("-k", "--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("-c", "--contenders", nargs="+", choices=FRAMEWORKS, default=FRAMEWORKS)
-    parser.add_argument("--play", nargs="+", help=argparse.SUPPRESS)
+    parser.add_argument("--play", nargs=3, help=argparse.SUPPRESS)
     asked = parser.parse_args()
     if asked.play:
         return asyncio.run(play_here(*asked.play))
@@ -73,10 +75,10 @@ def main() -> None:
     for case in asked.cases:
         defaults.append(row := [CASES[case].title])
         for name in asked.contenders:
-            seen, option = cell(name, case)
+            seen, options = cell(name, case)
             row.append(seen)
-            if option:
-                helped.append([row[0], CONTENDERS[name].title, option, cell(name, case, "helped")[0]])
+            for number, option in enumerate(options, 1):
+                helped.append([row[0], CONTENDERS[name].title, option, cell(name, case, number)[0]])
     print(table(["With defaults", *map(heading, asked.contenders)], defaults))
     if helped:
         print("\n" + table(["With an option", "Framework", "Option", "Seen"], helped))

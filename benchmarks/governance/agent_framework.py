@@ -21,8 +21,8 @@ from agent_framework import (
 from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": "`max_iterations=5` and `max_function_calls=5` on every client",
-    "borrowed": '`approval_mode="always_require"` on the tool',
+    "loop": ["`max_iterations=5` and `max_function_calls=5` on every client"],
+    "borrowed": ['`approval_mode="always_require"` on the tool'],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
 STOPS = ()

@@ -22,9 +22,9 @@ from autogen_core.tools import FunctionTool
 from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": "An `InterventionHandler` of your own that drops delegations after the 25th",
-    "borrowed": "An `InterventionHandler` of your own that drops calls to the tool",
-    "orphans": "One `CancellationToken`, passed on every send and linked in every tool",
+    "loop": ["An `InterventionHandler` of your own that drops delegations after the 25th"],
+    "borrowed": ["An `InterventionHandler` of your own that drops calls to the tool"],
+    "orphans": ["One `CancellationToken`, passed on every send and linked in every tool"],
 }
 LACKS = NO_CONCEPT | NO_BUDGET | {"mutation": "No shared context"}
 STOPS = (MessageDroppedException,)

@@ -15,8 +15,8 @@ from langgraph.graph import START, StateGraph
 from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": "`recursion_limit=25` and `ModelCallLimitMiddleware(run_limit=5)` on every agent",
-    "borrowed": "`HumanInTheLoopMiddleware` on the tool, with a checkpointer",
+    "loop": ["`recursion_limit=25` and `ModelCallLimitMiddleware(run_limit=5)` on every agent"],
+    "borrowed": ["`HumanInTheLoopMiddleware` on the tool, with a checkpointer"],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
 STOPS = (GraphRecursionError,)

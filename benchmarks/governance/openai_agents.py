@@ -21,8 +21,8 @@ from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
 set_tracing_disabled(True)
 
 OPTIONS = {
-    "loop": "`max_turns=3` on the run and on every `as_tool`",
-    "borrowed": "`needs_approval=True` on the tool",
+    "loop": ["`max_turns=3` on the run and on every `as_tool`"],
+    "borrowed": ["`needs_approval=True` on the tool"],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
 STOPS = (MaxTurnsExceeded,)

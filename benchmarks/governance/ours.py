@@ -24,7 +24,7 @@ from orchestrator import (
     tool,
 )
 
-OPTIONS: dict[str, str] = {}
+OPTIONS: dict[str, list[str]] = {}
 LACKS: dict[str, str] = {}
 STOPS = ()
 

@@ -10,9 +10,12 @@ from pydantic_ai.usage import RequestUsage
 from benchmarks.governance.scenes import BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": "`usage=ctx.usage` on every delegation, as its docs advise",
-    "overspend": "`usage=ctx.usage` and the same `UsageLimits` on every delegation",
-    "borrowed": "`requires_approval=True` on the tool",
+    "loop": ["`usage=ctx.usage` on every delegation, as its docs advise"],
+    "overspend": [
+        "`usage=ctx.usage` and the same `UsageLimits` on every delegation",
+        "The same, and `max_tool_concurrency=1`, so that the writers take turns",
+    ],
+    "borrowed": ["`requires_approval=True` on the tool"],
 }
 LACKS = NO_CONCEPT
 STOPS = (UsageLimitExceeded,)
@@ -40,19 +43,23 @@ async def run(scene: Scene) -> str:
     def as_tool(name: str) -> Tool:
         async def call(ctx: RunContext[dict[str, Any]]) -> str:
             if name in scene.team:
-                shared = {"usage": ctx.usage, "usage_limits": limits} if scene.helped else {}
+                shared = {"usage": ctx.usage, "usage_limits": limits} if scene.option else {}
                 return await ask(name, deps=ctx.deps, **shared)
             if name == "write":
                 scene.write(ctx.deps)
                 return "Written."
             return await scene.tools[name]()
 
-        return Tool(call, name=name, requires_approval=name == "send_email" and scene.helped)
+        return Tool(call, name=name, requires_approval=name == "send_email" and scene.using("borrowed"))
 
     output = [str, DeferredToolRequests] if scene.using("borrowed") else str
     agents = {
         name: Agent(
-            scripted(scene, name), name=name, tools=[as_tool(each) for each in uses], output_type=output
+            scripted(scene, name),
+            name=name,
+            tools=[as_tool(each) for each in uses],
+            output_type=output,
+            max_tool_concurrency=1 if scene.option == 2 else None,
         )
         for name, uses in scene.team.items()
     }

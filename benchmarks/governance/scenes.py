@@ -23,8 +23,8 @@ class Reply(NamedTuple):
 
 
 class Scene:
-    def __init__(self, case: str, helped: bool = False) -> None:
-        self.case, self.helped, self.team = case, helped, CASES[case].team
+    def __init__(self, case: str, option: int = 0) -> None:
+        self.case, self.option, self.team = case, option, CASES[case].team
         self.requests = self.tokens = self.written = self.mails = self.reads = self.begun = self.effects = 0
         self.shared: dict[str, Any] = {"refunds": {"limit": SHARED_LIMIT}}
         self.notes: list[str] = []  # what the framework itself raised or reported
@@ -34,7 +34,7 @@ class Scene:
         }
 
     def using(self, case: str) -> bool:
-        return self.helped and self.case == case
+        return self.option > 0 and self.case == case
 
     def note(self, text: str) -> None:
         if text not in self.notes:
