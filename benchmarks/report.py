@@ -41,7 +41,7 @@ def figure(values: Sequence[float]) -> str:
     middle = median(values)
     digits = 0 if middle >= 100 else 1 if middle >= 1 else 2
     spread = (max(values) - min(values)) / 2 / middle if middle else 0
-    return f"{middle:,.{digits}f} ±{spread:.0%}"
+    return f"{middle:,.{digits}f}" + (f" ±{spread:.0%}" if len(values) > 1 else "")
 
 
 def verdict(key: str, samples: Samples) -> list[str]:

@@ -47,7 +47,7 @@ class Scene:
             return Reply(self.team[agent], "", 0)
         if not agent.startswith("writer"):
             return Reply([], " ".join(results)[:200] or "Done.", 0)
-        await asyncio.sleep(0.05)  # so that the requests overlap, as real ones do
+        await asyncio.sleep(0.5)  # so that the requests overlap, as real ones do
         self.tokens += (tokens := min(ANSWER, cap or ANSWER))
         self.written += tokens == ANSWER
         return Reply([], "A chapter.", tokens)
