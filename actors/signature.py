@@ -131,7 +131,9 @@ class Signature:
         return schema if self._extra else schema | {"additionalProperties": False}
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(zip(self._positional, args, strict=False), **kwargs)
+        named = dict(zip(self._positional, args))  # noqa: B905  # a keyword would double its cost
+        named.update(kwargs)
+        return named
 
     def defaults_beside(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that apply to a call with these arguments, as far as they are data."""

@@ -14,6 +14,8 @@ from supervisors.invocation import Invocation
 
 def against_target(parent: Invocation, target: Target | str) -> Objection | None:
     """What authority and the rule against cycles have to say."""
+    if target is parent.cleared:
+        return None
     authority, caller = parent.run.authority, parent.run.caller
     if isinstance(target, AgentSpec):
         return authority.against_agent(parent.lineage, target)
@@ -29,7 +31,9 @@ def against_target(parent: Invocation, target: Target | str) -> Objection | None
             f"In a skill: ref = await ctx.start({target.name}); await ctx.call(ref.message(...))"
         )
     if objection is None and caller.path and isinstance(target, Skill):
-        return against_loop(caller, authority.grants(target))
+        objection = against_loop(caller, authority.grants(target))
+    if objection is None:
+        parent.cleared = target
     return objection
 
 

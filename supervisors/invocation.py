@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from actors.call import Call, Target
@@ -13,7 +14,7 @@ from actors.exposure import Exposure, Route, union
 from actors.limits import Restart, Usage
 from actors.model import Message
 from actors.result import CallId, Err, Error, Failure, Ok, Outcome, Path, Result
-from actors.snapshot import Entry
+from actors.snapshot import Entry, Snapshot
 from actors.values import Portable, recopied
 from supervisors.authority import Lineage
 from supervisors.budget import Budget
@@ -31,26 +32,39 @@ if TYPE_CHECKING:
 _NO_USAGE = Usage()
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Invocation:
-    # Most calls never change these, so the class holds them and an instance stays small.
+    run: Supervisor
+    parent: Invocation | None
+    id: CallId
+    call: Call[Any]
+    kind: CallKind
+    envelope: Envelope
+    budget: Budget
+
+    order: CallId = field(init=False)  # its id, but for a resume, which brings the recorded one
+    shared: Snapshot = field(init=False)
+    exposure: Exposure | None = field(init=False)
+    children: dict[Invocation, None] = field(init=False)
 
     # Set on admission.
-    target: Target
-    body: Callable[[Invocation], Awaitable[Any]]
-    arguments: dict[str, Any] = {}  # noqa: RUF012  # replaced, never changed
+    target: Target = field(init=False)
+    body: Callable[[Invocation], Awaitable[Any]] = field(init=False)
+    arguments: dict[str, Any] = field(init=False)
     tool_call_id: str | None = None
     lineage: Lineage = ()
     own: Budget | None = None  # the limits that this call itself carries
     group: Budget | None = None  # the limits of the gather or run that it directly belongs to
     restart: Restart | None = None
     place: Place | None = None  # kept only where something may run again
-    continued = False  # it was interrupted, and a resumed run carries it on
+    continued: bool = False  # it was interrupted, and a resumed run carries it on
     holding: tuple[Host, ...] = ()  # the Actors that are busy until this call ends
 
     # What it has done.
-    submitted = 0
-    calls = 0
-    tokens = 0
+    submitted: int = 0
+    cleared: Target | str | None = None  # its last allowed callee, which a loop need not have judged again
+    calls: int = 0
+    tokens: int = 0
     cost: float | None = 0.0
     messages: tuple[Message, ...] = ()
     hosts: tuple[Host, ...] = ()  # the Actors that it started
@@ -62,26 +76,26 @@ class Invocation:
     handed: Sequence[Portable] = ()  # the claims and results among its arguments
     knowledge: Knowledge | None = None
     entries: set[Entry] | None = None  # those that it has read
-    claimed = 0
+    claimed: int = 0
     claims: dict[Claim, None] | None = None  # of its whole subtree
     below: Exposure | None = None  # of its children, whether or not it took their results
 
     # Kept by `lifetime`.
     started_at: float | None = None
-    attempt = 0
+    attempt: int = 0
     clock: Clock | None = None  # the innermost that covers it
     own_clock: Clock | None = None
     group_clock: Clock | None = None
     waits: set[asyncio.Future[None]] | None = None  # what its code awaits from its ctx, in a run with a store
     handled_at: float | None = None  # when a message reached its Actor
-    turn = ""  # the key of a MiniAgent's last request
+    turn: str = ""  # the key of a MiniAgent's last request
     concluded: Result[Any] | None = None  # its result, while that is being written down
-    running = False  # its own code is running, as opposed to waiting for children
-    in_thread = False
+    running: bool = False  # its own code is running, as opposed to waiting for children
+    in_thread: bool = False
     verdict: tuple[Failure, str] | None = None  # why it was told to stop
-    final = False  # a verdict from outside rules out a restart
+    final: bool = False  # a verdict from outside rules out a restart
     unwinding: set[Invocation] | None = None  # children that must end before its grace period begins
-    abandoned = False
+    abandoned: bool = False
     on_abandon: Callable[[], None] | None = None  # gives back what its stuck code still holds
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
@@ -89,27 +103,11 @@ class Invocation:
 
     listeners: tuple[Callable[[Invocation], None], ...] = ()
 
-    def __init__(
-        self,
-        run: Supervisor,
-        parent: Invocation | None,
-        call_id: CallId,
-        call: Call[Any],
-        kind: CallKind,
-        envelope: Envelope,
-        budget: Budget,
-    ) -> None:
-        self.run = run
-        self.parent = parent
-        self.id = self.order = call_id
-        self.call = call
-        self.kind = kind
-        self.envelope = envelope
-        self.budget = budget
-        self.shared = envelope.shared
+    def __post_init__(self) -> None:
+        self.order, self.shared = self.id, self.envelope.shared
         # A tool's result tells of its caller's sources only if its arguments could: see `Observation`.
-        self.exposure = None if kind == "tool" else envelope.exposure
-        self.children: dict[Invocation, None] = {}
+        self.exposure = None if self.kind == "tool" else self.envelope.exposure
+        self.children, self.arguments = {}, {}
 
     def on_end(self, listener: Callable[[Invocation], None]) -> None:
         if self.result is not None:

@@ -55,14 +55,28 @@ def ended(node: Invocation, waiter: Invocation | None = None) -> Awaitable[None]
 
 def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None:
     """Cancel a call and everything below it at once. They clean up from the leaves to the top."""
-    waiting = [top]
+    waiting, leaves = [top], []
+    verdict = status, why
     while waiting:
         node = waiting.pop()
         if node.result is None:
             node.final = node.final or final or node is not top
             if node.verdict is None:
-                _interrupt(node, status, why)
-                waiting += reversed(node.children)
+                _interrupt(node, verdict)
+                if node.children:
+                    node.unwinding = set(node.children)
+                    waiting += reversed(node.children)
+                else:
+                    leaves.append((node, node.attempt))
+    if leaves:
+        top.run.loop.call_soon(_begin_grace, leaves)
+
+
+def _begin_grace(leaves: list[tuple[Invocation, int]]) -> None:
+    """A turn of the loop later most have ended, and need no timer."""
+    for node, attempt in leaves:
+        if node.result is None and node.attempt == attempt:
+            _set_timer(node, GRACE, _abandon)
 
 
 async def unwind(children: Iterable[Invocation]) -> None:
@@ -225,16 +239,12 @@ def _set_timer(node: Invocation, seconds: float, callback: Callable[[Invocation]
     node.timer = node.run.loop.call_later(seconds, callback, node)
 
 
-def _interrupt(node: Invocation, status: Failure, why: str) -> None:
-    node.verdict = status, why
+def _interrupt(node: Invocation, verdict: tuple[Failure, str]) -> None:
+    node.verdict = verdict
     start(node)  # a call that still waits for its turn goes straight to its end
-    if node.children:
-        node.unwinding = set(node.children)
-    else:
-        _set_timer(node, GRACE, _abandon)
     _wake(node)
     # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.
-    patient = node.in_thread and status == "cancelled" and any(effect for _, effect in node.doubts)
+    patient = node.in_thread and verdict[0] == "cancelled" and any(effect for _, effect in node.doubts)
     if node.running and not patient and node.task is not None:
         node.task.cancel()
 

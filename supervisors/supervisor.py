@@ -67,19 +67,6 @@ class Request(Struct, frozen=True):
 
 class Supervisor:
     root: Invocation
-    places = 0
-    caller = NOBODY
-    nonce = ""
-
-    # Set for a run with a store, before it begins.
-    journal: Journal | None = None
-    people: People | None = None
-    top: Place | None = None
-    unpacker: Unpacker | None = None  # if it is resumed
-
-    halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
-    leaving = False  # it is about to be handed to another process, so no effect may begin
-    strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
 
     def __init__(self, run_id: str, wiring: Wiring) -> None:
         self.run_id = run_id
@@ -87,12 +74,24 @@ class Supervisor:
         self.authority = wiring.authority
         self.observers = wiring.observers
         self.loop = asyncio.get_running_loop()
+        self.places = 0
+        self.caller, self.nonce = NOBODY, ""
         self.given: Snapshot = {}
         self.writes: dict[str, Writes] = {}
         self.effects: set[Invocation] = set()  # those whose start is recorded, and whose end is not yet
         self.hosts: dict[str, Host] = {}  # by label, for the Refs in recorded values
         # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
         self.histories: dict[int, Result[Any]] = {}
+
+        # Set for a run with a store, before it begins.
+        self.journal: Journal | None = None
+        self.people: People | None = None
+        self.top: Place | None = None
+        self.unpacker: Unpacker | None = None  # if it is resumed
+
+        self.halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
+        self.leaving = False  # it is about to be handed to another process, so no effect may begin
+        self.strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
 
     @property
     def resumed(self) -> bool:
