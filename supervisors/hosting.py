@@ -38,7 +38,8 @@ def start_actor(definition: ActorDefinition, arguments: dict[str, Any], starter:
     if starter.run.resumed:
         starter.run.hosts[label] = host
     host.begin(arguments, starter, (place, number) if place else None)
-    starter.hosts += (host,)
+    starter.hosts = hosts = starter.hosts or []
+    hosts.append(host)
     return host
 
 

@@ -67,7 +67,7 @@ class Invocation:
     tokens: int = 0
     cost: float | None = 0.0
     messages: tuple[Message, ...] = ()
-    hosts: tuple[Host, ...] = ()  # the Actors that it started
+    hosts: list[Host] | tuple[()] = ()  # the Actors that it started
     unawaited: dict[Invocation, None] | None = None  # spawned calls whose failure would be its own
     doubts: tuple[tuple[Path, bool], ...] = ()  # tools of unknown outcome, each with whether it has an effect
     result: Result[Any] | None = None
