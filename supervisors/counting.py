@@ -31,7 +31,7 @@ class Grounding:
                 waiting += unknown
             else:
                 self._flaws[claim] = _inherited([self._flaws[cited] for cited in claim.depends_on], claim)
-        return self._flaws[top]
+        return self._flaws[top] or (findings.ungrounded(None) if top.exposure is None else None)
 
     def _own_flaw(self, claim: Claim, supports: bool) -> Flaw | None:
         if claim.kind is Kind.HYPOTHESIS:

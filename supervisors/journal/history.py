@@ -79,7 +79,8 @@ class History:
                 self.calls[entry.id].requests.append(entry)
                 _spend(self.calls[entry.id], entry.calls, entry.usage.input + entry.usage.output, entry.cost)
             case entries.Claimed():
-                self.claimed.append((self.unpacker.get(entry.claim), entry))
+                self.claimed.append((claim := self.unpacker.get(entry.claim), entry))
+                require(claim.call in self.calls, "the call that made a claim is missing")
             case entries.Asked():
                 self.asked[entry.id] = self._open[entry.id] = entry
                 self.calls[entry.call].ended = None  # one that had been stopped is running again

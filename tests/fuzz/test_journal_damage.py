@@ -110,6 +110,15 @@ def test_a_claim_cannot_rest_on_itself(refusals):
     assert "is missing" in refusals(store.holding(entries))[0]
 
 
+def test_a_claim_by_no_call_is_refused_and_one_that_saw_nothing_does_not_count(refusals):
+    store, entries = finished()
+    claim = next(each for each in entries if each["type"] == "ClaimDef" and each.get("key"))
+    claim["exposure"] = None
+    assert refusals(store.holding(entries)) == []
+    claim["call"] = [1]
+    assert "the call that made a claim is missing" in refusals(store.holding(entries))[0]
+
+
 @pytest.mark.parametrize("stage", [0, 3], ids=["waiting", "finished"])
 def test_parts_that_are_shared_at_each_of_many_levels_are_walked_once(refusals, stage):
     store = samples()[stage]
