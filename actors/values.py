@@ -22,6 +22,7 @@ from actors.frozen import FrozenDict, FrozenList, FrozenSet
 MAX_NESTING = 100
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+_all_scalar = SCALARS.issuperset
 _UNCHANGING: tuple[type, ...] = (
     *SCALARS,
     Enum,
@@ -75,7 +76,7 @@ class Copier:
         self.originals: list[Any] = []  # kept so that no id in `done` can be used again
 
     def __call__(self, value: Any) -> Any:
-        if type(value) in SCALARS:
+        if (cls := type(value)) in SCALARS:
             return value
         key = id(value)
         if key in self.done:
@@ -84,10 +85,17 @@ class Copier:
             return known
         if self.depth >= MAX_NESTING:
             raise BadValue(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
-        self.done[key] = None
-        self.depth += 1
-        clone = self._clone(value)
-        self.depth -= 1
+        clone: Any
+        # Most containers in real data hold only scalars, and need no walk.
+        if cls is dict and _all_scalar(map(type, value.values())) and _all_scalar(map(type, value)):
+            clone = FrozenDict(value) if self.freezing else value.copy()
+        elif cls is list and _all_scalar(map(type, value)):
+            clone = FrozenList(value) if self.freezing else value.copy()
+        else:
+            self.done[key] = None
+            self.depth += 1
+            clone = self._clone(value)
+            self.depth -= 1
         self.done[key] = clone
         self.originals.append(value)
         return clone
@@ -98,7 +106,7 @@ class Copier:
             return value
         if isinstance(value, dict):
             items = dict(value)
-            if not SCALARS.issuperset(map(type, items)):
+            if not _all_scalar(map(type, items)):
                 items = {self(key): item for key, item in items.items()}
             for key, item in items.items():
                 if type(item) not in SCALARS:

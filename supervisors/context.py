@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from asyncio import CancelledError
+from asyncio import CancelledError, sleep
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -155,6 +155,7 @@ class SkillContext:
         inbox = host.address[0].inboxes.get(host.address[1]) if host.address else None
         if inbox is not None and node.run.strayed is None:
             await rebuild(node.run, host, inbox)
+        await sleep(0)  # or a loop of starts would starve its own timeout
         return Ref(host, host.label)
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:

@@ -211,3 +211,19 @@ async def test_sender_and_starter_must_both_allow_every_tool_that_the_actor_reac
     refs = []
     result = await Orchestrator(policy=Policy(indirect=dict.fromkeys(granted, "send_email"))).run(main())
     assert (result.error.rule if result.status != "ok" else None) == rule
+
+
+async def test_a_loop_of_starts_can_be_stopped():
+    started = []
+
+    @skill(uses=[Tally])
+    async def crowd(ctx):
+        for _ in range(1_000):
+            started.append(await ctx.start(Tally))
+
+    async with Orchestrator([crowd]).start(crowd()) as running:
+        while not started:
+            await asyncio.sleep(0)
+        running.cancel()
+        assert (await running.result()).status == "cancelled"
+    assert len(started) < 10
