@@ -5,11 +5,13 @@ import sys
 import time
 from collections import Counter
 
+from tests.simulation.breaks import BREAKS
 from tests.simulation.features import FEATURES, features_of
 from tests.simulation.generator import generate
+from tests.simulation.mutation import mutated
 from tests.simulation.oracle import first_fault
 from tests.simulation.program import show
-from tests.simulation.trial import shrink, story_of, timeline
+from tests.simulation.trial import fault_of, shrink, story_of, timeline
 
 
 def seed_range(text):
@@ -47,11 +49,38 @@ def replay(seed):
     return not fault
 
 
+def try_breaks(seeds, names):
+    missed = []
+    for name in names:
+        with mutated(*BREAKS[name]):  # so that one that no longer applies is reported before any is tried
+            pass
+    print("| Break | Caught by | Seeds |\n|---|---|---|")
+    for name in names:
+        with mutated(*BREAKS[name]):
+            faults = ((count, fault_of(generate(seed))) for count, seed in enumerate(seeds, 1))
+            count, fault = next((each for each in faults if each[1]), (len(seeds), None))
+        print(f"| {name} | {fault[0] if fault else 'missed'} | {count:,} |", flush=True)
+        missed += [] if fault else [name]
+    print(f"{len(names) - len(missed)} of {len(names)} were caught.")
+    return not missed
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description="See docs/simulation.md.")
     parser.add_argument("--seeds", type=seed_range, default="0-999", metavar="A-B", help="both included")
     parser.add_argument("--replay", type=int, metavar="SEED", help="show one, shrunk if it fails")
+    parser.add_argument(
+        "--breaks",
+        nargs="?",
+        const="",
+        metavar="WORDS",
+        help="break the runtime in each way, or those so named",
+    )
     options = parser.parse_args()
+    if options.breaks is not None:
+        if not (names := [name for name in BREAKS if options.breaks in name]):
+            parser.error(f"No break has {options.breaks!r} in its name. See breaks.py.")
+        return try_breaks(options.seeds, names)
     return sweep(options.seeds) if options.replay is None else replay(options.replay)
 
 

@@ -225,7 +225,7 @@ class Body:
         finally:
             starting.discard(step.n)
         self.refs[str(step.n)] = ref
-        self.note("started", name=step.name)
+        self.note("started", name=step.name, number=step.n)
 
     async def do_sleep(self, step):
         await self.world.work(step.seconds, replay=self.replay)
@@ -241,6 +241,7 @@ class Body:
 
     async def do_flaky(self, step):
         if self.world.first_times(step.n, step.count):
+            await self.do_attempt(step)  # which later attempts leave out
             raise Boom(marked(self.sources))
 
     async def do_stray(self, step):

@@ -34,8 +34,6 @@ def simulate(program):
                 break
             if not life.died and store.status == "interrupted":
                 break
-    for life in world.lives:
-        life.kept = store.kept_of(life) if store else 0
     return world.lives
 
 
@@ -68,6 +66,7 @@ class Process:
     def live(self):
         world, life, loop = self.world, self.life, self.loop
         world.life, world.loop, world.silent = life, loop, False
+        life.found = {earlier: self.store.kept_of(earlier) for earlier in world.lives}
         world.lives.append(life)
         loop.set_exception_handler(self._complain)
         try:

@@ -3,6 +3,7 @@
 import itertools
 import random
 
+from tests.simulation import scenes
 from tests.simulation.program import TOOLS, Crash, Definition, Program, Site, Step, walk
 
 THEMES = {
@@ -21,10 +22,20 @@ THEMES = {
     "people": 0.3,
     "crashes": 0.4,
 }
+# Every other seed has a focus: the themes that it always has, and the only others that it may have.
+FOCUSES = [
+    ("evidence", "agents actors writes restarts crashes"),
+    ("evidence", "agents actors writes restarts crashes failures people"),
+    ("agents budgets", "slots stubborn timeouts restarts crashes cancels"),
+    ("authority", "agents actors people"),
+    ("actors", "authority cancels timeouts restarts crashes people"),
+    ("crashes", "agents actors evidence writes failures restarts people"),
+]
 SECONDS = (0, 0, 0, 0.1, 0.5, 0.5, 1, 1, 2)  # few, so that things often happen at the same instant
 FOREVER = 1e6
 STATEMENTS = ("It rains",) * 5 + ("It is late",)
 DOCUMENTS = ("a", "copy", "b", "c", "d", "e")  # "copy" has the content of "a"
+WRITABLE = ("b", "c")
 
 
 def generate(seed):
@@ -35,6 +46,10 @@ class Generator:
     def __init__(self, seed):
         self.seed, self.chance = seed, random.Random(seed)
         self.on = {theme for theme, share in THEMES.items() if self.chance.random() < share}
+        if self.maybe(0.5):
+            always, others = self.pick(*FOCUSES)
+            self.on = {*always.split(), *(theme for theme in others.split() if self.maybe(0.5))}
+        self.documents = self.pick(DOCUMENTS, DOCUMENTS, DOCUMENTS[:3], DOCUMENTS[2:5])
         self.numbers = itertools.count(1)
         self.room = self.chance.randint(3, 16)
         self.starts = []
@@ -92,34 +107,49 @@ class Generator:
             return {}
         return {"times": self.pick(1, 1, 2), "backoff": self.pick(0, 0, 0.5)}
 
-    def site(self, kind, above, actors):
-        """`above` are the sites on its path, and `actors` the steps whose Refs it should have."""
+    def bare(self, kind, above, actors):
+        """A site with no steps yet. `above` is its path, and `actors` the steps whose Refs it should have."""
         self.room -= 1
         site = Site(next(self.numbers), kind, kind)
-        by_model = bool(above) and above[-1].kind == "agent"
         site.rejected = self.maybe(0.15, "people")
-        if not by_model:
+        if not above or above[-1].kind != "agent":  # a model cannot set options
             site.limits, site.restart = self.limits(0.12), self.restart(0.15 if kind == "tool" else 0.45)
             site.constrains = self.maybe(0.25)
-            site.presumes = self.pick(*STATEMENTS) if self.maybe(0.08, "evidence") else ""
+            site.presumes = self.pick(*STATEMENTS) if self.maybe(0.05, "evidence") else ""
             if kind != "tool" and above:
                 site.blind, site.handed = self.maybe(0.4, "evidence"), self.maybe(0.2, "evidence")
+        if kind == "message":
+            start = self.pick(*(self.starts if self.maybe(0.1) else actors))
+            site.name, site.to = start.name, start.n
+        elif kind == "skill":
+            site.name = f"s{len(above)}{self.pick('a', 'b')}"
+            skills = [each.name for each in above if each.kind == "skill"]
+            if skills and self.maybe(0.08, "authority"):
+                site.name = self.pick(*skills)
+        site.misspelt = kind in ("tool", "skill") and bool(above) and self.maybe(0.03, "authority")
+        return site
+
+    def site(self, kind, above, actors):
+        site = self.bare(kind, above, actors)
         if kind == "tool":
             self.tool(site)
         elif kind == "agent":
             self.agent(site, above)
         else:
-            if kind == "message":
-                start = self.pick(*(self.starts if self.maybe(0.15) else actors))
-                site.name, site.to = start.name, start.n
-            else:
-                site.name = f"s{len(above)}{self.pick('a', 'b')}"
-                skills = [each.name for each in above if each.kind == "skill"]
-                if skills and self.maybe(0.08, "authority"):
-                    site.name = self.pick(*skills)
             self.body(site, (*above, site), list(actors))
-        site.misspelt = kind in ("tool", "skill") and bool(above) and self.maybe(0.03, "authority")
+        if site.fault == "never ends" and above and above[-1].kind != "agent" and self.maybe(0.7):
+            site.limits["timeout"] = self.pick(0.5, 1)  # so that the run goes on after abandoning it
         return site
+
+    def reader(self, above, name="read"):
+        site = self.bare("tool", above, ())
+        site.name, site.seconds = name, self.pick(*SECONDS)
+        site.key = self.pick(*(self.documents if name == "read" else WRITABLE))
+        return site
+
+    def start(self):
+        self.starts.append(Step("start", next(self.numbers), self.pick("za", "zb")))
+        return self.starts[-1]
 
     def tool(self, site):
         reads = 8 if "evidence" in self.on else 2
@@ -127,7 +157,7 @@ class Generator:
             [("read", reads), ("look", 0.5), ("send", 3), ("put", 1.5, "writes"), ("save", 1.5, "writes")]
         )
         if site.name in ("read", "put", "save"):
-            site.key = self.pick(*(DOCUMENTS if site.name == "read" else ("b", "c")))
+            site.key = self.pick(*(self.documents if site.name == "read" else WRITABLE))
         site.seconds = self.pick(*SECONDS)
         site.fault = self.weighted(
             [
@@ -142,7 +172,7 @@ class Generator:
         )
 
     def agent(self, site, above):
-        site.name = self.pick("agent", "agent", "s0a")  # a label that is also a skill's name grants nothing
+        site.name = self.pick("agent", "s0a", "s1a")  # a label that is also a skill's name grants nothing
         site.seconds = self.pick(*SECONDS)
         if self.maybe(0.7, "evidence"):
             site.judges = self.pick(*STATEMENTS)
@@ -184,10 +214,21 @@ class Generator:
     def body(self, site, path, actors):
         root = len(path) == 1
         for _ in range(self.pick(0, 1, 1, 2) if root else self.maybe(0.12)) if "actors" in self.on else ():
-            actors.append(Step("start", next(self.numbers), self.pick("za", "zb")))
-            self.starts.append(actors[-1])
+            actors.append(self.start())
             site.steps.append(actors[-1])
-        for _ in range(self.pick(2, 3, 4) if root else self.pick(0, 1, 1, 2, 3)):
+        if len(path) < 3 and self.room > 0:
+            share = 1 if root else 0.15
+            if self.maybe(0.7 * share, "evidence"):
+                site.steps += scenes.inquiry(self, path, actors)
+            elif actors and self.maybe(0.3 * share):
+                site.steps += scenes.loan(self, path, actors)
+            elif "agents" in self.on and self.maybe(0.4 * share, "budgets"):
+                site.steps += scenes.rush(self, path, actors)
+        for _ in range(
+            self.pick(2, 3, 4) - 2 * (self.room < 3 and bool(site.steps))
+            if root
+            else self.pick(0, 1, 1, 2, 3)
+        ):
             site.steps += self.steps(site, path, actors)
         if "evidence" in self.on:
             if self.maybe(0.3 if root else 0.75):
@@ -261,6 +302,7 @@ class Generator:
                 step.seconds = self.pick(1, 2, 3, 5, FOREVER)
             case "flaky":
                 step.n, step.count = next(self.numbers), self.pick(1, 1, 2)
+                step.sites = self.children(self.maybe(0.3), path, actors)
             case "claim":
                 return [self.claim()]
         return [step]

@@ -19,7 +19,7 @@ class Note(SimpleNamespace):
     replay = False  # made by an Actor that is being rebuilt
 
 
-@dataclass
+@dataclass(eq=False)
 class Life:
     """One process's part of a run."""
 
@@ -29,7 +29,8 @@ class Life:
     result: object = None
     died: bool = False
     lost_writes: bool = False  # to a loss of power
-    kept: int = 0  # all that happened before this moment was in a write that the store still has
+    # For each earlier life, the moment at which the last write began that the store still had for this one.
+    found: dict = field(default_factory=dict)
     had_ended: bool = False  # the store held the run's end when this one began
     stuck: str = ""
     errors: list = field(default_factory=list)  # that reached the loop, the log or the caller

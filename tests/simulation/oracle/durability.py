@@ -28,6 +28,7 @@ def resuming(story):
         yield f"A run that had ended as {before.result} was resumed as {last.result}"
     yield from _done_again(story)
     yield from _asked_again(story)
+    yield from _forgotten(story)
     if twin := twin_of(story):
         ours, theirs = _gist(story, last.result), _gist(story, twin.lives[-1].result)
         if ours != theirs:
@@ -73,9 +74,23 @@ def _asked_again(story):
         call, turn = request.call, (request.call.id, request.note.turn, request.note.shown)
         if turn in answered and not story.rules.restart(call.site):
             yield f"The model of {call} was asked turn {request.note.turn} again."
-        kept = request.end and request.end.at < call.life.kept
+        kept = request.end and request.end.at < story.lives[-1].found.get(call.life, 0)
         if kept and request.charged.response and not call.notes["stopped"]:
             answered.add(turn)
+
+
+def _forgotten(story):
+    """An Actor remembers each message that it answered, unless a restart has made it afresh."""
+    if any(call.span.restarts for call in story.calls) or any(life.lost_writes for life in story.lives):
+        return
+    starters = {(note.number, call.id) for call in story.calls for note in call.notes["started"]}
+    messages = [call for call in story.calls if call.started.kind == "message" and call.ran]
+    for call in messages:
+        if sum(number == call.site.to for number, _ in starters) == 1:
+            earlier = (each for each in messages if each.end and each.end.at < call.ran[0].at)
+            answered = {e.site.n for e in earlier if e.site.to == call.site.to and e.result.status == "ok"}
+            if lost := answered - set(call.ran[0].before):
+                yield f"{call} found that its Actor had forgotten the messages of sites {sorted(lost)}."
 
 
 def twin_of(story):

@@ -2,6 +2,8 @@
 
 from itertools import combinations
 
+from tests.simulation.program import WRITERS
+
 
 def support(story):
     for call in story.calls:
@@ -27,8 +29,51 @@ def _judge(story, call, asked):
     made = [claim for claim in story.notes("claim") if claim.at < asked.at]
     for count, supports in (told.independent, True), (told.opposed, False):
         seen = [_seen(claim, asked) for claim in made if not _flaw(story, claim, asked, supports)]
-        if not any(sum(map(len, some)) == len(set().union(*some)) for some in combinations(seen, count)):
+        if not _some_are_apart(seen, count):
             yield f"{call} was told of {count} independent claims, and there are not so many."
+    if _some_are_apart(list(_beyond_doubt(story, call, asked)), told.independent + 1):
+        yield f"{call} was told of {told.independent} independent supporters, and has more."
+
+
+def _some_are_apart(sets, count):
+    return any(sum(map(len, some)) == len(set().union(*some)) for some in combinations(sets, count))
+
+
+def _beyond_doubt(story, asker, asked):
+    """For each child that is plainly an eligible supporter, all that it could possibly have seen."""
+    sites, rules = story.rules.sites.values(), story.rules
+    if asker.life is not story.lives[0] or any(call.span.restarts for call in story.calls):
+        return
+    if any(site.kind == "message" or site.name in WRITERS for site in sites):
+        return
+    above = [note for each in asker.line for note in each.notes["claim"]]
+    for child in asker.children:
+        claims = [
+            note for note in child.notes["claim"] if not note.relayed and not _flaw(story, note, asked, True)
+        ]
+        if not claims or not child.result or child.result.status != "ok" or child.site.verdict == "unknown":
+            continue
+        if rules.steps[child.site.n].op not in ("call", "attempt", "gather"):
+            continue
+        if any(note.at < child.span.start.at for note in above) or not _quotes_own_reading(child):
+            continue
+        peeks = any(note.op == "peek" for note in story.notes("step"))
+        alone = child.site.blind and not child.site.handed and not peeks
+        tools = (each for each in story.calls if each.started.kind == "tool" and each.life is asker.life)
+        made = max(note.at for note in asker.notes["step"] if note.at < child.span.start.at)
+        seen = (each for each in tools if each.is_under(child) or (not alone and each.span.start.at < made))
+        yield {_source(each.site) for each in seen} - {asked.given}
+
+
+def _quotes_own_reading(call):
+    """A judge may have been shown a passage that is no fact of its own."""
+    return call.site.kind != "agent" or (
+        not call.site.handed and all(child.site.kind == "tool" for child in call.children)
+    )
+
+
+def _source(site):
+    return {"read": f"doc:{site.key.replace('copy', 'a')}", "ask_user": "person"}.get(site.name, site.name)
 
 
 def _seen(claim, asked):

@@ -130,7 +130,7 @@ def _grace(call):
 
 def _cut_messages(story, life):
     """Those that an earlier process handled, and not to a good end."""
-    earlier = (call for call in story.calls if call.life.notes[0].at < life.notes[0].at)
+    earlier = (call for call in story.calls if call.life in life.found)
     return [c for c in earlier if c.started.kind == "message" and c.ran and c.ended.result.status != "ok"]
 
 
@@ -148,6 +148,8 @@ def progress(story):
             if busy_until is not None and note.time > busy_until + longest + 1:
                 yield f"Nothing happened for {note.time - busy_until:.0f} s."
             until = (note.until or math.inf) if note.what == "work" else note.time
+            for end in getattr(note.span, "ends", ()) if note.what == "work" else ():
+                until = min(until, end.time)  # nobody waits for what was abandoned
             busy_until = max(busy_until or 0, until)
 
 

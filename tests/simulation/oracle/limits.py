@@ -20,9 +20,7 @@ class Books:
         self.admitted, self.requests = {}, []
         self._budgets = {}
         for call in story.calls:
-            if call.life.notes[0].at > life.notes[0].at:
-                break
-            horizon = math.inf if call.life is life else call.life.kept
+            horizon = math.inf if call.life is life else life.found.get(call.life, 0)
             if call.span.start.at < horizon:
                 surely, maybe = self._was_admitted(call)
                 before = self.admitted.get(call.id, (call, 0, 0))

@@ -1,0 +1,120 @@
+"""Ways to break the runtime on purpose: for each, a piece of its source and what to put there instead."""
+
+BREAKS = {
+    # Termination and progress
+    "A parent is not woken when its last child ends": (
+        "parent.wake is not None and not parent.children",
+        "False",
+    ),
+    "Code that ignores its cancellation is never abandoned": ("_set_timer(node, GRACE, _abandon)", "pass"),
+    "A circle of messages is let through": ("circle := self._circle(sender.holding)", "circle := None"),
+    "An abandoned tool keeps its slot": ("node.on_abandon = slot.release", "pass"),
+    "A settled reservation wakes nobody": ("budget._released.set()", "pass"),
+    # Events and spans
+    "A refused call has no start event": (
+        "self.announce() self.finish(",
+        "self.started_at = 0.0; self.finish(",
+    ),
+    "An abandoned call ends twice": ("return # it was abandoned", "node.result = None"),
+    "A skill does not wait for what it spawned": ("while node.children:", "while False:"),
+    "Spans hang under the root": ("self._under(event.id[:-1])", "self._under(event.id[:-1][:1])"),
+    "A request's span is never ended": ("span, before = self._chats.pop(event.id)", "return"),
+    # Lifetime
+    "Abandonment is not reported": ("abandoned=self.abandoned", "abandoned=False"),
+    "The store's poller outlives the run": ("run.people.close()", "pass"),
+    "An Actor takes two messages at once": ("anyio.Semaphore(1, fast_acquire=True)", "anyio.Semaphore(2)"),
+    "Cancellation does not reach the children": (
+        "_interrupt(node, status, why)",
+        "_interrupt(node, status, why); continue",
+    ),
+    "A failing skill lets its children run on": ("() if returned else list(node.children)", "()"),
+    "Timeouts fire late": ("self._loop.time() + seconds", "self._loop.time() + seconds + 0.2"),
+    "Timeouts fire early": ("self._loop.time() + seconds", "self._loop.time() + seconds * 0.8"),
+    "The grace period is too short": ("_set_timer(node, GRACE, _abandon)", "_set_timer(node, 1, _abandon)"),
+    "A clean-up may call skills": ('(kind != "tool" or self.halted is not None)', "self.halted is not None"),
+    "A spawned failure is dropped": ("if node.unawaited:", "if False:"),
+    "One restart too many": ("recent < restart.times", "recent <= restart.times"),
+    # Authority and goals
+    "`uses` is not checked": ("if not lineage[-1].lists(name):", "if False:"),
+    "Only the root needs an indirect grant": ("enumerate(lineage[:-1])", "enumerate(lineage[:-1][:1])"),
+    "`deny` is ignored": ("else self.denied.get(name)", "else None"),
+    "A skill may call itself": ("self.grants(registered) in lineage", "False"),
+    "A MiniAgent's name brings grants": (
+        "lineage[-1].by_policy if lineage else frozenset()",
+        "self.names(self.policy.grants_to(spec.name))",
+    ),
+    "An Actor's starter needs no grant": ("for lineage in (sender, starter):", "for lineage in (sender,):"),
+    "`with_tools` grants nothing": ("self._wide([*skill.uses, *lent])", "frozenset()"),
+    "A rejection counts as an approval": ('if decision.action != "approve":', "if False:"),
+    "An approval covers later attempts": ('(f"-r{node.attempt}" if node.attempt else "")', '""'),
+    "A message loses its starter's constraints": ("starter.envelope.constraints,", "(),"),
+    "A model is told only the last constraint": (
+        "for rule in envelope.constraints",
+        "for rule in envelope.constraints[-1:]",
+    ),
+    # Limits and usage
+    "One call too many": ("budget.calls >= budget.max_calls", "budget.calls > budget.max_calls"),
+    "One call too few": ("budget.calls >= budget.max_calls", "budget.calls + 1 >= budget.max_calls"),
+    "One level too deep": ("depth > budget.deepest", "depth > budget.deepest + 1"),
+    "Requests ignore each other's reservations": (
+        "return self.reserved_tokens > 0 and (",
+        "return False and (",
+    ),
+    "The output cap is not sent": ("replace(request, max_output_tokens=self._reservation.cap)", "request"),
+    "The price of a cache write is ignored": ("max(plain, written or 0.0)", "plain"),
+    "Only the innermost concurrency limit holds": (
+        "for budget in self._budget.chain:",
+        "for budget in self._budget.chain[:1]:",
+    ),
+    "An abandoned request keeps its reservation": (
+        "node.budget.settle(held.tokens,",
+        "node.budget.settle(held.tokens * (not node.abandoned),",
+    ),
+    "A request that is cut short is free": ("in_full=not free", "in_full=False"),
+    "An error response is charged": ("in_full=not free", "in_full=True"),
+    "Tokens are not added to the callers' usage": (
+        "node.tokens += tokens",
+        "node.tokens += tokens * (node is self)",
+    ),
+    # Evidence
+    "A child does not inherit its caller's exposure": ("None if blind or inherited is None", "None if True"),
+    "Reading the snapshot exposes nothing": (
+        'self.receive(entry.exposure, ("a snapshot entry of", entry.author))',
+        "pass",
+    ),
+    "An Actor's state exposes nothing": ("self.exposure = message.exposure", "pass"),
+    "A restart clears exposure": (
+        "node.attempt += 1",
+        "node.attempt += 1; node.exposure = node.envelope.exposure",
+    ),
+    "What the run wrote is read back as a fact": (
+        "writes.other_than(self._write) if writes else None",
+        "None",
+    ),
+    "A copy counts as another source": ("len(text) >= SAME_SOURCE_LENGTH", "False"),
+    "A circular claim counts": ("_asserted_above(node, key) if supports else None", "None"),
+    "A presumed claim counts": ("claim.presumed if supports else ()", "()"),
+    "An invented quotation counts": (
+        "self._host.testify(verdict, (), error.flaw)",
+        "self._host.testify(verdict, list(self._host.readings()), None)",
+    ),
+    "`blind` does nothing": ('options.blind and kind != "tool"', "False"),
+    "A decision ignores the opposition": ("max(require, opposition + 1)", "require"),
+    # Restarts and resuming
+    "An effect of unknown outcome does not block a restart": (
+        "any(has_effect for _, has_effect in node.doubts)",
+        "False",
+    ),
+    "An effect's start is not synced": ("sync=tool.has_effect", "sync=False"),
+    "An effect with no recorded end runs again": ("if place.in_doubt or place.succeeded:", "if False:"),
+    "An effect with new arguments runs unasked": ("suspect=bool(self._unclaimed)", "suspect=False"),
+    "A result is seen before it is stored": ("await node.run.journal.written()", "pass"),
+    "A model's replies are not recalled": ("node.place.replies.get(node.turn)", "None"),
+    "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
+    "A resume forgets what the run wrote": ("run.writes.setdefault(entry.source, Writes())", "Writes()"),
+    "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
+    "A recorded result loses its exposure": (
+        "node.replay(replace(result,",
+        "node.replay(replace(result, exposure=None,",
+    ),
+}

@@ -1,0 +1,62 @@
+"""Arrangements that chance alone would seldom build. Their parts are as random as any others."""
+
+from tests.simulation.program import Step
+
+
+def inquiry(maker, path, actors):
+    """Several witnesses, each with a source of its own and some way to learn of another's."""
+    steps = []
+    if maker.maybe(0.6):
+        steps.append(Step("attempt", sites=[maker.reader(path)]))
+        steps += [Step("share")] * maker.maybe(0.5)
+        if maker.maybe(0.7, "writes"):
+            steps.append(Step("attempt", sites=[maker.reader(path, maker.pick("put", "save"))]))
+    witnesses = [_witness(maker, path, actors) for _ in range(maker.pick(2, 2, 3, 4))]
+    if maker.maybe(0.7):
+        return [*steps, Step("gather", sites=witnesses)]
+    return steps + [Step("attempt", sites=[witness]) for witness in witnesses]
+
+
+def _witness(maker, path, actors):
+    if maker.maybe(0.4, "agents"):
+        site = maker.site("agent", path, actors)
+    else:
+        site = maker.bare("message" if actors and maker.maybe(0.3) else "skill", path, actors)
+        below = (*path, site)
+        site.steps = [Step("attempt", sites=[maker.reader(below)]), maker.claim()]
+        if maker.maybe(0.5):
+            site.steps.insert(0, Step("peek"))
+        if actors and site.kind == "skill" and maker.maybe(0.4):
+            site.steps.insert(1, Step("attempt", sites=[maker.bare("message", below, actors)]))
+        if site.kind == "skill" and maker.maybe(0.5, "restarts"):
+            site.restart = maker.restart(1)
+            site.steps.insert(0, Step("flaky", next(maker.numbers), count=1, sites=[maker.reader(below)]))
+    site.blind = maker.maybe(0.6)
+    return site
+
+
+def loan(maker, path, actors):
+    """A Ref gets from its starter to a sibling, by way of an Actor that both know."""
+    lender, borrower = maker.bare("skill", path, actors), maker.bare("skill", path, actors)
+    between, start = [maker.pick(*actors)], maker.start()
+    lender.steps = [
+        start,
+        Step("attempt", sites=[maker.bare("message", (*path, lender), between)]),
+        Step("sleep", seconds=maker.pick(0.5, 1, 2)),
+    ]
+    borrower.steps = [
+        Step("sleep", seconds=maker.pick(0.1, 0.5)),
+        Step("attempt", sites=[maker.bare("message", (*path, borrower), between)]),
+        Step(
+            "gather",
+            sites=[maker.site("message", (*path, borrower), [start]) for _ in range(maker.pick(1, 2))],
+        ),
+    ]
+    return [Step("gather", sites=[lender, borrower])]
+
+
+def rush(maker, path, actors):
+    """MiniAgents that all want the same budget at once."""
+    agents = [maker.site("agent", path, actors) for _ in range(maker.pick(2, 3, 4))]
+    limits = maker.pick({"max_tokens": maker.pick(1000, 1500, 3000)}, {"max_cost": maker.pick(0.006, 0.015)})
+    return [Step("gather", limits=limits, sites=agents)]
