@@ -26,6 +26,10 @@ class Ref(Portable, Generic[M, R]):
         """`ctx.call` this to ask, or `ctx.spawn` it to tell."""
         return call_to(self._actor, (message,), {})
 
+    def _rebind(self, actor: Target) -> None:
+        """Its starter has started it again, after a restart or a resume."""
+        self._actor = actor
+
     def _plain(self) -> Any:
         return self._label
 

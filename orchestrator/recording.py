@@ -78,12 +78,12 @@ def _only_submitted(history: History) -> bool:
 
 def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:
     """Its Actor may have ended, or may not have been started again yet."""
-    if label not in run.hosts:
+    if label not in run.refs:
         definition = run.authority.directory.get(name)
         if not isinstance(definition, ActorDefinition):
             raise Unreadable(f"the Actor {name!r} is not registered")
-        run.hosts[label] = Host(definition, label)
-    return Ref(run.hosts[label], label)
+        run.refs[label] = Ref(Host(definition, label), label)
+    return run.refs[label]
 
 
 def request_of(history: History, authority: Authority, call: Call[Any] | None) -> Request:

@@ -106,7 +106,8 @@ async def _announce_effect(node: Invocation, journal: Journal, tool: Tool[..., A
         node.run.effects.add(node)
         node.on_end(lambda _: node.run.effects.discard(node))
         journal.add(Effect(node.id))
-    await journal.written(sync=tool.has_effect)
+    # So is a write to a source, or it could be read back as a fact after a loss of power.
+    await journal.written(sync=tool.has_effect or bool(tool.source))
     if journal.sealed:
         raise Halt("failed", "The run could not be recorded, so this tool did not run.")
 

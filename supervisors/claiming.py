@@ -97,6 +97,15 @@ def _stands_for(claims: Sequence[Claim], key: str) -> list[Claim]:
     return topmost or list(latest)
 
 
+def all_asserted_above(node: Invocation) -> dict[str, Path]:
+    keys: list[str] = []
+    ancestor = node.parent
+    while ancestor is not None:
+        keys += ancestor.knowledge.asserted if ancestor.knowledge else ()
+        ancestor = ancestor.parent
+    return {key: path for key in keys if (path := _asserted_above(node, key))}
+
+
 def _asserted_above(node: Invocation, key: str) -> Path | None:
     while (ancestor := node.parent) is not None:
         if ancestor.knowledge and key in ancestor.knowledge.asserted:

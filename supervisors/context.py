@@ -150,13 +150,13 @@ class SkillContext:
         if objection or node.verdict:  # reported like any other call that may not run
             node.take(node.run.submit(node, call_to(definition, (), {}), objection=objection)).unwrap()
         claims = node.learn(handed)
-        host = start_actor(definition, arguments, node)
+        host, ref = start_actor(definition, arguments, node)
         host.knowledge.unread.append(claims)
         inbox = host.address[0].inboxes.get(host.address[1]) if host.address else None
         if inbox is not None and node.run.strayed is None:
             await rebuild(node.run, host, inbox)
         await sleep(0)  # or a loop of starts would starve its own timeout
-        return Ref(host, host.label)
+        return ref
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
         return merge(results, rules or {})

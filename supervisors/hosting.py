@@ -12,7 +12,7 @@ from actors.call import Target
 from actors.definitions import Actor, ActorDefinition
 from actors.envelope import Constraint
 from actors.exposure import Exposure, union
-from actors.mailbox import Mailbox
+from actors.mailbox import Mailbox, Ref
 from actors.result import Halt, Path
 from actors.values import recopied
 from supervisors import lifetime
@@ -28,19 +28,21 @@ if TYPE_CHECKING:
 PATIENCE = 5.0
 
 
-def start_actor(definition: ActorDefinition, arguments: dict[str, Any], starter: Invocation) -> Host:
+def start_actor(
+    definition: ActorDefinition, arguments: dict[str, Any], starter: Invocation
+) -> tuple[Host, Ref[Any, Any]]:
     place, number = starter.place, len(starter.hosts)
     # Free of timing and of attempts, so that a Ref is the same argument after a restart or a resume.
     label = f"{definition.name} #{place.number if place else '.'.join(map(str, starter.id))}-{number + 1}"
-    host = starter.run.hosts.get(label)
-    if host is None or host.address is not None:  # otherwise recorded values already refer to it
-        host = Host(definition, label)
-    if starter.run.resumed:
-        starter.run.hosts[label] = host
+    host = Host(definition, label)
     host.begin(arguments, starter, (place, number) if place else None)
     starter.hosts = hosts = starter.hosts or []
     hosts.append(host)
-    return host
+    ref: Ref[Any, Any] = Ref(host, label)
+    if place is not None and (place.keeps or starter.run.resumed):
+        ref = starter.run.refs.setdefault(label, ref)
+        ref._rebind(host)
+    return host, ref
 
 
 class Host(Target):

@@ -71,7 +71,7 @@ class Place:
     """Identified by its parent, its key, and which occurrence of that key it is; never by timing."""
 
     record: Record | None = None
-    finished = 0  # its rank among the siblings that ended
+    finished = 0  # its rank among the siblings that ended; one that was not admitted comes before them all
     keeps = False  # whether something above it may restart
     # New, at a time when its parent had yet to ask again for a recorded effect.
     suspect = False
@@ -152,6 +152,7 @@ class Place:
             place.replies.clear()
             place.inboxes.clear()
             place.record, place.in_doubt, place.delivered = None, False, False
+            place.finished = 0
             for places in place.children.values():
                 # Of equal calls, those that got somewhere go first, as they may have been retries.
                 places.sort(key=lambda each: (not each.succeeded, not each.effects))

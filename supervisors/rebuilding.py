@@ -10,6 +10,8 @@ import math
 from asyncio import CancelledError
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from actors.call import call_to
 from actors.envelope import Constraint, Envelope
 from actors.limits import Limits
@@ -64,7 +66,11 @@ async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
     call.submitted = True
     cut = letter.ended.cut_after
     budget = Budget(Limits(timeout=math.inf if cut is None else max(cut, 1e-9)), host.name, 0, None)
-    sender = Invocation(run, None, started.id[:-1], call, "skill", envelope, budget)
+    above = None
+    for key, path in to.asserted.items():  # so that a claim which was circular is so again
+        above = Invocation(run, above, (), call, "skill", replace(envelope, path=path), budget)
+        above.knows().asserted[key] = started.id, 0
+    sender = Invocation(run, above, started.id[:-1], call, "skill", envelope, budget)
     node = Invocation(run, sender, started.id, call, "message", envelope, budget)
     handed: list[Portable] = []
     node.arguments, node.place = host.signature.accept(call.args, {}, handed), letter.place

@@ -18,6 +18,7 @@ from actors.caller import AUTHOR, NOBODY, RemoteCaller
 from actors.definitions import Definition, Skill
 from actors.envelope import Envelope, constrained
 from actors.limits import Limits
+from actors.mailbox import Ref
 from actors.model import Model
 from actors.result import Error, Failure, Pending, Result
 from actors.snapshot import Snapshot, extended
@@ -79,7 +80,7 @@ class Supervisor:
         self.given: Snapshot = {}
         self.writes: dict[str, Writes] = {}
         self.effects: set[Invocation] = set()  # those whose start is recorded, and whose end is not yet
-        self.hosts: dict[str, Host] = {}  # by label, for the Refs in recorded values
+        self.refs: dict[str, Ref[Any, Any]] = {}  # by label: those that recorded values may hold
         # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
         self.histories: dict[int, Result[Any]] = {}
 

@@ -105,6 +105,7 @@ class Delivery(Struct):
     exposure: ObjectId | None
     presumed: tuple[tuple[str, Path], ...]
     blind: Path | None
+    asserted: dict[str, Path] = {}  # the statements that calls above it had asserted, and who had
 
 
 class Began(Line):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from actors.claims import Claim
 from actors.result import Error, Result
 from actors.support import Support
+from supervisors.claiming import all_asserted_above
 from supervisors.hosting import Host
 from supervisors.journal import entries
 from supervisors.journal.packing import Packer, stored_error
@@ -115,6 +116,7 @@ class Journal:
                 self.packer.optional(envelope.exposure),
                 envelope.presumed,
                 envelope.blind,
+                all_asserted_above(node),
             )
         self.add(line)
 

@@ -6,8 +6,8 @@ import contextlib
 import pydantic
 import pytest
 
-from orchestrator import Actor, Call, Limits, Policy, Restart, StoreError, skill, tool
-from tests.core.kit import other_tasks
+from orchestrator import Actor, Call, Limits, Orchestrator, Policy, Restart, StoreError, skill, tool
+from tests.core.kit import echo, other_tasks
 
 pytestmark = pytest.mark.looptime
 
@@ -211,3 +211,77 @@ async def test_a_run_that_is_cancelled_while_an_actor_is_rebuilt_waits_for_the_h
         await run.result()
     await asyncio.sleep(0)
     assert not other_tasks()
+
+
+async def test_a_circular_claim_of_an_actor_is_still_circular_after_a_resume(machine):
+    @skill(uses=[look])
+    class Witness(Actor):
+        async def receive(self, ctx, message):
+            if message == "testify":
+                ctx.claim("It rains", cites=await ctx.attempt(look()))
+            return [finding.kind for finding in ctx.support("It rains").findings]
+
+    @skill(uses=[Witness.with_tools])
+    async def main(ctx):
+        witness = await ctx.start(Witness)
+        ctx.claim("It rains")
+        await ctx.call(witness.message("testify"))
+        await ctx.ask_user("Go on?")
+        return await ctx.call(witness.message("count"))
+
+    assert (await answered(machine.app(main), main())).unwrap() == ["circular"]
+
+
+@skill
+class Counter(Actor):
+    count = 0
+
+    async def receive(self, ctx, message):
+        self.count += 1
+        return self.count
+
+
+async def test_a_ref_in_a_recorded_result_reaches_the_actor_of_the_new_attempt():
+    @skill(uses=[Counter, echo], restart=Restart(1))
+    async def main(ctx):
+        counter = await ctx.call(echo(await ctx.start(Counter)))
+        counts.append(await ctx.call(counter.message(1)))
+        if len(counts) == 1:
+            raise OSError
+
+    counts = []
+    assert (await Orchestrator().run(main())).status == "ok" and counts == [1, 1]
+
+
+async def test_an_actor_meets_a_refusal_and_a_recorded_result_in_the_order_that_it_did(machine):
+    @skill(uses=[echo])
+    class Collector(Actor):
+        async def receive(self, ctx, message):
+            async with ctx.as_completed([Call("unknown"), echo()]) as results:
+                return [result.status async for result in results]
+
+    @skill(uses=[Collector], restart=Restart(1))
+    async def main(ctx):
+        order = await ctx.call((await ctx.start(Collector)).message(1))
+        attempts.append(1)
+        if len(attempts) == 1:
+            raise OSError
+        await ctx.ask_user("Go on?")
+        return order
+
+    attempts = []
+    assert (await answered(machine.app(main), main())).unwrap() == ["refused", "ok"]
+
+
+async def test_a_write_to_a_source_is_synced_before_it_happens_even_if_it_may_repeat(machine):
+    @tool(idempotent=True, source="doc:{name}")
+    async def put(name: str, text: str) -> bool:
+        return syncs[-1]
+
+    async def append(run_id, chunk, status, sync):
+        syncs.append(sync)
+        await original(run_id, chunk, status, sync)
+
+    syncs, app = [], machine.app(put)
+    original, machine.store.append = machine.store.append, append
+    assert (await app.run(put("a", "It rains"))).unwrap()
