@@ -105,7 +105,7 @@ BREAKS = {
         "any(has_effect for _, has_effect in node.doubts)",
         "False",
     ),
-    "An effect's start is not synced": ("sync=tool.has_effect", "sync=False"),
+    "An effect's start is not synced": ("sync=tool.has_effect or bool(tool.source)", "sync=False"),
     "An effect with no recorded end runs again": ("if place.in_doubt or place.succeeded:", "if False:"),
     "An effect with new arguments runs unasked": ("suspect=bool(self._unclaimed)", "suspect=False"),
     "A result is seen before it is stored": ("await node.run.journal.written()", "pass"),

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+from tests.simulation.oracle.story import named
 from tests.simulation.program import WRITERS
 from tests.simulation.record import site_number
 
@@ -116,17 +117,18 @@ def _has_races(story):
         return True
     if _shares_state(story) and any(step.op == "decide" for step in steps):
         return True
-    for call in story.calls:
-        if error := call.own_error:
-            racing = error.rule in ("max_calls", "max_tokens", "max_cost")
-            racing = racing or "has stopped" in error.message or "leaves no time" in error.message
-            if (
-                racing
-                or error.status in ("cancelled", "timed_out")
-                or (error.rule, call.started.kind) == ("cycle", "message")
-            ):
-                return True
-    return bool(story.notes("no ref"))
+    if any(_was_raced(call.own_error) for call in story.calls if call.own_error):
+        return True
+    restarts = (event for life in story.lives for event in life.events if named(event) == "CallRestarted")
+    return bool(story.notes("no ref")) or any(_was_raced(event.error) for event in restarts)
+
+
+def _was_raced(error):
+    return (
+        error.status in ("cancelled", "timed_out")
+        or error.rule in ("max_calls", "max_tokens", "max_cost")
+        or any(words in error.message for words in ("has stopped", "leaves no time", "wait for ever"))
+    )
 
 
 def _shares_state(story):

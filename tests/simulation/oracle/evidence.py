@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from tests.simulation.program import WRITERS
+from tests.simulation.program import WRITERS, walk
 
 
 def support(story):
@@ -52,6 +52,8 @@ def _beyond_doubt(story, asker, asked):
             note for note in child.notes["claim"] if not note.relayed and not _flaw(story, note, asked, True)
         ]
         if not claims or not child.result or child.result.status != "ok" or child.site.verdict == "unknown":
+            continue
+        if any(site.presumes for site in walk(child.site)):
             continue
         if rules.steps[child.site.n].op not in ("call", "attempt", "gather"):
             continue
