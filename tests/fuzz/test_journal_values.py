@@ -72,7 +72,7 @@ class Alive:
         RAN.append("finaliser")
 
 
-OFFSETS = st.timedeltas(datetime.timedelta(hours=-23), datetime.timedelta(hours=23)).map(datetime.timezone)
+OFFSETS = st.integers(-86_399, 86_399).map(lambda seconds: datetime.timezone(datetime.timedelta(0, seconds)))
 ZONES = st.none() | OFFSETS | st.timezones()
 KEYS = st.one_of(
     ANY_TEXT, st.sampled_from(["dict", "lost", None, True]), st.integers(), st.binary(max_size=3)

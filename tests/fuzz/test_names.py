@@ -11,7 +11,9 @@ from orchestrator.skillfiles.grants import _within
 from orchestrator.tasks import Invalid, Query
 from orchestrator.tasks.keys import key, parts
 from orchestrator.tasks.pages import PageTokens
+from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.patterns import alternatives, fits
+from orchestrator.workspace.search import find
 from tests.fuzz.kit import ANY_TEXT, fuzz, soup
 
 FIELDS = soup(
@@ -150,3 +152,10 @@ def test_a_request_within_a_grant_matches_no_name_that_the_grant_does_not(reques
 def test_globs_that_invite_backtracking_end():
     assert not fits(["a"] * 200, ("**", "a") * 100 + ("b",))
     assert not fits(["a" * 255], ("*a" * 100 + "b",))
+
+
+def test_a_run_of_double_stars_finds_what_one_does(tmp_path):
+    (tmp_path / "a/a").mkdir(parents=True)
+    for name in "b.py", "a/b.py", "a/a/b.py":
+        (tmp_path / name).touch()
+    assert find(Boundary(tmp_path, "the folder"), ".", "**/" * 300 + "a/a/*.py") == ["a/a/b.py"]
