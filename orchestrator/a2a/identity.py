@@ -61,8 +61,9 @@ class Identity:
         issuer: str | None = None,
         audience: str | None = None,
         approvers: Iterable[str] = (),
-        environ: Mapping[str, str] = os.environ,
+        environ: Mapping[str, str] | None = None,
     ) -> "Identity":
+        environ = os.environ if environ is None else environ  # as a default, help() would print its keys
         tokens = _read_tokens(environ[VARIABLE]) if VARIABLE in environ else None
         return cls(tokens=tokens, issuer=issuer, audience=audience, approvers=approvers)
 

@@ -40,8 +40,9 @@ class Keys:
         self.page_keys = [_derive(secret, b"page tokens") for secret in secrets]
 
     @classmethod
-    def load(cls, store: str | os.PathLike[str], environ: Mapping[str, str] = os.environ) -> "Keys":
+    def load(cls, store: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> "Keys":
         """The keys for a store, given as for `--store`. A SQLite store's folder must exist."""
+        environ = os.environ if environ is None else environ  # as a default, help() would print its keys
         location = os.fspath(store)
         if VARIABLE in environ:
             return cls(_split(environ[VARIABLE]))

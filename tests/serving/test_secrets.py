@@ -1,9 +1,11 @@
+import pydoc
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.secrets import Keys, SecretError, Undecryptable, secret_file
 from orchestrator.workspace.boundary import Boundary
 
@@ -70,3 +72,10 @@ def test_neither_git_nor_the_file_tools_see_the_secret_file(tmp_path):
     assert subprocess.run(["git", "check-ignore", "-q", name], cwd=tmp_path).returncode == 0
     with pytest.raises(Exception, match="is protected"):
         Boundary(tmp_path, "the workspace").readable(name)
+
+
+@pytest.mark.parametrize("reader", [Keys, Identity])
+def test_help_does_not_print_the_environment(reader, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", NEW)
+    leaked = NEW in pydoc.render_doc(reader)
+    assert not leaked
