@@ -28,12 +28,13 @@ FOCUSES = [
     ("evidence", "agents actors writes restarts crashes failures people"),
     ("agents budgets", "slots stubborn timeouts restarts crashes cancels"),
     ("authority", "agents actors people"),
+    ("actors authority", "agents crashes"),
     ("actors", "authority cancels timeouts restarts crashes people"),
     ("crashes", "agents actors evidence writes failures restarts people"),
 ]
 SECONDS = (0, 0, 0, 0.1, 0.5, 0.5, 1, 1, 2)  # few, so that things often happen at the same instant
 FOREVER = 1e6
-STATEMENTS = ("It rains",) * 5 + ("It is late",)
+STATEMENTS = (scenes.STATEMENT,) * 5 + ("It is late",)
 DOCUMENTS = ("a", "copy", "b", "c", "d", "e")  # "copy" has the content of "a"
 WRITABLE = ("b", "c")
 
@@ -147,8 +148,8 @@ class Generator:
         site.key = self.pick(*(self.documents if name == "read" else WRITABLE))
         return site
 
-    def start(self):
-        self.starts.append(Step("start", next(self.numbers), self.pick("za", "zb")))
+    def start(self, name=None):
+        self.starts.append(Step("start", next(self.numbers), name or self.pick("za", "zb")))
         return self.starts[-1]
 
     def tool(self, site):
@@ -324,7 +325,11 @@ class Generator:
         for name, wanted in sorted(needs.items()):
             definition = Definition(name, self.most(wanted), [], self.limits(0.04), self.restart(0.15))
             program.definitions.append(definition)
-            way = self.pick("wide", "wide", "policy", "glob", "listed") if "authority" in self.on else ""
+            way = (
+                self.pick("wide", "wide", "wide", "policy", "policy", "glob", "listed", "")
+                if "authority" in self.on
+                else ""
+            )
             if way == "wide":
                 definition.wide = [use for use in definition.uses if use not in TOOLS and use > name]
             elif way == "listed":

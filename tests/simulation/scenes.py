@@ -2,19 +2,23 @@
 
 from tests.simulation.program import Step
 
+STATEMENT = "It rains"
+
 
 def inquiry(maker, path, actors):
     """Several witnesses, each with a source of its own and some way to learn of another's."""
     steps = []
     if maker.maybe(0.6):
         steps.append(Step("attempt", sites=[maker.reader(path)]))
-        steps += [Step("share")] * maker.maybe(0.5)
+        steps += [Step("share")] * maker.maybe(0.7)
         if maker.maybe(0.7, "writes"):
             steps.append(Step("attempt", sites=[maker.reader(path, maker.pick("put", "save"))]))
     witnesses = [_witness(maker, path, actors) for _ in range(maker.pick(2, 2, 3, 4))]
     if maker.maybe(0.7):
-        return [*steps, Step("gather", sites=witnesses)]
-    return steps + [Step("attempt", sites=[witness]) for witness in witnesses]
+        steps.append(Step("gather", sites=witnesses))
+    else:
+        steps += (Step("attempt", sites=[witness]) for witness in witnesses)
+    return [*steps, Step("support", name=STATEMENT)]
 
 
 def _witness(maker, path, actors):
@@ -23,8 +27,9 @@ def _witness(maker, path, actors):
     else:
         site = maker.bare("message" if actors and maker.maybe(0.3) else "skill", path, actors)
         below = (*path, site)
-        site.steps = [Step("attempt", sites=[maker.reader(below)]), maker.claim()]
-        if maker.maybe(0.5):
+        claim = maker.claim() if maker.maybe(0.4) else Step("claim", name=STATEMENT, cites="tools")
+        site.steps = [Step("attempt", sites=[maker.reader(below)]), claim]
+        if maker.maybe(0.6):
             site.steps.insert(0, Step("peek"))
         if actors and site.kind == "skill" and maker.maybe(0.4):
             site.steps.insert(1, Step("attempt", sites=[maker.bare("message", below, actors)]))
@@ -38,21 +43,22 @@ def _witness(maker, path, actors):
 def loan(maker, path, actors):
     """A Ref gets from its starter to a sibling, by way of an Actor that both know."""
     lender, borrower = maker.bare("skill", path, actors), maker.bare("skill", path, actors)
-    between, start = [maker.pick(*actors)], maker.start()
+    borrower.name = borrower.name[:-1] + "c"  # so that its grants are its own
+    between, lent, below = maker.start("zc"), maker.start(), (*path, borrower)
     lender.steps = [
-        start,
-        Step("attempt", sites=[maker.bare("message", (*path, lender), between)]),
+        lent,
+        Step("attempt", sites=[maker.bare("message", (*path, lender), [between])]),
         Step("sleep", seconds=maker.pick(0.5, 1, 2)),
     ]
+    errand = maker.bare("message", below, [lent])
+    errand.steps = [Step("attempt", sites=[maker.site("tool", (*below, errand), ())])]
+    others = [maker.site("message", below, [lent]) for _ in range(maker.pick(0, 0, 1))]
     borrower.steps = [
         Step("sleep", seconds=maker.pick(0.1, 0.5)),
-        Step("attempt", sites=[maker.bare("message", (*path, borrower), between)]),
-        Step(
-            "gather",
-            sites=[maker.site("message", (*path, borrower), [start]) for _ in range(maker.pick(1, 2))],
-        ),
+        Step("attempt", sites=[maker.bare("message", below, [between])]),
+        Step("gather", sites=[errand, *others]),
     ]
-    return [Step("gather", sites=[lender, borrower])]
+    return [between, Step("gather", sites=[lender, borrower])]
 
 
 def rush(maker, path, actors):

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from tests.simulation.program import WRITERS, walk
+from tests.simulation.program import WRITERS
 
 
 def support(story):
@@ -41,36 +41,46 @@ def _some_are_apart(sets, count):
 
 def _beyond_doubt(story, asker, asked):
     """For each child that is plainly an eligible supporter, all that it could possibly have seen."""
-    sites, rules = story.rules.sites.values(), story.rules
-    if asker.life is not story.lives[0] or any(call.span.restarts for call in story.calls):
+    if asker.life.found or any(each.span.restarts or each.site.kind == "message" for each in asker.line):
         return
-    if any(site.kind == "message" or site.name in WRITERS for site in sites):
-        return
-    above = [note for each in asker.line for note in each.notes["claim"]]
+    calls = story.calls_in(asker.life)
     for child in asker.children:
-        claims = [
-            note for note in child.notes["claim"] if not note.relayed and not _flaw(story, note, asked, True)
-        ]
-        if not claims or not child.result or child.result.status != "ok" or child.site.verdict == "unknown":
+        below = [each for each in calls if each.is_under(child)]
+        claims = (note for note in child.notes["claim"] if not note.relayed)
+        if not any(not _flaw(story, note, asked, True) for note in claims) or not _is_plain(story, below):
             continue
-        if any(site.presumes for site in walk(child.site)):
+        if any(note.at < child.span.start.at for each in asker.line for note in each.notes["claim"]):
             continue
-        if rules.steps[child.site.n].op not in ("call", "attempt", "gather"):
-            continue
-        if any(note.at < child.span.start.at for note in above) or not _quotes_own_reading(child):
-            continue
-        peeks = any(note.op == "peek" for note in story.notes("step"))
-        alone = child.site.blind and not child.site.handed and not peeks
-        tools = (each for each in story.calls if each.started.kind == "tool" and each.life is asker.life)
-        made = max(note.at for note in asker.notes["step"] if note.at < child.span.start.at)
-        seen = (each for each in tools if each.is_under(child) or (not alone and each.span.start.at < made))
-        yield {_source(each.site) for each in seen} - {asked.given}
+        peeks = any(note.op == "peek" for each in below for note in each.notes["step"])
+        if not child.site.blind or child.site.handed or peeks:
+            made = max(note.at for note in asker.notes["step"] if note.at < child.span.start.at)
+            below += (each for each in calls if each.span.start.at < made)
+        yield {_source(each.site) for each in below if each.started.kind == "tool"} - {asked.given}
 
 
-def _quotes_own_reading(call):
-    """A judge may have been shown a passage that is no fact of its own."""
-    return call.site.kind != "agent" or (
-        not call.site.handed and all(child.site.kind == "tool" for child in call.children)
+def _is_plain(story, subtree):
+    """Its caller took its result, and nothing in it has a past or reads what the run may have written."""
+    top, rules = subtree[0], story.rules
+    written = {site.key for site in rules.sites.values() if site.name in WRITERS}
+    taken = rules.steps[top.site.n].op in ("call", "attempt", "gather")
+    # A judge may have been shown a passage that is no fact of its own.
+    quotes_others = top.site.kind == "agent" and (
+        top.site.handed or any(each.children for each in subtree[1:])
+    )
+    return (
+        taken
+        and top.result
+        and top.result.status == "ok"
+        and top.site.verdict != "unknown"
+        and not quotes_others
+        and not any(
+            each.site is None
+            or each.span.restarts
+            or each.site.kind == "message"
+            or each.site.presumes
+            or each.site.key in written
+            for each in subtree
+        )
     )
 
 
