@@ -142,7 +142,6 @@ class Host(Target):
             await self._mailbox.enter(message)
         finally:
             del self._queued[message]
-        message.handled_at = message.run.loop.time()
 
     def _arrived(self, place: Place | None) -> None:
         if place in self._expected:
@@ -152,6 +151,7 @@ class Host(Target):
         again = self._mailbox.current is message
         if not again:
             await self._queue_up(message)
+        message.handled_at, message.stopped_at = message.run.loop.time(), None
         if again or (message.place is not None and message.place.attempt):
             self.start_afresh()
         if self._instance is None:

@@ -88,6 +88,7 @@ class Invocation:
     group_clock: Clock | None = None
     waits: set[asyncio.Future[None]] | None = None  # what its code awaits from its ctx, in a run with a store
     handled_at: float | None = None  # when a message reached its Actor
+    stopped_at: float | None = None  # when that handler was told to stop
     turn: str = ""  # the key of a MiniAgent's last request
     concluded: Result[Any] | None = None  # its result, while that is being written down
     running: bool = False  # its own code is running, as opposed to waiting for children

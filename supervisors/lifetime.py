@@ -241,6 +241,8 @@ def _set_timer(node: Invocation, seconds: float, callback: Callable[[Invocation]
 
 def _interrupt(node: Invocation, verdict: tuple[Failure, str]) -> None:
     node.verdict = verdict
+    if node.handled_at is not None:
+        node.stopped_at = node.run.loop.time()
     start(node)  # a call that still waits for its turn goes straight to its end
     _wake(node)
     # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.

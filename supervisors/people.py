@@ -64,7 +64,8 @@ class People:
             self._journal.add(entries.Asked(item, node.id, kind, goals, question, time.time(), packed))
             self._journal.status = "needs_input"
             try:
-                await self._journal.written()
+                # Synced, or after a loss of power the id that a person holds could name another call.
+                await self._journal.written(sync=True)
                 self.waiting[node] = pending, run.loop.create_future()
                 self.pending[item] = pending
                 run.emit(InputNeeded(id=node.id, path=envelope.path, pending=pending))

@@ -52,6 +52,7 @@ class Record(Struct):
     stands: bool = True
     stored: StoredResult | None = None
     seconds: float = 0.0
+    admitted: bool = True
 
 
 class Letter(Struct):
@@ -91,7 +92,7 @@ class Place:
     held: tuple[Any, ...] = ()
 
     _ended = 0
-    _unclaimed: Counter[str] | None = None  # for each tool, the children with its effect not yet asked for
+    _unclaimed: Counter[str] | None = None  # for each tool, its effects below here not yet asked for
 
     def __init__(self, parent: Place | None, key: str, number: int) -> None:
         self.parent = parent
@@ -122,7 +123,7 @@ class Place:
             place = self.adopt(key, new_number(), suspect=bool(self._unclaimed))
         else:
             place = places[occurrence]
-            for tool in place.effects:
+            for tool in place.each_effect() if self._unclaimed else ():
                 self.write_off(tool)
             place.rewind()
         place.keeps = self.keeps
@@ -137,11 +138,20 @@ class Place:
     def rewind(self) -> None:
         """Its code is about to run from the top."""
         self.asked, self.excused = {}, ()
-        self._unclaimed = Counter(t for places in self.children.values() for p in places for t in p.effects)
+        self._unclaimed = Counter(self.each_effect() if self.children else ())
+
+    def each_effect(self) -> list[str]:
+        """The tool of every call at or below it that has had its effect."""
+        tools: list[str] = []
+        waiting = [self] if self.effects else []
+        for place in waiting:
+            tools += () if place.children else place.effects
+            waiting += (child for places in place.children.values() for child in places if child.effects)
+        return tools
 
     def keep(self, record: Record) -> None:
         self.record = record
-        if self.parent is not None:
+        if self.parent is not None and record.admitted:
             self.finished = self.parent._ended = self.parent._ended + 1
 
     def restart(self) -> None:

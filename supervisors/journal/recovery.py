@@ -67,9 +67,8 @@ def _retrace(run: Supervisor, history: History) -> None:
             case entries.Ended(result=stored) if stored.id in places:
                 place, result = places[stored.id], unpacker.result(stored, None)
                 started = history.calls[stored.id].started
-                place.keep(Record(result, entry.doubts, entry.stands, stored, entry.time - started.time))
-                if not started.admitted:
-                    place.finished = 0
+                seconds = entry.time - started.time
+                place.keep(Record(result, entry.doubts, entry.stands, stored, seconds, started.admitted))
                 began, place.in_doubt = place.effects_begun, place.in_doubt and bool(entry.doubts)
                 if began and stored.error is None:
                     place.note_effect(stored.path[-1])

@@ -140,7 +140,7 @@ class Journal:
         line = entries.Ended(self.packer.result(result), time.time(), stands, node.doubts)
         if node.handled_at is not None:
             line.handled = True
-            line.cut_after = self._loop.time() - node.handled_at if stopped else None
+            line.cut_after = (node.stopped_at or self._loop.time()) - node.handled_at if stopped else None
         if len(node.id) == 1:
             self.seal(result.status, line)
         else:

@@ -6,7 +6,20 @@ import contextlib
 import pydantic
 import pytest
 
-from orchestrator import Actor, Call, Limits, Orchestrator, Policy, Restart, StoreError, skill, tool
+from orchestrator import (
+    Actor,
+    Call,
+    InputNeeded,
+    Limits,
+    MiniAgent,
+    Orchestrator,
+    Policy,
+    Restart,
+    StoreError,
+    skill,
+    tool,
+)
+from orchestrator.testing import ScriptedModel, call_tool
 from tests.core.kit import echo, other_tasks
 
 pytestmark = pytest.mark.looptime
@@ -285,3 +298,92 @@ async def test_a_write_to_a_source_is_synced_before_it_happens_even_if_it_may_re
     syncs, app = [], machine.app(put)
     original, machine.store.append = machine.store.append, append
     assert (await app.run(put("a", "It rains"))).unwrap()
+
+
+async def test_a_question_is_synced_before_a_person_sees_its_id(machine):
+    async def append(run_id, chunk, status, sync):
+        syncs.append((status, sync))
+        await original(run_id, chunk, status, sync)
+
+    syncs, app = [], machine.app(look, policy=Policy(approve="look"))
+    original, machine.store.append = machine.store.append, append
+    assert (await app.run(look())).pending and syncs[0] == ("needs_input", True)
+
+
+async def test_a_gather_is_charged_again_for_a_recorded_refusal_that_had_spent_tokens(machine):
+    @skill
+    async def later(ctx):
+        await ctx.ask_user("Go on?")
+        return ctx.remaining.max_tokens
+
+    @skill(uses=[later])
+    async def main(ctx):
+        calls = [MiniAgent("Go round in circles", max_turns=1), later()]
+        refused, left = await ctx.gather(calls, limits=Limits(max_tokens=50_000))
+        return refused.status, refused.usage.tokens > 0, refused.usage.tokens + left.unwrap()
+
+    app = machine.app(main, model=ScriptedModel([call_tool("unknown")]))
+    assert (await answered(app, main())).unwrap() == ("refused", True, 50_000)
+
+
+async def test_each_effect_of_a_call_that_comes_back_with_new_arguments_is_put_to_a_person(machine):
+    @tool
+    async def pay(who: str):
+        paid.append(who)
+
+    @skill(uses=[pay])
+    async def pay_both(ctx, reference: int):
+        await ctx.call(pay("ann"))
+        await ctx.call(pay("bob"))
+
+    @skill(uses=[pay_both.with_tools])
+    async def main(ctx):
+        await ctx.call(pay_both(machine.deaths))
+        await machine.die()
+
+    paid = []
+    await machine.app(main).run(main(), run_id="r")
+    async with (app := machine.app(main)).reopen("r") as run:
+        async for event in run.events():
+            if isinstance(event, InputNeeded):
+                await app.answer("r", event.pending.id, "It happened")
+    assert paid == ["ann", "bob"] and run.outcome.status == "ok"
+
+
+async def test_a_recorded_message_is_known_again_without_its_actors_starter(machine):
+    @skill(uses=[Counter])
+    async def starter(ctx):
+        return await ctx.start(Counter)
+
+    @skill(uses=[starter])
+    async def main(ctx):
+        stopped = await ctx.call(starter().options(constraints="Be brief"))
+        ids.append((await ctx.attempt(stopped.message(1))).id)
+        await ctx.ask_user("Go on?")
+
+    ids = []
+    assert (await answered(machine.app(main), main())).status == "ok" and ids == [(0, 1), (0, 1)]
+
+
+async def test_a_rebuilt_handler_is_stopped_where_it_was_however_long_its_clean_up_took(machine):
+    @skill
+    class Late(Actor):
+        done = False
+
+        async def receive(self, ctx, message):
+            if message == "work":
+                try:
+                    await asyncio.sleep(2)
+                    self.done = True
+                finally:
+                    await asyncio.sleep(1.5)
+            return self.done
+
+    @skill(uses=[Late])
+    async def main(ctx):
+        late = await ctx.start(Late)
+        await ctx.attempt(late.message("work").options(limits=Limits(timeout=1)))
+        await ctx.ask_user("Go on?")
+        return await ctx.call(late.message("done?"))
+
+    assert (await answered(machine.app(main), main())).unwrap() is False
