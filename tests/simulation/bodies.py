@@ -132,7 +132,7 @@ class Body:
             failed = False
             return {"saw": marked(self.sources), "got": self.got, "refs": dict(self.refs)}
         finally:
-            self.world.seen[self.note("leave", failed=failed).span] |= self.sources
+            self.world.seen[self.note("leave", failed=failed, site=self.site.n).span] |= self.sources
 
     async def follow(self, steps):
         for step in steps:

@@ -41,11 +41,13 @@ async def behave(world, site):
 
 async def _run(world, n, told=""):
     site = world.sites[n]
+    is_copied = site.key in ("a", "copy")
     world.note("enter", site=n)
     try:
         await world.work(0)
         if site.fault == "fails" or (site.fault == "flaky" and world.first_times(n, 1)):
-            raise Boom(marked([f"doc:{site.key}"] if site.name == "read" else []))
+            # An error has no content that could show a copy to be one.
+            raise Boom(marked([f"doc:{site.key}"] if site.name == "read" and not is_copied else []))
         if site.name in WRITERS and not world.silent:
             world.written[site.key] = f"hearsay {told}"
         if site.name in EFFECTS and not world.silent:
@@ -56,7 +58,7 @@ async def _run(world, n, told=""):
             raise OutcomeUnknown
         if site.name != "read":
             return receipt(site)
-        original = evidence("doc:a") + " and so on" * 20 if site.key in ("a", "copy") else None
+        original = evidence("doc:a") + " and so on" * 20 if is_copied else None
         return world.written.get(site.key) or original or evidence(f"doc:{site.key}")
     finally:
         world.note("leave", failed=False)

@@ -49,7 +49,9 @@ def _beyond_doubt(story, asker, asked):
         claims = (note for note in child.notes["claim"] if not note.relayed)
         if not any(not _flaw(story, note, asked, True) for note in claims) or not _is_plain(story, below):
             continue
-        if any(note.at < child.span.start.at for each in asker.line for note in each.notes["claim"]):
+        if child.end.at > asked.at or any(
+            note.at < child.span.start.at for each in asker.line for note in each.notes["claim"]
+        ):
             continue
         peeks = any(note.op == "peek" for each in below for note in each.notes["step"])
         if not child.site.blind or child.site.handed or peeks:

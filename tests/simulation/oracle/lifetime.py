@@ -23,6 +23,11 @@ def orphans(story):
             if any(note.at > call.end.at for note in call.ran):
                 yield f"{call} began to run after its end."
             abandoned += over is not None and len(call.ran) > sum(note.at < over.at for note in leaves)
+        # Rebuilding an Actor abandons a handler again, which was reported the first time.
+        reported = {call.site.n for call in _cut_messages(story, life) if call.ended.abandoned}
+        for note in life.notes:
+            if note.replay and over and note.at < over.at and getattr(note, "site", None) in reported:
+                abandoned += {"enter": 1, "leave": -1}.get(note.what, 0)
         if len(life.tasks_left) > abandoned or life.timers_left > abandoned:
             yield f"Left behind: {life.timers_left} timers and the tasks {life.tasks_left}."
     handlers = [
