@@ -151,11 +151,11 @@ class Host(Target):
         again = self._mailbox.current is message
         if not again:
             await self._queue_up(message)
-        message.handled_at, message.stopped_at = message.run.loop.time(), None
         if again or (message.place is not None and message.place.attempt):
             self.start_afresh()
         if self._instance is None:
             raise Halt("failed", self._stopped_because)
+        message.handled_at = message.run.loop.time()
         message.receive(self.exposure, ("the state of", (self.name,)))
         if message.knowledge is not self.knowledge:
             self.knowledge.unread.append(tuple(message.knows().claims()))

@@ -182,6 +182,7 @@ def _reset(node: Invocation, error: Error) -> None:
     node.place.restart()
     if node.run.journal is not None:
         node.run.journal.restarted(node, error)
+    node.handled_at = node.stopped_at = None
     node.run.emit(CallRestarted(id=node.id, path=node.envelope.path, attempt=node.attempt, error=error))
 
 

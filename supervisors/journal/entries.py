@@ -143,6 +143,7 @@ class Restarted(Line):
     exposure: ObjectId | None
     below: ObjectId | None
     claims: tuple[ObjectId, ...]
+    missed: bool = False  # a try at a message that did not reach its Actor
 
 
 class Ended(Line):

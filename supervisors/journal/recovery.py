@@ -46,7 +46,8 @@ def _retrace(run: Supervisor, history: History) -> None:
                     place.note_message(numbered[to.starter])
             case entries.Restarted(id=call):
                 place = places[call]
-                if call in inboxes and entry.error.status == "failed":  # this try changed the state too
+                if call in inboxes and entry.error.status == "failed" and not entry.missed:
+                    # This try changed the state too.
                     sent = history.calls[call]
                     end = entries.Ended(
                         entries.StoredResult(call, sent.path, sent.usage, error=entry.error), entry.time

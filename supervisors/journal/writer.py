@@ -123,7 +123,8 @@ class Journal:
     def restarted(self, node: Invocation, error: Error) -> None:
         seen = self.packer.optional(node.exposure), self.packer.optional(node.below)
         claims = tuple(map(self.packer.ref, node.claims or ()))
-        self.add(entries.Restarted(node.id, time.time(), stored_error(error), *seen, claims))
+        missed = node.kind == "message" and node.handled_at is None
+        self.add(entries.Restarted(node.id, time.time(), stored_error(error), *seen, claims, missed))
 
     def claimed(self, claim: Claim, support: Support | None) -> None:
         self.add(entries.Claimed(self.packer.ref(claim), time.time(), self.packer.value(support)))

@@ -387,3 +387,35 @@ async def test_a_rebuilt_handler_is_stopped_where_it_was_however_long_its_clean_
         return await ctx.call(late.message("done?"))
 
     assert (await answered(machine.app(main), main())).unwrap() is False
+
+
+@pytest.mark.parametrize("restart", [None, Restart(1)])
+async def test_an_actor_is_not_rebuilt_from_a_message_that_found_it_stopped(machine, restart):
+    @skill
+    class Box(Actor):
+        held = None
+
+        async def receive(self, ctx, ref):
+            self.held = ref or self.held
+            return self.held
+
+    @skill(uses=[Counter], restart=Restart(1, backoff=2))
+    async def lender(ctx, box):
+        counter = await ctx.start(Counter)
+        await ctx.call(box.message(counter))
+        attempts.append(1)
+        if len(attempts) == 1:
+            raise OSError
+        await ctx.ask_user("Go on?")
+        return await ctx.call(counter.message(1))
+
+    @skill(uses=[Box, lender])
+    async def main(ctx):
+        box = await ctx.start(Box)
+        lending = ctx.spawn(lender(box))
+        await asyncio.sleep(1)
+        late = await ctx.attempt((await ctx.call(box.message(None))).message(1).options(restart=restart))
+        return late.status, (await lending.result()).unwrap()
+
+    attempts = []
+    assert (await answered(machine.app(main), main())).unwrap() == ("failed", 1)
