@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.simulation import program as programs
+from tests.simulation.breaks import BREAKS
 from tests.simulation.features import FEATURES, features_of
 from tests.simulation.generator import generate
+from tests.simulation.mutation import DoesNotApply, mutated
 from tests.simulation.oracle import first_fault
-from tests.simulation.trial import story_of, timeline
+from tests.simulation.trial import fault_of, shrink, story_of, timeline
 
 ROOT = Path(__file__).parents[2]
 SEEDS = range(400)
@@ -29,6 +31,29 @@ def test_random_programs_keep_every_rule(outcomes):
 
 def test_they_reach_every_feature(outcomes):
     assert not FEATURES.difference(*(reached for _, reached in outcomes))
+
+
+def test_a_broken_rule_is_caught_and_shrunk_to_a_few_calls():
+    with mutated(*BREAKS["One call too many"]):
+        program = next(each for each in map(generate, SEEDS) if fault_of(each))
+        small = shrink(program, "limits")
+        assert fault_of(small)[0] == "limits"
+    assert len(list(programs.walk(small.root))) <= 3 < len(list(programs.walk(program.root)))
+    assert fault_of(small) is None
+
+
+def test_a_break_that_no_longer_fits_the_source_is_an_error():
+    with pytest.raises(DoesNotApply, match="stands 0 times"), mutated("no such line", "pass"):
+        pass
+
+
+def test_the_command_tries_seeds_replays_one_and_tries_a_break():
+    def command(*arguments):
+        return python(f"import sys; sys.argv[1:] = {arguments}; import tests.simulation.__main__")
+
+    assert command("--seeds", "3-5").startswith("3 seeds, 0 faults")
+    assert command("--replay", "3").startswith(programs.show(generate(3)))
+    assert "| One call too many | limits |" in command("--breaks", "call too many")
 
 
 def python(code, **environment):
