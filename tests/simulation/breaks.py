@@ -24,8 +24,8 @@ BREAKS = {
     "The store's poller outlives the run": ("run.people.close()", "pass"),
     "An Actor takes two messages at once": ("anyio.Semaphore(1, fast_acquire=True)", "anyio.Semaphore(2)"),
     "Cancellation does not reach the children": (
-        "_interrupt(node, status, why)",
-        "_interrupt(node, status, why); continue",
+        "_interrupt(node, verdict)",
+        "_interrupt(node, verdict); node.children or leaves.append((node, node.attempt)); continue",
     ),
     "A failing skill lets its children run on": ("() if returned else list(node.children)", "()"),
     "Timeouts fire late": ("self._loop.time() + seconds", "self._loop.time() + seconds + 0.2"),
