@@ -154,7 +154,7 @@ class SkillContext:
         host.knowledge.unread.append(claims)
         inbox = host.address[0].inboxes.get(host.address[1]) if host.address else None
         if inbox is not None and node.run.strayed is None:
-            await rebuild(node.run, host, inbox)
+            await rebuild(node, host, inbox)
         await sleep(0)  # or a loop of starts would starve its own timeout
         return ref
 

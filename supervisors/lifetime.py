@@ -75,7 +75,7 @@ def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None
 def _begin_grace(leaves: list[tuple[Invocation, int]]) -> None:
     """A turn of the loop later most have ended, and need no timer."""
     for node, attempt in leaves:
-        if node.result is None and node.attempt == attempt:
+        if node.result is None and node.attempt == attempt and not node.unwinding:
             _set_timer(node, GRACE, _abandon)
 
 
@@ -85,6 +85,23 @@ async def unwind(children: Iterable[Invocation]) -> None:
         for child in children:
             if child.result is None:
                 await ended(child)
+
+
+async def unwind_offstage(node: Invocation, waiter: Invocation) -> None:
+    """`unwind` for a call that is no child of its waiter, whose grace period must begin after it too."""
+    if node.result is None and waiter.verdict is not None:
+        if waiter.timer is not None:
+            waiter.timer.cancel()
+        waiter.unwinding = {node, *(waiter.unwinding or ())}
+        node.on_end(lambda _: _unwound(waiter, node))
+    await unwind([node])
+
+
+def _unwound(parent: Invocation, child: Invocation) -> None:
+    assert parent.unwinding is not None
+    parent.unwinding.discard(child)
+    if not parent.unwinding and parent.result is None:
+        _set_timer(parent, GRACE, _abandon)
 
 
 async def _live(node: Invocation) -> None:
@@ -165,9 +182,7 @@ def _end(node: Invocation, result: Result[Any]) -> None:
     parent = node.parent
     assert parent is not None
     if parent.unwinding:
-        parent.unwinding.discard(node)
-        if not parent.unwinding:
-            _set_timer(parent, GRACE, _abandon)
+        _unwound(parent, node)
     if parent.wake is not None and not parent.children:
         _wake(parent)
 

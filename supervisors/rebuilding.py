@@ -28,13 +28,14 @@ if TYPE_CHECKING:
     from supervisors.supervisor import Supervisor
 
 
-async def rebuild(run: Supervisor, host: Host, inbox: Inbox) -> None:
+async def rebuild(starter: Invocation, host: Host, inbox: Inbox) -> None:
     """Halts the run, which stays resumable, if the Actor does not do what it did the first time."""
+    run = starter.run
     for number, letter in enumerate(inbox.handled, 1):
         offstage = copy.copy(run)
         offstage.observers, offstage.journal, offstage.people, offstage.strayed = (), None, None, []
         try:
-            problem = await _deliver(offstage, host, letter)
+            problem = await _deliver(offstage, starter, host, letter)
         except (Unreadable, BadValue) as error:
             problem = f"it cannot be read: {error}"
         if problem:
@@ -48,7 +49,7 @@ async def rebuild(run: Supervisor, host: Host, inbox: Inbox) -> None:
     host.expect(inbox.waiting)
 
 
-async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
+async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Letter) -> str | None:
     unpacker, started, stored = run.unpacker, letter.started, letter.ended.result
     to = started.delivery
     assert unpacker is not None and to is not None
@@ -82,7 +83,7 @@ async def _deliver(run: Supervisor, host: Host, letter: Letter) -> str | None:
         await lifetime.ended(node)
     finally:
         lifetime.stop(node, "cancelled", "The rebuilding was given up.")
-        await lifetime.unwind([node])
+        await lifetime.unwind_offstage(node, starter)
     if cut is not None:
         return None
     if run.strayed:

@@ -83,8 +83,11 @@ def stand_in(node: Invocation, place: Place) -> Callable[[Invocation], Awaitable
     node.receive(record.result.exposure)
     node.carry(record.result.claims)
 
+    assert node.parent is not None
+    patience = 0 if node.parent.verdict else PATIENCE  # nobody is left to stop a clean-up's call
+
     async def wait(_: Invocation) -> Any:
-        await anyio.sleep(record.seconds + PATIENCE)
+        await anyio.sleep(record.seconds + patience)
         return record.result.unwrap()
 
     return wait

@@ -419,3 +419,48 @@ async def test_an_actor_is_not_rebuilt_from_a_message_that_found_it_stopped(mach
 
     attempts = []
     assert (await answered(machine.app(main), main())).unwrap() == ("failed", 1)
+
+
+async def test_a_starter_keeps_its_grace_period_if_it_is_stopped_during_a_rebuild(machine):
+    @skill(uses=[Slow.with_tools])
+    async def main(ctx):
+        try:
+            handle = ctx.spawn((await ctx.start(Slow)).message(1))
+            await asyncio.sleep(10)
+            handle.cancel()
+            await ctx.ask_user("Go on?")
+        finally:
+            await asyncio.sleep(1.5)  # after the handler's own second
+            tidied.append(1)
+
+    tidied, app = [], machine.app(main)
+    await app.run(main(), run_id="r")
+    async with app.reopen("r"):
+        await asyncio.sleep(5)
+    assert tidied == [1, 1]
+
+
+async def test_a_rebuilt_handler_does_not_wait_for_a_call_that_it_now_makes_in_its_clean_up(machine):
+    @tool(read_only=True)
+    async def wait():
+        await asyncio.sleep(100)
+
+    @skill(uses=[wait])
+    class Waiter(Actor):
+        async def receive(self, ctx, message):
+            if message == "work":
+                try:
+                    await asyncio.sleep(next(pauses))
+                finally:
+                    await ctx.attempt(wait())
+            return "alive"
+
+    @skill(uses=[Waiter.with_tools])
+    async def main(ctx):
+        waiter = await ctx.start(Waiter)
+        await ctx.attempt(waiter.message("work").options(limits=Limits(timeout=1)))
+        await ctx.ask_user("Go on?")
+        return await ctx.call(waiter.message("Are you there?"))
+
+    pauses = iter([0.9, 1.1])  # the timeout comes just after the pause, and on the resume just before
+    assert (await answered(machine.app(main), main())).unwrap() == "alive"
