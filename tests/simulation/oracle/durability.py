@@ -9,15 +9,24 @@ from tests.simulation.record import site_number
 
 
 def effects(story):
-    allowed = [
-        (note.at, site_number(e.pending.arguments)) for note, e in story.decisions("effect", "approve")
-    ]
-    done = Counter()
+    """A recorded effect that is not asked for again is put to a person once, at the next new call of its
+    tool. So an approval of that call may be the one for an effect of the same tool at another site."""
+    sites, done, spent = story.rules.sites, Counter(), set()
+    approvals = [(note, site_number(e.pending.arguments)) for note, e in story.decisions("effect", "approve")]
     for note in story.notes("effect"):
-        done[note.site] += 1
-        again = sum(at < note.at and site == note.site for at, site in allowed)
-        if done[note.site] > story.rules.times(story.rules.sites[note.site]) + again:
-            yield f"The effect of site {note.site} happened {done[note.site]} times, unasked."
+        site = sites[note.site]
+        done[site.n] += 1
+        if done[site.n] > story.rules.times(site):
+            fitting = [
+                (number != site.n, decision.at)
+                for decision, number in approvals
+                if decision.at < note.at and decision.at not in spent
+                if number == site.n or (sites[number].name == site.name and "-d" in decision.item)
+            ]
+            if fitting:
+                spent.add(min(fitting)[1])
+            else:
+                yield f"The effect of site {site.n} happened {done[site.n]} times, unasked."
 
 
 def resuming(story):
@@ -114,6 +123,10 @@ def _has_races(story):
         step.op in ("flaky", "cancel", "give up") or (step.op, bool(step.count)) == ("as_completed", True)
         for step in steps
     ):
+        return True
+    # A message from outside its starter's subtree races the start and the end of its Actor.
+    rules = story.rules
+    if any(site.to and rules.starters[site.to] not in rules.paths[site.n] for site in sites):
         return True
     if _shares_state(story) and any(step.op == "decide" for step in steps):
         return True
