@@ -17,7 +17,7 @@ from orchestrator.origins import is_submitted
 from orchestrator.stored_runs import StoredRuns, final_result
 from supervisors.authority import Authority
 from supervisors.events import CallEnded, CallStarted
-from supervisors.hosting import Host
+from supervisors.hosting import recorded_ref
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.history import History
@@ -77,12 +77,11 @@ def _only_submitted(history: History) -> bool:
 
 
 def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:
-    """Its Actor may have ended, or may not have been started again yet."""
     if label not in run.refs:
         definition = run.authority.directory.get(name)
         if not isinstance(definition, ActorDefinition):
             raise Unreadable(f"the Actor {name!r} is not registered")
-        run.refs[label] = Ref(Host(definition, label), label)
+        run.refs[label] = recorded_ref(run, definition, label)
     return run.refs[label]
 
 

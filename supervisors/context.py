@@ -154,7 +154,9 @@ class SkillContext:
         host.knowledge.unread.append(claims)
         inbox = host.address[0].inboxes.get(host.address[1]) if host.address else None
         if inbox is not None and node.run.strayed is None:
+            host.hold()
             await rebuild(node, host, inbox)
+        host.release()
         await sleep(0)  # or a loop of starts would starve its own timeout
         return ref
 

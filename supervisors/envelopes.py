@@ -6,7 +6,7 @@ from typing import Any
 
 from actors.agent import AgentSkill
 from actors.call import Call, Target
-from actors.envelope import Envelope, constrained, joined
+from actors.envelope import Envelope, constrained
 from actors.exposure import union
 from actors.snapshot import extended
 from actors.values import BadValue
@@ -24,9 +24,6 @@ def envelope_for(
     constraints, presumed, misuse = above.constraints, above.presumed, None
     if options.constraints:
         constraints = constrained(constraints, options.constraints, above.path)
-    if isinstance(call.target, Host):
-        constraints = joined(constraints, call.target.constraints)
-        presumed += tuple(each for each in call.target.presumed if each not in presumed)
     if options.presumes:
         presumed += tuple((statement_key(text), above.path) for text in options.presumes)
     if options.only is not None:
@@ -57,4 +54,6 @@ def envelope_for(
         presumed,
         path if blind else above.blind,
     )
+    if isinstance(target, Host):
+        envelope = target.governing(envelope)
     return envelope, ("invalid_arguments", misuse) if misuse else None

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from msgspec.structs import replace
 
 from actors.call import Target
 from actors.definitions import Actor, ActorDefinition
-from actors.envelope import Constraint
+from actors.envelope import Constraint, Envelope, joined
 from actors.exposure import Exposure, union
 from actors.mailbox import Mailbox, Ref
 from actors.result import Halt, Path
@@ -22,10 +24,13 @@ from supervisors.places import Place
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
+    from supervisors.supervisor import Supervisor
 
 
 # How long a resumed Actor holds later messages back for one that was ahead of them before.
 PATIENCE = 5.0
+# How long a message waits for a resumed starter to reach its `ctx.start` again.
+PATIENCE_FOR_STARTER = 60.0
 
 
 def start_actor(
@@ -34,7 +39,7 @@ def start_actor(
     place, number = starter.place, len(starter.hosts)
     # Free of timing and of attempts, so that a Ref is the same argument after a restart or a resume.
     label = f"{definition.name} #{place.number if place else '.'.join(map(str, starter.id))}-{number + 1}"
-    host = Host(definition, label)
+    host = starter.run.awaited.pop(label, None) or Host(definition, label)
     host.begin(arguments, starter, (place, number) if place else None)
     starter.hosts = hosts = starter.hosts or []
     hosts.append(host)
@@ -43,6 +48,17 @@ def start_actor(
         ref = starter.run.refs.setdefault(label, ref)
         ref._rebind(host)
     return host, ref
+
+
+def recorded_ref(run: Supervisor, definition: ActorDefinition, label: str) -> Ref[Any, Any]:
+    """A Ref in a recorded value. Its Actor has ended, or its starter has yet to start it again."""
+    host = Host(definition, label)
+    if numbers := re.search(r"#(\d{1,9})-(\d{1,9})$", label):
+        place = run.recorded.get(int(numbers[1]))
+        if place is not None and place.is_open:
+            host.address, run.awaited[label] = (place, int(numbers[2]) - 1), host
+            host.hold()
+    return Ref(host, label)
 
 
 class Host(Target):
@@ -63,6 +79,8 @@ class Host(Target):
         self._messages: dict[Invocation, None] = {}
         self._queued: dict[Invocation, None] = {}
         self._expected: dict[Place, anyio.Event] = {}
+        self._ready: anyio.Event | None = None
+        self._early: set[Invocation] = set()  # admitted before its starter was known
         self._waits_for: Counter[Host] = Counter()
         self._stopped_because = f"The Actor {self.name!r} has stopped."
 
@@ -78,6 +96,22 @@ class Host(Target):
         """Only its own `Restart` does this. A sender's merely sends the message again."""
         if self.alive and self.definition.restart:
             self._instance = self.definition.cls(**recopied(self._arguments))
+
+    def hold(self) -> None:
+        """A Ref may be with others than its starter, whose messages must wait until the state is back."""
+        self._ready = self._ready or anyio.Event()
+
+    def release(self) -> None:
+        if self._ready is not None:
+            self._ready.set()
+            self._ready = None
+
+    def governing(self, envelope: Envelope) -> Envelope:
+        """A message carries the constraints and presumptions of its Actor's starter too."""
+        presumed = envelope.presumed + tuple(each for each in self.presumed if each not in envelope.presumed)
+        return replace(
+            envelope, constraints=joined(envelope.constraints, self.constraints), presumed=presumed
+        )
 
     def expect(self, places: Iterable[Place]) -> None:
         """These messages were on their way when the run was interrupted, and keep their order."""
@@ -125,11 +159,26 @@ class Host(Target):
             host._waits_for[self] += 1
         message.holding += (self,)
         self._messages[message] = None
+        if self._ready is not None and not self.alive:
+            self._early.add(message)
         message.on_end(self._answered)
         if message.place is not None and self.address is not None:
             message.place.note_message(self.address[0])
 
+    async def _await_return(self, message: Invocation) -> None:
+        if (ready := self._ready) is not None:
+            with anyio.move_on_after(PATIENCE_FOR_STARTER):
+                await ready.wait()
+            if self.alive:
+                await ready.wait()
+        if message in self._early and message.parent is not None:
+            if objection := self.against_message(message.parent):
+                raise Halt("refused", objection[1], objection[0])
+            message.envelope = self.governing(message.envelope)
+
     async def _queue_up(self, message: Invocation) -> None:
+        if message.run.strayed is None:
+            await self._await_return(message)
         while self._expected and (first := next(iter(self._expected))) is not message.place:
             with anyio.move_on_after(PATIENCE):
                 await self._expected[first].wait()
@@ -164,6 +213,7 @@ class Host(Target):
 
     def _answered(self, message: Invocation) -> None:
         del self._messages[message]
+        self._early.discard(message)
         self._arrived(message.place)
         for host in message.holding[:-1]:
             host._waits_for[self] -= 1
@@ -180,5 +230,6 @@ class Host(Target):
             self._starter = self._instance = None
             fix = "Start it in a skill that outlasts its senders."
             self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"
+            self.release()
             for message in list(self._messages):
                 lifetime.stop(message, "failed", self._stopped_because)

@@ -115,6 +115,11 @@ class Place:
     def succeeded(self) -> bool:
         return self.record is not None and self.record.result.status == "ok"
 
+    @property
+    def is_open(self) -> bool:
+        """Whether a resumed run may get here again, with nothing on the way answered from the record."""
+        return not (self.record and self.record.stands) and (self.parent is None or self.parent.is_open)
+
     def child(self, key: str, new_number: Callable[[], int]) -> Place:
         occurrence = self.asked.get(key, 0)
         self.asked[key] = occurrence + 1

@@ -89,6 +89,8 @@ class Supervisor:
         self.people: People | None = None
         self.top: Place | None = None
         self.unpacker: Unpacker | None = None  # if it is resumed
+        self.awaited: dict[str, Host] = {}  # Actors that others know of, until they are started again
+        self.recorded: dict[int, Place] = {}  # the places in its journal, by number
 
         self.halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
         self.leaving = False  # it is about to be handed to another process, so no effect may begin

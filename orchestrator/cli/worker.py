@@ -54,7 +54,8 @@ def worker(
 
     def ready() -> None:
         at, count = cluster.temporal, len(made.app.entry_points)
-        say(f"Taking runs of {count} entry points from {at.task_queue!r} in {at.namespace!r} at {at.address}")
+        points = f"{count} entry point{'s' * (count != 1)}"
+        say(f"Taking runs of {points} from {at.task_queue!r} in {at.namespace!r} at {at.address}")
 
     async def work() -> None:
         loop = asyncio.get_running_loop()

@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
+from orchestrator.stores import MISSING_EXTRA
 from orchestrator.stores.cancelling import keeping_cancellation
 from orchestrator.tasks.backend import Unreachable
 from orchestrator.tasks.bell import Bell
@@ -16,7 +17,7 @@ try:
 
     from orchestrator.stores.redis import FORMAT_KEY, VERSION, RedisStore, require_known
 except ImportError:
-    raise StoreError('A Redis store needs an extra: pip install "skill-orchestrator[cluster]"') from None
+    raise StoreError(MISSING_EXTRA) from None
 
 CONNECTIONS = 32
 TIMEOUT_SECONDS = 10

@@ -144,6 +144,7 @@ class Restarted(Line):
     below: ObjectId | None
     claims: tuple[ObjectId, ...]
     missed: bool = False  # a try at a message that did not reach its Actor
+    cut_after: float | None = None  # as in `Ended`
 
 
 class Ended(Line):

@@ -26,7 +26,7 @@ def _retrace(run: Supervisor, history: History) -> None:
     """Go through the entries in order, doing to the places what the live run did."""
     assert run.top is not None
     unpacker = history.unpacker
-    numbered: dict[int, Place] = {}
+    numbered = run.recorded
     places: dict[CallId, Place] = {(): run.top}
     inboxes: dict[CallId, Inbox] = {}
     for entry in history.entries:
@@ -46,12 +46,11 @@ def _retrace(run: Supervisor, history: History) -> None:
                     place.note_message(numbered[to.starter])
             case entries.Restarted(id=call):
                 place = places[call]
-                if call in inboxes and entry.error.status == "failed" and not entry.missed:
+                if call in inboxes and not entry.missed:
                     # This try changed the state too.
                     sent = history.calls[call]
-                    end = entries.Ended(
-                        entries.StoredResult(call, sent.path, sent.usage, error=entry.error), entry.time
-                    )
+                    tried = entries.StoredResult(call, sent.path, sent.usage, error=entry.error)
+                    end = entries.Ended(tried, entry.time, cut_after=entry.cut_after)
                     inboxes[call].handled.append(Letter(place.as_it_is(), sent.started, end))
                 place.restart()
                 place.attempt += 1

@@ -124,7 +124,10 @@ class Journal:
         seen = self.packer.optional(node.exposure), self.packer.optional(node.below)
         claims = tuple(map(self.packer.ref, node.claims or ()))
         missed = node.kind == "message" and node.handled_at is None
-        self.add(entries.Restarted(node.id, time.time(), stored_error(error), *seen, claims, missed))
+        line = entries.Restarted(node.id, time.time(), stored_error(error), *seen, claims, missed)
+        if node.handled_at is not None and node.stopped_at is not None:
+            line.cut_after = node.stopped_at - node.handled_at
+        self.add(line)
 
     def claimed(self, claim: Claim, support: Support | None) -> None:
         self.add(entries.Claimed(self.packer.ref(claim), time.time(), self.packer.value(support)))

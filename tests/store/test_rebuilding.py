@@ -228,3 +228,82 @@ async def test_a_rebuilt_handler_does_not_wait_for_a_call_that_it_now_makes_in_i
 
     pauses = iter([0.9, 1.1])  # the timeout comes just after the pause, and on the resume just before
     assert (await answered(machine.app(main), main())).unwrap() == "alive"
+
+
+async def test_a_try_that_timed_out_is_part_of_a_rebuilt_actors_state(machine):
+    @skill
+    class Tries(Actor):
+        count = 0
+
+        async def receive(self, ctx, message):
+            self.count += 1
+            if self.count == 1:
+                await asyncio.sleep(100)
+            return self.count
+
+    @skill(uses=[Tries])
+    async def main(ctx):
+        tries = await ctx.start(Tries)
+        first = await ctx.call(tries.message(1).options(limits=Limits(timeout=1), restart=Restart(1)))
+        await ctx.ask_user("Go on?")
+        return first, await ctx.call(tries.message(2))
+
+    assert (await answered(machine.app(main), main())).unwrap() == (2, 3)
+
+
+@skill
+class Desk(Actor):
+    held = None
+
+    async def receive(self, ctx, ref):
+        self.held = ref or self.held
+        return self.held
+
+
+@skill(uses=[look])
+class Clerk(Actor):
+    count = 0
+
+    async def receive(self, ctx, message):
+        await asyncio.sleep(1)
+        self.count += 1
+        await ctx.call(look())
+        return self.count, ctx.constraints
+
+
+@pytest.mark.parametrize("delay", [0, 3], ids=["being rebuilt", "not started yet"])
+@pytest.mark.parametrize("allowed", [True, False])
+async def test_a_message_on_a_lent_ref_waits_for_its_actor_under_the_same_rules(machine, delay, allowed):
+    @skill(uses=[Clerk.with_tools])
+    async def lender(ctx, desk):
+        await asyncio.sleep(delay)
+        clerk = await ctx.start(Clerk)
+        for _ in range(2):
+            await ctx.call(clerk.message(1))
+        await ctx.call(desk.message(clerk))
+        await ctx.ask_user("First?")
+        await ctx.ask_user("Second?")
+        return (await ctx.call(clerk.message(1)))[0]
+
+    @skill(uses=[look] if allowed else [])
+    async def borrower(ctx, desk):
+        while (clerk := await ctx.call(desk.message(None))) is None:
+            await asyncio.sleep(0 if resumed else 10)
+        await ctx.ask_user("Borrow?")
+        result = await ctx.attempt(clerk.message(1))
+        return result.value if result.status == "ok" else result.error.rule
+
+    @skill(uses=[Desk, lender.with_tools, borrower])
+    async def main(ctx):
+        desk = await ctx.start(Desk)
+        both = await ctx.gather([lender(desk).options(constraints="Be brief"), borrower(desk)])
+        return [result.unwrap() for result in both]
+
+    resumed, app = False, machine.app(main)
+    result = await app.run(main())
+    resumed = True
+    while result.status == "needs_input":
+        for item in result.pending:
+            await app.answer(result.run_id, item.id, "Yes")
+        result = await app.resume(result.run_id)
+    assert result.unwrap() == ([4, (3, ("Be brief",))] if allowed else [3, "indirect"])
