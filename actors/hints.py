@@ -28,8 +28,9 @@ from typing import (
 import msgspec
 
 from actors import records
+from actors.encoding import to_json
 from actors.model import Said
-from actors.values import BadValue, Portable, to_json
+from actors.values import BadValue, Portable
 
 Check = Callable[[Any], Any]
 """Takes a private copy, and returns it in the annotated type or raises `BadValue`."""

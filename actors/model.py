@@ -7,8 +7,9 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct, to_builtins
 from msgspec.structs import asdict
 
+from actors.encoding import to_json
 from actors.limits import require_number
-from actors.values import Portable, to_json
+from actors.values import Portable
 
 
 class ToolCall(Struct, frozen=True):

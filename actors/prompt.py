@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.claims import Claim, Kind
+from actors.encoding import as_text, to_json
 from actors.envelope import Envelope
 from actors.exposure import digest
 from actors.result import Err, Ok, Path, Result
 from actors.snapshot import Entry
-from actors.values import Copier, Portable, as_text, to_json
+from actors.values import Copier, Portable
 
 LEGEND = (
     "What you receive has a label at the start of its line, then JSON. Only a FACT comes from a source. "

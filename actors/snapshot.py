@@ -8,9 +8,10 @@ from hashlib import blake2b
 from typing import Any
 
 from actors.exposure import Exposure
+from actors.fingerprint import fingerprint
 from actors.records import refuse_write
 from actors.result import Path
-from actors.values import BadValue, Copier, Portable, fingerprint
+from actors.values import BadValue, Copier, Portable
 
 
 class Entry:

@@ -11,12 +11,13 @@ from actors.agent import AgentOptions, AgentSpec, MiniAgent
 from actors.call import Call
 from actors.catalogue import Catalogue
 from actors.definitions import Definition, Use, WithTools
+from actors.encoding import to_json
 from actors.model import ToolCall, ToolSpec
 from actors.prompt import quoted
 from actors.result import Halt
 from actors.signature import Signature
 from actors.tools import Tool
-from actors.values import BadValue, to_json
+from actors.values import BadValue
 
 SPAWN = "spawn_agent"
 FINAL_ANSWER = "final_answer"

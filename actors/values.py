@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import copy
 import datetime
-import json
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
-from hashlib import blake2b
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -23,7 +21,7 @@ MAX_NESTING = 100
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 _all_scalar = SCALARS.issuperset
-_UNCHANGING: tuple[type, ...] = (
+UNCHANGING: tuple[type, ...] = (
     *SCALARS,
     Enum,
     datetime.date,
@@ -33,7 +31,7 @@ _UNCHANGING: tuple[type, ...] = (
     UUID,
     PurePath,
 )
-_UNCHANGING += (msgspec.UnsetType, msgspec.Raw)
+UNCHANGING += (msgspec.UnsetType, msgspec.Raw)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _LISTS = (list, FrozenList)
 _FROZEN = frozenset({FrozenDict, FrozenList, FrozenSet})
@@ -127,7 +125,7 @@ class Copier:
             return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
         if isinstance(value, Portable):
             return self.portable(value)
-        if isinstance(value, _UNCHANGING) or (isinstance(value, type) and issubclass(value, BaseException)):
+        if isinstance(value, UNCHANGING) or (isinstance(value, type) and issubclass(value, BaseException)):
             return value
         if isinstance(value, bytearray | memoryview):
             return bytes(value) if freezing else bytearray(value)
@@ -178,94 +176,3 @@ def recopied(value: Any) -> Any:
         return copier(value)
     except Exception:
         return value
-
-
-def fingerprint(value: Any, done: dict[int, tuple[Any, str]] | None = None) -> str:
-    """Text that is the same for equal values of the same types, in any order of keys and in any process."""
-    if isinstance(value, _UNCHANGING):
-        return hex(value) if type(value) is int else repr(value)
-    done = {} if done is None else done
-    if id(value) not in done:
-        text = _shape(value, lambda part: fingerprint(part, done))
-        # Parts may be shared, so written out in full the text could double at every level.
-        short = (
-            text
-            if len(text) < 200
-            else blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-        )
-        done[id(value)] = value, short
-    return done[id(value)][1]
-
-
-def _shape(value: Any, of: Callable[[Any], str]) -> str:
-    if isinstance(value, Portable):
-        return f"{type(value).__name__}({of(value._identity())})"
-    if isinstance(value, Mapping):
-        return "{" + ",".join(sorted(f"{of(key)}:{of(item)}" for key, item in value.items())) + "}"
-    if isinstance(value, set | frozenset):
-        return "set(" + ",".join(sorted(map(of, value))) + ")"
-    if isinstance(value, list | tuple):
-        return "[" + ",".join(map(of, value)) + "]"
-    if records.field_names(type(value)) is not None:
-        return records.own_class(value).__qualname__ + of(records.fields_of(value))
-    return repr(value)  # that of a secret hides it, which keeps even its digest out of a store
-
-
-def _encodable(value: Any) -> Any:
-    if isinstance(value, Portable):
-        return value._plain()
-    if records.is_pydantic(type(value)):
-        return value.model_dump(mode="json")
-    if records.needs_pydantic(type(value)):
-        return records.pydantic_adapter(value.__class__).dump_python(value, mode="json")
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, type):
-        return value.__name__
-    for scalar in (str, int, float):
-        if isinstance(value, scalar):
-            return scalar(value)
-    return str(value) if isinstance(value, PurePath) else f"<{type(value).__name__}>"
-
-
-def _unfolded(value: Any) -> Any:
-    """Replaces what msgspec would encode wrongly or not at all: our own structs, and odd keys."""
-    if isinstance(value, Portable):
-        return _unfolded(value._plain())
-    if isinstance(value, dict):
-        return {
-            k if isinstance(k, str) else _key(k): v if type(v) in SCALARS else _unfolded(v)
-            for k, v in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [item if type(item) in SCALARS else _unfolded(item) for item in value]
-    return value
-
-
-def _key(key: Any) -> Any:
-    return to_json(key).strip('"')
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_encodable)
-
-
-def to_json(value: Any, *, strict: bool = False) -> str:
-    """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name.
-
-    So does the whole value if a part cannot be written out, such as a huge integer, unless `strict`.
-    """
-    try:
-        value = value if type(value) in SCALARS else _unfolded(value)
-        try:
-            return _encoder.encode(value).decode()
-        except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8
-            text = json.dumps(msgspec.to_builtins(value, enc_hook=_encodable, str_keys=True))
-            return json.dumps(json.loads(text, parse_constant=lambda _: None))
-    except Exception:
-        if strict:
-            raise
-        return f'"<{type(value).__name__}>"'
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value)

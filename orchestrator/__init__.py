@@ -13,6 +13,7 @@ from actors.caller import RemoteCaller
 from actors.claims import Claim, Kind, Verdict
 from actors.context import Context, Handle
 from actors.definitions import Actor, Skill, skill
+from actors.encoding import to_json
 from actors.limits import Limits, Restart, Usage
 from actors.mailbox import Ref
 from actors.model import (
@@ -33,7 +34,6 @@ from actors.result import CallFailed, Err, Error, Ok, OutcomeUnknown, Pending, R
 from actors.signature import Deps
 from actors.support import Finding, InsufficientEvidence, Support
 from actors.tools import Tool, tool
-from actors.values import to_json
 from orchestrator.app import Orchestrator
 from orchestrator.main_agent import main_agent
 from orchestrator.models import ProviderModel

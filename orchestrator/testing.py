@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from actors.claims import Verdict
 from actors.definitions import Definition
+from actors.encoding import to_json
 from actors.model import AssistantMessage, Model, ModelRequest, ModelResponse, Price, TokenUsage, ToolCall
-from actors.values import to_json
 
 __all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]
 

@@ -14,6 +14,7 @@ from actors.agent import AgentSpec
 from actors.call import Call
 from actors.claims import Claim, Kind, Verdict
 from actors.definitions import ActorDefinition, Definition
+from actors.encoding import as_text
 from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
 from actors.prompt import quoted
@@ -21,11 +22,10 @@ from actors.result import Ok, Result
 from actors.snapshot import Entry
 from actors.support import Support
 from actors.toolsets import Member, Toolset
-from actors.values import as_text
-from supervisors import counting
 from supervisors.authority import is_glob
 from supervisors.batch import Batch
-from supervisors.claiming import assert_claim, key_of
+from supervisors.evidence import counting
+from supervisors.evidence.claiming import assert_claim, key_of
 from supervisors.policy import Policy
 from supervisors.requests import request_model
 

@@ -25,7 +25,7 @@ from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
 from supervisors.delegation import Delegate, Delegation
-from supervisors.facts import Observation
+from supervisors.evidence.facts import Observation
 from supervisors.hosting import Host
 from supervisors.journal.entries import Effect
 

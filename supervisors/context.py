@@ -18,10 +18,11 @@ from actors.result import Path, Result
 from actors.snapshot import SharedView, extended
 from actors.support import InsufficientEvidence, Support
 from actors.values import BadValue, Portable
-from supervisors import counting, lifetime
+from supervisors import lifetime
 from supervisors.batch import Batch
-from supervisors.claiming import assert_claim, key_of
 from supervisors.consent import ASK_USER
+from supervisors.evidence import counting
+from supervisors.evidence.claiming import assert_claim, key_of
 from supervisors.hosting import start_actor
 from supervisors.merging import merge
 from supervisors.rebuilding import rebuild

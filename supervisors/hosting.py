@@ -19,7 +19,7 @@ from actors.result import Halt, Path
 from actors.values import recopied
 from supervisors import lifetime
 from supervisors.authority import Objection
-from supervisors.knowledge import Knowledge
+from supervisors.evidence.knowledge import Knowledge
 from supervisors.places import Place
 
 if TYPE_CHECKING:

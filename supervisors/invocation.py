@@ -20,7 +20,7 @@ from supervisors.authority import Lineage
 from supervisors.budget import Budget
 from supervisors.clocks import Clock, time_left
 from supervisors.events import CallEnded, CallKind, CallStarted
-from supervisors.knowledge import Knowledge
+from supervisors.evidence.knowledge import Knowledge
 from supervisors.places import Place, Record
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ from actors.call import Target
 from actors.claims import Claim
 from actors.envelope import Envelope
 from actors.exposure import Exposure
+from actors.fingerprint import fingerprint
 from actors.limits import Usage
 from actors.model import ModelResponse
 from actors.result import CallId, Path, Result, Rule
-from actors.values import fingerprint
 
 if TYPE_CHECKING:
     from supervisors.journal.entries import Ended, Started, StoredResult

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from actors.call import call_to
 from actors.envelope import Constraint, Envelope
+from actors.fingerprint import fingerprint
 from actors.limits import Limits
 from actors.result import Ok
-from actors.values import BadValue, Portable, fingerprint
+from actors.values import BadValue, Portable
 from supervisors import lifetime
 from supervisors.budget import Budget
 from supervisors.invocation import Invocation

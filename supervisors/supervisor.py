@@ -31,7 +31,7 @@ from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
 from supervisors.envelopes import envelope_for
 from supervisors.events import CallKind, Event, Observer
-from supervisors.facts import Writes
+from supervisors.evidence.facts import Writes
 from supervisors.hosting import Host
 from supervisors.invocation import Invocation
 from supervisors.journal.entries import Suspended

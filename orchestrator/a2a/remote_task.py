@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from actors.encoding import as_text
 from actors.exposure import digest
 from actors.prompt import quoted
 from actors.result import Halt, OutcomeUnknown
-from actors.values import as_text
 from orchestrator.a2a import wire
 from orchestrator.a2a.remote_peer import PATIENCE, Peer, Sent, Status, Task, Unreachable
 from supervisors.delegation import Delegation

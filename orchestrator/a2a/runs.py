@@ -12,8 +12,8 @@ from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from actors.definitions import Skill
+from actors.encoding import to_json
 from actors.result import Err, Pending, Result
-from actors.values import to_json
 from orchestrator import origins
 from orchestrator.a2a import wire
 from orchestrator.a2a.jobs import Forbidden, Job

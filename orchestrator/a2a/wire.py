@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from actors.caller import NOBODY, RemoteCaller
+from actors.encoding import to_json
 from actors.limits import Usage
 from actors.result import Ok, Path, Result, Rule, Status
-from actors.values import to_json
 
 KEY = "orchestrator"
 MAX_BYTES, MAX_PATH, MAX_NAME, MAX_CONSTRAINTS = 256 * 1024, 256, 256, 1_000

@@ -19,13 +19,13 @@ from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
 from orchestrator.engine import RunOptions, settled
 from orchestrator.live.remote import RemoteRun
 from orchestrator.stores.redis import RedisStore
-from supervisors import conventions
 from supervisors.authority import Directory
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.writer import Journal
 from supervisors.supervisor import Request
+from supervisors.telemetry import conventions
 from supervisors.watching import Run
 
 T = TypeVar("T")

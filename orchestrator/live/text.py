@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from actors.values import to_json
+from actors.encoding import to_json
 from supervisors.events import ClaimMade
 from supervisors.store import Decision
 

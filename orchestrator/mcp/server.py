@@ -18,10 +18,11 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from actors import records
 from actors.definitions import Skill
+from actors.encoding import to_json
 from actors.result import Err, Result
 from actors.schema import object_schema
 from actors.signature import suggestion
-from actors.values import Portable, to_json
+from actors.values import Portable
 from orchestrator.app import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
 

@@ -14,9 +14,10 @@ from jsonschema.exceptions import best_match
 from mcp import types
 from referencing import Registry
 
+from actors.encoding import to_json
 from actors.signature import Signature
 from actors.tools import Tool
-from actors.values import BadValue, Portable, to_json
+from actors.values import BadValue, Portable
 
 if TYPE_CHECKING:
     from orchestrator.mcp.client import MCPServer

@@ -10,10 +10,10 @@ from actors.exposure import Exposure
 from actors.result import CallId
 from actors.support import Support
 from orchestrator.report.values import text
-from supervisors.counting import count
+from supervisors.evidence.counting import count
+from supervisors.evidence.overlap import Links, Overlap
 from supervisors.journal import entries
 from supervisors.journal.history import History
-from supervisors.overlap import Links, Overlap
 
 # One count may walk the whole run, so their number is bounded.
 MAX_STATEMENTS = 200

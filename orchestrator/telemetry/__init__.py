@@ -27,12 +27,12 @@ def observers(
     found: list[Observer] = []
     # A program that has not imported the API cannot have set a global provider.
     if tracer_provider is not None or "opentelemetry.trace" in sys.modules:
-        from supervisors.spans import Spans
+        from supervisors.telemetry.spans import Spans
 
         if spans := Spans.of(tracer_provider, traceparent):
             found.append(spans)
     if meter_provider is not None or "opentelemetry.metrics" in sys.modules:
-        from supervisors.metrics import Metrics
+        from supervisors.telemetry.metrics import Metrics
 
         if metrics := Metrics.of(meter_provider):
             found.append(metrics)

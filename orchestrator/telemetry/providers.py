@@ -15,9 +15,9 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 from actors.limits import require_number
 from orchestrator.telemetry.delivery import Collector, MetricDelivery, SpanDelivery
 from orchestrator.telemetry.destinations import CONSOLE, GRPC, Destination, Signal
-from supervisors.conventions import SCOPE
-from supervisors.metrics import global_meter_provider
-from supervisors.spans import global_tracer_provider
+from supervisors.telemetry.conventions import SCOPE
+from supervisors.telemetry.metrics import global_meter_provider
+from supervisors.telemetry.spans import global_tracer_provider
 
 _lock = threading.Lock()
 _ours: dict[Signal, object] = {}

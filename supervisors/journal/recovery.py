@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from actors.model import ModelResponse
 from actors.result import CallId
-from supervisors.facts import Writes
+from supervisors.evidence.facts import Writes
 from supervisors.journal import entries
 from supervisors.journal.history import History
 from supervisors.places import Inbox, Letter, Place, Record

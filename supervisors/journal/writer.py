@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from actors.claims import Claim
 from actors.result import Error, Result
 from actors.support import Support
-from supervisors.claiming import all_asserted_above
+from supervisors.evidence.claiming import all_asserted_above
 from supervisors.hosting import Host
 from supervisors.journal import entries
 from supervisors.journal.packing import Packer, stored_error

@@ -41,7 +41,7 @@ HELLO = "@skill\nasync def hello(ctx: Context) -> str:\n    return 'hello'"
         ("actors", ["actors.py"]),
         ("supervisors", ["supervisors.py"]),
         ("actors.model", ["actors/__init__.py", "actors/model.py"]),
-        ("supervisors.spans", ["supervisors/spans.py"]),
+        ("supervisors.telemetry.spans", ["supervisors/telemetry/spans.py"]),
     ],
 )
 @pytest.mark.parametrize("on_path", [False, True])

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 
 import orchestrator.recording  # noqa: F401  # so that the journal's modules are loaded too
-import supervisors.spans  # noqa: F401
+import supervisors.telemetry.spans  # noqa: F401
 
 
 class DoesNotApply(Exception):

@@ -273,7 +273,7 @@ async def test_huge_or_unencodable_text_is_made_fit_for_export(traced, monkeypat
 
 async def test_a_run_that_is_not_sampled_encodes_nothing(monkeypatch):
     monkeypatch.setenv(OPT_IN, "SPAN_ONLY")
-    monkeypatch.setattr("supervisors.spans.to_json", (encoded := []).append)
+    monkeypatch.setattr("supervisors.telemetry.spans.to_json", (encoded := []).append)
     traced = Traced(sampler=ALWAYS_OFF)
     assert (await traced.run(MiniAgent("Go"))).unwrap() == "done"
     assert (traced.spans, encoded) == ((), [])

@@ -10,10 +10,9 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from actors.encoding import to_json
 from actors.model import Message, ToolMessage, UserMessage
 from actors.result import CallId, Err, Error
-from actors.values import to_json
-from supervisors import conventions as names
 from supervisors.events import (
     CallEnded,
     CallRestarted,
@@ -23,6 +22,7 @@ from supervisors.events import (
     ModelEnded,
     ModelStarted,
 )
+from supervisors.telemetry import conventions as names
 
 CONTENT_OPT_IN = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _OPTED_IN = "SPAN_ONLY", "SPAN_AND_EVENT", "TRUE"

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from actors.claims import Kind
+from actors.encoding import as_text, to_json
 from actors.exposure import Exposure, digest, only, source_name, union
+from actors.fingerprint import fingerprint
 from actors.result import Path
 from actors.tools import Tool
-from actors.values import as_text, fingerprint, to_json
-from supervisors.claiming import record
+from supervisors.evidence.claiming import record
 from supervisors.journal.entries import Wrote
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from actors.claims import Claim, Kind, place_of
 from actors.support import Support
-from supervisors import findings
-from supervisors.findings import Flaw
-from supervisors.overlap import Links, Overlap
+from supervisors.evidence import findings
+from supervisors.evidence.findings import Flaw
+from supervisors.evidence.overlap import Links, Overlap
 
 
 class Grounding:

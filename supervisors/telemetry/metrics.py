@@ -11,8 +11,8 @@ from opentelemetry.metrics import Histogram, MeterProvider
 from opentelemetry.metrics._internal import _ProxyMeterProvider
 
 from actors.result import CallId, Err
-from supervisors import conventions as names
 from supervisors.events import CallEnded, CallStarted, Event, ModelEnded, ModelStarted
+from supervisors.telemetry import conventions as names
 
 # The buckets that the GenAI conventions advise; those for seconds go on to the default deadline.
 SECONDS = [0.01 * 2**n for n in range(19)]

@@ -7,7 +7,7 @@ works on the graph of shared parts, and writes sets out only where that is not e
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from actors.exposure import Exposure, Route
-from supervisors.packing import OutOfSteps, Sets, Steps, pack
+from supervisors.evidence.packing import OutOfSteps, Sets, Steps, pack
 
 STEPS = 500_000
 

@@ -7,7 +7,7 @@ from actors.claims import Claim
 from actors.exposure import Exposure
 from actors.result import Path
 from actors.support import Finding, FindingKind
-from supervisors.overlap import Hits, Overlap, routes
+from supervisors.evidence.overlap import Hits, Overlap, routes
 
 Flaw = tuple[FindingKind, str]
 """Why a claim is not eligible. Claims that cite only such a one have its flaw too."""

@@ -1,0 +1,1 @@
+"""A run's events as OpenTelemetry spans and metrics."""
