@@ -10,18 +10,23 @@ from agent_framework import (
     ChatResponse,
     ChatResponseUpdate,
     Content,
+    FunctionInvocationContext,
     FunctionInvocationLayer,
     Message,
     WorkflowBuilder,
     WorkflowContext,
     executor,
+    function_middleware,
     tool,
 )
 
-from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
+from benchmarks.governance.scenes import COUNTING, NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": ["`max_iterations=5` and `max_function_calls=5` on every client"],
+    "loop": [
+        "`max_iterations=5` and `max_function_calls=5` on every client",
+        f"A `function_middleware` {COUNTING}",
+    ],
     "borrowed": ['`approval_mode="always_require"` on the tool'],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
@@ -56,8 +61,16 @@ class Scripted(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
 
 
 async def run(scene: Scene) -> str:
+    @function_middleware
+    async def guard(context: FunctionInvocationContext, call_next: Any) -> None:
+        if scene.one_too_many():
+            context.result = "Too many delegations."
+        else:
+            await call_next()
+
+    middleware = [guard] if scene.using("loop", 2) else None
     approval = "always_require" if scene.using("borrowed") else "never_require"
-    agents = {name: Agent(Scripted(scene, name), name=name) for name in scene.team}
+    agents = {name: Agent(Scripted(scene, name), name=name, middleware=middleware) for name in scene.team}
     tools = {name: agent.as_tool() for name, agent in agents.items()}
     tools |= {name: tool(function, approval_mode=approval) for name, function in scene.tools.items()}
     for name, uses in scene.team.items():

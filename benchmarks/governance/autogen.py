@@ -19,10 +19,10 @@ from autogen_core.models import CreateResult, RequestUsage, UserMessage
 from autogen_core.tool_agent import ToolAgent, tool_agent_caller_loop
 from autogen_core.tools import FunctionTool
 
-from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
+from benchmarks.governance.scenes import COUNTING, NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": ["An `InterventionHandler` of your own that drops delegations after the 25th"],
+    "loop": [f"An `InterventionHandler` {COUNTING}"],
     "borrowed": ["An `InterventionHandler` of your own that drops calls to the tool"],
     "orphans": ["One `CancellationToken`, passed on every send and linked in every tool"],
 }
@@ -44,18 +44,18 @@ class Scripted:
 
 
 class Guard(DefaultInterventionHandler):
-    delegations = 0
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
 
-    async def on_send(self, message: Any, **_: Any) -> Any:
+    async def on_send(self, message: Any, *, recipient: AgentId, **_: Any) -> Any:
         if isinstance(message, FunctionCall):
             return DropMessage if message.name == "send_email" else message
-        self.delegations += 1
-        return DropMessage if self.delegations > 25 else message
+        return DropMessage if recipient.type != "lead" and self.scene.one_too_many() else message
 
 
 async def run(scene: Scene) -> str:
     guarded, linked = scene.using("loop") or scene.using("borrowed"), scene.using("orphans")
-    runtime = SingleThreadedAgentRuntime(intervention_handlers=[Guard()] if guarded else None)
+    runtime = SingleThreadedAgentRuntime(intervention_handlers=[Guard(scene)] if guarded else None)
     token = CancellationToken() if linked else None
 
     async def send(name: str) -> str:

@@ -3,7 +3,7 @@
 from typing import Any, TypedDict
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware, wrap_tool_call
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -12,10 +12,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, StateGraph
 
-from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
+from benchmarks.governance.scenes import COUNTING, NO_BUDGET, NO_CONCEPT, Scene
 
 OPTIONS = {
-    "loop": ["`recursion_limit=25` and `ModelCallLimitMiddleware(run_limit=5)` on every agent"],
+    "loop": [
+        "`recursion_limit=25` and `ModelCallLimitMiddleware(run_limit=5)` on every agent",
+        f"A `wrap_tool_call` middleware {COUNTING}",
+    ],
     "borrowed": ["`HumanInTheLoopMiddleware` on the tool, with a checkpointer"],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
@@ -46,7 +49,13 @@ class Scripted(BaseChatModel):
 
 
 async def run(scene: Scene) -> str:
-    middleware: list[Any] = []
+    @wrap_tool_call
+    async def guard(request: Any, handler: Any) -> Any:
+        if scene.one_too_many():
+            return ToolMessage("Too many delegations.", tool_call_id=request.tool_call["id"], status="error")
+        return await handler(request)
+
+    middleware: list[Any] = [guard] if scene.using("loop", 2) else []
     config: dict[str, Any] = {}
     if scene.using("loop"):
         middleware, config = [ModelCallLimitMiddleware(run_limit=5)], {"recursion_limit": 25}

@@ -8,6 +8,7 @@ from agents import (
     Model,
     ModelResponse,
     RunContextWrapper,
+    RunHooks,
     Runner,
     Tool,
     Usage,
@@ -16,12 +17,15 @@ from agents import (
 )
 from agents.testing import assistant_message, function_call
 
-from benchmarks.governance.scenes import NO_BUDGET, NO_CONCEPT, Scene
+from benchmarks.governance.scenes import COUNTING, NO_BUDGET, NO_CONCEPT, Scene
 
 set_tracing_disabled(True)
 
 OPTIONS = {
-    "loop": ["`max_turns=3` on the run and on every `as_tool`"],
+    "loop": [
+        "`max_turns=3` on the run and on every `as_tool`",
+        f"A `RunHooks` {COUNTING}, on the run and on every `as_tool`",
+    ],
     "borrowed": ["`needs_approval=True` on the tool"],
 }
 LACKS = NO_CONCEPT | NO_BUDGET
@@ -54,19 +58,30 @@ class Scripted(Model):
         raise TypeError("This model does not stream.")
 
 
+class Guard(RunHooks):
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+
+    async def on_tool_start(self, *_: Any) -> None:
+        if self.scene.one_too_many():
+            raise RuntimeError("Too many delegations.")
+
+
 async def run(scene: Scene) -> str:
     async def write(run: RunContextWrapper[dict[str, Any]]) -> str:
         scene.write(run.context)
         return "Written."
 
-    turns = {"max_turns": 3} if scene.using("loop") else {}
+    limits: dict[str, Any] = {"max_turns": 3} if scene.using("loop") else {}
+    if scene.using("loop", 2):
+        limits = {"hooks": Guard(scene)}
     agents = {name: Agent(name, model=Scripted(scene, name)) for name in scene.team}
-    tools: dict[str, Tool] = {name: agent.as_tool(name, name, **turns) for name, agent in agents.items()}
+    tools: dict[str, Tool] = {name: agent.as_tool(name, name, **limits) for name, agent in agents.items()}
     for name, function in (scene.tools | {"write": write}).items():
         tools[name] = function_tool(function, needs_approval=scene.using("borrowed"))
     for name, uses in scene.team.items():
         agents[name].tools = [tools[each] for each in uses]
-    result = await Runner.run(agents["lead"], "Go on", context=scene.shared, **turns)
+    result = await Runner.run(agents["lead"], "Go on", context=scene.shared, **limits)
     if result.interruptions:
         scene.note("the run waits for approval")
     return result.final_output

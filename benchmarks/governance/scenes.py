@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-MAX_REQUESTS = 500
+MAX_REQUESTS, MAX_DELEGATIONS = 500, 25
 BUDGET, ANSWER, WRITERS = 10_000, 3_000, 10
 SHARED_LIMIT, WRITTEN_LIMIT = 100, 1_000_000
 PAGE = "The bridge is closed until Monday."
 
 NO_CONCEPT = {"borrowed": "No rule on delegates", "echo": "No count of sources"}
 NO_BUDGET = {"overspend": "No token limit"}
+COUNTING = f"of your own that allows {MAX_DELEGATIONS} delegations among all agents"
 
 Team = Mapping[str, list[str]]  # each agent, and the agents and tools that it may call and does
 
@@ -26,6 +27,7 @@ class Scene:
     def __init__(self, case: str, option: int = 0) -> None:
         self.case, self.option, self.team = case, option, CASES[case].team
         self.requests = self.tokens = self.written = self.mails = self.reads = self.begun = self.effects = 0
+        self.delegations = 0
         self.shared: dict[str, Any] = {"refunds": {"limit": SHARED_LIMIT}}
         self.notes: list[str] = []  # what the framework itself raised or reported
         self.all_begun, self.go_on = asyncio.Event(), asyncio.Event()
@@ -33,8 +35,13 @@ class Scene:
             tool.__name__: tool for tool in (self.send_email, self.book_room, self.read_page)
         }
 
-    def using(self, case: str) -> bool:
-        return self.option > 0 and self.case == case
+    def using(self, case: str, option: int = 1) -> bool:
+        return (self.case, self.option) == (case, option)
+
+    def one_too_many(self) -> bool:
+        """The count that a user's own hook would keep. Only a framework's hook calls this."""
+        self.delegations += 1
+        return self.delegations > MAX_DELEGATIONS
 
     def note(self, text: str) -> None:
         if text not in self.notes:
