@@ -13,6 +13,7 @@ from actors.limits import Limits, require_number, require_type
 from actors.model import Message, Model
 from actors.signature import Signature
 from actors.tools import Tool
+from actors.values import exact
 
 T = TypeVar("T", covariant=True)
 
@@ -59,7 +60,7 @@ class AgentSpec(Target):
                 raise ValueError("MiniAgent(judges=) takes the statement to judge, as a string.")
             if output not in (str, Verdict):
                 raise ValueError("A MiniAgent with judges= answers with a Verdict. Leave out output=.")
-            output = Verdict
+            output, judges = Verdict, exact(judges)
         self.judges = judges
         self.history = tuple(history)
         if not all(isinstance(message, Message) for message in self.history):
@@ -67,8 +68,9 @@ class AgentSpec(Target):
         self.settings: Mapping[str, Any] = dict(settings or {})
         self.output_cap: int = self.settings.get("max_tokens", DEFAULT_OUTPUT_CAP)
         require_number("The setting max_tokens", self.output_cap, whole=True, positive=True)
-        self.uses, self.output, self.instructions, self.model = read_uses(uses), output, instructions, model
-        self.max_turns, self.can_spawn, self.name = max_turns, can_spawn, name or "agent"
+        self.uses, self.output, self.model = read_uses(uses), output, model
+        self.instructions, self.name = exact(instructions or ""), exact(name or "agent")
+        self.max_turns, self.can_spawn = max_turns, can_spawn
 
 
 def require_model(label: str, model: object) -> None:
@@ -105,7 +107,7 @@ class MiniAgent(Call[T]):
             raise ValueError('A MiniAgent needs a goal in words, such as MiniAgent("Summarise the report").')
         arguments = {"input": options.pop("input")} if "input" in options else {}
         self._address(AgentSpec(uses, output, **options), (), arguments)
-        self.opts = Options(goal=goal)
+        self.opts = Options(goal=exact(goal))
 
 
 async def _agent_skill(ctx: Context, task: str = "", input: Any = None) -> str:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.limits import Limits, Restart, require_type
-from actors.values import BadValue, Copier
+from actors.values import BadValue, Copier, exact
 
 if TYPE_CHECKING:
     from actors.signature import Signature
@@ -48,7 +48,7 @@ def strings(label: str, values: str | Iterable[str]) -> tuple[str, ...]:
     for item in items:
         if not isinstance(item, str):
             raise TypeError(f"{label} takes a string or a list of strings, not {type(item).__name__}.")
-    return items
+    return tuple(map(exact, items))
 
 
 class Call(Generic[T]):
@@ -66,7 +66,7 @@ class Call(Generic[T]):
     def __init__(self: Call[Any], name: str, /, **arguments: Any) -> None:
         if not isinstance(name, str):
             raise TypeError("Call(...) takes a name. If you have the skill or tool itself, just call it.")
-        self._address(name, (), arguments)
+        self._address(exact(name), (), arguments)
 
     def _address(self, target: Target | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Self:
         self.target, self.args, self.kwargs = target, args, kwargs
@@ -109,7 +109,7 @@ class Call(Generic[T]):
         require_type("options(blind=)", blind, bool)
         old = self.opts
         new = Options(
-            goal=old.goal if goal is None else goal,
+            goal=old.goal if goal is None else exact(goal),
             constraints=old.constraints + strings("options(constraints=)", constraints),
             limits=old.limits.tightened_by(limits) if old.limits else limits,
             restart=restart or old.restart,

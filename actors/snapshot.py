@@ -11,7 +11,7 @@ from actors.exposure import Exposure
 from actors.fingerprint import fingerprint
 from actors.records import refuse_write
 from actors.result import Path
-from actors.values import BadValue, Copier, Portable
+from actors.values import BadValue, Copier, Portable, exact
 
 
 class Entry:
@@ -52,7 +52,7 @@ def extended(
             found: list[Portable] = []
             copier = Copier(freezing=True, found=found)
             copier.reuse = not holds_claims
-            entries[key] = Entry(copier(value), author, exposure, found)
+            entries[exact(key)] = Entry(copier(value), author, exposure, found)
         except BadValue as error:
             raise BadValue(f"The shared entry {key!r}: {error}.") from None
     return entries

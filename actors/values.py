@@ -168,6 +168,11 @@ def copied(value: Any, found: list[Portable] | None = None) -> Any:
     return value if type(value) in SCALARS else Copier(freezing=False, found=found)(value)
 
 
+def exact(text: str) -> str:
+    """The plain string behind an enum member or an `Answer`, which is what a journal gives back."""
+    return str.__str__(text)
+
+
 def recopied(value: Any) -> Any:
     """`copied`, for the runtime's own records of values that were accepted before. It never raises."""
     copier = Copier(freezing=False)

@@ -16,6 +16,7 @@ from actors.caller import NOBODY, RemoteCaller
 from actors.limits import ROOT_LIMITS, Limits, require_type
 from actors.model import Model
 from actors.result import Halt, Result
+from actors.values import exact
 from orchestrator import origins, telemetry
 from orchestrator.connections import Connections
 from orchestrator.overrides import override_of
@@ -128,7 +129,7 @@ class Engine:
             raise ValueError("run_id= takes 1 to 200 printable characters.")
         rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
         caller = caller or NOBODY
-        goal = goal or call.opts.goal or caller.goal
+        goal = exact(goal or call.opts.goal or caller.goal)
         return run_id or os.urandom(16).hex(), Request(call, goal, rules, shared or {}, bounds, caller)
 
     def authority_for(self, call: Call[Any]) -> Authority:

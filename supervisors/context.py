@@ -17,7 +17,7 @@ from actors.mailbox import Ref
 from actors.result import Path, Result
 from actors.snapshot import SharedView, extended
 from actors.support import InsufficientEvidence, Support
-from actors.values import BadValue, Portable
+from actors.values import BadValue, Portable, exact
 from supervisors import lifetime
 from supervisors.batch import Batch
 from supervisors.consent import ASK_USER
@@ -197,7 +197,7 @@ class SkillContext:
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)
         names = [source_name(name) for name in strings("given=", given)]
-        return counting.count(statement, key, node.knows().about(key), node.knows().links, names)
+        return counting.count(exact(statement), key, node.knows().about(key), node.knows().links, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:
         require_call(call)

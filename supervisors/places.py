@@ -59,6 +59,7 @@ class Letter(Struct):
     place: Place
     started: Started
     ended: Ended
+    circular: dict[Path, list[str]]  # what its handler claimed that a call above had asserted, by that call
 
 
 class Inbox(Struct):

@@ -70,9 +70,9 @@ async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Let
     cut = letter.ended.cut_after
     budget = Budget(Limits(timeout=math.inf if cut is None else max(cut, 1e-9)), host.name, 0, None)
     above = None
-    for key, path in to.asserted.items():  # so that a claim which was circular is so again
+    for path, keys in letter.circular.items():  # so that a claim which was circular is so again
         above = Invocation(run, above, (), call, "skill", replace(envelope, path=path), budget)
-        above.knows().asserted[key] = started.id, 0
+        above.knows().asserted.update(dict.fromkeys(keys, (started.id, 0)))
     sender = Invocation(run, above, started.id[:-1], call, "skill", envelope, budget)
     node = Invocation(run, sender, started.id, call, "message", envelope, budget)
     handed: list[Portable] = []

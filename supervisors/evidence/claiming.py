@@ -9,6 +9,7 @@ from actors.claims import Answer, Claim, Goals, Kind, grounds, make_claim
 from actors.context import Citable
 from actors.result import Err, Ok, Path
 from actors.support import Support
+from actors.values import exact
 from actors.wording import statement_key
 from supervisors.events import ClaimMade
 
@@ -20,7 +21,7 @@ def record(node: Invocation, statement: str, **fields: Any) -> Claim:
     """Stamp a fact or a claim with its author's place, goals and exposure as they are now."""
     envelope = node.envelope
     stamp = {
-        "statement": statement,
+        "statement": exact(statement),
         "author": envelope.path,
         "call": node.id,
         "run_id": node.run.run_id,
@@ -95,15 +96,6 @@ def _stands_for(claims: Sequence[Claim], key: str) -> list[Claim]:
     calls = {claim.call for claim in same}
     topmost = [c for c in same if not any(c.call[:length] in calls for length in range(1, len(c.call)))]
     return topmost or list(latest)
-
-
-def all_asserted_above(node: Invocation) -> dict[str, Path]:
-    keys: list[str] = []
-    ancestor = node.parent
-    while ancestor is not None:
-        keys += ancestor.knowledge.asserted if ancestor.knowledge else ()
-        ancestor = ancestor.parent
-    return {key: path for key in keys if (path := _asserted_above(node, key))}
 
 
 def _asserted_above(node: Invocation, key: str) -> Path | None:

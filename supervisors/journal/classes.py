@@ -74,7 +74,11 @@ def as_foreign(cls: Any) -> Any:
     """A type that pydantic makes from JSON. Records are never stored so, as their constructors would run."""
     homes = {base.__module__ for base in cls.__mro__ if base.__module__.startswith("pydantic.")}
     has_fields = field_names(cls) is not None or issubclass(cls, tuple | dict)
-    if has_fields or homes.difference(_PYDANTIC_DATA) or "pydantic" not in sys.modules:
+    if (
+        has_fields
+        or homes.difference(_PYDANTIC_DATA, ["pydantic._internal._repr"])
+        or "pydantic" not in sys.modules
+    ):
         raise Unreadable(f"a stored {cls.__name__} cannot be made again")
     return cls
 

@@ -105,7 +105,6 @@ class Delivery(Struct):
     exposure: ObjectId | None
     presumed: tuple[tuple[str, Path], ...]
     blind: Path | None
-    asserted: dict[str, Path] = {}  # the statements that calls above it had asserted, and who had
 
 
 class Began(Line):
@@ -228,7 +227,14 @@ Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
 ) | (Suspended | Resumed | HeldUp)
 
-_encoder, _decoder = msgspec.json.Encoder(), msgspec.json.Decoder(Entry)
+
+def _plain(value: object) -> str:
+    if isinstance(value, str):  # such as an Answer that is put to a person again
+        return str.__str__(value)
+    raise TypeError(f"a {type(value).__name__} stands where the runtime expects a plain number or text")
+
+
+_encoder, _decoder = msgspec.json.Encoder(enc_hook=_plain), msgspec.json.Decoder(Entry)
 # Marks a line with half a surrogate pair in it, which only the standard library's JSON carries.
 _NOT_UNICODE = b"!"
 
@@ -237,7 +243,7 @@ def encode(entry: Entry) -> bytes:
     try:
         return _encoder.encode(entry)
     except UnicodeEncodeError:
-        return _NOT_UNICODE + json.dumps(msgspec.to_builtins(entry)).encode()
+        return _NOT_UNICODE + json.dumps(msgspec.to_builtins(entry, enc_hook=_plain)).encode()
 
 
 def damaged(flaw: object) -> StoreError:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import TYPE_CHECKING, Any, cast
 
 from actors.model import ModelResponse
-from actors.result import CallId
+from actors.result import CallId, Path
 from supervisors.evidence.facts import Writes
 from supervisors.journal import entries
 from supervisors.journal.history import History
@@ -29,6 +30,7 @@ def _retrace(run: Supervisor, history: History) -> None:
     numbered = run.recorded
     places: dict[CallId, Place] = {(): run.top}
     inboxes: dict[CallId, Inbox] = {}
+    circular: defaultdict[CallId, dict[Path, list[str]]] = defaultdict(dict)
     for entry in history.entries:
         match entry:
             case entries.Started(id=call):
@@ -51,7 +53,7 @@ def _retrace(run: Supervisor, history: History) -> None:
                     sent = history.calls[call]
                     tried = entries.StoredResult(call, sent.path, sent.usage, error=entry.error)
                     end = entries.Ended(tried, entry.time, cut_after=entry.cut_after)
-                    inboxes[call].handled.append(Letter(place.as_it_is(), sent.started, end))
+                    inboxes[call].handled.append(Letter(place.as_it_is(), sent.started, end, circular[call]))
                 place.restart()
                 place.attempt += 1
                 place.carried = (
@@ -61,6 +63,10 @@ def _retrace(run: Supervisor, history: History) -> None:
                 )
             case entries.Asked(kind="approval") if entry.defaults not in places[entry.call].held:
                 places[entry.call].held += (entry.defaults,)
+            case entries.Claimed():
+                claim = unpacker.get(entry.claim)
+                if claim.circular is not None:
+                    circular[claim.call].setdefault(claim.circular, []).append(claim.key)
             case entries.Effect(id=call):
                 places[call].effects_begun += 1
                 places[call].in_doubt = True
@@ -79,7 +85,9 @@ def _retrace(run: Supervisor, history: History) -> None:
                     if entry.handled:
                         place.delivered = True
                         handled = place if stored.error is None else place.as_it_is()
-                        inboxes[stored.id].handled.append(Letter(handled, started, entry))
+                        inboxes[stored.id].handled.append(
+                            Letter(handled, started, entry, circular[stored.id])
+                        )
             case entries.Replied(id=call):
                 response = ModelResponse(unpacker.get(entry.message), entry.usage, cast(Any, entry.finish))
                 places[call].replies[entry.key] = response, entry.cut_by

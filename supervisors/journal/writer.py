@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from actors.claims import Claim
 from actors.result import Error, Result
 from actors.support import Support
-from supervisors.evidence.claiming import all_asserted_above
 from supervisors.hosting import Host
 from supervisors.journal import entries
 from supervisors.journal.packing import Packer, stored_error
-from supervisors.store import RunStatus, Store
+from supervisors.store import RunStatus, Store, StoreError
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -29,7 +28,7 @@ class Journal:
         self.run_id = run_id
         self.packer = Packer(self.add, known)
         self.status: RunStatus = "running"
-        self.on_failure: Callable[[Exception], None] = lambda _: None
+        self.on_failure: Callable[[Exception], None] | None = None
         self.sealed = False
         self.failure: Exception | None = None
         self._loop = asyncio.get_running_loop()
@@ -40,10 +39,24 @@ class Journal:
         self._draining: asyncio.Task[None] | None = None
 
     def add(self, entry: entries.Entry) -> None:
-        if not self.sealed:
+        if self.sealed:
+            return
+        try:
             self._lines.append(entries.encode(entry))
-            if self._timer is None and self._draining is None:
-                self._timer = self._loop.call_later(LINGER, self._flush)
+        except (
+            TypeError,
+            ValueError,
+            OverflowError,
+        ) as error:  # raised here, it would leave a call unfinished
+            self._fail(StoreError(f"The run could not be recorded: {error}."))
+        if self._timer is None and self._draining is None:
+            self._timer = self._loop.call_later(LINGER, self._flush)
+
+    def _fail(self, error: Exception) -> None:
+        self.sealed, self.failure = True, error
+        if self.on_failure is None:
+            raise error  # the run has not begun
+        self.on_failure(error)
 
     def take(self) -> bytes:
         if self._timer is not None:
@@ -82,9 +95,8 @@ class Journal:
                 try:
                     await self.store.append(self.run_id, self.take(), self.status, sync)
                 except Exception as error:
-                    self.sealed, self._lines, waiters = True, [], waiters + self._waiters
-                    self.failure = error
-                    self.on_failure(error)
+                    self._lines, waiters = [], waiters + self._waiters
+                    self._fail(error)
                 for waiter in waiters:
                     if not waiter.done():
                         waiter.set_result(None)
@@ -116,7 +128,6 @@ class Journal:
                 self.packer.optional(envelope.exposure),
                 envelope.presumed,
                 envelope.blind,
-                all_asserted_above(node),
             )
         self.add(line)
 

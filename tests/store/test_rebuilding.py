@@ -307,3 +307,19 @@ async def test_a_message_on_a_lent_ref_waits_for_its_actor_under_the_same_rules(
             await app.answer(result.run_id, item.id, "Yes")
         result = await app.resume(result.run_id)
     assert result.unwrap() == ([4, (3, ("Be brief",))] if allowed else [3, "indirect"])
+
+
+async def test_a_journal_grows_evenly_with_claims_and_messages(machine):
+    @skill(uses=[Counter])
+    async def main(ctx, steps):
+        counter = await ctx.start(Counter)
+        for step in range(steps):
+            ctx.claim(f"Invoice {step} agrees with the ledger")
+            await ctx.call(counter.message(step))
+
+    async def size(steps):
+        result = await app.run(main(steps))
+        return len(repr((await app.runs.history(result.run_id)).entries))
+
+    app = machine.app(main)
+    assert await size(100) < 2.2 * await size(50)
