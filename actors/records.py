@@ -75,7 +75,9 @@ def state_of(record: Any) -> dict[str, Any]:
         if is_pydantic(type(record))
         else fields_of(record)
     )
-    return known | getattr(record, "__dict__", {})
+    state: dict[str, Any] = known | getattr(record, "__dict__", {})
+    state.pop("__orig_class__", None)  # typing leaves it on what Box[int](...) makes
+    return state
 
 
 def rebuild(record: Any, change: Callable[[Any], Any], cls: type) -> Any:

@@ -142,3 +142,8 @@ async def test_an_annotation_may_name_what_comes_later_or_exists_only_for_the_ty
     app = Orchestrator([module.root])
     assert (await app.run(module.root({"n": 1, "before": {"n": 2}}), deps="pool")).unwrap() == 3
     assert (await app.run(module.root({"n": "one"}), deps="pool")).error.rule == "invalid_arguments"
+
+
+async def test_a_generic_dataclass_made_with_its_parameter_crosses():
+    result = await Orchestrator().run(taking(Held[int])(Held[int]([1])))
+    assert result.status == "ok"
