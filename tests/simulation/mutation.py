@@ -26,7 +26,7 @@ def _sources():
 def _functions(code):
     """The code of a module's functions and methods."""
     for inner in code.co_consts:
-        if isinstance(inner, CodeType):
+        if isinstance(inner, CodeType) and inner.co_name != "__annotate__":  # 3.14 makes one for each def
             yield from [inner] if inner.co_flags & inspect.CO_OPTIMIZED else _functions(inner)
 
 
