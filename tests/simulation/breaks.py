@@ -70,6 +70,14 @@ BREAKS = {
         "node.budget.settle(held.tokens,",
         "node.budget.settle(held.tokens * (not node.abandoned),",
     ),
+    "A failed request keeps the cost that it reserved": (
+        "node.budget.settle(held.tokens, held.cost,",
+        "node.budget.settle(held.tokens, held.cost * (error is None),",
+    ),
+    "A whole reply is refused as cut off": (
+        'response.finish == "length" and reservation.limited_by',
+        "reservation.limited_by",
+    ),
     "A request that is cut short is free": ("in_full=not free", "in_full=False"),
     "An error response is charged": ("in_full=not free", "in_full=True"),
     "Tokens are not added to the callers' usage": (
@@ -113,6 +121,14 @@ BREAKS = {
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
     "A resume forgets what the run wrote": ("run.writes.setdefault(entry.source, Writes())", "Writes()"),
     "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
+    "A message on a lent Ref does not wait for the rebuilding": (
+        "(ready := self._ready) is not None",
+        "False",
+    ),
+    "A try that timed out is not replayed": (
+        "call in inboxes and not entry.missed",
+        "call in inboxes and not entry.missed and entry.cut_after is None",
+    ),
     "A recorded result loses its exposure": (
         "node.replay(replace(result,",
         "node.replay(replace(result, exposure=None,",

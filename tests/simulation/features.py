@@ -27,7 +27,10 @@ KINDS = {
     ),
     "finding": "echo, circular, presumed, ungrounded, blind, given",
     "support": "0, 1, 2, opposed, decided, read back",
-    "run": "died, died again, lost writes, cancelled, rebuilt an Actor, compared with a twin",
+    "run": (
+        "died, died again, lost writes, cancelled, rebuilt an Actor, compared with a twin, "
+        "rebuilt an Actor and compared with a twin"
+    ),
 }
 FEATURES = {f"{kind}: {each}" for kind, names in KINDS.items() for each in names.split(", ")}
 
@@ -51,6 +54,9 @@ def features_of(story):
         "run: rebuilt an Actor": any(note.replay for note in story.notes("enter")),
         "run: compared with a twin": twin_of(story),
     }
+    reached["run: rebuilt an Actor and compared with a twin"] = (
+        reached["run: rebuilt an Actor"] and reached["run: compared with a twin"]
+    )
     return (found | {name for name, value in reached.items() if value}) & FEATURES
 
 

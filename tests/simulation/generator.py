@@ -32,6 +32,12 @@ FOCUSES = [
     ("actors", "authority cancels timeouts restarts crashes people"),
     ("crashes", "agents actors evidence writes failures restarts people"),
 ]
+# By the seed's remainder of 20: a scene that is the whole program, since more would drown it, and its focus.
+SOLOS = {
+    17: (scenes.mishap, "agents", "crashes"),
+    18: (scenes.dialogue, "actors crashes", "people failures"),
+    19: (scenes.handover, "actors crashes", "people"),
+}
 SECONDS = (0, 0, 0, 0.1, 0.5, 0.5, 1, 1, 2)  # few, so that things often happen at the same instant
 FOREVER = 1e6
 STATEMENTS = (scenes.STATEMENT,) * 5 + ("It is late",)
@@ -47,8 +53,9 @@ class Generator:
     def __init__(self, seed):
         self.seed, self.chance = seed, random.Random(seed)
         self.on = {theme for theme, share in THEMES.items() if self.chance.random() < share}
-        if self.maybe(0.5):
-            always, others = self.pick(*FOCUSES)
+        self.solo, *focus = SOLOS.get(seed % 20, [None])
+        if focus or self.maybe(0.5):
+            always, others = focus or self.pick(*FOCUSES)
             self.on = {*always.split(), *(theme for theme in others.split() if self.maybe(0.5))}
         self.documents = self.pick(DOCUMENTS, DOCUMENTS, DOCUMENTS[:3], DOCUMENTS[2:5])
         self.numbers = itertools.count(1)
@@ -67,7 +74,7 @@ class Generator:
         return self.chance.choices([row[0] for row in rows], [row[1] for row in rows])[0]
 
     def program(self):
-        root = self.site("agent" if self.maybe(0.15, "agents") else "skill", (), ())
+        root = self.site("agent" if not self.solo and self.maybe(0.15, "agents") else "skill", (), ())
         program = Program(self.seed, root, limits=self.limits(0.3))
         self.grant(program)
         names = [*TOOLS, *(each.name for each in program.definitions), "s[ae]*"]
@@ -214,6 +221,9 @@ class Generator:
 
     def body(self, site, path, actors):
         root = len(path) == 1
+        if root and self.solo:
+            site.steps = self.solo(self, path)
+            return
         for _ in range(self.pick(0, 1, 1, 2) if root else self.maybe(0.12)) if "actors" in self.on else ():
             actors.append(self.start())
             site.steps.append(actors[-1])

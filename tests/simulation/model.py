@@ -44,6 +44,8 @@ class SimulatedModel(Model):
             shown=shown,
             turn=turn,
             cap=cap,
+            size=len(repr(request)),
+            cut=False,
             billed=(size, cap, 0, size),
             outcome="unknown",
         )

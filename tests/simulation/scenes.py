@@ -66,3 +66,52 @@ def rush(maker, path, actors):
     agents = [maker.site("agent", path, actors) for _ in range(maker.pick(2, 3, 4))]
     limits = maker.pick({"max_tokens": maker.pick(1000, 1500, 3000)}, {"max_cost": maker.pick(0.006, 0.015)})
     return [Step("gather", limits=limits, sites=agents)]
+
+
+def mishap(maker, path):
+    """One request fails while another is in flight, and a skill then looks at what is left."""
+    failing, slow, onlooker = (maker.bare(kind, path, ()) for kind in ("agent", "agent", "skill"))
+    failing.fault, failing.seconds = maker.pick("fails", "fails", "cut short", "rate limit"), 0.1
+    slow.seconds, onlooker.steps = 2, [Step("sleep", seconds=maker.pick(0.5, 1.5))]
+    limits = maker.pick({"max_cost": 0.02}, {"max_cost": 0.05}, {"max_tokens": 4000})
+    return [Step("gather", limits=limits, sites=[failing, slow, onlooker])]
+
+
+def dialogue(maker, path):
+    """An Actor hears from its starter alone, one message after another, so only a timeout can race."""
+    start = maker.start()
+    steps = [start]
+    for _ in range(maker.pick(2, 3, 4)):
+        message = maker.bare("message", path, [start])
+        tools = [maker.site("tool", (*path, message), ()) for _ in range(maker.pick(0, 1, 1, 2))]
+        message.steps = [Step("attempt", sites=[tool]) for tool in tools]
+        if maker.maybe(0.2):
+            message.steps.append(Step("hang"))
+            message.limits, message.restart = {"timeout": 0.75}, {"times": 1, "backoff": 0}
+        steps.append(Step("attempt", sites=[message]))
+    return steps
+
+
+def handover(maker, path):
+    """A borrower waits only for tools, so after a resume it is ahead of the Actor's slow rebuilding."""
+    lender, borrower = maker.bare("skill", path, ()), maker.bare("skill", path, ())
+    borrower.name = borrower.name[:-1] + "c"
+    between, lent = maker.start("zc"), maker.start()
+
+    def tell(sender, start, *steps):
+        message = maker.bare("message", (*path, sender), [start])
+        message.name, message.to, message.steps = start.name, start.n, list(steps)
+        return Step("attempt", sites=[message])
+
+    def wait(seconds):
+        tool = maker.reader((*path, borrower))
+        tool.seconds = seconds
+        return Step("attempt", sites=[tool])
+
+    lessons = [tell(lender, lent, Step("sleep", seconds=0.7)) for _ in range(2)]
+    pause = Step("sleep", seconds=maker.pick(0, 0, 0.3))
+    lender.steps = [pause, lent, *lessons, tell(lender, between), Step("sleep", seconds=5)]
+    borrower.steps = [wait(2), tell(borrower, between)]
+    for _ in range(maker.pick(2, 3)):
+        borrower.steps += wait(maker.pick(0, 0.1)), tell(borrower, lent)
+    return [between, Step("gather", sites=[lender, borrower])]

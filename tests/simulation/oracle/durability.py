@@ -90,17 +90,29 @@ def _asked_again(story):
 
 
 def _forgotten(story):
-    """An Actor remembers each message that it answered, unless a restart has made it afresh."""
-    if any(call.span.restarts for call in story.calls) or any(life.lost_writes for life in story.lives):
+    """An Actor remembers each try at a message that is over, unless a restart has made it afresh."""
+    if any(life.lost_writes for life in story.lives):
         return
+    rules, restarted = story.rules, [call.site for call in story.calls if call.span.restarts]
     starters = {(note.number, call.id) for call in story.calls for note in call.notes["started"]}
     messages = [call for call in story.calls if call.started.kind == "message" and call.ran]
     for call in messages:
-        if sum(number == call.site.to for number, _ in starters) == 1:
-            earlier = (each for each in messages if each.end and each.end.at < call.ran[0].at)
-            answered = {e.site.n for e in earlier if e.site.to == call.site.to and e.result.status == "ok"}
-            if lost := answered - set(call.ran[0].before):
+        to = call.site.to
+        if restarted and (
+            rules.definitions[call.site.name].restart
+            or any(site in restarted for site in rules.inherited(rules.starters[to]))
+        ):
+            continue
+        if sum(number == to for number, _ in starters) == 1:
+            earlier = (e for e in messages if e.site.to == to and e.end and e.end.at < call.ran[0].at)
+            over = (e for e in earlier if e.result.status == "ok" or _timed_out(e))
+            tries = Counter(e.site.n for e in over for _ in e.ran)
+            if lost := tries - Counter(call.ran[0].before):
                 yield f"{call} found that its Actor had forgotten the messages of sites {sorted(lost)}."
+
+
+def _timed_out(call):
+    return call.own_error and call.own_error.status == "timed_out"
 
 
 def twin_of(story):
@@ -146,7 +158,16 @@ def _was_raced(error):
 
 def _shares_state(story):
     """What an Actor or a written document passes on depends on who came first."""
-    return any(site.kind == "message" or site.name in WRITERS for site in story.rules.sites.values())
+    rules = story.rules
+    return any(
+        site.name in WRITERS or (site.kind == "message" and not _is_in_turn(rules, site))
+        for site in rules.sites.values()
+    )
+
+
+def _is_in_turn(rules, message):
+    """The root sends it, and waits for the reply."""
+    return len(rules.paths[message.n]) == 2 and rules.steps[message.n].op in ("call", "attempt")
 
 
 def _gist(story, result):

@@ -111,7 +111,7 @@ def _concurrency(story, books):
 
 
 def reservations(story):
-    """While no MiniAgent is under way, `ctx.remaining` is exactly what has not been spent."""
+    """`ctx.remaining` is what has not been spent, less at most the worst that requests in flight may cost."""
     for books in _all_books(story):
         calls = story.calls_in(books.life)
         agents = [call for call in calls if call.started.kind == "agent"]
@@ -120,12 +120,35 @@ def reservations(story):
             for note in call.notes["remaining"]:
                 budgets = books.budgets(call)
                 # A gather that is made again is also charged for what it gets from the record.
-                if any(a.open_at(note) for a in agents) or (again and any("gather" in b[0] for b in budgets)):
+                if again and any("gather" in b[0] for b in budgets):
                     continue
-                for rule, spent in zip(("max_tokens", "max_cost"), books.spent(note.at), strict=True):
-                    left = [max(bounds[rule] - spent[key], 0) for key, bounds, _ in budgets if rule in bounds]
-                    if left and abs(min(left) - getattr(note.left, rule)) > CENT:
-                        yield f"{call} has {rule}={getattr(note.left, rule)} left, not {min(left)}."
+                flying = [_in_flight(agent, note) for agent in agents if agent.open_at(note)]
+                if not all(flying):
+                    continue  # one that waits for a slot holds an amount that nothing shows
+                for rule, spent, held in zip(
+                    ("max_tokens", "max_cost"), books.spent(note.at), _held(books, flying), strict=True
+                ):
+                    left = {key: bounds[rule] - spent[key] for key, bounds, _ in budgets if rule in bounds}
+                    if left:
+                        least = max(min(amount - held[key] for key, amount in left.items()), 0)
+                        most, told = max(min(left.values()), 0), getattr(note.left, rule)
+                        if not least - CENT <= told <= most + CENT:
+                            yield f"{call} has {rule}={told} left, not {least} to {most}."
+
+
+def _in_flight(agent, note):
+    sent = (each for each in agent.requests if each.note and each.note.at < note.at)
+    return next((each for each in sent if not each.end or note.at < each.end.at), None)
+
+
+def _held(books, requests):
+    tokens, cost = Counter(), Counter()
+    for request in requests:
+        size, cap = request.note.size, request.note.cap
+        for key, _, _ in books.budgets(request.call):
+            tokens[key] += size + cap
+            cost[key] += price(size, cap, 0, size)
+    return tokens, cost
 
 
 def usage(story):
@@ -227,14 +250,13 @@ def _out_of_money(story, books, call, rule):
     if not asked:
         return call.life is not story.lives[0]  # the reply that was cut off is from the record
     last = max(asked, key=lambda note: note.at)
-    sizes = [note.count or note.size for note in call.notes["count"]]
-    # The runtime's bound is up to a token for each byte, and the provider is asked only if that pinches.
-    need = max([*sizes[-1:], 0]) if last.what == "count" else max([*sizes, len(last.shown) + 4000])
-    need += 190 if last.what == "request" else 1
+    if last.what == "request" and not last.cut:
+        return False  # the runtime's own bound is too coarse to refuse by, so it asks for a count first
+    need = (last.count if last.what == "count" and last.count else last.size) + 1
     for key, bounds, _ in books.budgets(call):
         charges = [each.charged for each in books.requests if _within(story, key, each.call)]
         tokens = sum(each.usage.input + each.usage.output for each in charges) + need
-        cost = sum(each.cost for each in charges) + price(need, 190, 0, need)
+        cost = sum(each.cost for each in charges) + price(need, 1, 0, need)
         if (tokens if rule == "max_tokens" else cost) > bounds.get(rule, math.inf):
             return True
     return False
