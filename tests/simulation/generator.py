@@ -34,7 +34,7 @@ FOCUSES = [
 ]
 # By the seed's remainder of 20: a scene that is the whole program, since more would drown it, and its focus.
 SOLOS = {
-    17: (scenes.mishap, "agents", "crashes"),
+    12: (scenes.mishap, "agents", "crashes"),
     18: (scenes.dialogue, "actors crashes", "people failures"),
     19: (scenes.handover, "actors crashes", "people"),
 }
