@@ -106,7 +106,9 @@ def _forgotten(story):
         if sum(number == to for number, _ in starters) == 1:
             earlier = (e for e in messages if e.site.to == to and e.end and e.end.at < call.ran[0].at)
             over = (e for e in earlier if e.result.status == "ok" or _timed_out(e))
-            tries = Counter(e.site.n for e in over for _ in e.ran)
+            # Abandoning waits for nothing, not even the store, so a crash may take that end back.
+            kept = (e for e in over if not (e.ended.abandoned and e.life.died))
+            tries = Counter(e.site.n for e in kept for _ in e.ran)
             if lost := tries - Counter(call.ran[0].before):
                 yield f"{call} found that its Actor had forgotten the messages of sites {sorted(lost)}."
 
