@@ -13,7 +13,6 @@ from actors.values import BadValue
 from actors.wording import statement_key
 from supervisors.authority import Objection
 from supervisors.events import CallKind
-from supervisors.hosting import Host
 from supervisors.invocation import Invocation
 
 
@@ -54,6 +53,4 @@ def envelope_for(
         presumed,
         path if blind else above.blind,
     )
-    if isinstance(target, Host):
-        envelope = target.governing(envelope)
     return envelope, ("invalid_arguments", misuse) if misuse else None

@@ -106,7 +106,7 @@ class Host(Target):
             self._ready.set()
             self._ready = None
 
-    def governing(self, envelope: Envelope) -> Envelope:
+    def _governing(self, envelope: Envelope) -> Envelope:
         """A message carries the constraints and presumptions of its Actor's starter too."""
         presumed = envelope.presumed + tuple(each for each in self.presumed if each not in envelope.presumed)
         return replace(
@@ -154,6 +154,7 @@ class Host(Target):
         return None
 
     def post(self, message: Invocation) -> None:
+        message.envelope = self._governing(message.envelope)
         # A tell counts like an ask, since its sender waits for it before ending.
         for host in message.holding:
             host._waits_for[self] += 1
@@ -174,7 +175,7 @@ class Host(Target):
         if message in self._early and message.parent is not None:
             if objection := self.against_message(message.parent):
                 raise Halt("refused", objection[1], objection[0])
-            message.envelope = self.governing(message.envelope)
+            message.envelope = self._governing(message.envelope)
 
     async def _queue_up(self, message: Invocation) -> None:
         if message.run.strayed is None:

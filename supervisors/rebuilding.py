@@ -64,7 +64,6 @@ async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Let
         to.presumed,
         to.blind,
     )
-    envelope = host.governing(envelope)
     call = call_to(host, tuple(map(unpacker.value, started.arguments.values())), {})
     call.submitted = True
     cut = letter.ended.cut_after

@@ -9,11 +9,9 @@ import anyio
 from msgspec.structs import replace
 
 from actors.call import Target
-from actors.envelope import Envelope, constrained
 from actors.limits import Usage
 from actors.result import Ok, Result
 from actors.values import BadValue, recopied
-from actors.wording import statement_key
 from supervisors.hosting import PATIENCE
 from supervisors.invocation import Invocation
 from supervisors.journal.classes import Unreadable
@@ -26,26 +24,13 @@ def locate(node: Invocation, target: Target | str | None) -> None:
     assert parent is not None and parent.place is not None
     above = parent.place
     if target is not None:
-        key = f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, _as_sent(node))
+        key = f"?{target}" if isinstance(target, str) else place_key(target, node.arguments, node.envelope)
         node.place = above.child("" if above is run.top else key, run.new_place)
     if node.place is not None and node.place.id is not None:
         node.id, node.continued = node.place.id, True
     else:
         node.id = (*parent.id, above.next_id)
         above.next_id += 1
-
-
-def _as_sent(node: Invocation) -> Envelope:
-    """Without what a message gets from its Actor's starter, which a resumed run may not have met yet."""
-    if node.kind != "message":
-        return node.envelope
-    assert node.parent is not None
-    above, options = node.parent.envelope, node.call.opts
-    return replace(
-        node.envelope,
-        constraints=constrained(above.constraints, options.constraints, above.path),
-        presumed=(*above.presumed, *((statement_key(text), above.path) for text in options.presumes)),
-    )
 
 
 def replayed(node: Invocation, target: Target | str, place: Place) -> bool:

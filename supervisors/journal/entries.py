@@ -16,6 +16,7 @@ from actors.exposure import Route
 from actors.limits import Usage
 from actors.model import Message, TokenUsage
 from actors.result import Failure, Path, PendingKind, Rule
+from actors.values import exact
 from supervisors.events import CallKind
 from supervisors.store import StoreError
 
@@ -230,7 +231,7 @@ Entry = (
 
 def _plain(value: object) -> str:
     if isinstance(value, str):  # such as an Answer that is put to a person again
-        return str.__str__(value)
+        return exact(value)
     raise TypeError(f"a {type(value).__name__} stands where the runtime expects a plain number or text")
 
 

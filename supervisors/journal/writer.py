@@ -43,11 +43,8 @@ class Journal:
             return
         try:
             self._lines.append(entries.encode(entry))
-        except (
-            TypeError,
-            ValueError,
-            OverflowError,
-        ) as error:  # raised here, it would leave a call unfinished
+        except (TypeError, ValueError, OverflowError) as error:
+            # Raised from here, it would leave a call unfinished.
             self._fail(StoreError(f"The run could not be recorded: {error}."))
         if self._timer is None and self._draining is None:
             self._timer = self._loop.call_later(LINGER, self._flush)
