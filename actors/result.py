@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", covariant=True)
 
-Failure = Literal["failed", "refused", "timed_out", "cancelled", "insufficient_evidence", "needs_input"]
+Failure = Literal[
+    "failed", "refused", "timed_out", "cancelled", "insufficient_evidence", "needs_input", "interrupted"
+]
 Status = Literal["ok"] | Failure
 Rule = Literal[
     "cycle",

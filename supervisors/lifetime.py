@@ -136,8 +136,8 @@ async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
     value, error, returned = None, None, False
     if node.verdict is None:
         _start_clock(node)
-        if node.time_left() <= 0:
-            await _pause(node)  # a timer is overdue, and will say whose time is up
+        if node.time_left() <= 0 or node.run.leaving:
+            await _pause(node)  # a verdict is on its way, from an overdue timer or the interruption
     if node.verdict is None:
         node.running = True
         try:
@@ -154,6 +154,11 @@ async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
         for child in () if returned else list(node.children):
             stop(child, "cancelled", f"Its caller {node.call.name!r} had ended without a result.")
         while node.children:
+            await _pause(node)
+    if node.run.leaving and node not in node.run.effects:
+        # This ending may be due to a call that the interruption held back, so it must not be recorded.
+        error = None
+        while node.verdict is None:
             await _pause(node)
     _stop_actors(node)
     _stop_clock(node)
@@ -226,7 +231,12 @@ def time_group(budget: Budget, parent: Invocation) -> None:
 def _clock(budget: Budget, outer: Clock | None, final: bool) -> Clock:
     assert budget.limits.timeout is not None
     why = budget.exceeded("timeout", "It ran past")
-    return Clock(budget.limits.timeout, outer, lambda node: stop(node, "timed_out", why, final))
+
+    def expire(node: Invocation) -> None:
+        if not node.run.leaving or node in node.run.effects:  # the others get their time anew on a resume
+            stop(node, "timed_out", why, final)
+
+    return Clock(budget.limits.timeout, outer, expire)
 
 
 def _callers_clock(parent: Invocation) -> Clock | None:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from actors.result import Status
 
-RunStatus = Status | Literal["running", "interrupted"]
+RunStatus = Status | Literal["running"]
 UNFINISHED = "running", "interrupted", "needs_input"
 
 

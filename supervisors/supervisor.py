@@ -93,7 +93,7 @@ class Supervisor:
         self.recorded: dict[int, Place] = {}  # the places in its journal, by number
 
         self.halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
-        self.leaving = False  # it is about to be handed to another process, so no effect may begin
+        self.leaving = False  # it is being interrupted, and only the effects in flight go on
         self.strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
 
     @property
@@ -129,6 +129,25 @@ class Supervisor:
                 "needs_input" if pending else "interrupted", Suspended(time.time(), [p.id for p in pending])
             )
             lifetime.stop(self.root, status, why)
+
+    def interrupt(self, drain: float) -> None:
+        """Put the run away once the effects in flight are recorded, or after `drain` seconds."""
+        if self.journal is None:
+            return lifetime.stop(
+                self.root, "cancelled", "The run was stopped, and has no store to resume from."
+            )
+        self.leaving = True
+        why = f"The run was interrupted, and can be resumed as {self.run_id}."
+        timer = self.loop.call_later(drain, self.halt, "interrupted", why)
+        self.root.on_end(lambda _: timer.cancel())
+
+        def halt_if_drained(_: object = None) -> None:
+            if not self.effects:
+                self.halt("interrupted", why)
+
+        for effect in self.effects:
+            effect.on_end(halt_if_drained)
+        halt_if_drained()
 
     def emit(self, event: Event) -> None:
         for observer in self.observers:

@@ -10,7 +10,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.limits import Usage
+from actors.limits import Usage, require_number
 from actors.result import CallId, Path, Pending, Result
 from actors.values import recopied
 from supervisors import lifetime
@@ -18,6 +18,7 @@ from supervisors.events import CallEnded, CallKind, CallStarted, Event, Observer
 from supervisors.invocation import Invocation
 
 T = TypeVar("T", covariant=True)
+DRAIN = 20.0
 
 
 class EventLog(Observer):
@@ -135,13 +136,23 @@ class Run(Generic[T]):
     async def close(self) -> None:
         """What leaving the `async with` does."""
         if self.outcome is None:
-            if not ((people := self._root.run.people) and people.suspend()):
+            run = self._root.run
+            if not (run.leaving or (run.people and run.people.suspend())):
                 self.cancel()
             with anyio.CancelScope(shield=True):
                 await self.result()
 
     def cancel(self) -> None:
         lifetime.stop(self._root, "cancelled", "The run was cancelled.")
+
+    def interrupt(self, drain: float = DRAIN) -> None:
+        """Stop gracefully, so that the run can be resumed. Its result is then `interrupted`.
+
+        No new call starts. Effects in flight get `drain` seconds to finish, and are recorded.
+        A run with no store is cancelled.
+        """
+        require_number("interrupt(drain=)", drain)
+        self._root.run.interrupt(drain)
 
     @property
     def outcome(self) -> Result[T] | None:

@@ -6,9 +6,8 @@ from msgspec import Meta, Struct, field
 
 from actors.limits import Limits
 from actors.model import Price
-
-Count = Annotated[int, Meta(gt=0)]
-Seconds = Annotated[float, Meta(gt=0)]
+from orchestrator.config.serving import Count, Seconds
+from orchestrator.config.serving import ServeSettings as ServeSettings
 
 
 class ModelSettings(Struct, frozen=True):
@@ -57,27 +56,6 @@ class TracingSettings(Struct, frozen=True):
     otlp: str | None = None
     protocol: Literal["http/protobuf", "grpc"] | None = None
     service_name: str | None = None
-
-
-class ServeSettings(Struct, frozen=True, kw_only=True):
-    name: str = "skill-orchestrator"
-    description: str = "Runs skills under a supervisor."
-    version: str = "1.0.0"
-    """Of the service. The protocol's version is stated apart, on each interface."""
-    url: str | None = None
-    """Where callers reach the service. By default, wherever they fetched its card."""
-
-    issuer: str | None = None
-    audience: str | None = None
-    approvers: list[str] = []
-    push_allow: list[str] = []
-
-    max_body: Count = 2**20
-    max_running: Count = 64
-    max_open_requests: Count = 256
-    requests_per_second: Count = 100
-    expire_after: Seconds = 7 * 24 * 3600
-    drain: Annotated[float, Meta(ge=0)] = 20
 
 
 class Config(Struct, frozen=True):

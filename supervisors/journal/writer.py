@@ -1,10 +1,9 @@
-"""Writing a run down. Entries gather in memory, and one task sends them to the store in batches."""
+"""Writing a run down: the entry for each thing that happens to a call."""
 
 from __future__ import annotations
 
-import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from actors.claims import Claim
@@ -13,92 +12,17 @@ from actors.support import Support
 from supervisors.hosting import Host
 from supervisors.journal import entries
 from supervisors.journal.packing import Packer, stored_error
-from supervisors.store import RunStatus, Store, StoreError
+from supervisors.journal.write_buffer import WriteBuffer
+from supervisors.store import Store
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
-# Entries that nobody waits for are written this soon, so that `show` keeps up with a live run.
-LINGER = 0.05
 
-
-class Journal:
+class Journal(WriteBuffer):
     def __init__(self, store: Store, run_id: str, known: Iterable[object] = ()) -> None:
-        self.store = store
-        self.run_id = run_id
+        super().__init__(store, run_id)
         self.packer = Packer(self.add, known)
-        self.status: RunStatus = "running"
-        self.on_failure: Callable[[Exception], None] | None = None
-        self.sealed = False
-        self.failure: Exception | None = None
-        self._loop = asyncio.get_running_loop()
-        self._lines: list[bytes] = []
-        self._waiters: list[asyncio.Future[None]] = []
-        self._sync = False
-        self._timer: asyncio.TimerHandle | None = None
-        self._draining: asyncio.Task[None] | None = None
-
-    def add(self, entry: entries.Entry) -> None:
-        if self.sealed:
-            return
-        try:
-            self._lines.append(entries.encode(entry))
-        except (TypeError, ValueError, OverflowError) as error:
-            # Raised from here, it would leave a call unfinished.
-            self._fail(StoreError(f"The run could not be recorded: {error}."))
-        if self._timer is None and self._draining is None:
-            self._timer = self._loop.call_later(LINGER, self._flush)
-
-    def _fail(self, error: Exception) -> None:
-        self.sealed, self.failure = True, error
-        if self.on_failure is None:
-            raise error  # the run has not begun
-        self.on_failure(error)
-
-    def take(self) -> bytes:
-        if self._timer is not None:
-            self._timer.cancel()
-        lines, self._lines, self._timer = self._lines, [], None
-        return b"\n".join(lines)
-
-    async def written(self, sync: bool = False) -> None:
-        """Wait until what was just added is in the store. If it cannot be, the run has been halted."""
-        if self._lines:
-            self._sync = self._sync or sync
-            self._waiters.append(waiter := self._loop.create_future())
-            self._flush()
-            await waiter
-
-    def seal(self, status: RunStatus, last: entries.Entry) -> None:
-        """What happens from here on is the run being put away, and no part of its history."""
-        if not self.sealed:
-            self.add(last)
-            self.status, self.sealed = status, True
-
-    async def close(self) -> None:
-        self.sealed = True
-        self._flush()
-        if self._draining is not None:
-            await asyncio.shield(self._draining)
-
-    def _flush(self) -> None:
-        if self._draining is None and self._lines:
-            self._draining = self._loop.create_task(self._drain())
-
-    async def _drain(self) -> None:
-        try:
-            while self._lines:
-                waiters, self._waiters, sync, self._sync = self._waiters, [], self._sync, False
-                try:
-                    await self.store.append(self.run_id, self.take(), self.status, sync)
-                except Exception as error:
-                    self._lines, waiters = [], waiters + self._waiters
-                    self._fail(error)
-                for waiter in waiters:
-                    if not waiter.done():
-                        waiter.set_result(None)
-        finally:
-            self._draining = None
 
     def started(self, node: Invocation) -> None:
         assert node.parent is not None and node.started_at is not None

@@ -1,0 +1,90 @@
+"""A journal's entries gather in memory, and one task sends them to the store in batches."""
+
+import asyncio
+from collections.abc import Callable
+
+from supervisors.journal import entries
+from supervisors.store import RunStatus, Store, StoreError
+
+# Entries that nobody waits for are written this soon, so that `show` keeps up with a live run.
+LINGER = 0.05
+
+
+class WriteBuffer:
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store = store
+        self.run_id = run_id
+        self.status: RunStatus = "running"
+        self.on_failure: Callable[[Exception], None] | None = None
+        # Told True when the store stops answering, and False when it is back.
+        self.on_outage: Callable[[bool], None] = lambda away: None
+        self.sealed = False
+        self.failure: Exception | None = None
+        self._loop = asyncio.get_running_loop()
+        self._lines: list[bytes] = []
+        self._waiters: list[asyncio.Future[None]] = []
+        self._sync = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._draining: asyncio.Task[None] | None = None
+
+    def add(self, entry: entries.Entry) -> None:
+        if self.sealed:
+            return
+        try:
+            self._lines.append(entries.encode(entry))
+        except (TypeError, ValueError, OverflowError) as error:
+            # Raised from here, it would leave a call unfinished.
+            self._fail(StoreError(f"The run could not be recorded: {error}."))
+        if self._timer is None and self._draining is None:
+            self._timer = self._loop.call_later(LINGER, self._flush)
+
+    def _fail(self, error: Exception) -> None:
+        self.sealed, self.failure = True, error
+        if self.on_failure is None:
+            raise error  # the run has not begun
+        self.on_failure(error)
+
+    def take(self) -> bytes:
+        if self._timer is not None:
+            self._timer.cancel()
+        lines, self._lines, self._timer = self._lines, [], None
+        return b"\n".join(lines)
+
+    async def written(self, sync: bool = False) -> None:
+        """Wait until what was just added is in the store. If it cannot be, the run has been halted."""
+        if self._lines:
+            self._sync = self._sync or sync
+            self._waiters.append(waiter := self._loop.create_future())
+            self._flush()
+            await waiter
+
+    def seal(self, status: RunStatus, last: entries.Entry) -> None:
+        """What happens from here on is the run being put away, and no part of its history."""
+        if not self.sealed:
+            self.add(last)
+            self.status, self.sealed = status, True
+
+    async def close(self) -> None:
+        self.sealed = True
+        self._flush()
+        if self._draining is not None:
+            await asyncio.shield(self._draining)
+
+    def _flush(self) -> None:
+        if self._draining is None and self._lines:
+            self._draining = self._loop.create_task(self._drain())
+
+    async def _drain(self) -> None:
+        try:
+            while self._lines:
+                waiters, self._waiters, sync, self._sync = self._waiters, [], self._sync, False
+                try:
+                    await self.store.append(self.run_id, self.take(), self.status, sync)
+                except Exception as error:
+                    self._lines, waiters = [], waiters + self._waiters
+                    self._fail(error)
+                for waiter in waiters:
+                    if not waiter.done():
+                        waiter.set_result(None)
+        finally:
+            self._draining = None
