@@ -133,9 +133,9 @@ class Supervisor:
     def interrupt(self, drain: float) -> None:
         """Put the run away once the effects in flight are recorded, or after `drain` seconds."""
         if self.journal is None:
-            return lifetime.stop(
-                self.root, "cancelled", "The run was stopped, and has no store to resume from."
-            )
+            return lifetime.stop(self.root, "cancelled", "The run was stopped, and has no store.")
+        if self.journal.sealed or self.root.verdict:
+            return  # it is ending already
         self.leaving = True
         why = f"The run was interrupted, and can be resumed as {self.run_id}."
         timer = self.loop.call_later(drain, self.halt, "interrupted", why)

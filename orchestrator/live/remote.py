@@ -191,6 +191,9 @@ class RemoteRun(Run[Any]):
     def keep_waiting(self) -> None:
         self.suspends = False
 
+    def interrupt(self, drain: float = 0) -> None:
+        """The run stays with its workers, so there is nothing to stop here."""
+
     def cancel(self) -> None:
         self._cancelling = True
 
