@@ -73,12 +73,14 @@ class Store(Protocol):
     async def info(self, run_id: str) -> RunInfo:
         """Without reading its journal."""
 
-    async def read(self, run_id: str) -> StoredRun: ...
+    async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        """A run, without its first `after` chunks and its first `decisions_after` decisions."""
 
     async def decide(self, run_id: str, decision: Decision) -> None:
         """Keep a decision, unless its item already has one."""
 
-    async def decisions(self, run_id: str) -> list[Decision]: ...
+    async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
+        """In the order in which they were made, without the first `after`."""
 
     async def runs(self) -> list[RunInfo]:
         """Newest first."""

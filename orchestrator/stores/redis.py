@@ -194,10 +194,12 @@ class RedisStore:
     async def info(self, run_id: str) -> RunInfo:
         return _info(run_id, *await self._do(scripts.INFO, run_id))
 
-    async def read(self, run_id: str) -> StoredRun:
-        fields, active, count, sealed, decisions = await self._do(scripts.READ, run_id)
+    async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        fields, active, count, sealed, decisions = await self._do(
+            scripts.READ, run_id, after, decisions_after
+        )
         chunks = [each[4:] for each in sealed]
-        if len(chunks) != int(count) or any(_sealed(each[4:]) != each for each in sealed):
+        if len(chunks) != max(int(count) - after, 0) or any(_sealed(each[4:]) != each for each in sealed):
             raise self._refusal(b"damaged", run_id)
         return StoredRun(_info(run_id, fields, active), chunks, self._decoded(run_id, decisions))
 
@@ -209,15 +211,14 @@ class RedisStore:
             [earlier] = self._decoded(run_id, [first])
             raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
 
-    async def decisions(self, run_id: str) -> list[Decision]:
-        return self._decoded(run_id, *await self._do(scripts.DECISIONS, run_id))
+    async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
+        return self._decoded(run_id, *await self._do(scripts.DECISIONS, run_id, after))
 
     def _decoded(self, run_id: str, stored: list[bytes]) -> list[Decision]:
         try:
-            decisions = [msgspec.json.decode(each, type=tuple[str, Decision])[1] for each in stored]
-        except msgspec.DecodeError:
+            return [msgspec.json.decode(each, type=tuple[str, Decision])[1] for each in stored]
+        except (msgspec.DecodeError, TypeError):
             raise self._refusal(b"damaged", run_id) from None
-        return sorted(decisions, key=lambda decision: decision.id)
 
     async def runs(self) -> list[RunInfo]:
         [names] = await self._send(("ZREVRANGE", _INDEX, 0, -1))

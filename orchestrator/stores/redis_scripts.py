@@ -79,18 +79,52 @@ return {'ok'}
 
 _INFO = "redis.call('HMGET', run, 'name', 'goal', 'status', 'created', 'updated'), active and 1 or 0"
 INFO = _FOUND + f"return {{'ok', {_INFO}}}"
+
+# A hash has no order, so the run's own hash numbers the decided items. Decisions that were stored with no
+# number count as the next ones, by their time.
+_ORDER = """
+local numbered = tonumber(redis.call('HGET', run, 'decided') or 0)
+local function unnumbered()
+    local items, known, times = {}, {}, {}
+    if redis.call('HLEN', decisions) == numbered then return items end
+    for number = 1, numbered do known[redis.call('HGET', run, 'decided:' .. number)] = true end
+    for _, item in ipairs(redis.call('HKEYS', decisions)) do
+        if not known[item] then
+            table.insert(items, item)
+            times[item] = tonumber(redis.call('HGET', decisions, item):match('"time":([^"}]+)}') or 0)
+        end
+    end
+    table.sort(items, function(a, b) return times[a] < times[b] or (times[a] == times[b] and a < b) end)
+    return items
+end
+local function decisions_after(after)
+    local found, rest = {}, unnumbered()
+    for number = after + 1, numbered + #rest do
+        local item = rest[number - numbered] or redis.call('HGET', run, 'decided:' .. number)
+        table.insert(found, redis.call('HGET', decisions, item))
+    end
+    return found
+end
+"""
 READ = (
     _FOUND
-    + f"return {{'ok', {_INFO}, count, redis.call('LRANGE', chunks, 0, -1), redis.call('HVALS', decisions)}}"
+    + _ORDER
+    + f"return {{'ok', {_INFO}, count, redis.call('LRANGE', chunks, ARGV[3], -1), decisions_after(ARGV[4])}}"
 )
-DECISIONS = _FOUND + "return {'ok', redis.call('HVALS', decisions)}"
+DECISIONS = _FOUND + _ORDER + "return {'ok', decisions_after(ARGV[3])}"
 
 DECIDE = (
     _FOUND
+    + _ORDER
     + """
-local first = redis.call('HGET', decisions, ARGV[3]) or ARGV[4]
-redis.call('HSET', decisions, ARGV[3], first)
-return {'ok', first}
+local items = unnumbered()
+local first = redis.call('HGET', decisions, ARGV[3])
+if not first then table.insert(items, ARGV[3]) end
+redis.call('HSET', decisions, ARGV[3], first or ARGV[4])
+for i, item in ipairs(items) do
+    redis.call('HSET', run, 'decided:' .. (numbered + i), item, 'decided', numbered + i)
+end
+return {'ok', first or ARGV[4]}
 """
 )
 

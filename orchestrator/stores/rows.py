@@ -74,16 +74,17 @@ def add_chunk(db: Database, row: RunRow, chunk: bytes, status: RunStatus, now: f
     update_run(db, row, chunks=row.chunks + 1, status=status, updated=now)
 
 
-def chunks(db: Database, row: RunRow) -> list[bytes]:
+def chunks(db: Database, row: RunRow, after: int) -> list[bytes]:
+    first, last = row.places
     found = db.execute(
-        "SELECT checksum, data FROM chunks WHERE place BETWEEN ? AND ? ORDER BY place", row.places
+        "SELECT checksum, data FROM chunks WHERE place BETWEEN ? AND ? ORDER BY place", (first + after, last)
     )
     sound = [
         data
-        for number, (checksum, data) in enumerate(found)
+        for number, (checksum, data) in enumerate(found, after)
         if type(data) is bytes and zlib.crc32(data, number) == checksum
     ]
-    if len(sound) != row.chunks:
+    if len(sound) != max(row.chunks - after, 0):
         raise Damaged(f"the journal of run {row.run_id} fails its checksum")
     return sound
 
@@ -95,9 +96,15 @@ def add_decision(db: Database, row: RunRow, decision: Decision) -> None:
     update_run(db, row, decisions=row.decisions + 1)
 
 
-def decisions(db: Database, row: RunRow) -> list[Decision]:
-    found = _checked(db.execute("SELECT * FROM decisions WHERE run = ?", (row.run,)))
-    if len(found) != row.decisions:
+def decisions(db: Database, row: RunRow, after: int) -> list[Decision]:
+    wanted = max(row.decisions - after, 0)
+    if after:
+        # Going back from the table's end finds the newest ones. The index would visit all of the run's.
+        query = "SELECT * FROM decisions NOT INDEXED WHERE run = ? ORDER BY rowid DESC LIMIT ?"
+        found = _checked(db.execute(query, (row.run, wanted)))[::-1]
+    else:
+        found = _checked(db.execute("SELECT * FROM decisions WHERE run = ? ORDER BY rowid", (row.run,)))
+    if len(found) != wanted:
         raise Damaged(f"a decision on run {row.run_id} is missing")
     return [Decision(*values) for _, *values in found]
 

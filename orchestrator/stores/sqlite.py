@@ -97,14 +97,18 @@ class SQLiteStore:
         finally:
             self._owned.discard(run_id)
 
-    def _read(self, db: Database, row: RunRow) -> StoredRun:
-        return StoredRun(self._info(row), rows.chunks(db, row), rows.decisions(db, row))
+    def _read(self, db: Database, row: RunRow, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        return StoredRun(
+            self._info(row), rows.chunks(db, row, after), rows.decisions(db, row, decisions_after)
+        )
 
     async def info(self, run_id: str) -> RunInfo:
         return await self._do(lambda db: self._info(self._row(db, run_id)), "DEFERRED")
 
-    async def read(self, run_id: str) -> StoredRun:
-        return await self._do(lambda db: self._read(db, self._row(db, run_id)), "DEFERRED")
+    async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        return await self._do(
+            lambda db: self._read(db, self._row(db, run_id), after, decisions_after), "DEFERRED"
+        )
 
     async def decide(self, run_id: str, decision: Decision) -> None:
         def decide(db: Database) -> None:
@@ -115,8 +119,8 @@ class SQLiteStore:
 
         await self._do(decide, sync=True)
 
-    async def decisions(self, run_id: str) -> list[Decision]:
-        return await self._do(lambda db: rows.decisions(db, self._row(db, run_id)), "DEFERRED")
+    async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
+        return await self._do(lambda db: rows.decisions(db, self._row(db, run_id), after), "DEFERRED")
 
     async def runs(self) -> list[RunInfo]:
         return await self._do(lambda db: list(map(self._info, rows.all_runs(db))), "DEFERRED")

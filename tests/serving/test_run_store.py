@@ -77,6 +77,21 @@ async def test_the_first_decision_stands(stores):
     assert await one.decisions("r") == (await one.read("r")).decisions == [first]
 
 
+async def test_a_reader_can_skip_what_it_has_seen(stores):
+    one, other = stores
+    made = [Decision(item, "approve", "", "ann", 9.0 - len(item)) for item in ("b", "ccc", "aa")]
+    for run_id in "r", "neighbour":
+        await one.create(run_id, "", "", b"0")
+    for number, decision in enumerate(made, 1):
+        await one.decide("r", decision)
+        await one.decide("neighbour", Decision(str(number), "reject", "", "bob", 1.0))
+        await one.append("r", b"%d" % number, "running", False)
+    for after in range(6):
+        assert await other.decisions("r", after) == made[after:]
+        run = await other.read("r", after, decisions_after=1)
+        assert (run.chunks, run.decisions) == ([b"0", b"1", b"2", b"3"][after:], made[1:])
+
+
 async def test_odd_ids_stay_apart_and_are_listed_newest_first(stores):
     ids = ["a", "a:chunks", "a%3Achunks", "a:decisions", "*", "{a}", "é 日本", "format", "x" * 200]
     for run_id in ids:

@@ -60,9 +60,11 @@ class MemoryStore:
         await world.delay(0)
         self._require_life()
 
-    async def read(self, run_id):
+    async def read(self, run_id, after=0, decisions_after=0):
         info = RunInfo(*self._heading, self.status, 0.0, 0.0, True)
-        return StoredRun(info, [chunk for chunk, *_ in self._writes], list(self._decisions.values()))
+        return StoredRun(
+            info, [chunk for chunk, *_ in self._writes[after:]], await self.decisions(run_id, decisions_after)
+        )
 
     async def decide(self, run_id, decision):
         self._require_life()
@@ -70,5 +72,5 @@ class MemoryStore:
         if self._decisions.setdefault(decision.id, decision) is decision:
             self._world.note("decision", item=decision.id, action=decision.action)
 
-    async def decisions(self, run_id):
-        return list(self._decisions.values())
+    async def decisions(self, run_id, after=0):
+        return list(self._decisions.values())[after:]
