@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 import time
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from actors.model import AssistantMessage, Model, ModelError, ModelRequest, ModelResponse, TokenUsage
 from actors.result import Halt
 from supervisors.authority import Objection
+from supervisors.backoff import Backoff
 from supervisors.budget import Slot
 from supervisors.events import ModelEnded, ModelStarted, TextDelta
 from supervisors.journal.entries import Replied, Spent
@@ -20,9 +20,6 @@ from supervisors.reservation import Reservation, over_budget, plan, worst_cost
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
-
-BACKOFF = (0.5, 1.0, 2.0, 4.0, 8.0)
-_jitter = random.Random()  # our own, so that a seeded program's sequence stays as it is
 
 
 async def request_model(node: Invocation, model: Model, request: ModelRequest, bound: int) -> ModelResponse:
@@ -54,7 +51,7 @@ async def _ask(
     node: Invocation, model: Model, request: ModelRequest, bound: int
 ) -> tuple[ModelResponse, Objection | None]:
     """The reply, and the budget's objection if it was a budget that cut the reply off."""
-    pauses = iter(BACKOFF)
+    backoff = Backoff(node)
     while True:
         if node.time_left() <= 0 and not node.verdict:
             await anyio.sleep_forever()  # a timer is overdue, and will say whose time is up
@@ -62,14 +59,7 @@ async def _ask(
         try:
             response = await _Exchange(node, model, reservation).send(request)
         except ModelError as error:
-            pause = next(pauses, None) if error.retry else None
-            if pause is None:
-                tries = f" It was tried {len(BACKOFF) + 1} times." if error.retry else ""
-                raise Halt("failed", f"{error}{tries}") from error
-            pause = max(error.retry_after, pause * _jitter.uniform(0.75, 1))
-            if pause >= node.time_left():
-                raise Halt("failed", f"{error}\nThe timeout leaves no time to try again.") from error
-            await anyio.sleep(pause)
+            await backoff.wait_after(error)
             continue
         if response.finish == "length" and reservation.limited_by:
             why = over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
