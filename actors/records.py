@@ -1,6 +1,7 @@
 """Structs, dataclasses, attrs classes and pydantic models, taken apart and put together in one way."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -91,14 +92,63 @@ def rebuild(record: Any, change: Callable[[Any], Any], cls: type) -> Any:
 
 
 def from_state(cls: Any, state: dict[str, Any]) -> Any:
-    """The record that had this state. Raises TypeError if the class has gained a field since."""
+    """The record that had this state, with defaults for the fields that its class has gained since.
+
+    Raises TypeError if a new field has no default, or may be an old one under another name.
+    """
     names = field_names(cls) or getattr(cls, "_fields", ())
-    if (field_names(cls) is None and not names) or not state.keys() >= set(names):
-        raise TypeError(f"the fields of {cls.__name__} are not those that were stored")
-    record = cls(**state) if issubclass(cls, Struct | tuple) else object.__new__(cls)
-    for name, value in () if isinstance(record, tuple) else state.items():
+    gained = [name for name in names if name not in state]
+    if gained and not (hasattr(cls, "__post_init__") or hasattr(cls, "__attrs_post_init__")):
+        for name in state:
+            if name not in names and not hasattr(cls, name):
+                raise TypeError(f"{cls.__name__} was stored with {name!r}, and now has {gained[0]!r} instead")
+    record: Any
+    if issubclass(cls, tuple):
+        return cls(**state)
+    if issubclass(cls, Struct):
+        record, gained = cls(**{name: state[name] for name in names if name in state}), []
+    else:
+        record = object.__new__(cls)
+    for name, value in state.items():
         set_field(record, name, value)
+    for name in gained:
+        set_field(record, name, _default(record, name))
+    if getattr(cls, "__private_attributes__", None):
+        stored = record.__pydantic_private__ or {}
+        if stored.keys() != cls.__private_attributes__.keys():
+            set_field(record, "__pydantic_private__", _private_defaults(cls, stored) | stored)
     return record
+
+
+def _private_defaults(cls: Any, stored: dict[str, Any]) -> dict[str, Any]:
+    from pydantic_core import PydanticUndefined
+
+    return {
+        name: each.default_factory() if each.default_factory else each.get_default()
+        for name, each in cls.__private_attributes__.items()
+        if name not in stored and (each.default_factory or each.default is not PydanticUndefined)
+    }
+
+
+def _default(record: Any, name: str) -> Any:
+    """What the constructor would give a field that was left out."""
+    cls = type(record)
+    if field := getattr(cls, "__pydantic_fields__", {}).get(name):
+        if not field.is_required():
+            return field.get_default(call_default_factory=True, validated_data=fields_of(record))
+    elif field := getattr(cls, "__dataclass_fields__", {}).get(name):
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory()
+        if field.default is not dataclasses.MISSING:
+            return field.default
+    else:
+        attrs = sys.modules["attr"]  # the class itself was made with it
+        field = attrs.fields_dict(cls)[name]
+        if (value := field.default) is not attrs.NOTHING:
+            if isinstance(value, attrs.Factory):
+                value = value.factory(record) if value.takes_self else value.factory()
+            return field.converter(value) if callable(field.converter) else value
+    raise TypeError(f"{cls.__name__} has gained the field {name!r} since it was stored. Give it a default")
 
 
 def refuse_write(*_: object, **__: object) -> NoReturn:
