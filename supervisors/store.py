@@ -19,7 +19,7 @@ class RunActive(StoreError):
 
 
 class Outage(StoreError):
-    """A service besides the store cannot be used for now. It is no fault of the run."""
+    """The store or another service cannot be used for now. The same request may succeed later."""
 
 
 class RunInfo(Struct, frozen=True):
@@ -65,7 +65,10 @@ class Store(Protocol):
         """Own a run, or raise `RunActive`."""
 
     async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
-        """When this returns the chunk survives the process and, with `sync`, a loss of power."""
+        """When this returns the chunk survives the process and, with `sync`, a loss of power.
+
+        After an `Outage` the owner sends the same chunk again, and it is kept once.
+        """
 
     async def release(self, run_id: str) -> None:
         """Give up a run. It does nothing for one that is not owned."""

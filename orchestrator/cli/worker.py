@@ -1,6 +1,7 @@
 """`orchestrator worker`: carries out the runs that are submitted to a cluster."""
 
 import asyncio
+import signal
 from typing import Annotated
 
 import typer
@@ -34,7 +35,7 @@ def worker(
     config: options.ConfigPath = None,
     otlp: options.Otlp = None,
 ) -> None:
-    """Take runs from Temporal and carry them out. SIGTERM hands them to other workers."""
+    """Take runs from Temporal and carry them out. SIGTERM or SIGHUP hands them to other workers."""
     from orchestrator.cluster import Worker
 
     made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
@@ -60,12 +61,13 @@ def worker(
     async def work() -> None:
         loop = asyncio.get_running_loop()
 
-        def stop(number: int) -> None:
-            working.stop()
-            loop.add_signal_handler(number, process.leave_at_once)
+        def stop(number: int, _: object) -> None:
+            loop.call_soon_threadsafe(working.stop)
+            if number in (signal.SIGINT, signal.SIGTERM):  # a terminal that closes may hang up twice
+                signal.signal(number, process.leave_at_once)
 
         for number in process.stop_signals():
-            loop.add_signal_handler(number, stop, number)
+            signal.signal(number, stop)  # the event loop has no signal handlers on Windows
         await working.run(ready)
 
     run_blocking(work())

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
@@ -14,12 +15,16 @@ from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFU
 from orchestrator.recording import request_of
 from orchestrator.runners import LocalRunner
 from supervisors.journal.history import History
-from supervisors.store import StoreError
-from supervisors.supervisor import Supervisor
+from supervisors.people import CANCEL
+from supervisors.store import Decision, RunActive, StoreError
+from supervisors.watching import Run
 
 # A run that kills its worker takes its neighbours along. From this many deaths on, a worker starts such runs
 # one at a time and this many seconds apart, so that the culprit is the one that reaches its limit.
 SUSPECT, PROBATION = 3, 10.0
+HANDOVER_POLL = 0.25
+# A worker that stays alive has no reason to cut an effect short. The effect's own timeout still holds.
+_UNHURRIED = 365 * 24 * 3600.0
 _LOAD_IT = "Start the workers with the file that defines it, or submit it to their task queue."
 _log = logging.getLogger("orchestrator.cluster")
 
@@ -31,16 +36,16 @@ class Attempts:
         self._probation: tuple[Attempt, float] | None = None
         self.leaving = asyncio.Event()
 
-    async def make(self, attempt: Attempt) -> str:
-        """Cancelling this puts the run away unfinished. It never cancels the run."""
+    async def make(self, attempt: Attempt, given_up: asyncio.Event) -> str:
+        """`given_up` is set once Temporal no longer waits for this attempt, which then hands the run over."""
         if self.leaving.is_set():
             return HANDED_OVER
-        if SUSPECT <= attempt.deaths < attempt.max_deaths:
+        if attempt.deaths >= SUSPECT:
             if self._probation and time.monotonic() < self._probation[1]:
                 return HELD_UP
             self._probation = attempt, time.monotonic() + PROBATION
         try:
-            return await self._owning(attempt)
+            return await self._owning(attempt, given_up)
         except StoreError as error:
             _log.warning("Run %s is held up, and will be tried again. %s", attempt.run_id, error)
         except ApplicationError:
@@ -52,7 +57,7 @@ class Attempts:
                 self._probation = None
         return HELD_UP
 
-    async def _owning(self, attempt: Attempt) -> str:
+    async def _owning(self, attempt: Attempt, given_up: asyncio.Event) -> str:
         run_id, runs = attempt.run_id, self._engine.runs
         if await self._store.extent(run_id) is None:
             why = f"There is no run {run_id} in {self._store.summary}. Give workers the submitter's store."
@@ -62,7 +67,9 @@ class Attempts:
             return UNFIT
         async with AsyncExitStack() as stack:
             try:
-                await self._store.take_over(run_id, attempt.number)
+                deaths = await self._take_over(attempt, given_up)
+            except RunActive:
+                return HANDED_OVER
             except asyncio.CancelledError:  # it may be ours all the same
                 await self._release(run_id)
                 raise
@@ -74,20 +81,36 @@ class Attempts:
                 await runs.end(history, "cancelled", "The run was cancelled in Temporal.")
             elif history.parked:
                 return WAITING
-            elif attempt.deaths >= attempt.max_deaths:
-                why = f"{attempt.deaths} workers died while they had this run, so it is not tried again."
+            elif deaths >= attempt.max_deaths:
+                why = f"{deaths} workers died while they had this run, so it is not tried again."
                 await runs.end(
                     history, "failed", f"{why}\nLook in their logs for a crash or a lack of memory."
                 )
             else:
-                return await self._carry_on(attempt, history)
+                return await self._carry_on(attempt, history, given_up)
             return ENDED
 
+    async def _take_over(self, attempt: Attempt, given_up: asyncio.Event) -> int:
+        """Wait for a live owner to hand the run over. Returns how many workers have died with it."""
+        while True:
+            try:
+                # Temporal counts its own outages as deaths too. The store knows who never signed off.
+                return min(attempt.deaths, await self._store.take_over(attempt.run_id, attempt.number))
+            except RunActive:
+                if given_up.is_set() or self.leaving.is_set():
+                    raise
+            if attempt.cancelled:  # the owner would otherwise wait for its effects, however long they take
+                with suppress(StoreError):  # an earlier request stands
+                    await self._store.decide(
+                        attempt.run_id, Decision(CANCEL, "cancel", "", "Temporal", time.time())
+                    )
+            await asyncio.sleep(HANDOVER_POLL)
+
     async def _release(self, run_id: str) -> None:
-        with suppress(StoreError):  # the next attempt does not wait for it
+        with suppress(StoreError):  # the lease then runs out
             await self._store.release(run_id)
 
-    async def _carry_on(self, attempt: Attempt, history: History) -> str:
+    async def _carry_on(self, attempt: Attempt, history: History, given_up: asyncio.Event) -> str:
         engine, run_id, call = self._engine, attempt.run_id, self._runner.call_of(history)
         try:
             request_of(history, engine.authority_for(call) if call else engine.registry.authority, call)
@@ -102,33 +125,28 @@ class Attempts:
             if (supervisor := engine.supervisor_of(run_id)) is None:
                 return ENDED  # it was cancelled just now
             run.suspend()
-            ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(self.leaving.wait())
+            watchers = [
+                asyncio.create_task(_interrupt_on(self.leaving, run, self._drain)),
+                asyncio.create_task(_interrupt_on(given_up, run, _UNHURRIED)),
+            ]
             try:
-                await asyncio.wait([ending, leaving], return_when=asyncio.FIRST_COMPLETED)
-                await self._finish_effects(supervisor)
+                await run.result()
+            except asyncio.CancelledError:  # leaving the block would otherwise cancel the run for good
+                run.interrupt(self._drain)
+                raise
             finally:
-                ending.cancel()
-                leaving.cancel()
-                if run.outcome is None:
-                    supervisor.halt("failed", "The worker let go of the run.")
+                for watcher in watchers:
+                    watcher.cancel()
         if supervisor.journal is not None and supervisor.journal.failure is not None:
             raise supervisor.journal.failure
         if supervisor.halted is None:
             return ENDED
         if supervisor.halted:
             return WAITING
-        if self.leaving.is_set():
+        if supervisor.leaving:
             return HANDED_OVER
         assert isinstance(run.outcome, Err)  # its code no longer fits its journal
         return await self._refuse(attempt, history, run.outcome.error.message)
-
-    async def _finish_effects(self, run: Supervisor) -> None:
-        """An effect that is cut short would have to be put to a person."""
-        run.leaving = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._drain):
-                while run.effects and run.halted is None:
-                    await asyncio.sleep(0.02)
 
     async def _refuse(self, attempt: Attempt, history: History, why: str, fix: str = _LOAD_IT) -> str:
         """Another worker may have the code. A run that has done some work waits for one, however long."""
@@ -142,3 +160,8 @@ class Attempts:
         why = f"No worker could run {history.info.name!r}: {cause}"
         await self._engine.runs.end(history, "failed", f"{why.splitlines()[0]}\n{fix}")
         return ENDED
+
+
+async def _interrupt_on(event: asyncio.Event, run: Run[Any], drain: float) -> None:
+    await event.wait()
+    run.interrupt(drain)

@@ -3,9 +3,9 @@
 import asyncio
 import concurrent.futures
 import logging
+import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -45,7 +45,7 @@ class Worker:
         max_runs: int = 100,
         drain: float = 20.0,
     ) -> None:
-        if max_runs < 1 or not drain >= 0:
+        if max_runs < 1 or not 0 <= drain < math.inf:
             raise ValueError("max_runs= takes a whole number from 1, and drain= seconds from 0.")
         self._cluster, self._max_runs, self._drain = cluster, max_runs, drain
         runner = LocalRunner(cluster.app, agent or partial(main_agent, cluster.app), deps, deps_for)
@@ -62,7 +62,7 @@ class Worker:
     async def run(self, ready: Callable[[], None] = lambda: None) -> None:
         """Work until `stop` is called or this is cancelled. `ready` is called once it is connected."""
         async with self._cluster.app:
-            await self._cluster.store.extent("")
+            await self._cluster.store.require_durable()
             await self._cluster.temporal.client()
             self._loop, self._loop_seen = asyncio.get_running_loop(), time.monotonic()
             # Not the default executor, which the runs need and which Python waits for at exit.
@@ -107,21 +107,25 @@ class Worker:
     async def _attempt(self, attempt: Attempt) -> str:
         if self._is_stuck():
             return HELD_UP
+        given_up = asyncio.Event()
         outcome = asyncio.wrap_future(
-            asyncio.run_coroutine_threadsafe(self._attempts.make(attempt), self._loop)
+            asyncio.run_coroutine_threadsafe(self._attempts.make(attempt, given_up), self._loop)
         )
-        try:
-            while not outcome.done():
+        # Even an attempt that Temporal has given up is waited for, since it may have outcomes to record.
+        while not outcome.done() and not self._loop.is_closed():
+            try:
                 await asyncio.wait([outcome], timeout=HEARTBEAT)
-                if not outcome.done() and not self._is_stuck():
-                    activity.heartbeat()
-            return outcome.result()
-        except asyncio.CancelledError:
-            _log.warning("Temporal has given up this attempt at run %s, so it stops.", attempt.run_id)
-            return HELD_UP
-        finally:
-            with suppress(RuntimeError):  # the loop has closed
-                outcome.cancel()
+            except asyncio.CancelledError:
+                _log.warning(
+                    "Temporal has given up this attempt at run %s, so it is handed over.", attempt.run_id
+                )
+                self._loop.call_soon_threadsafe(given_up.set)
+            if self._is_stuck():
+                self._cluster.store.stop_renewing(attempt.run_id)
+                self._loop.call_soon_threadsafe(given_up.set)
+            elif not outcome.done():
+                activity.heartbeat()
+        return outcome.result() if outcome.done() else HELD_UP
 
     def _is_stuck(self) -> bool:
         return time.monotonic() - self._loop_seen > LONGEST_BLOCK

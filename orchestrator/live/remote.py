@@ -19,8 +19,8 @@ from supervisors.journal.entries import StoredResult
 from supervisors.journal.history import History
 from supervisors.journal.packing import stored_error
 from supervisors.journal.unpacking import Unpacker
-from supervisors.store import StoreError
-from supervisors.watching import EventLog, Frame, Run
+from supervisors.store import Decision, StoredRun, StoreError
+from supervisors.watching import DRAIN, EventLog, Frame, Run
 
 FIRST_POLL, LAST_POLL = 0.05, 0.5
 CHECK_SECONDS = 10.0
@@ -42,9 +42,12 @@ class RemoteRun(Run[Any]):
         self._log = EventLog()
         self._told: set[tuple[object, ...]] = set()
         self._reasons: set[str] = set()
+        self._chunks: list[bytes] = []
+        self._decisions: list[Decision] = []
         self._history: History | None = None
         self._result: Result[Any] | None = None
         self._cancelling = False
+        self._interrupted = False
 
     async def __aenter__(self) -> Self:
         self._following = asyncio.create_task(self._follow())
@@ -73,7 +76,7 @@ class RemoteRun(Run[Any]):
 
     async def _poll(self) -> None:
         seen, pause, checked, warned = None, FIRST_POLL, time.monotonic(), False
-        while True:
+        while not self._interrupted:
             dropped = False
             if time.monotonic() - checked > CHECK_SECONDS:
                 dropped, checked = await self._dropped(), time.monotonic()
@@ -84,8 +87,9 @@ class RemoteRun(Run[Any]):
                 if self._cancelling:
                     await self._send_cancel()
                 if (extent := await self._extent()) is not None and extent != seen:
-                    self._history, seen = await self._runs.history(self.run_id), extent
+                    stored, seen = await self._read(), extent
                     began = time.monotonic()
+                    self._history = History(stored)
                     self._tell(self._history)
                     pause = max(
                         FIRST_POLL, 10 * (time.monotonic() - began)
@@ -106,6 +110,15 @@ class RemoteRun(Run[Any]):
                     )
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, LAST_POLL)
+        why = f"The run {self.run_id} goes on in a worker, and is no longer being followed."
+        self._end(self._unfinished(Error.at(self._path, "interrupted", why)))
+
+    async def _read(self) -> StoredRun:
+        """The whole run, of which only what is new comes from the store."""
+        new = await self._runs.store.read(self.run_id, len(self._chunks), len(self._decisions))
+        self._chunks += new.chunks
+        self._decisions += new.decisions
+        return StoredRun(new.info, self._chunks, self._decisions)
 
     def _tell(self, history: History) -> None:
         for why in held_up_by(history):
@@ -191,11 +204,12 @@ class RemoteRun(Run[Any]):
     def keep_waiting(self) -> None:
         self.suspends = False
 
-    def interrupt(self, drain: float = 0) -> None:
-        """The run stays with its workers, so there is nothing to stop here."""
-
     def cancel(self) -> None:
         self._cancelling = True
+
+    def interrupt(self, drain: float = DRAIN) -> None:
+        """Stop following. The run itself goes on, since it needs nothing from this process."""
+        self._interrupted = not self._cancelling
 
 
 def _mark(event: Event) -> object:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from orchestrator.stores.rows import TABLES, Damaged, Database
-from supervisors.store import StoreError
+from supervisors.store import Outage, StoreError
 
 T = TypeVar("T")
 APPLICATION_ID = 0x534B4F52
@@ -30,6 +30,7 @@ _FIXES = {
     sqlite3.SQLITE_ERROR: _DAMAGED,  # the statements are fixed, so it is the file that does not fit them
     sqlite3.SQLITE_BUSY: "Another program keeps it locked.",
 }
+_PASSING = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
 
 
 class DatabaseFile:
@@ -90,7 +91,7 @@ class DatabaseFile:
             # SQLite's own message may quote the damaged bytes.
             fix = _DAMAGED if isinstance(error, UnicodeDecodeError) else _FIXES.get(code, "")
             self._damaged |= fix == _DAMAGED
-            raise StoreError(
+            raise (Outage if code in _PASSING else StoreError)(
                 f"The store {self.path or ':memory:'} cannot be used: {error}. {fix}".rstrip()
             ) from None
 
@@ -107,6 +108,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
         if _is_empty(db, path):
             _create(db, path)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
         db.execute("PRAGMA secure_delete = ON")
     except BaseException:
         close_untouched(db, path)

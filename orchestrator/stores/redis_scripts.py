@@ -23,33 +23,46 @@ _FOUND = _RUN + "if not count then return {'missing'} end\n"
 CREATE = (
     _RUN
     + """
-if count then return {owner == token and 'ok' or 'exists'} end
+if count then return {owner == token and 'ok' or 'exists', count} end
 redis.call('HSET', run, 'name', ARGV[4], 'goal', ARGV[5], 'status', 'running', 'created', now,
     'updated', now, 'owner', token, 'expires', expires, 'chunks', 1)
 redis.call('RPUSH', chunks, ARGV[6])
 local newest = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
 redis.call('ZADD', index, (newest or 0) + 1, ARGV[3])
-return {'ok'}
+return {'ok', 1}
 """
 )
 
+# A lease also runs out while the server is away, under an owner that lives. So the caller is told of one that
+# ran out lately, and must watch it go unrenewed. ARGV[3] is the end of the lease that it has watched, and
+# ARGV[4] how long an owner waits for the server.
+_UNOWNED = """
+if owner and owner ~= token then
+    if active then return {'active'} end
+    if lease ~= ARGV[3] and now - lease < tonumber(ARGV[4]) then return {'lapsed', lease} end
+end
+"""
+
 ACQUIRE = (
     _FOUND
+    + _UNOWNED
     + """
-if active and owner ~= token then return {'active'} end
 redis.call('HSET', run, 'owner', token, 'expires', expires)
 return {'ok', count}
 """
 )
 
-# Attempts are numbered. A later one does not wait for the lease, and an earlier one never returns.
+# Attempts are numbered, and an earlier one never returns. It also counts the owners that never signed off.
 TAKE_OVER = (
     _FOUND
     + """
 local latest = tonumber(redis.call('HGET', run, 'attempt') or 0)
-if tonumber(ARGV[3]) <= latest and owner ~= token then return {'replaced'} end
-redis.call('HSET', run, 'owner', token, 'expires', expires, 'attempt', ARGV[3])
-return {'ok', count}
+if tonumber(ARGV[5]) <= latest and owner ~= token then return {'replaced'} end
+"""
+    + _UNOWNED
+    + """
+redis.call('HSET', run, 'owner', token, 'expires', expires, 'attempt', ARGV[5])
+return {'ok', count, redis.call('HINCRBY', run, 'deaths', owner and owner ~= token and 1 or 0)}
 """
 )
 
@@ -130,10 +143,10 @@ return {'ok', first or ARGV[4]}
 
 DELETE = (
     _FOUND
+    + _UNOWNED
     + """
-if active then return {'active'} end
 redis.call('UNLINK', run, chunks, decisions)
-redis.call('ZREM', index, ARGV[3])
+redis.call('ZREM', index, ARGV[5])
 return {'ok'}
 """
 )

@@ -1,13 +1,20 @@
 """A journal's entries gather in memory, and one task sends them to the store in batches."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
 from supervisors.journal import entries
-from supervisors.store import RunStatus, Store, StoreError
+from supervisors.store import Outage, RunStatus, Store, StoreError
 
 # Entries that nobody waits for are written this soon, so that `show` keeps up with a live run.
 LINGER = 0.05
+# How long a write waits for a store that is away, in seconds. After that the run is put away unfinished.
+PATIENCE = 300.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+# A write that has no answer after this long counts as an outage.
+SILENCE = 2.0
+_log = logging.getLogger("orchestrator.store")
 
 
 class WriteBuffer:
@@ -24,6 +31,8 @@ class WriteBuffer:
         self._lines: list[bytes] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._sync = False
+        self._away = False
+        self._reported: set[str] = set()  # the causes of this outage that have been logged
         self._timer: asyncio.TimerHandle | None = None
         self._draining: asyncio.Task[None] | None = None
 
@@ -79,7 +88,7 @@ class WriteBuffer:
             while self._lines:
                 waiters, self._waiters, sync, self._sync = self._waiters, [], self._sync, False
                 try:
-                    await self.store.append(self.run_id, self.take(), self.status, sync)
+                    await self._append(self.take(), self.status, sync)
                 except Exception as error:
                     self._lines, waiters = [], waiters + self._waiters
                     self._fail(error)
@@ -88,3 +97,47 @@ class WriteBuffer:
                         waiter.set_result(None)
         finally:
             self._draining = None
+
+    async def _append(self, chunk: bytes, status: RunStatus, sync: bool) -> None:
+        """Wait out an outage. The chunk is sent again unchanged, so a store can tell if it already has it."""
+        give_up, pause = self._loop.time() + PATIENCE, FIRST_PAUSE
+        self._watch_for_silence()
+        try:
+            while True:
+                try:
+                    await self.store.append(self.run_id, chunk, status, sync)
+                    break
+                except Outage as outage:
+                    if self._loop.time() >= give_up:
+                        raise
+                    self._report_outage(str(outage))
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, LONGEST_PAUSE)
+            if self._away:
+                _log.warning("The store is back, and run %s goes on.", self.run_id)
+        finally:
+            self._silence.cancel()
+            if self._away:
+                self._away, self._reported = False, set()
+                self.on_outage(False)
+
+    def _watch_for_silence(self) -> None:
+        """A store that is paused or locked raises nothing for a long time.
+
+        The wait has two halves, so that an answer which came while the event loop was blocked is read first.
+        """
+
+        def second_half() -> None:
+            self._silence = self._loop.call_later(SILENCE / 2, self._report_outage, "")
+
+        self._silence = self._loop.call_later(SILENCE / 2, second_half)
+
+    def _report_outage(self, cause: str) -> None:
+        self._silence.cancel()
+        if cause not in self._reported:
+            self._reported.add(cause)
+            cause = cause or "It does not answer."
+            _log.warning("Run %s waits for its store, for up to %g s. %s", self.run_id, PATIENCE, cause)
+        if not self._away:
+            self._away = True
+            self.on_outage(True)

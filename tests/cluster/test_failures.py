@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from orchestrator import Limits, Orchestrator, StoreError
+from orchestrator import Limits, Orchestrator, RunActive, StoreError
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.workflow import Attempt
@@ -16,6 +16,7 @@ from orchestrator.runners import LocalRunner
 from orchestrator.stores.redis import RedisStore
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
+from tests.services.temporal import temporal
 from tests.services.valkey import valkey
 from tests.serving.servers import SECRET, pending, pick, serving, serving_process, state, value
 
@@ -92,13 +93,18 @@ async def test_a_hundred_runs_outlive_kills_a_pause_and_a_restart_of_the_store(a
 
 
 async def test_an_earlier_attempt_can_neither_write_nor_take_the_run_back(redis_url):
-    earlier, later = RedisStore(redis_url), RedisStore(redis_url)
+    earlier, later = RedisStore(redis_url, lease=1), RedisStore(redis_url, lease=1)
     earlier.open()
     later.open()
     await earlier.create("run", "name", "goal", b"first")
     await earlier.release("run")
     await earlier.take_over("run", 1)
-    await later.take_over("run", 2)  # though the lease is still being renewed
+    with pytest.raises(RunActive):
+        await later.take_over("run", 2)
+    earlier.stop_renewing("run")
+    while (await later.info("run")).active:
+        await asyncio.sleep(0.05)
+    assert await later.take_over("run", 2) == 1
     with pytest.raises(StoreError, match="taken over"):
         await earlier.append("run", b"stale", "running", sync=True)
     await earlier.release("run")
@@ -112,26 +118,51 @@ async def test_an_earlier_attempt_can_neither_write_nor_take_the_run_back(redis_
     await later.close()
 
 
-async def test_an_outage_of_the_store_is_no_death(address, tmp_path):
+async def test_an_outage_of_the_store_is_no_death_and_loses_no_outcome(address, tmp_path):
     with valkey(folder=tmp_path) as store, Fleet(address, store.fresh_url(), tmp_path) as fleet:
         worker, cluster = await fleet.start(), fleet.cluster(max_deaths=1)
-        async with cluster.start(shop.order("a", between="go")) as run:
-            await fleet.holder("a")
+        async with cluster.start(shop.order("a", during="go")) as run:
+            run.suspend()
+            await until(lambda: fleet.lines("ledger"))
             store.process.kill()
             fleet.open("go")
-            await until(lambda: worker.log.read_text().count("is held up") >= 2)
+            await until(lambda: "cannot be used" in worker.log.read_text())
             with valkey(folder=tmp_path, port=store.port):
                 assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
 
 
-async def test_sigterm_hands_runs_over_and_lets_an_effect_in_flight_finish(fleet):
+async def test_an_outage_of_temporal_is_no_death_and_cuts_no_effect_short(redis_url, tmp_path):
+    with temporal() as server, Fleet(server.address, redis_url, tmp_path) as fleet:
+        workers = await asyncio.gather(*(fleet.start("--drain", "0") for _ in range(2)))
+        async with fleet.cluster(heartbeat_timeout=3, max_deaths=1).start(
+            shop.order("a", during="go")
+        ) as run:
+            run.suspend()
+            await until(lambda: fleet.lines("ledger"))
+            fleet.pause(server.process)
+            await asyncio.sleep(5)
+            fleet.carry_on(server.process)
+            await until(lambda: any("has given up" in worker.log.read_text() for worker in workers))
+            await asyncio.sleep(1)  # in which the next attempt could take the run from under the effect
+            fleet.open("go")
+            assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
+
+
+async def test_a_worker_refuses_a_redis_that_may_forget(address, tmp_path):
+    with valkey("--appendonly", "no") as store, Fleet(address, store.fresh_url(), tmp_path) as fleet:
+        done = await fleet.command("worker", SHOP, *fleet.flags)
+    assert done.returncode != 0 and "Set appendonly yes" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+async def test_a_signal_hands_runs_over_and_lets_an_effect_in_flight_finish(fleet, number):
     # With this timeout, only a handover can move a run while the test lasts.
     leaving, cluster = await fleet.start("--drain", "120"), fleet.cluster(heartbeat_timeout=3600)
     idle = await cluster.submit(shop.order("idle", between="go"))
     busy = await cluster.submit(shop.order("busy", during="go"))
     await fleet.holder("idle")
     await until(lambda: "busy/0" in fleet.lines("ledger"))
-    leaving.send_signal(signal.SIGTERM)
+    leaving.send_signal(number)
     staying = fleet.launch()
     assert await fleet.holder("idle", times=2) is staying and leaving.poll() is None
     fleet.open("go")
@@ -219,13 +250,13 @@ async def test_a_running_server_reports_the_task_of_one_that_has_gone(fleet, mon
 async def test_runs_that_have_seen_several_deaths_start_one_at_a_time(fleet, monkeypatch):
     monkeypatch.chdir(fleet.folder)
     cluster = Cluster(Orchestrator([shop.order], store=fleet.store), fleet.address, task_queue=fleet.queue)
-    attempts = Attempts(cluster, LocalRunner(cluster.app, None), 0)
+    attempts, never = Attempts(cluster, LocalRunner(cluster.app, None), 0), asyncio.Event()
     async with cluster.app:
         for name in "a", "b":
             await cluster.submit(shop.order(name, between="go"), run_id=name)
-        first = asyncio.create_task(attempts.make(Attempt("a", 6, 5, number=1, deaths=3)))
+        first = asyncio.create_task(attempts.make(Attempt("a", 6, 5, number=1, deaths=3), never))
         await until(lambda: fleet.lines("reached"))
-        assert await attempts.make(Attempt("b", 6, 5, number=1, deaths=3)) == "held_up"
+        assert await attempts.make(Attempt("b", 6, 5, number=1, deaths=3), never) == "held_up"
         assert fleet.lines("ledger") == ["a/0"]
         fleet.open("go")
-        assert await first == await attempts.make(Attempt("b", 6, 5, number=2, deaths=3)) == "ended"
+        assert await first == await attempts.make(Attempt("b", 6, 5, number=2, deaths=3), never) == "ended"

@@ -5,6 +5,7 @@ Import `redis_url` and `valkey_server` into a conftest.py, and each test can hav
 
 import itertools
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import pytest
 import redis
@@ -38,7 +39,7 @@ class Valkey:
 
 @contextmanager
 def valkey(*options, port=None, folder=None):
-    """`options` go to the server. With a `folder` its data is on disk, and survives a restart."""
+    """`options` go to the server. With a `folder` its data survives a restart."""
     port = port or free_port()
     command = [
         require("valkey-server"),
@@ -51,9 +52,11 @@ def valkey(*options, port=None, folder=None):
         "--save",
         "",
     ]
-    if folder is not None:
-        command += ["--dir", folder, "--appendonly", "yes", "--appendfsync", "always"]
-    with running([*command, *options], ready=port) as process:
+    command += ["--appendonly", "yes", "--appendfsync", "always"]
+    with (
+        TemporaryDirectory() as scratch,
+        running([*command, "--dir", folder or scratch, *options], ready=port) as process,
+    ):
         server = Valkey(port, process)
         eventually(server.has_loaded)
         yield server

@@ -7,10 +7,11 @@ import sys
 import time
 import traceback
 
+import msgspec
 import pytest
 import redis
 
-from orchestrator import Context, Orchestrator, RunActive, StoreError, skill
+from orchestrator import Context, Decision, Orchestrator, RunActive, StoreError, skill
 from orchestrator.stored_runs import StoredRuns
 from orchestrator.stores.redis import RedisStore
 from tests.services.process import free_port
@@ -109,6 +110,17 @@ async def test_damage_and_a_newer_format_are_refused(redis_url, command, cause):
         client.execute_command(*command)
     with pytest.raises(StoreError, match=cause):
         await Orchestrator(store=redis_url).resume("r")
+
+
+async def test_decisions_that_were_stored_with_no_number_keep_their_place(redis_url):
+    made = [Decision(item, "answer", '"time":0}', "ann", at) for item, at in (("b", 9), ("a", 10), ("c", 1))]
+    async with StoredRuns(store := RedisStore(redis_url)).owning("r", ("", "", b"1")):
+        with redis.Redis.from_url(redis_url) as client:
+            for each in made[1::-1]:
+                client.hset("orchestrator:run:r:decisions", each.id, msgspec.json.encode(("sender", each)))
+        assert await store.decisions("r", 1) == made[1:2]
+        await store.decide("r", made[2])
+        assert await store.decisions("r") == made
 
 
 async def test_the_runs_on_a_full_server_can_be_pruned():

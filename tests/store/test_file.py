@@ -1,6 +1,7 @@
 """The store as a file: who can read it, and what happens when it is damaged, full or locked."""
 
 import asyncio
+import logging
 import os
 import random
 import resource
@@ -12,6 +13,7 @@ from contextlib import closing
 import pytest
 
 from orchestrator import Deps, Orchestrator, Policy, StoreError, skill, tool
+from supervisors.journal import write_buffer
 from tests.store.processes import Ledger, die, outcome_of
 
 
@@ -167,13 +169,16 @@ async def post_all(ctx):
 
 
 async def fill(folder, room):
+    write_buffer.PATIENCE = 0.1
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     app = Orchestrator([post_all], store=folder / "runs.db")
     return (await app.run(post_all(), run_id="r", deps=Ledger(folder))).error.message
 
 
 @pytest.mark.parametrize("room", range(100_000, 200_000, 17_000))
-async def test_a_full_disk_stops_the_run_before_its_next_effect_and_it_resumes(tmp_path, path, room):
+async def test_a_disk_that_stays_full_stops_the_run_before_its_next_effect_and_it_resumes(
+    tmp_path, path, room
+):
     message, ledger = outcome_of(fill, tmp_path, room), Ledger(tmp_path)
     assert "may be full" in message and "can be resumed as r" in message
     app = Orchestrator([post_all], store=path)
@@ -183,6 +188,26 @@ async def test_a_full_disk_stops_the_run_before_its_next_effect_and_it_resumes(t
         await app.answer("r", result.pending[0].id, "x" * 3_000)
     assert (await app.resume("r", deps=ledger)).value == 60_000
     assert ledger.lines() == list(map(str, range(20)))
+
+
+async def fill_for_a_while(folder, room):
+    said = []
+
+    def make_room(record):
+        said.append(record.getMessage())
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+    logging.getLogger("orchestrator.store").addFilter(make_room)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+    app = Orchestrator([post_all], store=folder / "runs.db")
+    return (await app.run(post_all(), deps=Ledger(folder))).unwrap(), said
+
+
+@pytest.mark.parametrize("room", [100_000, 117_000, 134_000])
+def test_a_disk_that_is_full_for_a_while_only_delays_the_run(tmp_path, room):
+    total, said = outcome_of(fill_for_a_while, tmp_path, room)
+    assert total == 60_000 and Ledger(tmp_path).lines() == list(map(str, range(20)))
+    assert any("may be full" in line for line in said)
 
 
 async def test_pruning_erases_old_finished_runs_and_unfinished_ones_only_if_asked(path, monkeypatch):
