@@ -23,6 +23,8 @@ MAX_REPLY = 32 * 1024 * 1024
 PATIENCE = 60  # seconds, for one reply, and for an agent that asks us to come back later
 _TLS = httpx.create_ssl_context()  # slow to make, so it is shared
 _INVALID_PARAMS = -32602
+# The errors of JSON-RPC and A2A that turn a request down. After any other, the work may have begun.
+_REJECTIONS = {-32700, -32600, -32601, _INVALID_PARAMS, *range(-32009, -32000)} - {-32006}
 
 S = TypeVar("S", bound="Shape")
 
@@ -74,6 +76,10 @@ class _Card(Shape):
 
 class Unreachable(Halt):
     """The request was not taken, so it cannot have had an effect."""
+
+
+class Oversized(OutcomeUnknown):
+    """The reply is too large to read, and would be so again."""
 
 
 class Peer:
@@ -141,6 +147,8 @@ class Peer:
             "POST", url, {"jsonrpc": "2.0", "id": 1, "method": method, "params": request}
         )
         match reply:
+            case {"error": {"code": int(code)}} if code not in _REJECTIONS:
+                raise OutcomeUnknown(f"{self.url} answered with error {code}.")
             case {"error": {"code": int(code)}}:
                 raise self._declined(f"error {code}", code == _INVALID_PARAMS)
             case {"result": result}:
@@ -164,7 +172,7 @@ class Peer:
             raise Halt(
                 "failed", f"{self.url} refused our identity (HTTP {code}). Check token= or token_env=."
             )
-        if code > 501:  # a gateway's, which cannot tell what became of the request
+        if code in (408, 500) or code > 501:  # these do not tell what became of the request
             raise OutcomeUnknown(f"{self.url} answered with HTTP {code}.")
         if not response.is_success:
             raise self._declined(f"HTTP {code} at {httpx.URL(url).path[:200]!r}", code in (400, 413))
@@ -180,7 +188,7 @@ class Peer:
                 async for piece in response.aiter_raw():
                     content += piece
                     if len(content) > MAX_REPLY:
-                        raise Halt("failed", f"The reply of {self.url} is over {MAX_REPLY:,} bytes.")
+                        raise Oversized(f"The reply of {self.url} is over {MAX_REPLY:,} bytes.")
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 "failed", f"{self.url} cannot be reached: {str(error) or 'timed out'}"

@@ -14,7 +14,7 @@ from actors.exposure import digest
 from actors.prompt import quoted
 from actors.result import Halt, OutcomeUnknown
 from orchestrator.a2a import wire
-from orchestrator.a2a.remote_peer import PATIENCE, Peer, Sent, Status, Task, Unreachable
+from orchestrator.a2a.remote_peer import PATIENCE, Oversized, Peer, Sent, Status, Task, Unreachable
 from supervisors.delegation import Delegation
 
 FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
@@ -38,6 +38,7 @@ class RemoteTask:
             raise Halt("refused", str(error), "invalid_arguments") from None
         self._peer = Peer(url, token, self._caller.traceparent)
         self._task: Task | None = None
+        self._out_of_touch = False  # the task cannot be read, which is no reason to end it
 
     async def run(self, part: wire.Json) -> Any:
         opening = farewell = None
@@ -52,7 +53,7 @@ class RemoteTask:
                 return wire.value_of(sent.message.parts)
             await self._follow()
         except BaseException as error:
-            if opening is None or self._delegation.will_resume:
+            if opening is None or self._out_of_touch or self._delegation.will_resume:
                 raise
             self._peer.stopping.set()
             _farewells.add(farewell := asyncio.create_task(self._call_off(opening, self._delegation.key)))
@@ -134,11 +135,12 @@ class RemoteTask:
             pause = min(pause * 1.5, SLOWEST_POLL)
             try:
                 self._task, heard = await self._peer.get(task.id), time.monotonic()
-            except (Unreachable, OutcomeUnknown) as error:  # it may only be restarting
-                if time.monotonic() > heard + PATIENCE:
-                    raise OutcomeUnknown(f"{error}\nIts task may still be running.") from None
-            except Halt as error:
-                raise OutcomeUnknown(f"{error}\nIts task may still be running.") from None
+            except (Halt, OutcomeUnknown) as error:  # it may only be restarting
+                if isinstance(error, Oversized) or time.monotonic() > heard + PATIENCE:
+                    self._out_of_touch = True
+                    raise OutcomeUnknown(
+                        f"{error}\nIts task {task.id[:200]!r} may still be running."
+                    ) from None
 
     async def _answer(self, status: Status) -> None:
         parts = status.message.parts if status.message else []

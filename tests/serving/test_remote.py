@@ -13,6 +13,8 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCard, Message, Part, Task
 from google.protobuf.json_format import MessageToDict, ParseDict
 from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 
 from orchestrator import (
     Context,
@@ -240,6 +242,51 @@ async def test_a_dropped_connection_has_an_unknown_outcome_and_is_not_restarted(
     async with served(wrap=dropping) as agent:
         result = await Orchestrator().run(asking(RemoteAgent("peer", agent.url), restart=Restart(2))(["x"]))
     assert (result.error.exception, len(agent.messages)) == (OutcomeUnknown, 1)
+
+
+def failing(method, times):
+    """The agent takes these requests, and then answers them with an internal error."""
+
+    def wrap(app):
+        async def fail(scope, receive, send):
+            nonlocal times
+            body = await Request(scope, receive).body()
+            rest = {"SendMessage": "/message:send", "GetTask": "/tasks/"}[method] in scope["path"]
+            wanted = (rest and not scope["path"].endswith(":cancel")) or method.encode() in body
+            messages = asyncio.Queue()
+            messages.put_nowait({"type": "http.request", "body": body})
+            if not (wanted and times):
+                return await app(scope, messages.get, send)
+            times -= 1
+            await app(scope, messages.get, asyncio.Queue().put)
+            error = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32603, "message": "Internal error"}}
+            await JSONResponse(error, 500 if rest else 200)(scope, receive, send)
+
+        return fail
+
+    return wrap
+
+
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+async def test_an_internal_error_has_an_unknown_outcome_and_is_not_sent_again(binding):
+    async with served(binding, wrap=failing("SendMessage", 3)) as agent:
+        result = await Orchestrator().run(asking(RemoteAgent("peer", agent.url), restart=Restart(2))(["x"]))
+    assert (result.error.exception, len(agent.messages)) == (OutcomeUnknown, 1)
+
+
+@pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
+async def test_failed_polls_are_tried_again(binding):
+    async with served(binding, wrap=failing("GetTask", 3)) as agent:
+        result = await Orchestrator().run(RemoteAgent("peer", agent.url)("x"))
+    assert (result.unwrap(), len(agent.messages), agent.cancelled.is_set()) == ("x", 1, False)
+
+
+async def test_a_task_that_cannot_be_polled_is_left_running(monkeypatch):
+    monkeypatch.setattr("orchestrator.a2a.remote_task.PATIENCE", 0.2)
+    async with served(wrap=failing("GetTask", 1_000)) as agent:
+        result = await Orchestrator().run(RemoteAgent("peer", agent.url)("hang").options(restart=Restart(2)))
+        assert (result.error.exception, len(agent.messages)) == (OutcomeUnknown, 1)
+        assert agent.messages[0]["taskId"] in result.error.message and not agent.cancelled.is_set()
 
 
 async def test_an_agent_that_is_not_there_is_a_plain_failure():
