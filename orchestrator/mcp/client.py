@@ -119,6 +119,8 @@ class MCPServer(Toolset):
         lease = self._leases.get(asyncio.get_running_loop())
         if lease is None:
             raise MCPError(f"{self!r} is not open. Pass it to an Orchestrator, which opens and closes it.")
+        if lease.connections:
+            await lease.connections[-1].retire_if_hung()
         if not lease.connections or lease.connections[-1].retired:
             lease.connections = [each for each in lease.connections if not each.closed]
             lease.connections.append(self._connect(self))

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 MAX_PAGES, MAX_TOOLS = 1_000, 10_000
 # Not every server announces a change to its tools.
 LIST_SECONDS = 60
+# How long a server that left a request unanswered has to show that it is still alive.
+PROBE_SECONDS = 5
 SHOWN = 2_000
 _REJECTIONS = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
 
@@ -44,6 +46,8 @@ class Connection:
         self._tools: Mapping[str, RemoteTool] = {}
         self._listed_at: float | None = None
         self._changes = 0
+        self._suspect = False
+        self._probing = anyio.Lock()
         self.retired = False
         """Whether new requests need a new connection."""
         # An empty context, so that it holds nothing of the run that happened to come first.
@@ -106,6 +110,22 @@ class Connection:
                 f"It {self._server.summary}{await self._last_words()}"
             )
 
+    async def retire_if_hung(self) -> None:
+        """After a request was given up, see whether the process answers at all before it gets another."""
+        if not self._suspect:
+            return
+        async with self._probing:
+            if self._suspect and not self.retired and self._session is not None:
+                # Every version of the protocol has this request, and even an error is a sign of life.
+                with (
+                    anyio.move_on_after(min(PROBE_SECONDS, self._server.timeout)) as wait,
+                    suppress(Exception),
+                ):
+                    await self._session.list_tools()
+                self._suspect = False
+                if wait.cancelled_caught:
+                    self._retire()
+
     @property
     def closed(self) -> bool:
         return self._owner.done()
@@ -123,6 +143,9 @@ class Connection:
         try:
             with anyio.fail_after(self._server.timeout):
                 yield self._session
+        except (TimeoutError, asyncio.CancelledError):
+            self._suspect = not self._server.address.url
+            raise
         except sdk.MCPError as error:
             unreached = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
             # A server that has restarted answers an old session with 404 or, against the rules, 400.

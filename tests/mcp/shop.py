@@ -6,6 +6,7 @@ With a port as its argument it speaks HTTP. With $LEGACY set it knows only the h
 import json
 import os
 import sys
+import time
 
 import anyio
 import uvicorn
@@ -17,7 +18,7 @@ from starlette.responses import Response
 
 NUMBERS = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {}}, "required": ["a"]}
 WRAPPED = {"type": "object", "properties": {"result": {"type": "integer"}}}
-NAMES = ["pid", "echo", "sleep", "die", "fail", "crash", "picture", "record", "grow", "environment"]
+NAMES = ["pid", "echo", "sleep", "die", "fail", "crash", "picture", "record", "grow", "environment", "hang"]
 NAMES += ["a b", "a?b", "a_b", "two words", "x" * 200]
 TOOLS = [types.Tool(name=name, input_schema={"type": "object"}) for name in NAMES]
 TOOLS += [
@@ -66,6 +67,8 @@ async def call_tool(ctx, params):
             except anyio.get_cancelled_exc_class():
                 note("cancelled")
                 raise
+        case "hang":
+            time.sleep(600)
         case "die" | "peek":
             print("out of memory with", os.environ.get("TOKEN"), file=sys.stderr, flush=True)
             os._exit(1)

@@ -8,7 +8,7 @@ import sys
 import anyio
 import pytest
 
-from orchestrator import Call, MCPServer, Orchestrator, OutcomeUnknown, Restart, skill
+from orchestrator import Call, Limits, MCPServer, Orchestrator, OutcomeUnknown, Restart, skill
 from tests.mcp.conftest import is_alive, until
 
 
@@ -100,6 +100,18 @@ async def test_a_timeout_cancels_the_call_and_keeps_the_server(shop):
         await shop.until("cancelled")
         assert (await app.run(Call("shop.pid"))).status == "ok"
     assert len(shop.noted("sleep")) == len(shop.noted("started")) == 1
+
+
+@pytest.mark.parametrize("limits", [None, Limits(timeout=0.3)], ids=["its timeout", "the call's"])
+async def test_a_hung_stdio_server_is_replaced_and_its_call_is_not_sent_again(shop, era, limits):
+    async with Orchestrator([shop.stdio(era, timeout=1.5)]) as app:
+        first = int((await app.run(Call("shop.pid"))).unwrap())
+        hung = await app.run(Call("shop.hang").options(restart=Restart(2), limits=limits))
+        assert "outcome is unknown" in hung.error.message and len(shop.noted("hang")) == 1
+        later = await asyncio.gather(*(app.run(Call("shop.pid")) for _ in range(3)))
+        [second] = {int(each.unwrap()) for each in later}
+        assert second != first
+        await until(lambda: not is_alive(first))
 
 
 async def test_cancellation_reaches_an_http_server(shop, era):

@@ -42,7 +42,7 @@ async def test_an_agent_is_offered_every_page_and_every_odd_name_leads_to_its_ow
     async with Orchestrator([server], model=model) as app:
         assert (await app.run(MiniAgent("Add", [server]))).value == "3"
         specs = {spec.name: spec for spec in model.requests[0].tools}
-        assert len(specs) == 17 and specs["shop_add"].description == "Add up."
+        assert len(specs) == 18 and specs["shop_add"].description == "Add up."
         odd = [name for name in await server.tools() if name.startswith(("shop.a_b", "shop.two", "shop.x"))]
         reached = {(await app.run(Call(name))).value: name for name in odd}
     assert set(reached) == {"a b", "a?b", "a_b", "two words", "x" * 200}
