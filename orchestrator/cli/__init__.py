@@ -1,17 +1,18 @@
 """The `orchestrator` command. Each subcommand is one function, listed here."""
 
 import io
-import os
 import sys
 from typing import Annotated
 
 import typer
 
+from orchestrator.cli.backup import backup
 from orchestrator.cli.check import check, show_blocked_routes_plainly
 from orchestrator.cli.deciding import answer, approve, cancel, reject
 from orchestrator.cli.mcp import mcp
 from orchestrator.cli.output import say
 from orchestrator.cli.problems import FAILED, Problem
+from orchestrator.cli.process import outliving_its_reader
 from orchestrator.cli.resume import resume
 from orchestrator.cli.run import run
 from orchestrator.cli.runs import prune, runs
@@ -43,6 +44,7 @@ for command in (
     resume,
     cancel,
     prune,
+    backup,
     mcp,
     serve,
     worker,
@@ -68,9 +70,7 @@ def _orchestrator(
 
 
 def main() -> None:
-    # Python has None for a stream that the shell closed.
-    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
-    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    sys.stdout, sys.stderr = outliving_its_reader(sys.stdout), outliving_its_reader(sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     show_blocked_routes_plainly()

@@ -18,6 +18,7 @@ from orchestrator.cli.problems import FAILED, NEEDS_INPUT, Problem, described
 from orchestrator.cli.prompting import prompting
 from orchestrator.live.following import follow
 from orchestrator.live.text import inert
+from orchestrator.live.tree import STOPPED
 from orchestrator.live.views import View, view_on
 from supervisors.watching import Run
 
@@ -41,28 +42,43 @@ def attend(
     report_trace: Callable[[str], None] | None,
     cancelling: list[signal.Signals] | None = None,
 ) -> NoReturn:
-    """With `cancelling`, only those signals cancel the run. The others leave it to its workers."""
+    """Ctrl-C cancels the run, and the other stop signals put it away to be resumed.
+
+    `cancelling` is for a cluster's run: only those signals cancel it, and the others leave it to its workers.
+    """
     stops = process.stop_signals()
-    cancels = stops if cancelling is None else cancelling
+    if cancelling is not None:
+        cancels, interrupts = cancelling, []
+    else:
+        # A run that cannot be resumed is better cancelled, which lets its clean-ups call tools.
+        interrupts = [number for number in stops if number != signal.SIGINT and commands.resumable]
+        cancels = [number for number in stops if number not in interrupts]
+    detaches = set(stops) - {*cancels, *interrupts}
 
     async def watched() -> int:
-        for number in stops:  # for when `follow` has given them back
-            signal.signal(number, process.leave_at_once)
         view = View() if as_json else view_on(sys.stderr)
-        async with start() as run, _detaching(set(stops) - set(cancels), run.run_id, commands):
+
+        def leave(number: int, _: object) -> None:
+            # A closing terminal sends several hangups, and the later ones must not cut the last write short.
+            if not (view.tree.stopping and number in interrupts):
+                process.leave_at_once()
+
+        for number in stops:  # for before `follow` takes them, and after it has given them back
+            signal.signal(number, leave)
+        async with start() as run, _detaching(detaches, run.run_id, commands):
             view.say(f"Run {inert(run.run_id)}", "dim")
             with prompting(app, run, view, wanted=not as_json):
-                result = await follow(run, view, cancels, process.leave_at_once)
+                result = await follow(run, view, cancels, process.leave_at_once, interrupts)
             if report_trace:
                 report_trace(result.run_id)
-            if isinstance(result, Err) and result.pending:
+            if isinstance(result, Err) and (step := commands.to_go_on(result.run_id, result.error)):
                 waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
-                view.say(inert("\n".join([*waiting, "", commands.to_resume(result.run_id)])))
+                view.say(inert("\n".join([*waiting, "", step])))
             print_outcome(result, view, out, as_json)
         code = exit_code(result)
         if view.tree.abandoned:
             process.leave_despite_leftovers(code)
-        if any(view.tree.statuses[status] for status in ("cancelled", "timed_out", "needs_input")):
+        if any(view.tree.statuses[status] for status in (*STOPPED, "timed_out")):
             process.wait_for_no_thread(code)
         return code
 

@@ -38,12 +38,16 @@ class Keyboard:
     def listen(self) -> None:
         """What was typed before is dropped, since it was not meant for this question."""
         self._typed = ""
-        if self._usual is None:
-            self._usual = termios.tcgetattr(0)
-            if self._on_edit:
-                tty.setcbreak(0, termios.TCSANOW)
-            self._loop.add_reader(0, self._read)
-        termios.tcflush(0, termios.TCIFLUSH)
+        try:
+            if self._usual is None:
+                self._usual = termios.tcgetattr(0)
+                if self._on_edit:
+                    tty.setcbreak(0, termios.TCSANOW)
+                self._loop.add_reader(0, self._read)
+            termios.tcflush(0, termios.TCIFLUSH)
+        except termios.error:  # the terminal has gone
+            self.stop()
+            self._loop.call_soon(self._on_line, None)
 
     def stop(self) -> None:
         if self._usual is not None:

@@ -1,10 +1,12 @@
 """`orchestrator mcp`: the entry points as an MCP server on standard input and output."""
 
 import os
+import signal
 from typing import TYPE_CHECKING, TextIO
 
 import anyio
 
+from orchestrator import Err
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.assembly import Setup, assemble
@@ -37,7 +39,14 @@ def mcp(
     made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
     options.check_model(made.app)
     start_export(otlp, made.config.tracing)
-    offer = Offer(made.app, say, made.origin(), Commands(made.app.store, None).to_see)
+    commands = Commands(made.app.store, None)
+
+    def advice(result: Err) -> str:
+        if result.pending:
+            return commands.to_see(result.run_id)
+        return commands.to_go_on(result.run_id, result.error)
+
+    offer = Offer(made.app, say, made.origin(), advice, commands.resumable)
     if not offer.tools:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
@@ -57,17 +66,15 @@ def _reserve_stdin() -> TextIO:
 
 
 async def _until_stopped(offer: "Offer", incoming: TextIO, outgoing: TextIO) -> None:
-    """A signal cancels the runs, so that they clean up and the servers that they started end too."""
+    """Ctrl-C cancels the runs. Any other stop signal puts them away to be resumed."""
 
     async def serve() -> None:
-        try:
-            await offer.serve(incoming, outgoing)
-        except* BrokenPipeError:
-            pass  # The client has gone.
+        await offer.serve(incoming, outgoing)
         group.cancel_scope.cancel()
 
     with anyio.open_signal_receiver(*process.stop_signals()) as signals:
         async with anyio.create_task_group() as group:
             group.start_soon(serve)
-            await anext(signals)
+            while await anext(signals) != signal.SIGINT:
+                offer.stop()
             group.cancel_scope.cancel()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from actors.result import Pending
+from actors.result import Error, Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of
@@ -59,7 +59,7 @@ class Commands:
 
     def __init__(self, store: Store | None, here: Path | None) -> None:
         path, url, name = path_of(store), url_of(store), name_of(store)
-        self._kept = bool(path or url)
+        self.resumable = bool(path or url)
         self._flag, self._hint = f" --store {shlex.quote(name)}", ""
         if url and url != name:  # it holds a password, or options that may
             self._flag = ' --store "$ORCHESTRATOR_STORE"'
@@ -74,17 +74,23 @@ class Commands:
         return shlex.join(["orchestrator", *words]) + self._flag
 
     def to_see(self, run_id: str) -> str:
-        return f"To see what waits: {self.line('show', run_id)}{self._hint}" if self._kept else _NOT_KEPT
+        return f"To see what waits: {self.line('show', run_id)}{self._hint}" if self.resumable else _NOT_KEPT
 
     def waiting(self, run_id: str, items: Sequence[Pending], secrets: bool = True) -> Iterator[str]:
         for item in items:
             yield ""
             yield from request(item, secrets)
-            for verb, text in _VERBS[item.kind] if self._kept else ():
+            for verb, text in _VERBS[item.kind] if self.resumable else ():
                 yield f"  {self.line(verb, run_id, item.id, *filter(None, [text]))}"
 
     def to_resume(self, run_id: str) -> str:
-        return f"To go on: {self.line('resume', run_id)}{self._hint}" if self._kept else _NOT_KEPT
+        return f"To go on: {self.line('resume', run_id)}{self._hint}" if self.resumable else _NOT_KEPT
+
+    def to_go_on(self, run_id: str, error: Error) -> str:
+        """The command that carries on a run which stopped with this error, or "" if there is none."""
+        if error.status in ("needs_input", "interrupted"):
+            return self.to_resume(run_id)
+        return ""
 
     def next_step(self, history: History) -> str:
         run_id = history.info.run_id

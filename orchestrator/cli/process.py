@@ -1,6 +1,7 @@
 """The command's standard output, and its ways of ending."""
 
 import atexit
+import errno
 import gc
 import io
 import os
@@ -9,12 +10,43 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 from orchestrator.cli.problems import FAILED, Problem
 from orchestrator.live.views import write
 
 THREAD_GRACE = 2.0
+
+
+class _Outlet(io.FileIO):
+    """Drops what is written once its pipe has no reader, or its terminal has gone."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._gone = errno.EIO if self.isatty() else errno.EPIPE
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno != self._gone:
+                raise
+            return len(data)
+
+
+def outliving_its_reader(stream: TextIO | None) -> TextIO:
+    """A standard stream on which a `print` cannot fail a tool, just because nobody reads any more."""
+    if stream is None:  # the shell closed it
+        return open(os.devnull, "w")
+    if sys.platform == "win32" or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    assert isinstance(stream, io.TextIOWrapper)
+    return io.TextIOWrapper(
+        io.BufferedWriter(_Outlet(stream.fileno())),
+        stream.encoding,
+        stream.errors,
+        line_buffering=stream.line_buffering or stream.write_through,
+    )
 
 
 def reserve_stdout() -> TextIO:

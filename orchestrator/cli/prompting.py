@@ -88,7 +88,7 @@ class _Prompter:
     def _advance(self) -> None:
         if self._current is not None:
             return
-        if self._queue and not self._gone and not self._view.tree.cancelling and self._run.outcome is None:
+        if self._queue and not self._gone and not self._view.tree.stopping and self._run.outcome is None:
             call = next(iter(self._queue))
             self._current = call, self._queue.pop(call)
             self._keyboard.listen()
@@ -115,9 +115,10 @@ class _Prompter:
             self._view.prompt = (self._choices(), typed) if self._current else None
 
     def _on_line(self, line: str | None) -> None:
-        assert self._current is not None
-        call, item = self._current
         self._gone = line is None
+        if self._current is None:
+            return
+        call, item = self._current
         choice = ("later", "") if line is None else _understood(item.kind, line)
         if choice is None:
             self._view.say(f"Not understood. {self._choices()}", "yellow")

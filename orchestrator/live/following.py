@@ -1,16 +1,16 @@
-"""Follows a run to its end, and turns a signal into its cancellation."""
+"""Follows a run to its end, and turns a signal into its cancellation or interruption."""
 
 import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from actors.result import Err, Result
 from orchestrator.live.views import View, view_on
-from supervisors.watching import Run
+from supervisors.watching import DRAIN, Run
 
 T = TypeVar("T")
 
@@ -25,19 +25,31 @@ async def watch(run: Run[T]) -> Result[T]:
 
 
 async def follow(
-    run: Run[T], view: View, signals: Iterable[signal.Signals], leave: Callable[[], NoReturn]
+    run: Run[T],
+    view: View,
+    cancelling: Collection[signal.Signals],
+    leave: Callable[[], NoReturn],
+    interrupting: Collection[signal.Signals] = (),
 ) -> Result[T]:
-    """The first of `signals` cancels the run. Ctrl-C after that calls `leave`."""
-    loop = asyncio.get_running_loop()
+    """Show the run, which these signals cancel or interrupt. Ctrl-C after a cancel calls `leave`."""
+    loop, tree = asyncio.get_running_loop(), view.tree
+
+    def interrupt() -> None:
+        run.interrupt()
+        view.say(f"Stopping. Effects in flight get {DRAIN:g} s to finish.", "yellow")
 
     def on_signal(number: int, _: object) -> None:
-        if view.tree.cancelling and number == signal.SIGINT:
-            view.let_go()
-            leave()
-        view.tree.cancelling = True
-        loop.call_soon_threadsafe(run.cancel)
+        if number in cancelling:
+            if tree.cancelling and number == signal.SIGINT:
+                view.let_go()
+                leave()
+            tree.cancelling = True
+            loop.call_soon_threadsafe(run.cancel)
+        elif not tree.stopping:
+            tree.interrupting = True
+            loop.call_soon_threadsafe(interrupt)
 
-    with _handling(signals, on_signal), view.showing():
+    with _handling([*cancelling, *interrupting], on_signal), view.showing():
         async for event in run.events():
             view.notify(event, view.tree.apply(event))
     result = await run.result()

@@ -23,6 +23,8 @@ from supervisors.events import (
 
 TAIL = 400
 MOST_CLAIMS = 3
+# A call that ends in one of these ways was stopped from above, and has no error of its own to show.
+STOPPED = "cancelled", "interrupted", "needs_input"
 
 
 class Node:
@@ -85,7 +87,12 @@ class Tree:
         self.statuses: Counter[str] = Counter()
         self.abandoned = False
         self.cancelling = False
+        self.interrupting = False
         self.stopped_at: float | None = None  # for a stored run that no process has
+
+    @property
+    def stopping(self) -> bool:
+        return self.cancelling or self.interrupting
 
     @property
     def root(self) -> Node | None:
@@ -156,7 +163,7 @@ class Tree:
             del parent.running[node]
             if node.status == "ok":
                 parent.succeeded.append(node)
-        if isinstance(result, Err) and (node.status not in ("cancelled", "needs_input") or event.abandoned):
+        if isinstance(result, Err) and (node.status not in STOPPED or event.abandoned):
             node.error = result.error if len(result.error.path) == len(event.path) else None
             _flag(node)
 

@@ -63,7 +63,7 @@ class View:
         self.on_letting_go()
 
     def conclude(self, failure: Err) -> None:
-        if failure.status in ("cancelled", "timed_out") and (finished := self.tree.finished()):
+        if failure.status in ("cancelled", "interrupted", "timed_out") and (finished := self.tree.finished()):
             self.say("")
             self.say("Finished before the run stopped:", "bold")
             for node in finished[:MOST_FINISHED]:

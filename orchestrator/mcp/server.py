@@ -1,8 +1,9 @@
 """An app's entry points as the tools of an MCP server. Each call is one run."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TextIO, get_args, get_origin, get_type_hints
 
@@ -25,6 +26,7 @@ from actors.signature import suggestion
 from actors.values import Portable
 from orchestrator.app import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
+from supervisors.watching import DRAIN, Run
 
 _ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["result"]}
 
@@ -32,7 +34,8 @@ _ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["res
 class Offer:
     """`report` gets what only the operator may see: why a run failed, or a skill is not offered.
 
-    `origin` is stored with each run. `to_see` gives the command that shows a run to the operator.
+    `origin` is stored with each run. `advice` tells the operator how to go on with one that stopped.
+    Unless the store is `resumable`, stopping the server cancels its runs.
     """
 
     def __init__(
@@ -40,9 +43,15 @@ class Offer:
         app: Orchestrator,
         report: Callable[[str], None],
         origin: Mapping[str, Any],
-        to_see: Callable[[str], str],
+        advice: Callable[[Err], str],
+        resumable: bool,
     ) -> None:
-        self._app, self._report, self._origin, self._to_see = app, report, origin, to_see
+        self._app, self._report, self._origin, self._advice = app, report, origin, advice
+        self._resumable = resumable
+        self._runs: set[Run[Any]] = set()
+        self._unanswered: set[anyio.Event] = set()
+        self._stopping = False
+        self._reading: anyio.CancelScope | None = None
         self.tools: dict[str, types.Tool] = {}
         for name, skill in engine_of(app).registry.for_agents().items():
             try:
@@ -51,7 +60,7 @@ class Offer:
                 report(f"{name!r} is not offered: {error}. Give it parameters that JSON can carry.")
 
     async def serve(self, incoming: TextIO, outgoing: TextIO) -> None:
-        """Until the client closes `incoming`, which cancels the runs that are left."""
+        """Until the client closes `incoming`, or `stop` is called, and the runs have been put away."""
         server: Server[Any] = Server(
             "skill-orchestrator",
             version=version("skill-orchestrator"),
@@ -59,8 +68,38 @@ class Offer:
             on_call_tool=self._call,
         )
         server.middleware.clear()  # Its only one makes a span for each request, as the run does.
-        async with self._app, stdio_server(_Lines(incoming), anyio.wrap_file(outgoing)) as (read, write):
+        requests, replies = _Requests(incoming, self._next_line), _Replies(outgoing, self.stop)
+        async with self._app, stdio_server(requests, replies) as (read, write):
             await server.run(read, write, server.create_initialization_options())
+
+    def stop(self) -> None:
+        """Take no more requests, and interrupt the runs that are under way."""
+        if not self._stopping:
+            self._stopping = True
+            for run in list(self._runs):
+                self._put_away(run)
+            if self._runs and self._resumable:
+                self._report(f"Stopping. Effects in flight get {DRAIN:g} s to finish.")
+            if self._reading is not None:
+                self._reading.cancel()
+
+    def _put_away(self, run: Run[Any]) -> None:
+        if self._resumable:
+            run.interrupt()
+        else:
+            run.cancel()
+
+    async def _next_line(self, incoming: TextIO) -> str:
+        """The SDK cancels every call at the end of input, so it is told of that only once they have ended."""
+        with anyio.CancelScope() as self._reading:
+            if not self._stopping and (
+                line := await to_thread.run_sync(incoming.readline, abandon_on_cancel=True)
+            ):
+                return line
+        self.stop()
+        while self._unanswered:
+            await next(iter(self._unanswered)).wait()
+        return ""
 
     async def _list(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(self.tools.values()))
@@ -73,6 +112,7 @@ class Offer:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {name!r}.{suggestion(name, self.tools)}")
         carrier = {key: value for key, value in (request.meta or {}).items() if isinstance(value, str)}
         token = context.attach(TraceContextTextMapPropagator().extract(carrier))
+        self._unanswered.add(answered := anyio.Event())
         try:
             return self._answer(await self._run(request, name, arguments), self.tools[name], arguments)
         except Exception as error:  # the SDK might pass its text on
@@ -80,18 +120,26 @@ class Offer:
             return _failure("failed")
         finally:
             context.detach(token)
+            self._unanswered.remove(answered)
+            answered.set()
 
     async def _run(
         self, request: ServerRequestContext[Any], name: str, arguments: dict[str, Any]
     ) -> Result[Any]:
         async with self._app.start(self._app.entry_points[name](**arguments), origin=self._origin) as run:
             run.suspend()  # nobody here could decide
-            steps = 0
-            async for event in run.events():
-                if step := _step(event):
-                    steps += 1
-                    await request.session.report_progress(steps, message=step)
-            return await run.result()
+            if self._stopping:
+                self._put_away(run)
+            self._runs.add(run)
+            try:
+                steps = 0
+                async for event in run.events():
+                    if step := _step(event):
+                        steps += 1
+                        await request.session.report_progress(steps, message=step)
+                return await run.result()
+            finally:
+                self._runs.remove(run)
 
     def _answer(
         self, result: Result[Any], tool: types.Tool, arguments: dict[str, Any]
@@ -99,8 +147,11 @@ class Offer:
         if isinstance(result, Err):
             self._report(f"Run {result.run_id}: {result.error.message}")
             detail = ""
+            if advice := self._advice(result):
+                self._report(advice)
+            if result.status == "interrupted":
+                detail = f" The server's operator can resume it. Its id is {result.run_id}."
             if result.status == "needs_input":
-                self._report(self._to_see(result.run_id))
                 detail = f" The server's operator can decide and resume it. Its id is {result.run_id}."
             if result.error.rule == "invalid_arguments" and result.error.path == result.path:
                 # Worded from the public schema, since our own message may quote a validator's exception.
@@ -122,10 +173,32 @@ class Offer:
         )
 
 
-class _Lines(anyio.AsyncFile[str]):
+class _Requests(anyio.AsyncFile[str]):
+    def __init__(self, file: TextIO, next_line: Callable[[TextIO], Awaitable[str]]) -> None:
+        super().__init__(file)
+        self._next_line = partial(next_line, file)
+
     async def readline(self) -> str:
-        """A signal must not have to wait for the client's next line."""
-        return await to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
+        return await self._next_line()
+
+
+class _Replies(anyio.AsyncFile[str]):
+    """Calls `on_closed` when the client no longer reads. An exception would cancel the runs."""
+
+    def __init__(self, file: TextIO, on_closed: Callable[[], None]) -> None:
+        super().__init__(file)
+        self._on_closed = on_closed
+
+    async def write(self, text: Any) -> int:
+        try:
+            await super().write(text)
+            await super().flush()
+        except OSError:
+            self._on_closed()
+        return len(text)
+
+    async def flush(self) -> None:
+        """Each write has been flushed."""
 
 
 def _tool(skill: Skill[..., Any]) -> types.Tool:

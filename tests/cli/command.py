@@ -95,6 +95,11 @@ class Terminal:
     def press_ctrl_c(self):
         os.write(self._descriptor, b"\x03")
 
+    def close(self):
+        """As when its window is closed. The descriptor stays taken, for `on_terminal` to close."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self._descriptor)
+
     def finish(self):
         """The exit code, and what stays on the screen."""
         while self._read():

@@ -45,10 +45,10 @@ def interrupted(*command, how=signal.SIGINT):
     return process.returncode, out, err
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_runs_clean_ups_and_prints_what_finished(how):
+@pytest.mark.parametrize(("how", "store"), [(signal.SIGINT, "runs.db"), (signal.SIGTERM, ":memory:")])
+def test_a_cancel_runs_clean_ups_and_prints_what_finished(how, store):
     write("app.py", HALF_DONE)
-    code, out, err = interrupted(COMMAND, "run", "app.py", how=how)
+    code, out, err = interrupted(COMMAND, "run", "app.py", "--store", store, how=how)
     assert (code, out) == (1, "")
     assert Path("cleaned").exists()
     assert "Finished before the run stopped:\n  job > quick\n" in err

@@ -13,7 +13,9 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 
 from orchestrator import Call, MCPServer, Orchestrator
 from tests.cli.command import COMMAND, execute, started, write
+from tests.cli.payroll import PAYROLL, follow_advice, paid, statuses
 from tests.mcp.conftest import until
+from tests.services.process import eventually
 
 SKILLS = '''
 import dataclasses, datetime, subprocess
@@ -175,25 +177,49 @@ async def test_cancelling_a_call_cancels_its_run_and_a_trace_is_continued(connec
         await until(Path("ended").exists)
         result = await client.call_tool("traced", meta={"traceparent": f"00-{parent}-01"})
     assert result.content[0].text == parent
+    assert statuses() == ["ok", "cancelled"]
 
 
-@pytest.mark.parametrize("how", ["signal", "end of input", "both pipes"])
-async def test_runs_clean_up_when_the_server_is_stopped(how):
+def calling(process, name):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
-    messages = [
+    for message in (
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": "slow"}},
-    ]
+        {"id": 2, "method": "tools/call", "params": {"name": name}},
+    ):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+
+
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGHUP", "end of input", "both pipes", "no reader"])
+def test_a_stopped_server_leaves_its_runs_to_be_resumed(how):
+    write("skills.py", PAYROLL)
     with started(COMMAND, "mcp", "skills.py", stdin=subprocess.PIPE) as process:
-        for message in messages:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
-        await until(Path("began").exists)
-        if how == "both pipes":
+        calling(process, "payroll")
+        eventually(Path("paying").exists)
+        if how in ("both pipes", "no reader"):
             process.stdout.close()
-        process.send_signal(signal.SIGTERM) if how == "signal" else process.stdin.close()
+        if how == "no reader":
+            print(json.dumps({"jsonrpc": "2.0", "id": 3, "method": "ping"}), file=process.stdin, flush=True)
+        elif how.startswith("SIG"):
+            process.send_signal(signal.Signals[how])
+        else:
+            process.stdin.close()
+        next(line for line in process.stderr if line.startswith("Stopping."))
+        Path("go").touch()
+        assert process.wait(30) == 0 and "Traceback" not in (log := process.stderr.read())
+        if not process.stdout.closed:
+            assert "The run ended as interrupted." in process.stdout.read()
+    assert paid() == [0, 1, 2]
+    assert follow_advice(log).stdout == "5\n" and paid() == [0, 1, 2, 3, 4]
+
+
+def test_ctrl_c_cancels_the_servers_runs():
+    with started(COMMAND, "mcp", "skills.py", stdin=subprocess.PIPE) as process:
+        calling(process, "slow")
+        eventually(Path("began").exists)
+        process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
-    assert Path("ended").exists()
+    assert Path("ended").exists() and statuses() == ["cancelled"]
 
 
 async def test_one_app_can_be_the_server_of_another():
