@@ -66,7 +66,7 @@ def test_the_advice_for_redis_backs_it_up_and_restores_it(tmp_path):
         advice = execute(COMMAND, "backup", "restored/dump.rdb", "--store", url)
         assert advice.returncode == 2
         assert execute(client, *shlex.split(advice.stderr.splitlines()[1])[1:]).returncode == 0
-    with valkey("--dir", restored, port=server.port), redis.Redis.from_url(url) as admin:
+    with valkey("--appendonly", "no", folder=restored, port=server.port), redis.Redis.from_url(url) as admin:
         admin.config_set("appendonly", "yes")
         eventually(lambda: not admin.info("persistence")["aof_rewrite_in_progress"])
     with valkey(folder=restored, port=server.port):
