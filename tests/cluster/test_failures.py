@@ -148,6 +148,17 @@ async def test_an_outage_of_temporal_is_no_death_and_cuts_no_effect_short(redis_
             assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
 
 
+async def test_a_worker_whose_event_loop_is_stuck_loses_its_run(fleet):
+    fleet.file = fleet.folder / "impatient.py"
+    fleet.file.write_text(
+        f"{SHOP.read_text()}\nfrom orchestrator.cluster import worker\nworker.LONGEST_BLOCK = 2"
+    )
+    fleet.launch()
+    await fleet.cluster(heartbeat_timeout=3).submit(shop.echo("a", block=600))
+    stuck, other = await fleet.holder("echo"), fleet.launch()
+    assert await fleet.holder("echo", times=2) is other and stuck.poll() is None
+
+
 async def test_a_worker_refuses_a_redis_that_may_forget(address, tmp_path):
     with valkey("--appendonly", "no") as store, Fleet(address, store.fresh_url(), tmp_path) as fleet:
         done = await fleet.command("worker", SHOP, *fleet.flags)
