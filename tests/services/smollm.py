@@ -4,26 +4,35 @@
 # ///
 """Download SmolLM2 and convert it, once, to the GGUF file that llama-server runs in the tests.
 
-uv run --script tests/services/smollm.py
+uv run --script tests/services/smollm.py [REPOSITORY]
+
+Name a larger one, such as HuggingFaceTB/SmolLM2-1.7B-Instruct, to try the examples by hand.
 """
 
 import json
 import os
+import sys
 from pathlib import Path
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skill-orchestrator"
-GGUF = CACHE / "smollm2-360m-instruct-q8_0.gguf"
 
 
-def convert(target):
+def gguf_of(repository):
+    return CACHE / f"{repository.rpartition('/')[2].lower()}-q8_0.gguf"
+
+
+GGUF = gguf_of(REPOSITORY)
+
+
+def convert(repository, target):
     # Imported here because the tests read GGUF from this file without these packages.
     import gguf
     import ml_dtypes  # noqa: F401  Teaches numpy the bfloat16 of the published weights.
     from huggingface_hub import snapshot_download
     from safetensors.numpy import load_file
 
-    folder = Path(snapshot_download(REPOSITORY, allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
+    folder = Path(snapshot_download(repository, allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_bytes())
     head_size = config["hidden_size"] // config["num_attention_heads"]
 
@@ -68,10 +77,12 @@ def convert(target):
 
 
 if __name__ == "__main__":
-    if not GGUF.exists():
+    repository = sys.argv[1] if sys.argv[1:] else REPOSITORY
+    target = gguf_of(repository)
+    if not target.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         # An interrupted conversion must not pass for a finished one.
-        unfinished = GGUF.with_suffix(f".{os.getpid()}.part")
-        convert(unfinished)
-        unfinished.replace(GGUF)
-    print(GGUF)
+        unfinished = target.with_suffix(f".{os.getpid()}.part")
+        convert(repository, unfinished)
+        unfinished.replace(target)
+    print(target)
