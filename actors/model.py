@@ -120,15 +120,23 @@ class ModelError(Exception):
 
     `retry` marks a passing fault, and `retry_after` is the wait that the server asked for.
     `cut_short` says that the provider may have done, and billed, some of the work.
+    `unreached` says that the server has never answered, so that retrying stops after a few seconds.
     """
 
     def __init__(
-        self, message: str, *, retry: bool = False, retry_after: float = 0, cut_short: bool = False
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        retry_after: float = 0,
+        cut_short: bool = False,
+        unreached: bool = False,
     ) -> None:
         super().__init__(message)
         self.retry = retry
         self.retry_after = retry_after
         self.cut_short = cut_short
+        self.unreached = unreached
 
 
 class Model(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from typing import TYPE_CHECKING
 
@@ -13,22 +14,52 @@ from actors.result import Halt
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
-BACKOFF = (0.5, 1.0, 2.0, 4.0, 8.0)
+# Seconds of retrying, from the first fault. A server that never answered is probably a mistyped URL.
+RETRY_FOR = 300
+RETRY_UNREACHED_FOR = 3
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 8
+# An attempt that is cut short is paid for, so far fewer of those fit into the same time.
+LONGEST_PAUSE_IF_CHARGED = 120
+
 _jitter = random.Random()  # our own, so that a seeded program's sequence stays as it is
 
 
 class Backoff:
+    """The pauses between the attempts at one request."""
+
     def __init__(self, node: Invocation) -> None:
         self._node = node
-        self._pauses = iter(BACKOFF)
+        self._attempts = 0
+        self._first_fault = 0.0
+        self._pause = FIRST_PAUSE
 
     async def wait_after(self, error: ModelError) -> None:
         """Raises `Halt` if there is to be no other attempt."""
-        pause = next(self._pauses, None) if error.retry else None
-        if pause is None:
-            tries = f" It was tried {len(BACKOFF) + 1} times." if error.retry else ""
-            raise Halt("failed", f"{error}{tries}") from error
-        pause = max(error.retry_after, pause * _jitter.uniform(0.75, 1))
+        if not error.retry:
+            raise Halt("failed", str(error)) from error
+        now = self._node.run.loop.time()
+        self._attempts += 1
+        if self._attempts == 1:
+            self._first_fault = now
+        waited = now - self._first_fault
+        left = (RETRY_UNREACHED_FOR if error.unreached else RETRY_FOR) - waited
+        if left <= 0 or error.retry_after > left:
+            tried = f" It was tried {self._attempts} times in {waited:.0f} s." if self._attempts > 1 else ""
+            asked = f" It asked for a wait of {error.retry_after:,.0f} s more." if error.retry_after else ""
+            raise Halt("failed", f"{error}{tried}{asked}") from error
+
+        usual = min(self._pause, LONGEST_PAUSE_IF_CHARGED if error.cut_short else LONGEST_PAUSE)
+        self._pause = usual * 2
+        pause = max(error.retry_after, min(usual * _jitter.uniform(0.75, 1), left))
         if pause >= self._node.time_left():
             raise Halt("failed", f"{error}\nThe timeout leaves no time to try again.") from error
+        logging.getLogger("orchestrator").log(
+            logging.WARNING if self._attempts == 1 else logging.INFO,
+            "%s will ask its model again in %.1f s, and keep trying for up to %.0f s: %r",
+            " > ".join(self._node.envelope.path),
+            pause,
+            min(left, self._node.time_left()),
+            str(error),
+        )
         await anyio.sleep(pause)

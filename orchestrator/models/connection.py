@@ -9,6 +9,7 @@ from pydantic_ai import exceptions as sdk
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelResponse as SDKResponse
 from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models import StreamedResponse
 
 from actors.model import ModelError, ModelRequest, ModelResponse
 from orchestrator.models import translation
@@ -18,6 +19,11 @@ from orchestrator.models.settings import provider_settings
 
 _COUNT_TIMEOUT = 10
 _LONGEST_ERROR = 1000
+# Seconds that a reply may stop in the middle of its text. Elsewhere a model may think or queue for longer.
+SILENCE = 180
+
+# The servers that have answered. Apps and connections come and go, so this is kept for the process.
+_reached: set[str] = set()
 
 
 class Connection:
@@ -43,12 +49,7 @@ class Connection:
                 model_request_parameters=parameters,
                 instrument=False,
             ) as stream:
-                async for event in stream:
-                    match event:
-                        case PartStartEvent(part=TextPart(content=text)) if text:
-                            on_text(text)
-                        case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
-                            on_text(text)
+                await self._read(stream, on_text, None if "timeout" in settings else SILENCE)
             reply = stream.get()
             if self._api == "openai" and not self._endpoint.hosted:
                 self._check_imitation(reply, settings["max_tokens"])
@@ -57,6 +58,23 @@ class Connection:
             fault = self._fault(error, request)
         # Raised out here so that the SDK's exception, which may quote a key, is not chained to it.
         raise fault
+
+    async def _read(
+        self, stream: StreamedResponse, on_text: Callable[[str], None], silence: float | None
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        async with asyncio.timeout(None) as timer:
+            async for event in stream:
+                _reached.add(self._endpoint.origin)
+                match event:
+                    case (
+                        PartStartEvent(part=TextPart(content=text))
+                        | PartDeltaEvent(delta=TextPartDelta(content_delta=text))
+                    ) if text:
+                        on_text(text)
+                        timer.reschedule(loop.time() + silence if silence else None)
+                    case PartStartEvent() | PartDeltaEvent():
+                        timer.reschedule(None)
 
     async def count_tokens(self, request: ModelRequest) -> int | None:
         parameters = translation.parameters(request)
@@ -92,7 +110,8 @@ class Connection:
                 advice = " Look for a line break or stray space in the variables that set its headers."
             case sdk.ModelHTTPError(status_code=status):
                 detail = f"HTTP {status}: {error.body or 'no reason given'}"
-                retry, cut_short = status in (408, 429) or status >= 500, error.in_stream
+                retry, cut_short = _is_passing(status, detail), error.in_stream
+                _reached.add(self._endpoint.origin)
                 if status == 401:
                     advice = f" Check the key in {self._endpoint.key_setting}."
                 elif status == 404:
@@ -102,6 +121,18 @@ class Connection:
             case sdk.ModelConnectionError(phase="pool" | "connect"):
                 retry, cut_short = True, False
                 advice = " Check that the server is running and can be reached."
+            case TimeoutError():
+                retry, cut_short = True, True
+                detail = f"Its reply fell silent for {SILENCE} s"
+                advice = " If the server is just slow, allow more with settings={'timeout': SECONDS}."
+            case sdk.ModelTimeoutError():
+                retry, cut_short = True, True
+                _reached.add(self._endpoint.origin)
+            case (
+                sdk.ModelAPIError(provider_error_code="invalid_prompt")
+                | sdk.ModelAPIError(provider_error_type="invalid_request_error")
+            ):
+                retry, cut_short = False, True
             case sdk.UserError():
                 retry, cut_short = False, False
             case _ if getattr(getattr(error.__cause__, "response", None), "is_redirect", False):
@@ -112,7 +143,7 @@ class Connection:
                 )
             case _:
                 retry, cut_short = isinstance(error, sdk.ModelAPIError), True
-        if isinstance(error, sdk.ModelQuotaExceededError | sdk.ModelContextWindowExceededError):
+        if isinstance(error, sdk.ModelQuotaExceededError | sdk.ModelRequestRejectedError):
             retry = False
         if isinstance(error, sdk.ModelContextWindowExceededError):
             advice = " Give the model's real size with ProviderModel(window=...), or send less."
@@ -124,7 +155,14 @@ class Connection:
             retry=retry,
             retry_after=getattr(error, "retry_after", None) or 0,
             cut_short=cut_short,
+            unreached=self._endpoint.origin not in _reached,
         )
+
+
+def _is_passing(status: int, detail: str) -> bool:
+    if status == 429:  # OpenAI also answers so to one request that is larger than a whole minute's allowance
+        return "Request too large" not in detail
+    return status == 408 or (status >= 500 and status not in (501, 505))
 
 
 def _never_sent(error: BaseException | None) -> bool:

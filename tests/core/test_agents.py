@@ -142,7 +142,39 @@ async def test_retrying_ends_and_stays_within_the_deadline():
 
     model = ScriptedModel(lambda _: ModelError("Rate limit.", retry=True, retry_after=3))
     result, tokens_left = await value_of(main, model=model)
-    assert "Rate limit. It was tried 6 times." in result.error.message and tokens_left == 1_000_000
+    assert "Rate limit. It was tried" in result.error.message and tokens_left == 1_000_000
+    assert 299.9 <= now() <= 303.001
+
+
+@pytest.mark.parametrize("seconds", [30, 299])
+@pytest.mark.parametrize("cut_short", [False, True])
+async def test_an_outage_of_up_to_five_minutes_is_waited_out(seconds, cut_short, caplog):
+    fault = ModelError("Overloaded", retry=True, cut_short=cut_short)
+    result, _ = await ask(lambda _: fault if now() < seconds else say("Hi"), MiniAgent("Greet"))
+    assert result.unwrap() == "Hi"
+    [warning] = caplog.messages
+    assert "Overloaded" in warning and "up to 300 s" in warning
+
+
+async def test_attempts_that_are_paid_for_are_few():
+    model = ScriptedModel(lambda _: ModelError("Dropped", retry=True, cut_short=True))
+    result = await Orchestrator(model=model).run(MiniAgent("Greet"))
+    assert result.status == "failed" and len(model.requests) <= 12
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts", "seconds", "told"),
+    [
+        (ModelError("Bad key."), 1, 0, "Bad key."),
+        (ModelError("Refused.", retry=True, unreached=True), 5, 3, "times in 3 s"),
+        (ModelError("Busy.", retry=True, retry_after=900), 1, 0, "a wait of 900 s"),
+    ],
+)
+async def test_a_fault_that_waiting_will_not_mend_fails_quickly(fault, attempts, seconds, told):
+    model = ScriptedModel(lambda _: fault)
+    result = await Orchestrator(model=model).run(MiniAgent("Greet"))
+    assert told in result.error.message
+    assert len(model.requests) <= attempts and now() == pytest.approx(seconds, abs=0.01)
 
 
 async def test_cancelling_a_run_stops_every_agent():

@@ -21,6 +21,12 @@ def no_real_account(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
+@pytest.fixture(autouse=True)
+def no_server_reached(monkeypatch):
+    """An earlier test's server may have had the same port."""
+    monkeypatch.setattr("orchestrator.models.connection._reached", set())
+
+
 @pytest.fixture
 def server():
     with ScriptedServer() as server:

@@ -1,11 +1,13 @@
 """What each provider fault means to the runtime, and that no secret comes with it."""
 
 import asyncio
+import json
 import traceback
+from contextlib import suppress
 
 import pytest
 
-from orchestrator import ProviderModel
+from orchestrator import ModelError, ProviderModel
 from tests.models.conftest import SPECS
 from tests.models.requests import ask, fault
 from tests.models.server import DROP, HANG, Reply, ScriptedServer, Status
@@ -14,7 +16,16 @@ from tests.services.process import free_port
 
 @pytest.mark.parametrize(
     ("code", "retry"),
-    [(400, False), (401, False), (404, False), (408, True), (429, True), (500, True), (529, True)],
+    [
+        (400, False),
+        (401, False),
+        (404, False),
+        (408, True),
+        (429, True),
+        (500, True),
+        (501, False),
+        (529, True),
+    ],
 )
 async def test_an_error_response_is_free_and_is_sent_only_once(model, server, code, retry):
     server.will(Status(code, headers={"retry-after": 7}))
@@ -43,7 +54,41 @@ async def test_a_server_that_is_down_is_retried_for_free(api):
     url = f"http://127.0.0.1:{free_port()}"
     error = await fault(ProviderModel(SPECS[api], base_url=url))
     assert (error.retry, error.cut_short) == (True, False)
-    assert url in str(error)
+    assert url in str(error) and error.unreached
+
+
+@pytest.mark.parametrize("first", [Reply(["Hello"]), Status(503)], ids=["a reply", "an error"])
+async def test_a_server_that_has_answered_and_goes_down_is_an_outage(api, first):
+    with ScriptedServer() as server:
+        server.will(first)
+        with suppress(ModelError):
+            await ask(ProviderModel(SPECS[api], base_url=server.url))
+    error = await fault(ProviderModel(SPECS[api], base_url=server.url))
+    assert (error.retry, error.unreached) == (True, False)
+
+
+async def test_a_reply_that_falls_silent_is_hung_up_on_and_retried(model, server, monkeypatch):
+    monkeypatch.setattr("orchestrator.models.connection.SILENCE", 0.05)
+    server.will(Reply(["Half"], then=HANG))
+    error = await fault(model)
+    assert (error.retry, error.cut_short, error.unreached) == (True, True, False)
+    assert "fell silent" in str(error)
+    assert await asyncio.to_thread(server.hung_up.wait, 10)
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-chat"])
+async def test_a_request_larger_than_the_rate_limit_is_not_retried(model, server):
+    message = "Request too large for gpt-5.2 on tokens per min (TPM): Limit 30000, Requested 31538."
+    server.will(Status(429, {"error": {"code": "rate_limit_exceeded", "message": message}}))
+    assert not (await fault(model)).retry
+
+
+@pytest.mark.parametrize("api", ["openai-chat"])
+@pytest.mark.parametrize("reason", [{"code": "invalid_prompt"}, {"type": "invalid_request_error"}])
+async def test_a_request_that_is_rejected_inside_the_stream_is_not_retried(model, server, reason):
+    event = json.dumps({"error": {"message": "Not this prompt"} | reason})
+    server.will(Status(200, f"data: {event}\n\n", {"content-type": "text/event-stream"}))
+    assert not (await fault(model)).retry
 
 
 @pytest.mark.parametrize(
@@ -64,7 +109,8 @@ async def test_a_reply_that_breaks_off_never_looks_complete(model, server, step)
 
 async def test_a_page_that_is_no_model_reply_is_an_error(model, server):
     server.will(Status(200, "<html>Welcome</html>", {"content-type": "text/html"}))
-    assert server.url in str(await fault(model))
+    error = await fault(model)
+    assert server.url in str(error) and error.unreached
 
 
 @pytest.mark.parametrize("api", ["openai", "openai-chat", "anthropic"])
