@@ -1,18 +1,18 @@
 """Why a count is lower than the number of supporters, in words that say what to change."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
-from actors.claims import Claim
-from actors.exposure import Exposure
+from actors.claims import Claim, place_of
 from actors.result import Path
 from actors.support import Finding, FindingKind
-from supervisors.evidence.overlap import Hits, Overlap, routes
+from supervisors.evidence.independence import Choice
+from supervisors.evidence.overlap import Overlap, Source
 
 Flaw = tuple[FindingKind, str]
 """Why a claim is not eligible. Claims that cite only such a one have its flaw too."""
 
 _NAMED = 4  # in a message; the finding's `claims` has them all
+_INHERITED = "its caller"
 
 HYPOTHESIS: Flaw = "ungrounded", "It is a hypothesis, or cites one, and only facts give support."
 CONTRARY: Flaw = "ungrounded", "It cites only claims that say the opposite."
@@ -37,58 +37,51 @@ def circular(ancestor: Path) -> Flaw:
     )
 
 
-def exposures(claims: Sequence[Claim]) -> list[Exposure]:
-    """An eligible claim cites a fact, so it has one."""
-    return [claim.exposure for claim in claims if claim.exposure is not None]
+def of_flaw(flaw: Flaw, claims: Sequence[Claim]) -> Finding:
+    kind, why = flaw
+    side = "" if claims[0].supports else " against"
+    return Finding(kind, f"The claim{side} by {_all(claims)} does not count. {why}", tuple(claims))
 
 
-def of_flaws(flawed: Mapping[Claim, Flaw]) -> Iterator[Finding]:
-    groups: dict[Flaw, list[Claim]] = {}
-    for claim, flaw in flawed.items():
-        groups.setdefault(flaw, []).append(claim)
-    for (kind, why), claims in groups.items():
-        side = "" if claims[0].supports else " against"
-        yield Finding(kind, f"The claim{side} by {_all(claims)} does not count. {why}", tuple(claims))
+class Echoes:
+    """One finding for each source that keeps somebody from counting. Only those that grew are reworded."""
 
+    def __init__(self, choice: Choice) -> None:
+        self._choice = choice
+        self._worded: dict[Source, Finding] = {}
+        self._ways: dict[tuple[Source, Claim], str] = {}
 
-def echoes(eligible: Sequence[Claim], independent: Sequence[Claim], overlap: Overlap) -> Iterator[Finding]:
-    """One finding for each source that keeps somebody from counting."""
-    if len(eligible) == len(independent):
-        return
-    hits, owners = overlap.shared_with(exposures(independent))
-    counted, groups = set(independent), dict[int, list[Claim]]()
-    for claim, exposure in zip(eligible, exposures(eligible), strict=True):
-        if claim not in counted and exposure in hits:
-            source = hits[exposure][0]
-            groups.setdefault(source, [independent[owners[source]]]).append(claim)
-    for source, claims in groups.items():
-        names = overlap.names[source]
+    def __iter__(self) -> Iterator[Finding]:
+        for source, others in sorted(self._choice.echoes.items(), key=lambda echo: place_of(echo[1][0])):
+            known = self._worded.get(source)
+            if not known or (len(known.claims), len(known.sources)) != (1 + len(others), len(source.names)):
+                self._worded[source] = self._word(source, (self._choice.taken.owners[source], *others))
+            yield self._worded[source]
+
+    def _word(self, source: Source, claims: tuple[Claim, ...]) -> Finding:
+        names = sorted(source.names)
         shared = names[0] + (f" (the same content as {', '.join(names[1:_NAMED])})" if names[1:] else "")
-        ways = [_way(claim, source, hits) for claim in claims[:_NAMED]]
+        ways = [self._way(source, claim) for claim in claims[:_NAMED]]
         advice = "Send them to sources that the others have not seen."
         if any(_INHERITED in way for way in ways):
             advice = "Start them in one gather before reading it, or with blind=True, or name it in given=."
-        more = f"\n    and {len(claims) - _NAMED:,} more" if claims[_NAMED:] else ""
+        more = f"\n    and {len(claims) - _NAMED:,} more" if len(claims) > _NAMED else ""
         side = "supporters" if claims[0].supports else "opponents"
         lines = "".join(f"\n    {way}" for way in ways)
         message = f"{len(claims):,} {side} share {shared} and count as one. {advice}{lines}{more}"
-        yield Finding("echo", message, tuple(claims), tuple(names))
+        return Finding("echo", message, claims, tuple(names))
+
+    def _way(self, source: Source, claim: Claim) -> str:
+        if (source, claim) not in self._ways:
+            steps = [f"{how} {_path(path)}" for how, path in self._choice.taken.routes(source, claim)[:7]]
+            shown = ", from ".join(steps[:6]) + (", ..." if steps[6:] else "")
+            self._ways[source, claim] = f"{_one(claim)} has it" + (f" from {shown}" if steps else "")
+        return self._ways[source, claim]
 
 
-_INHERITED = "its caller"
-
-
-def _way(claim: Claim, source: int, hits: Hits) -> str:
-    assert claim.exposure is not None
-    found, trail = hits[claim.exposure]
-    steps = [f"{how} {_path(path)}" for how, path in islice(routes(trail), 7)] if found == source else []
-    shown = ", from ".join(steps[:6]) + (", ..." if steps[6:] else "")
-    return f"{_one(claim)} has it" + (f" from {shown}" if steps else "")
-
-
-def ways_out(eligible: Sequence[Claim], given: Sequence[str], overlap: Overlap) -> Iterator[Finding]:
+def ways_out(blind: Sequence[Claim], given: Sequence[str], overlap: Overlap) -> Iterator[Finding]:
     """The two things that the runtime takes on trust."""
-    if blind := [claim for claim in eligible if claim.blind is not None]:
+    if blind:
         message = (
             f"{_all(blind)} started blind. What the callers had seen, and may have told, is not counted."
         )
@@ -112,5 +105,5 @@ def _one(claim: Claim) -> str:
 
 
 def _all(claims: Sequence[Claim]) -> str:
-    more = f" and {len(claims) - _NAMED:,} more" if claims[_NAMED:] else ""
+    more = f" and {len(claims) - _NAMED:,} more" if len(claims) > _NAMED else ""
     return ", ".join(map(_one, claims[:_NAMED])) + more

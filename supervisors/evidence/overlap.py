@@ -1,151 +1,162 @@
 """Which exposures overlap.
 
 Written out as sets, the exposures of n children that ran one after another would take n² room. So this
-works on the graph of shared parts, and writes sets out only where that is not enough.
+works on the graph of shared parts, and writes sets out only where that is not enough. The graph is kept
+from one count to the next, and only the parts that came or went cost any work.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 
-from actors.exposure import Exposure, Route
-from supervisors.evidence.packing import OutOfSteps, Sets, Steps, pack
-
-STEPS = 500_000
+from actors.exposure import Exposure
 
 Links = Mapping[str | bytes, Sequence[str | bytes]]
-Trail = tuple[Route, "Trail"] | None
-Hits = dict[Exposure, tuple[int, Trail]]
-"""For each part that contains a marked source: that source, and the way to it."""
+"""Names of sources and digests of their content, each with those of the other kind that go with it."""
+
+
+class Source:
+    """One source, under all the names that a chain of equal contents joins."""
+
+    __slots__ = ("contents", "leaves", "names")
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.contents: list[bytes] = []
+        self.leaves: dict[Exposure, None] = {}  # the parts that stand for it in the graph
 
 
 class Overlap:
-    """Sources are numbered, and names that gave the same content get one number."""
+    """The parts of some exposures, the roots, with the sources at their leaves."""
 
     def __init__(self, roots: Iterable[Exposure | None], given: Collection[str], links: Links) -> None:
-        self._parts = _parts_first(roots)
-        self._numbers = _number_sources(self._parts, links)
-        self.names: dict[int, list[str]] = {}
-        for name, number in sorted(self._numbers.items()):
-            self.names.setdefault(number, []).append(name)
-        self._given = {self._numbers[name] for name in given if name in self._numbers}
-        self._leaves: dict[int, list[Exposure]] = {}
-        self._wholes: dict[Exposure, list[Exposure]] = {}
-        # Counts a source once for each way to it, so it is only a guide. Parts with no source are left out.
-        self._size: dict[Exposure, float] = {}
-        for part in self._parts:
+        self._links = links
+        self.revision = 0
+        """Rises when sources that were in the graph turn out to be one, or to be given."""
+        self._clear()
+        self.add(roots, given)
+
+    def _clear(self) -> None:
+        self._roots: set[Exposure] = set()
+        self._sources: dict[str | bytes, Source] = {}
+        self._given: set[Source] = set()
+        self._measured_at = self.revision
+        self.wholes: dict[Exposure, dict[Exposure, None]] = {}
+        """What each part is directly a part of. A part is listed after those that it is made of."""
+        self.size: dict[Exposure, float] = {}
+        """Counts a source once for each way to it, so it is only a guide. Given sources count 0."""
+
+    def add(self, roots: Iterable[Exposure | None], given: Collection[str]) -> list[Exposure]:
+        """Take in more roots. Gives the parts that are new, each after those that it is made of."""
+        added = [root for root in roots if root]
+        self._roots.update(added)
+        parts = _parts_first(added, self.wholes)
+        for part in parts:
+            self.wholes[part] = {}
+            for inner in _halves(part):
+                self.wholes[inner][part] = None
+            if part.source is not None:
+                if part.content:
+                    self.join(part.source, part.content)
+                self.source(part.source).leaves[part] = None
+
+        before, self._given = self._given, {self.source(name) for name in given}
+        if any(leaf in self.size for source in before ^ self._given for leaf in source.leaves):
+            self.revision += 1
+        for part in parts if self._measured_at == self.revision else self.wholes:
             if part.source is None:
-                for inner in self._inside(part):
-                    self._wholes.setdefault(inner, []).append(part)
-                    self._size[part] = self._size.get(part, 0) + self._size[inner]
-            elif not self.is_given(part.source):
-                self._leaves.setdefault(self._numbers[part.source], []).append(part)
-                self._size[part] = 1.0
+                self.size[part] = sum(self.size[inner] for inner in _halves(part))
+            else:
+                self.size[part] = 0.0 if self.source(part.source) in self._given else 1.0
+        self._measured_at = self.revision
+        return parts
 
-    def is_given(self, source: str) -> bool:
-        return self._numbers.get(source) in self._given
-
-    def _inside(self, part: Exposure) -> list[Exposure]:
-        return [inner for inner in (part.old, part.new) if inner is not None and inner in self._size]
-
-    def _sources(self, exposure: Exposure, steps: Steps | None = None) -> list[int]:
-        found, seen, waiting = dict[int, None](), {exposure}, [exposure]
+    def move_to(self, roots: Sequence[Exposure | None], given: Collection[str]) -> None:
+        """Hold these roots in place of the present ones, keeping the history that both have."""
+        waiting, self._roots = list(self._roots), set()
+        self.add(roots, given)
         while waiting:
             part = waiting.pop()
+            if part in self._roots or part not in self.wholes or self.wholes[part]:
+                continue
+            del self.wholes[part], self.size[part]
+            for inner in _halves(part):
+                del self.wholes[inner][part]
+                waiting.append(inner)
             if part.source is not None:
-                found[self._numbers[part.source]] = None
-            else:
-                fresh = [inner for inner in self._inside(part) if inner not in seen]
-                seen.update(fresh)
-                waiting += fresh
-        if steps:
-            steps.spend(len(seen))
-        return list(found)
+                if part.content and part.content not in self._links.get(part.source, ()):
+                    self._clear()  # this part alone may have joined two names, which cannot be undone
+                    break
+                del self.source(part.source).leaves[part]
+        self.add(roots, given)
 
-    def _mark(self, hits: Hits, sources: Iterable[int]) -> None:
-        for source in sources:
-            waiting = [leaf for leaf in self._leaves[source] if leaf not in hits]
-            hits.update(dict.fromkeys(waiting, (source, None)))
-            for part in waiting:
-                for whole in self._wholes.get(part, ()):
-                    if whole not in hits:
-                        route = whole.route if part is whole.new else None
-                        hits[whole] = (source, (route, hits[part][1])) if route else hits[part]
-                        waiting.append(whole)
+    def source(self, key: str | bytes) -> Source:
+        if key not in self._sources:
+            source, waiting = Source(), [key]
+            for each in waiting:
+                if each not in self._sources:
+                    self._sources[each] = source
+                    if isinstance(each, str):
+                        source.names.append(each)
+                    else:
+                        source.contents.append(each)
+                    waiting += self._links.get(each, ())
+        return self._sources[key]
 
-    def largest(self, exposures: Sequence[Exposure]) -> tuple[list[int], bool]:
-        """The indexes of as many as share no source, and whether no more are possible."""
-        chosen, taken, used = [], [], Hits()
-        for index in sorted(range(len(exposures)), key=lambda index: self._size[exposures[index]]):
-            if exposures[index] not in used:
-                chosen.append(index)
-                taken.append(self._sources(exposures[index]))
-                self._mark(used, taken[-1])
-        if len(chosen) == len(exposures) or self._one_each_meets_all(taken, exposures):
-            return sorted(chosen), True
-        steps = Steps(STEPS)
-        try:
-            sets: Sets = {i: frozenset(self._sources(each, steps)) for i, each in enumerate(exposures)}
-        except OutOfSteps:
-            return sorted(chosen), False
-        better, exact = pack(sets, steps)
-        return sorted(better if len(better) > len(chosen) else chosen), exact
+    def join(self, name: str, content: bytes) -> None:
+        """Note that this name gave this content. Whoever adds to `links` must call it."""
+        kept, other = self.source(name), self.source(content)
+        if kept is other:
+            return
+        if kept.leaves and other.leaves:
+            self.revision += 1
+        if (bool(other.leaves), len(other.names)) > (bool(kept.leaves), len(kept.names)):
+            kept, other = other, kept
+        kept.contents += other.contents
+        kept.leaves |= other.leaves
+        kept.names += other.names
+        self._sources.update(dict.fromkeys((*other.names, *other.contents), kept))
 
-    def _one_each_meets_all(self, taken: list[list[int]], exposures: Sequence[Exposure]) -> bool:
-        """If every exposure holds one of k sources, no more than k can be apart."""
-        reach = dict.fromkeys(exposures, 1.0)
-        for part in reversed(self._parts):
-            for inner in self._inside(part) if part in reach else ():
-                reach[inner] = reach.get(inner, 0) + reach[part]
+    def is_given(self, name: str) -> bool:
+        """Whether it is given, and in the graph."""
+        source = self._sources.get(name)
+        return source in self._given and bool(source and source.leaves)
 
-        def popularity(source: int) -> float:
-            return sum(reach.get(leaf, 0) for leaf in self._leaves[source])
+    @property
+    def names(self) -> dict[Source, list[str]]:
+        """Each source in the graph, with its names in alphabetical order."""
+        return {source: sorted(source.names) for source in dict.fromkeys(self.sources_in(self.wholes))}
 
-        met = Hits()
-        self._mark(met, (max(sources, key=popularity) for sources in taken))
-        return all(exposure in met for exposure in exposures)
+    def inside(self, part: Exposure) -> list[Exposure]:
+        """Its halves, apart from one that has only given sources."""
+        return [inner for inner in (part.old, part.new) if inner is not None and self.size[inner]]
 
-    def shared_with(self, chosen: Sequence[Exposure]) -> tuple[Hits, dict[int, int]]:
-        """What shares a source with these, and for each of their sources, which of them has it."""
-        owners = {source: index for index, each in enumerate(chosen) for source in self._sources(each)}
-        hits = Hits()
-        self._mark(hits, owners)
-        return hits, owners
+    def parts_of(self, exposure: Exposure) -> Iterator[Exposure]:
+        """Newest first, and lazily: what two calls share is seldom far down."""
+        seen, waiting = {exposure}, [exposure]
+        while waiting:
+            yield (part := waiting.pop())
+            fresh = [inner for inner in self.inside(part) if inner not in seen]
+            seen.update(fresh)
+            waiting += fresh
 
-
-def routes(trail: Trail) -> Iterator[Route]:
-    while trail is not None:
-        route, trail = trail
-        yield route
+    def sources_in(self, parts: Iterable[Exposure]) -> Iterator[Source]:
+        return (self._sources[part.source] for part in parts if part.source is not None)
 
 
-def _parts_first(roots: Iterable[Exposure | None]) -> list[Exposure]:
-    """Every part once, each after those that it is made of."""
+def _halves(part: Exposure) -> list[Exposure]:
+    return [inner for inner in (part.old, part.new) if inner is not None]
+
+
+def _parts_first(roots: Iterable[Exposure], known: Container[Exposure]) -> list[Exposure]:
+    """Every part that is not known, once, and after those that it is made of."""
     done: dict[Exposure, None] = {}
     for root in roots:
-        waiting = [root] if root else []
+        waiting = [] if root in known else [root]
         while waiting:
             part = waiting[-1]
-            if part.old is not None and part.old not in done:
+            if part.old is not None and part.old not in done and part.old not in known:
                 waiting.append(part.old)
-            elif part.new is not None and part.new not in done:
+            elif part.new is not None and part.new not in done and part.new not in known:
                 waiting.append(part.new)
             else:
                 done[waiting.pop()] = None
     return list(done)
-
-
-def _number_sources(parts: Iterable[Exposure], links: Links) -> dict[str, int]:
-    """Names get one number if a chain of equal contents joins them, in these parts or in `links`."""
-    near: dict[str | bytes, list[str | bytes]] = {}
-    for part in parts:
-        if part.source is not None:
-            near.setdefault(part.source, []).extend([part.content] if part.content else [])
-            if part.content:
-                near.setdefault(part.content, []).append(part.source)
-    numbers: dict[str | bytes, int] = {}
-    for number, start in enumerate(sorted(name for name in near if isinstance(name, str))):
-        waiting: list[str | bytes] = [start]
-        while waiting:
-            if (item := waiting.pop()) not in numbers:
-                numbers[item] = number
-                waiting += (*near.get(item, ()), *links.get(item, ()))
-    return {name: number for name, number in numbers.items() if isinstance(name, str)}

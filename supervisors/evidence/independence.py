@@ -1,0 +1,174 @@
+"""Choosing the most claims that have no source in common, and finding what each of the others shares."""
+
+from bisect import insort
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from actors.claims import Claim, place_of
+from actors.exposure import Exposure, Route
+from supervisors.evidence.overlap import Overlap, Source
+from supervisors.evidence.packing import OutOfSteps, Sets, Steps, pack
+
+STEPS = 500_000
+
+
+def exposure_of(claim: Claim) -> Exposure:
+    assert claim.exposure is not None  # an eligible claim cites a fact
+    return claim.exposure
+
+
+class Taken:
+    """Sources that claims have taken, in order, and the first of them that each part holds.
+
+    A source is looked at only when a question needs it, so a long common history is never walked.
+    """
+
+    def __init__(self, overlap: Overlap) -> None:
+        self._overlap = overlap
+        self._waiting: deque[tuple[Claim, Iterator[Source]]] = deque()
+        self._rank: dict[Source, int] = {}
+        self._first: dict[Exposure, Source] = {}
+        self.owners: dict[Source, Claim] = {}
+
+    def take(self, claim: Claim, sources: Iterator[Source] | None = None) -> None:
+        """Take these sources for the claim, or else all that it has."""
+        overlap = self._overlap
+        self._waiting.append((claim, sources or overlap.sources_in(overlap.parts_of(exposure_of(claim)))))
+
+    def shared_with(self, claim: Claim) -> Source | None:
+        """The first source taken that this claim has too."""
+        exposure = exposure_of(claim)
+        while exposure not in self._first and self._waiting:
+            owner, sources = self._waiting[0]
+            if (source := next(sources, None)) is None:
+                self._waiting.popleft()
+            elif source not in self.owners:
+                self.owners[source], self._rank[source] = owner, len(self._rank)
+                self._mark(source)
+        return self._first.get(exposure)
+
+    def _mark(self, source: Source) -> None:
+        waiting = list(source.leaves)
+        for part in waiting:
+            if part not in self._first:
+                self._first[part] = source
+                waiting += self._overlap.wholes[part]
+
+    def extend(self, parts: Iterable[Exposure]) -> None:
+        """Catch up with parts that the graph has gained."""
+        for part in parts:
+            if part.source is None:
+                held = [self._first[inner] for inner in self._overlap.inside(part) if inner in self._first]
+                if held:
+                    self._first[part] = min(held, key=self._rank.__getitem__)
+            elif (source := self._overlap.source(part.source)) in self.owners:
+                self._first[part] = source
+
+    def routes(self, source: Source, claim: Claim) -> list[Route]:
+        """The shortest way by which the claim got the source, from its own end."""
+        target = exposure_of(claim)
+        came_from: dict[Exposure, Exposure | None] = dict.fromkeys(source.leaves)
+        waiting = deque(came_from)
+        while waiting and target not in came_from:
+            part = waiting.popleft()
+            for whole in self._overlap.wholes[part]:
+                if whole not in came_from and self._first.get(whole) is source:
+                    came_from[whole] = part
+                    waiting.append(whole)
+        found = []
+        while inner := came_from.get(target):
+            if target.route and inner is target.new:
+                found.append(target.route)
+            target = inner
+        return found
+
+
+class Choice:
+    """The independent claims among some eligible ones. Every list here is in the order of `place_of`."""
+
+    def __init__(self, claims: Sequence[Claim], overlap: Overlap) -> None:
+        self._overlap = overlap
+        self.exact = True
+        self._evident = True
+        """If each chosen claim rules others out through one source only, no choice can be larger."""
+        greedy, taken = [], Taken(overlap)
+        for claim in sorted(claims, key=self._priority):
+            if taken.shared_with(claim) is None:
+                greedy.append(claim)
+                taken.take(claim)
+        self._adopt(claims, set(greedy))
+        if not self._evident and not self._one_each_meets_all(greedy, claims):
+            better, self.exact = self._search(claims)
+            if len(better) > len(greedy):
+                self._adopt(claims, set(better))
+                self._evident = False
+
+    def _priority(self, claim: Claim) -> tuple[float, object]:
+        """Those that have seen least are chosen first, since they rule out the fewest others."""
+        return self._overlap.size[exposure_of(claim)], place_of(claim)
+
+    def _adopt(self, claims: Sequence[Claim], chosen: set[Claim]) -> None:
+        self.independent = [claim for claim in claims if claim in chosen]
+        self.echoes: dict[Source, list[Claim]] = {}
+        """The others, by the first source that each shares with an independent claim."""
+        self.taken = Taken(self._overlap)
+        self._contested: dict[Claim, Source] = {}
+        self._taken_in_order = True
+        for claim in self.independent:
+            self.taken.take(claim)
+        for claim in claims:
+            if claim not in chosen and (source := self.taken.shared_with(claim)):
+                self._echo(claim, source)
+
+    def _echo(self, claim: Claim, source: Source) -> None:
+        insort(self.echoes.setdefault(source, []), claim, key=place_of)
+        self._evident &= self._contested.setdefault(self.taken.owners[source], source) is source
+
+    def add(self, claim: Claim) -> bool:
+        """Take in one more claim. False if that may change the rest, so that all must be chosen anew."""
+        if not self._evident:
+            return False
+        source = self.taken.shared_with(claim)
+        if source is None:
+            insort(self.independent, claim, key=place_of)
+            self.taken.take(claim)
+            self._taken_in_order &= self.independent[-1] is claim
+        elif self._priority(self.taken.owners[source]) <= self._priority(claim):
+            self._echo(claim, source)
+        else:
+            return False
+        return self._evident and (self._taken_in_order or not self.echoes)
+
+    def _one_each_meets_all(self, chosen: Sequence[Claim], claims: Sequence[Claim]) -> bool:
+        """If every exposure holds one of k sources, no more than k can be apart."""
+        overlap = self._overlap
+        reach = dict.fromkeys(map(exposure_of, claims), 1.0)
+        for part in reversed(overlap.wholes):
+            for inner in overlap.inside(part) if part in reach else ():
+                reach[inner] = reach.get(inner, 0) + reach[part]
+
+        def popularity(source: Source) -> float:
+            return sum(reach.get(leaf, 0) for leaf in source.leaves)
+
+        met = Taken(overlap)
+        for claim in chosen:
+            sources = dict.fromkeys(overlap.sources_in(overlap.parts_of(exposure_of(claim))))
+            met.take(claim, iter([max(sources, key=popularity)]))
+        return all(map(met.shared_with, claims))
+
+    def _search(self, claims: Sequence[Claim]) -> tuple[list[Claim], bool]:
+        """As many as share no source, and whether no more are possible."""
+        overlap, steps = self._overlap, Steps(STEPS)
+        # Numbered by name, so that ties are broken alike however the graph was built.
+        names = sorted({part.source for part in overlap.wholes if part.source is not None})
+        numbers = {overlap.source(name): number for number, name in reversed(list(enumerate(names)))}
+        sets: Sets = {}
+        try:
+            for index, claim in enumerate(claims):
+                parts = list(overlap.parts_of(exposure_of(claim)))
+                steps.spend(len(parts))
+                sets[index] = frozenset(numbers[source] for source in overlap.sources_in(parts))
+        except OutOfSteps:
+            return [], False
+        best, exact = pack(sets, steps)
+        return [claims[index] for index in best], exact
