@@ -1,5 +1,7 @@
 """The main agent: a root MiniAgent over an app's entry points."""
 
+from typing import Any
+
 from actors.agent import MiniAgent
 from actors.definitions import Uses, read_uses
 from orchestrator.app import Orchestrator, engine_of
@@ -14,9 +16,19 @@ INSTRUCTIONS = (
 
 
 def main_agent(
-    app: Orchestrator, goal: str, tools: Uses = (), *, instructions: str = "", max_turns: int = 20
+    app: Orchestrator,
+    goal: str,
+    tools: Uses = (),
+    *,
+    input: Any = None,
+    instructions: str = "",
+    max_turns: int = 20,
 ) -> MiniAgent[str]:
-    """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself."""
+    """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself.
+
+    `input` is data that goes with the goal, such as a log to sum up.
+    """
+    given: dict[str, Any] = {} if input is None else {"input": input}
     skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
     return MiniAgent(
         goal,
@@ -25,4 +37,5 @@ def main_agent(
         instructions=f"{INSTRUCTIONS}\n\n{instructions}".strip(),
         max_turns=max_turns,
         can_spawn=True,
+        **given,
     )

@@ -60,5 +60,6 @@ class LocalRunner:
         if not history.began.origin.get(origins.MAIN_AGENT):
             return None
         call = self.agent(history.began.goal)
+        call.kwargs = history.unpacker.value(history.began.call["arguments"])  # its input
         call.submitted = True  # the run may turn out to be over, or taken
         return call

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -37,14 +37,17 @@ from orchestrator.cli.output import note
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers, enabling_flag
 from orchestrator.cli.storage import DEFAULT, asked_for, keep_out_of_reach, written_in
+from orchestrator.cli.unheeded import misspelt_variables, unenforced_settings
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.overlay import chosen_limits, chosen_model
 from orchestrator.config.settings import WorkspaceSettings
 from orchestrator.origins import MAIN_AGENT, SETUP
+from orchestrator.skillfiles.grants import name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.stores import store_at
 from orchestrator.workspace import WorkspaceTool
 from orchestrator.workspace.boundary import matches_something
+from orchestrator.workspace.project import project_folders, project_root
 from supervisors.authority import Authority
 from supervisors.routes import blocked_route_warning
 
@@ -62,6 +65,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     grants: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
     """Those of `.mcp.json` that the operator has enabled."""
+    allow_ignored: tuple[str, ...] = ()
     store: str | None = None
     local: bool = False
     """Whether the caller is the operator, who may read the working folder anyway."""
@@ -88,6 +92,8 @@ class Assembly:
     """Every name that the operator granted, and where."""
     servers: Servers
     skill_problems: list[SkillProblem]
+    unenforced: list[str]
+    """The restrictions of `.claude/settings.json` that do not hold."""
 
     @property
     def authority(self) -> Authority:
@@ -97,10 +103,15 @@ class Assembly:
         """What a run keeps, so that `resume` can make this app again."""
         return {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
 
-    def main_agent(self, goal: str) -> MiniAgent[str]:
+    def main_agent(self, goal: str, input: str | None = None) -> MiniAgent[str]:
         agent = self.config.agent
         return main_agent(
-            self.app, goal, self.agent_tools, instructions=agent.instructions, max_turns=agent.max_turns
+            self.app,
+            goal,
+            self.agent_tools,
+            input=input,
+            instructions=agent.instructions,
+            max_turns=agent.max_turns,
         )
 
 
@@ -112,6 +123,8 @@ def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False, again: boo
     environment has had its say.
     """
     variables = {} if again else dict(os.environ)
+    for line in misspelt_variables(variables):
+        note(line)
     setup = replace(
         setup,
         model=setup.model if setup.model is not None else variables.get("ORCHESTRATOR_MODEL") or None,
@@ -133,15 +146,19 @@ def assemble(setup: Setup, *, ask: bool = False, quiet: bool = False, again: boo
 
 def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     project = Path() if setup.folder == os.getcwd() else Path(setup.folder)
-    path = project / (FILE_NAME if setup.config is None else setup.config)
+    root = project_root(project)
+    path = root / FILE_NAME if setup.config is None else project / setup.config
     config_path = path if setup.config is not None or os.path.lexists(path) else None
     config, home = read_config(path) if config_path else Config(), path.parent
+    for above in project_folders(root)[1:] if config_path == root / FILE_NAME else ():
+        if os.path.lexists(above / FILE_NAME):
+            note(f"{above / FILE_NAME} does not apply, since {path} is nearer. To use it: --config FILE")
     module, app = _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator())
     engine = engine_of(app)
     registry, defined = engine.registry, engine.registry.authority.directory
     folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
 
-    servers = Servers(project, config.mcp, home)
+    servers = Servers(project if (project / ".mcp.json").exists() else root, config.mcp, home)
     servers.left_out = {name: each for name, each in servers.left_out.items() if each.name not in defined}
     servers.enable(setup.servers)
     named = {use.partition(".")[0] for d in defined.values() for use in d.uses if isinstance(use, str)}
@@ -153,10 +170,10 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
             _mention(servers)
 
     configured = written_in(config, home)
-    stores = [store_at(each) for each in (setup.store, configured, app.store, project / DEFAULT) if each]
+    stores = [store_at(each) for each in (setup.store, configured, app.store, root / DEFAULT) if each]
     engine.store = stores[0]
 
-    workspace = _workspace(config.workspace, project, path)
+    workspace = _workspace(config.workspace, project, path, setup.allow_ignored)
     granting = Granting(workspace, servers, defined)
     everyone: list[Use] = [*granting.reading] if setup.local else []
     everyone += granting.uses([*setup.grants, *(each.name for each in servers.enabled.values())], "--grant")
@@ -174,6 +191,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         [*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy
     )
     keep_out_of_reach(stores, [*workspace, *registry.authority.directory.values()])
+    _share_rules(workspace, defined.values())
     if setup.file:
         _freeze(project / setup.file, [*workspace, *defined.values()])
     for name, where in granting.names.items():
@@ -193,13 +211,23 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     for name in servers.configured.keys() - named - {each.partition(".")[0] for each in granting.names}:
         if not any(fnmatchcase(f"{name}.*", glob) for glob in granting.names):
             note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
+    granted = [*granting.names, *(name_of(use) for use in everyone), *defined]
+    unenforced = list(unenforced_settings(workspace.claude_settings, granted))
     if not quiet:
-        _mention_broken([*files.left_out, *shadowed])
+        _mention_files("Not loaded: ", [*files.left_out, *shadowed], "were not loaded")
+        _mention_files("", list(files.unheeded), "fields do not take effect as written")
+        for line in unenforced:
+            note(line)
+        for glob in config.policy.indirect:
+            if not any(fnmatchcase(name, glob) for name in registry.authority.directory):
+                note(f"{path}: policy.indirect.{glob} matches no skill.")
         _expect_tools(registry.authority, granting.names)
     # Named, so that a resume misses the file and does not go on without its policy.
-    named_config = (setup.config or FILE_NAME) if config_path else None
+    named_config = (setup.config or os.path.relpath(path, project)) if config_path else None
     setup = replace(setup, servers=tuple(servers.enabled), config=named_config)
-    return Assembly(app, setup, config, config_path, module, agent_tools, granting.names, servers, problems)
+    return Assembly(
+        app, setup, config, config_path, module, agent_tools, granting.names, servers, problems, unenforced
+    )
 
 
 def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orchestrator]:
@@ -211,23 +239,39 @@ def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orches
     return module, own or default_app(module, file)
 
 
-def _workspace(place: WorkspaceSettings, project: Path, config_path: Path) -> Workspace:
+def _workspace(
+    place: WorkspaceSettings, project: Path, config_path: Path, allowed: tuple[str, ...]
+) -> Workspace:
     home = config_path.parent
     folder = project if place.folder is None else _within(home, [place.folder])[0]
     protect = [config_path.absolute()]
     for entry in place.protect:
         # A configuration kept elsewhere means the working folder's *.pem too.
-        meant = {_within(base, [entry])[0].absolute() for base in (home, folder)}
+        meant = {Path(os.path.abspath(_within(base, [entry])[0])) for base in (home, folder)}
         if not any(map(matches_something, meant)):
             note(f"{config_path}: workspace.protect: {entry!r} matches nothing yet.")
         protect += meant
-    return Workspace(folder, protect=protect, timeout=place.timeout)
+    ignored = [
+        Path(os.path.abspath(path))
+        for path in (*_within(project, allowed), *_within(home, place.allow_ignored))
+    ]
+    for path in ignored:
+        if not matches_something(path):
+            note(f"{path} is allowed though git ignores it, but matches nothing yet.")
+    return Workspace(folder, protect=protect, allow_ignored=ignored, timeout=place.timeout)
+
+
+def _share_rules(workspace: Workspace, definitions: Iterable[Definition]) -> None:
+    """The flags and the configuration hold for the Python file's own `Workspace` too."""
+    for boundary in {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}:
+        boundary.protect_like(workspace.boundary)
+        boundary.allowed_ignored.add(workspace.boundary.allowed_ignored.paths)
 
 
 def _freeze(file: Path, definitions: list[Definition]) -> None:
     """The file holds the policy, so no file tool may change it, not even one of its own."""
     for boundary in {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}:
-        boundary.frozen.append(file.absolute())
+        boundary.frozen.add([file.absolute()])
 
 
 def _expect_tools(authority: Authority, granted: dict[str, str]) -> None:
@@ -254,11 +298,11 @@ def _mention(servers: Servers) -> None:
         note(f"The MCP server {name!r} of {servers.file} is left out. To use it: {enabling_flag(name)}")
 
 
-def _mention_broken(problems: list[SkillProblem]) -> None:
+def _mention_files(label: str, problems: list[SkillProblem], what: str) -> None:
     for problem in problems[:MOST_BROKEN_SHOWN]:
-        note(f"Not loaded: {problem}")
+        note(f"{label}{problem}")
     if rest := problems[MOST_BROKEN_SHOWN:]:
-        note(f"{len(rest):,} more were not loaded. To list them: orchestrator check")
+        note(f"{len(rest):,} more {what}. To list them: orchestrator check")
 
 
 @contextmanager

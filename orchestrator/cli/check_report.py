@@ -41,7 +41,7 @@ class ToolEntry(Struct):
 
 
 class Finding(Struct):
-    kind: Literal["blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server"]
+    kind: Literal["blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings"]
     message: str
     fix: str
     path: tuple[str, ...] = ()

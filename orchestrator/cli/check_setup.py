@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from actors.signature import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
@@ -12,7 +13,8 @@ from orchestrator.blocking import run_blocking
 from orchestrator.cli.assembly import Assembly
 from orchestrator.cli.check_report import Finding, Report, ServerEntry, report_on, some
 from orchestrator.cli.servers import enabling_flag
-from orchestrator.skillfiles.grants import name_of
+from orchestrator.mcp.config import UnusedKeys
+from orchestrator.skillfiles.grants import disallows, name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
 
@@ -24,7 +26,10 @@ def full_report(made: Assembly, start_servers: bool) -> Report:
     report.problems = [problem for problem in report.problems if not _is_precaution(problem, made)]
     for problem in report.problems:
         if problem.kind == "blocked" and problem.path[0] in files:
-            problem.fix = _grant_line(problem.path[0], problem.names, made)
+            if wanted := [name for name in problem.names if not disallows(files[problem.path[0]], name)]:
+                problem.fix = _grant_line(problem.path[0], wanted, made)
+            else:
+                problem.severity, problem.fix = "note", "Its disallowed-tools asks for this."
     for entry in report.skills:
         if skill := files.get(entry.name):
             entry.file, entry.requests, entry.lacks = _shown(skill.path), skill.requests, skill.lacks
@@ -33,7 +38,10 @@ def full_report(made: Assembly, start_servers: bool) -> Report:
         finding = Finding("file", _text(each.cause), "", file=_shown(each.path), line=each.line)
         finding.severity = "error" if each.severity == "error" else "note"
         report.problems.append(finding)
-    report.problems += (Finding("server", _text(problem), "") for problem in made.servers.problems)
+    for line in made.servers.problems:
+        severity: Literal["note", "error"] = "note" if isinstance(line, UnusedKeys) else "error"
+        report.problems.append(Finding("server", _text(line), "", severity=severity))
+    report.problems += (Finding("settings", _text(line), "", severity="note") for line in made.unenforced)
     _add_servers(report, made, start_servers)
     return report
 

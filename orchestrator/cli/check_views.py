@@ -27,6 +27,7 @@ _TITLES = {
     "file": "skill file",
     "lacks": "not granted",
     "server": "MCP server",
+    "settings": "not enforced",
 }
 
 

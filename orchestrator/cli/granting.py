@@ -9,13 +9,13 @@ from orchestrator import Policy, Workspace
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers
 from orchestrator.config.settings import PolicySettings
-from orchestrator.skillfiles.grants import registry_name
+from orchestrator.skillfiles.grants import registry_name, restricted_names
 
 
 class Granting:
     def __init__(self, workspace: Workspace, servers: Servers, defined: Mapping[str, Definition]) -> None:
         """`defined` has the names in the Python file, which go before those of built-in tools."""
-        self._servers, self._defined = servers, defined
+        self._servers, self._defined, self._settings = servers, defined, workspace.claude_settings
         self._built_in = {tool.name: tool for tool in workspace if tool.name not in defined}
         # Granted as objects, so that metadata.uses can tell them from tools.
         self._skills = [each for each in defined.values() if isinstance(each, Skill)]
@@ -40,13 +40,19 @@ class Granting:
             read = [self._name(word, where) for word in words]
             return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
 
-        def restricted(words: list[str]) -> list[str]:
-            """`Bash` stands for both ways to run a program, as it does in allowed-tools."""
-            shell = any(word != "bash" and self._name(word, where) == "bash" for word in words)
-            return names([*words, "run_script"] if shell else words)
+        def restricted(words: list[str], others: list[str]) -> list[str]:
+            """Another program's settings also name tools that only it has."""
+            shell = any(self._name(w, where) == "bash" and w != "bash" for w in words)
+            theirs = [name for word in others for name in restricted_names(word) if "(" not in name]
+            theirs += ["write_file"] if "edit_file" in theirs else []  # there, Edit covers every change
+            known = [name for name in theirs if not self.unknown(name, [*self._defined, *skills, *toolsets])]
+            return names([*words, *["run_script"] * shell, *known])
 
+        toolsets = [server.name for server in self._servers.usable.values()]
+        deny = restricted(written.deny, self._settings.denied)
+        approve = restricted(written.approve, self._settings.held)
         indirect = {skill: names(words) for skill, words in written.indirect.items()}
-        return Policy(indirect=indirect, deny=restricted(written.deny), approve=restricted(written.approve))
+        return Policy(indirect=indirect, deny=deny, approve=approve)
 
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []

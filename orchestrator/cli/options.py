@@ -10,7 +10,13 @@ from orchestrator.cli.problems import Problem, WrongUsage
 
 File = Annotated[str | None, typer.Argument(metavar="[FILE.py]", help="A file that defines Python skills.")]
 Input = Annotated[
-    str, typer.Option("--input", metavar="JSON", show_default=False, help="The arguments, as a JSON object.")
+    str,
+    typer.Option(
+        "--input",
+        metavar="JSON|-",
+        show_default=False,
+        help="The arguments, as a JSON object. With -, wait for standard input, which for a --goal is text.",
+    ),
 ]
 Goal = Annotated[
     str | None,
@@ -38,6 +44,14 @@ Grants = Annotated[
         help="Grant a tool, such as bash, to the main agent and SKILL.md skills. May be repeated.",
     ),
 ]
+AllowIgnored = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow-ignored",
+        metavar="PATH",
+        help="Let file tools read a path or glob that git ignores. May be repeated.",
+    ),
+]
 EnableMcp = Annotated[
     list[str] | None,
     typer.Option(
@@ -48,7 +62,9 @@ EnableMcp = Annotated[
 ]
 ConfigPath = Annotated[
     str | None,
-    typer.Option("--config", metavar="FILE", help="The settings, in place of ./orchestrator.toml."),
+    typer.Option(
+        "--config", metavar="FILE", help="The settings, in place of the project's orchestrator.toml."
+    ),
 ]
 StorePath = Annotated[
     str | None,

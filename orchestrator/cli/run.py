@@ -17,7 +17,9 @@ from orchestrator.cli.assembly import Assembly, Setup, assemble
 from orchestrator.cli.attending import attend, preparing
 from orchestrator.cli.entry import entry_point, file_and_name
 from orchestrator.cli.exporting import start_export
+from orchestrator.cli.output import note
 from orchestrator.cli.pending import Commands
+from orchestrator.cli.piping import piped_text
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.runners import LocalRunner, Runner
 from supervisors.watching import Run
@@ -38,6 +40,7 @@ def run(
     model: options.ModelName = None,
     skills: options.Skills = None,
     grant: options.Grants = None,
+    allow_ignored: options.AllowIgnored = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     store: options.StorePath = None,
@@ -54,6 +57,8 @@ def run(
     if target is None and not (goal or "").strip():
         raise WrongUsage('Name a skill to run, or give the main agent a task: orchestrator run --goal "..."')
     clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
+    if temporal is not None and allow_ignored:
+        raise WrongUsage("With --temporal, set workspace.allow_ignored in the workers' orchestrator.toml.")
     file, name = (None, None) if target is None else file_and_name(target)
     setup = Setup.of(
         skills,
@@ -63,38 +68,35 @@ def run(
         model=model,
         config=config,
         store=store,
+        allow_ignored=tuple(allow_ignored or ()),
         local=True,
     )
-    arguments, here = options.read_input(input), Path.cwd()
+    arguments, here = None if input == "-" else options.read_input(input), Path.cwd()
     out = process.reserve_stdout() if as_json else sys.stdout
     with preparing():
         made = assemble(setup, ask=True)
-        skill = _skill(made, name, arguments, goal, has_model=bool(made.app.model or temporal))
+        skill = _skill(made, name, goal, has_model=bool(made.app.model or temporal))
+        root = _root(made, skill, arguments, goal or "")
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
         report_trace = start_export(otlp, made.config.tracing)
 
     runner: Runner = cluster or LocalRunner(made.app, made.main_agent)
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
-        root = made.main_agent(goal or "") if skill is None else skill()
-        return runner.start(root, goal=goal, origin=made.origin(main_agent=skill is None))
+        return runner.start(root(), goal=goal, origin=made.origin(main_agent=skill is None))
 
     cancelling = [signal.SIGINT] if cluster else None
     attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace, cancelling)
 
 
-def _skill(
-    made: Assembly, name: str | None, arguments: dict[str, Any], goal: str | None, has_model: bool
-) -> Callable[[], Call[Any]] | None:
-    """None for the main agent. The call is made late, since one that is never submitted warns."""
+def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) -> Skill[..., Any] | None:
+    """None for the main agent."""
     file = made.setup.file
     # The skill folders that happen to be there do not change what `run FILE.py` means.
     own = [key for key, skill in made.app.entry_points.items() if not isinstance(skill, FileSkill)]
     name = own[0] if name is None and len(own) == 1 else name
     skill: Skill[..., Any]
     if name is None and goal and goal.strip():
-        if arguments:
-            raise WrongUsage("--input is for a named skill. Tell the main agent everything in --goal.")
         _require_model(has_model)
         return None
     if made.module and file:
@@ -108,7 +110,29 @@ def _skill(
         )
     if isinstance(skill, FileSkill):
         _require_model(has_model)
-        arguments = {"task": goal} | arguments if goal else arguments
+    elif made.setup.grants and not any(
+        isinstance(each, FileSkill) for each in made.app.entry_points.values()
+    ):
+        note(f"--grant is for the main agent and SKILL.md skills. {skill.name!r} has what its uses= lists.")
+    return skill
+
+
+def _root(
+    made: Assembly, skill: Skill[..., Any] | None, arguments: dict[str, Any] | None, goal: str
+) -> Callable[[], Call[Any]]:
+    """`arguments` is None for `--input -`. The call is made late, since one that is never submitted warns."""
+    if skill is None:
+        if arguments:
+            raise WrongUsage("--input is for a named skill. To give the main agent data, pipe it in.")
+        text = piped_text(wait=arguments is None)
+        return lambda: made.main_agent(goal, text)
+    if isinstance(skill, FileSkill):
+        text = None if arguments and "input" in arguments else piped_text(wait=arguments is None)
+        arguments = {key: value for key, value in (("task", goal), ("input", text)) if value} | (
+            arguments or {}
+        )
+    elif arguments is None:  # otherwise standard input is left to the skill's own code
+        arguments = options.read_input(piped_text(wait=True) or "")
     try:
         skill.signature.accept((), arguments)
     except BadValue as error:

@@ -12,6 +12,7 @@ from orchestrator.live.text import one_line
 from orchestrator.stored_runs import StoredRuns
 from orchestrator.stores import path_of, store_at, url_of
 from orchestrator.workspace.boundary import Boundary
+from orchestrator.workspace.project import project_root
 from orchestrator.workspace.tools import WorkspaceTool
 from supervisors.journal.history import History
 from supervisors.store import RunInfo, Store
@@ -52,9 +53,9 @@ def located(flag: str | None, here: Path = Path()) -> Store:
     try:
         if (location := asked_for(flag)) is None:
             named = os.environ.get("ORCHESTRATOR_CONFIG")
-            file = here / (named or FILE_NAME)
+            file = here / named if named else project_root(here) / FILE_NAME
             location = written_in(read_config(file), file.parent) if named or os.path.lexists(file) else None
-        return store_at(location or here / DEFAULT)
+        return store_at(location or project_root(here) / DEFAULT)
     except ValueError as error:
         raise WrongUsage(str(error)) from None
 

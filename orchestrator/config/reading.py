@@ -13,8 +13,9 @@ from msgspec.structs import fields
 
 from actors.signature import suggestion
 from orchestrator.config.settings import Config, ModelSettings, ServerSettings
+from orchestrator.workspace.project import CONFIG_NAME
 
-FILE_NAME = "orchestrator.toml"
+FILE_NAME = CONFIG_NAME
 MAX_BYTES = 2**20
 MAX_KEY_PARTS = 32
 Keys = tuple[str, ...]

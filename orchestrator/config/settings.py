@@ -34,6 +34,7 @@ class AgentSettings(Struct, frozen=True):
 class WorkspaceSettings(Struct, frozen=True):
     folder: str | None = None
     protect: list[str] = []
+    allow_ignored: list[str] = []
     timeout: Seconds = 120
 
 

@@ -29,8 +29,12 @@ class MCPConfig(NamedTuple):
     problems: list[str]
 
 
+class UnusedKeys(str):
+    """A problem that keeps no server from loading."""
+
+
 class _Entry(msgspec.Struct):
-    """Other clients' keys are ignored, and so is any claim to be trusted: only the operator grants."""
+    """Other clients' keys are only reported, and so is any claim to be trusted: only the operator grants."""
 
     type: str | None = None
     command: str | None = None
@@ -66,7 +70,7 @@ def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | Non
     except ValueError as error:
         return MCPConfig([], [f"{file}: {error}."])
     servers: dict[str, MCPServer] = {}
-    problems = []
+    problems: list[str] = []
     # Names that need no change choose first.
     for key in sorted(entries, key=lambda key: _name(key) != key):
         try:
@@ -74,6 +78,10 @@ def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | Non
                 raise ValueError(f"two servers are named {_name(key)!r}. Rename one")
             if server := _server(_name(key), entries[key], file.absolute().parent, environ):
                 servers[server.server_name] = server
+                if unused := ", ".join(map(repr, _unused(entries[key]))):
+                    fix = f"Set a server's options under [mcp.{_name(key)}], and limit its tools in [policy]"
+                    why = f"these keys have no effect: {unused[:200]}. {fix}, in orchestrator.toml."
+                    problems.append(UnusedKeys(f"{file}: server {key!r}: {why}"))
         except (ValueError, msgspec.ValidationError) as error:
             why = str(error).removeprefix(f"MCP server {_name(key)!r}: ").rstrip(".")
             problems.append(f"{file}: server {key!r}: {why}.")
@@ -96,6 +104,13 @@ def expand(text: str, environ: Mapping[str, str], used: dict[str, str], project:
         return default
 
     return _VARIABLE.sub(lookup, text)
+
+
+def _unused(written: Mapping[str, Any]) -> list[str]:
+    used = {*_Entry.__struct_fields__, "description"}
+    used -= {"serverUrl"} if written.get("url") else set()
+    used -= set() if written.get("command") else {"cwd"}
+    return [key for key, value in written.items() if key not in used and value not in (None, [], {})]
 
 
 def _name(key: str) -> str:

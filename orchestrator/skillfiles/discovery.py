@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.skillfiles.problems import SkillProblem
 from orchestrator.workspace.boundary import SKILL_FOLDERS
+from orchestrator.workspace.project import project_root
 
 MAX_DEPTH = 8
 MAX_FOLDERS = 50_000
@@ -14,8 +15,12 @@ _SKIPPED = frozenset({".git", "node_modules", "__pycache__", ".venv"})
 
 
 def conventional_folders(project: str | os.PathLike[str] = ".") -> list[Path]:
-    """Those of a project's usual skill folders that exist, the one that wins a clash first."""
-    return [Path(project, folder) for folder in SKILL_FOLDERS if Path(project, folder).is_dir()]
+    """Those of a project's usual skill folders that exist, the one that wins a clash first.
+
+    From a subfolder, those beside the project's orchestrator.toml count too.
+    """
+    bases = dict.fromkeys([Path(project), project_root(Path(project))])
+    return [base / folder for base in bases for folder in SKILL_FOLDERS if (base / folder).is_dir()]
 
 
 def skill_paths(root: Path, seen: set[str], problems: list[SkillProblem]) -> Iterator[Path]:

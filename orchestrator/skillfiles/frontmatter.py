@@ -18,7 +18,9 @@ MAX_NESTING = 20
 MAX_ALIASES = 20
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u3000\ufeff]")
-_RESTRICTION = re.compile(r"\s*+(allowed.?tools|disable.?model.?invocation|metadata|uses|max[-_]\w+):", re.I)
+_RESTRICTION = re.compile(
+    r"\s*+((?:dis)?allowed.?tools|hooks|disable.?model.?invocation|metadata|uses|max[-_]\w+):", re.I
+)
 _ENTRY = re.compile(r"( *)([\w-]+):[ \t]+(\S.*)")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 from weakref import WeakValueDictionary
@@ -11,6 +12,7 @@ from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from orchestrator.skillfiles.skill import FileSkill
+from orchestrator.workspace import TOOL_NAMES
 from supervisors.authority import is_glob
 
 Grant: TypeAlias = Uses | Mapping[str, Uses]
@@ -39,6 +41,12 @@ def registry_name(word: str) -> str:
     return _COMMON.get(word.lower(), word)
 
 
+def restricted_names(word: str) -> list[str]:
+    """What a restriction covers. `Bash` stands for both ways to run a program."""
+    name = registry_name(word)
+    return [name, "run_script"] if name == "bash" and word != "bash" else [name]
+
+
 def name_of(use: Use) -> str:
     return use if isinstance(use, str) else use.skill.name if isinstance(use, WithTools) else use.name
 
@@ -60,6 +68,47 @@ def _met(request: str, granted: Iterable[Use]) -> list[Use]:
         elif isinstance(use, Toolset) and _within(request, use.name):
             found.append(_members.setdefault((use, request), Member(use, request)))
     return found
+
+
+def _overlaps(name: str, other: str) -> bool:
+    """Whether two names or globs could stand for one tool. In doubt, yes."""
+    if is_glob(name) and is_glob(other):
+        starts = [re.split(r"[*?[]", each)[0] for each in (name, other)]
+        return max(starts, key=len).startswith(min(starts, key=len))
+    return fnmatchcase(name, other) or fnmatchcase(other, name)
+
+
+def _leads_to(use: Use) -> set[str]:
+    """Its name and, if it comes with its tools, every name below it."""
+    names, waiting = {name_of(use)}, [*use.skill.uses] if isinstance(use, WithTools) else []
+    for each in waiting:
+        if name_of(each) not in names:
+            names.add(name_of(each))
+            waiting += getattr(each.skill if isinstance(each, WithTools) else each, "uses", ())
+    return names
+
+
+def _disallowed(skill: FileSkill) -> list[str]:
+    """A pattern cannot be enforced, so it takes the whole tool away."""
+    words = [word.partition("(")[0].strip()[:_LONGEST] for word in skill.header.disallowed]
+    return [name for word in words for name in (word, *restricted_names(word))]
+
+
+def disallows(skill: FileSkill, name: str) -> bool:
+    return any(_within(name, ban) for ban in _disallowed(skill))
+
+
+def _permitted(skill: FileSkill, uses: Iterable[Use]) -> list[Use]:
+    """Those that `disallowed-tools` leaves. A glob cannot have a hole, so it goes as a whole."""
+    banned, kept = _disallowed(skill), []
+    for use in uses:
+        if not any(_overlaps(name, ban) for ban in banned for name in _leads_to(use)):
+            kept.append(use)
+        elif not disallows(skill, name_of(use)):
+            cause = f"{name_of(use)!r} takes in a disallowed tool, so all of it is withheld."
+            if not any(problem.cause.startswith(cause) for problem in skill.header.unheeded):
+                skill.header.report(f"{cause} Grant its other tools by name.", skill.header.disallowed_line)
+    return kept
 
 
 class Grants:
@@ -86,16 +135,17 @@ class Grants:
 
     def apply(self, skills: Mapping[str, FileSkill], contested: Collection[str]) -> None:
         given = {name: self._to(name, name in contested) for name in skills}
-        held = {name: self._held(skill, given[name], skills) for name, skill in skills.items()}
+        held = {name: _permitted(s, self._held(s, given[name], skills)) for name, s in skills.items()}
         callees = {name: _callees(skill, skills) for name, skill in skills.items()}
         for name, skill in skills.items():
             reached = _reached(name, callees, held)
             below = [use for use in reached if not _holds(held[name], use)]
-            granted = given[name] if below else []
+            granted = _permitted(skill, given[name]) if below else []
             refused = [use for use in below if not _holds(granted, use)]
             skill.uses = (*held[name], *(skills[callee] for callee in callees[name]))
             skill.indirect = tuple(granted)
-            skill.lacks = tuple(dict.fromkeys([*skill.lacks, *map(name_of, refused)]))
+            lacks = dict.fromkeys([*skill.lacks, *map(name_of, refused)])
+            skill.lacks = tuple(each for each in lacks if not disallows(skill, each))
 
     def _held(self, skill: FileSkill, granted: list[Use], skills: Mapping[str, FileSkill]) -> list[Use]:
         """What it may call, other skill files aside. Notes what it requests and lacks."""
@@ -120,6 +170,14 @@ class Grants:
         for word in [word for word in named if not met[word]][:5]:
             hint = suggestion(word, skills) if len(skills) <= _MOST_COMPARED else ""
             header.warn(f"{word[:200]!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
+        known = [*map(str.title, _COMMON), *map(name_of, granted)]
+        for word in header.disallowed[:_MOST_COMPARED]:
+            if "(" in registry_name(word):
+                cause = f"A pattern cannot be enforced, so {word[:200]!r} disallows the whole tool."
+                header.report(cause, header.disallowed_line)
+            elif registry_name(word) == word and word not in (*known, *TOOL_NAMES):
+                for near in get_close_matches(word, known, n=1, cutoff=0.75) if not is_glob(word) else ():
+                    header.report(f"{word!r} disallows nothing. Did you mean {near}?", header.disallowed_line)
         if header.allowed is None:
             return list(dict.fromkeys(granted))
         # Files ask for the shell in order to run their scripts, which can be granted without it.
@@ -135,7 +193,8 @@ def _files(word: str, skills: Mapping[str, FileSkill]) -> list[str]:
 
 def _callees(skill: FileSkill, skills: Mapping[str, FileSkill]) -> list[str]:
     names = dict.fromkeys(name for word in skill.header.uses for name in _files(word, skills))
-    return [name for name in names if name != skill.name]
+    banned = [skill.name, *_disallowed(skill)]
+    return [name for name in names if not any(fnmatchcase(name, ban) for ban in banned)]
 
 
 def _reached(

@@ -18,11 +18,17 @@ READER = "read_skill_file"
 _MOST_STRAYS = 100
 _LIMITS = {name.replace("_", ""): name for name in (*Limits.__struct_fields__, "max_turns")}
 # Each restriction by its plain key, and as it should be written.
-_TOP = {"allowedtools": "allowed-tools", "disablemodelinvocation": "disable-model-invocation"}
+_TOP = {
+    "allowedtools": "allowed-tools",
+    "disallowedtools": "disallowed-tools",
+    "disablemodelinvocation": "disable-model-invocation",
+}
 _BELOW = {key: f"metadata.{name.replace('_', '-')}" for key, name in {"uses": "uses", **_LIMITS}.items()}
 _RESTRICTIONS = _TOP | _BELOW
 _MEANINGFUL = {"name", "description", "metadata", *_RESTRICTIONS}
 _USUAL = {"name", "description", "metadata", "license", "version", "author"}
+# These only describe a skill, so there is nothing in them to carry out.
+_DESCRIPTIVE = {*_USUAL, "compatibility", "argumenthint", "tags", "keywords", "category", "homepage", "title"}
 _RESERVED = {*TOOL_NAMES, READER}
 # Brackets may hold spaces and commas. One that never closes takes the rest, so no part of it becomes a name.
 _WORD = re.compile(r"(?:[^\s,(]|(?<!\s)\s*+\((?:[^()]|\([^()]*\))*+(?:\)|.*))++", re.DOTALL)
@@ -34,6 +40,8 @@ class Header:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: list[SkillProblem] = []
+        self.unheeded: list[SkillProblem] = []
+        """Those problems which say that something in the header does not take effect as written."""
         root, quoted = frontmatter.parse(frontmatter.split(path)[0])
         for line in quoted:
             self.warn("This value is not valid YAML, and was read as plain text. Put it in quotes.", line)
@@ -44,6 +52,9 @@ class Header:
         self.named_as_folder = self.name == plain_name(path.parent.name)
         self.tools_line = _line(fields.get("allowedtools"))
         self.allowed = _words(fields["allowedtools"], "allowed-tools") if "allowedtools" in fields else None
+        banned = fields.get("disallowedtools")
+        self.disallowed_line = _line(banned)
+        self.disallowed = () if banned is None else _words(banned, "disallowed-tools")
         self.model_invocable = not self._disabled(fields.get("disablemodelinvocation"))
         metadata = self._fields(fields.get("metadata"))
         self._note_strays(fields, _TOP)
@@ -57,11 +68,16 @@ class Header:
     def warn(self, cause: str, line: int | None) -> None:
         self.problems.append(SkillProblem(self.path, line, cause, "warning"))
 
+    def report(self, cause: str, line: int | None) -> None:
+        """A warning that whoever runs the skill must hear too."""
+        self.warn(cause, line)
+        self.unheeded.append(self.problems[-1])
+
     def _fields(self, node: Any) -> dict[str, Any]:
         """Keys match apart from case, hyphens and underscores."""
         if node is None or node.id != "mapping":
             if node is not None and node.value:
-                self.warn("This is ignored, since it is not a set of `key: value` lines.", _line(node))
+                self.report("This is ignored, since it is not a set of `key: value` lines.", _line(node))
             return {}
         fields: dict[str, Any] = {}
         for key, value in node.value:
@@ -76,10 +92,18 @@ class Header:
     def _note_strays(self, fields: dict[str, Any], known: dict[str, str]) -> None:
         """A restriction that is misspelt or misplaced restricts nothing, which its author must hear."""
         for key in [key for key in fields if key not in known and key not in _USUAL][:_MOST_STRAYS]:
-            for near in get_close_matches(key, _RESTRICTIONS, n=1, cutoff=0.85):
+            if nearest := get_close_matches(key, _RESTRICTIONS, n=1, cutoff=0.85):
+                near = nearest[0]
                 where = ", outside metadata" if known is _BELOW and near in _TOP else ""
                 cause = f"This field is ignored. Did you mean {_RESTRICTIONS[near]}{where}?"
-                self.warn(cause, _line(fields[key]))
+                self.report(cause, _line(fields[key]))
+            elif key == "hooks":
+                cause = (
+                    "Hooks never run here, so what they guard is not enforced. Use policy.approve or deny."
+                )
+                self.report(cause, _line(fields[key]))
+            elif known is _TOP and key not in _DESCRIPTIVE:
+                self.report(f"The field {key[:40]!r} has no effect here.", _line(fields[key]))
 
     def _disabled(self, node: Any) -> bool:
         word = _text(node).lower()
@@ -121,7 +145,7 @@ class Header:
                     Limits(**{"max_concurrency" if name == "max_turns" else name: value})
                 except ValueError:
                     cause = f"{name} is ignored, since {text[:40]!r} is no limit. Write a number above 0."
-                    self.warn(cause, _line(metadata[key]))
+                    self.report(cause, _line(metadata[key]))
                 else:
                     limits[name] = value
         return limits

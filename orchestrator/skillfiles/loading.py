@@ -28,6 +28,8 @@ class SkillFiles:
         lost = set(clashes)
         self.left_out = tuple(each for each in self.problems if each.severity == "error" or each in lost)
         """The problems that kept a file from loading."""
+        self.unheeded = tuple(problem for skill in skills.values() for problem in skill.header.unheeded)
+        """The warnings about fields that do not take effect as written, such as `hooks`."""
 
     @property
     def with_tools(self) -> tuple[WithTools, ...]:

@@ -30,7 +30,7 @@ class FileSkill(AgentSkill):
     def __init__(self, header: Header) -> None:
         super().__init__(header.name, header.description, limits=header.limits)
         self.header, self.path, self.model_invocable = header, header.path, header.model_invocable
-        self.boundary = Boundary(self.path.parent, "the skill's folder")
+        self.boundary = Boundary(self.path.parent, "the skill's folder", nested=True)
         self.workspace: Boundary | None = None
         self._reader = _Reader(self)
 

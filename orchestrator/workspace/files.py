@@ -28,10 +28,14 @@ def read_text(file: Path, label: str, limit: int = MAX_FILE) -> str:
         raise ValueError(f"{label!r} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
 
 
+def as_shown(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
 def read_lines(file: Path, label: str, offset: int, limit: int | None) -> str:
     if offset < 1 or (limit is not None and limit < 1):
         raise ValueError("offset and limit count lines, from 1.")
-    lines = read_text(file, label).removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    lines = as_shown(read_text(file, label)).split("\n")
     if offset > len(lines):
         raise ValueError(f"{label!r} ends before line {offset}.")
     text = "\n".join(lines[offset - 1 :][:limit])

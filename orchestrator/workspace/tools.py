@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, Unpack
 
@@ -13,12 +14,17 @@ import anyio.to_thread
 
 from actors.limits import require_number
 from actors.result import OutcomeUnknown
-from actors.signature import suggestion
+from actors.signature import Signature, suggestion
 from actors.tools import Tool, ToolOptions
 from orchestrator.workspace.boundary import Boundary, real
+from orchestrator.workspace.callers import Caller
+from orchestrator.workspace.claude_settings import read_claude_settings
 from orchestrator.workspace.files import edited, read_lines, read_text, write_text
+from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
 from orchestrator.workspace.search import find, matching_lines
+from orchestrator.workspace.secrets import folded, has_secret
+from supervisors.delegation import Delegate, Delegation
 
 StrPath = str | os.PathLike[str]
 
@@ -47,11 +53,21 @@ class WorkspaceTool(Tool[..., Any]):
         return self.workspace.boundary.source(arguments["path"]) if self.source else self.name
 
 
+class _FileTool(WorkspaceTool, Delegate):
+    """Its first parameter is filled in by the runtime, and tells who is calling."""
+
+    def __init__(self, workspace: Workspace, fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
+        options["source"] = "file:{path}"
+        super().__init__(workspace, fn, **options)
+        self.signature = Signature(self.name, fn, hidden=1)
+
+
 class Workspace:
     """The built-in tools for one folder. Iterating gives them all, the shell included.
 
-    `protect` lists more files, folders and globs to keep out of reach, and `freeze` files and folders that
-    may only be read. `timeout` bounds each subprocess, in seconds.
+    `protect` lists more files, folders and globs to keep out of reach, and `freeze` those that may only
+    be read. What git ignores is read only if `allow_ignored` lists it. Well-known secret files, and paths
+    that `.claude/settings.json` denies, never are. `timeout` bounds each subprocess, in seconds.
     """
 
     def __init__(
@@ -60,21 +76,27 @@ class Workspace:
         *,
         protect: StrPath | Iterable[StrPath] = (),
         freeze: StrPath | Iterable[StrPath] = (),
+        allow_ignored: StrPath | Iterable[StrPath] = (),
         timeout: float = 120,
     ) -> None:
         require_number("Workspace(timeout=)", timeout, positive=True)
         self.folder, self.timeout = real(Path(folder).expanduser()), timeout
         if not self.folder.is_dir():
             raise ValueError(f"The working folder {str(folder)!r} does not exist. Make it first.")
-        self.boundary = Boundary(self.folder, "the working folder", self._meant(protect), self._meant(freeze))
+        self.claude_settings = read_claude_settings(self.folder)
+        self.boundary = Boundary(self.folder, "the working folder", self._meant(protect))
+        self.boundary.protected.add(self.claude_settings.unreadable)
+        self.boundary.frozen.add([*self._meant(freeze), *self.claude_settings.unwritable])
+        self.boundary.allowed_ignored.add(self.folder / path for path in _paths(allow_ignored))
+        if has_secret(self.folder.parts[-2:]):  # as when a command is run from within .ssh
+            self.boundary.protected.add([self.folder])
         self._skills: dict[str, Boundary] = {}
         self._changing = threading.Lock()
-        file = "file:{path}"
-        self.read_file = WorkspaceTool(self, self._read_file, read_only=True, source=file)
+        self.read_file = _FileTool(self, self._read_file, read_only=True)
         self.glob = WorkspaceTool(self, self._glob, read_only=True, evidence=False)
         self.grep = WorkspaceTool(self, self._grep, read_only=True, evidence=False)
-        self.write_file = WorkspaceTool(self, self._write_file, idempotent=True, source=file, evidence=False)
-        self.edit_file = WorkspaceTool(self, self._edit_file, source=file, evidence=False)
+        self.write_file = _FileTool(self, self._write_file, idempotent=True, evidence=False)
+        self.edit_file = _FileTool(self, self._edit_file, evidence=False)
         # A command can print any file or any guess, so its output is no fact.
         self.bash = WorkspaceTool(self, self._bash, evidence=False)
         self.run_script = WorkspaceTool(self, self._run_script, evidence=False)
@@ -82,8 +104,10 @@ class Workspace:
 
     def _meant(self, given: StrPath | Iterable[StrPath]) -> list[Path]:
         """A relative path may be meant from either place, and guarding both is harmless."""
-        paths = [given] if isinstance(given, str | os.PathLike) else given
-        return [base / Path(path).expanduser() for path in paths for base in (self.folder, Path.cwd())]
+        paths = _paths(given)
+        # Unless the guess would take in the whole working folder.
+        guesses = (path.absolute() for path in paths if not self.folder.is_relative_to(real(path)))
+        return [*(self.folder / path for path in paths), *guesses]
 
     def __iter__(self) -> Iterator[Tool[..., Any]]:
         return (getattr(self, name) for name in TOOL_NAMES)
@@ -97,15 +121,19 @@ class Workspace:
             self._skills[skill.name] = skill.boundary
             self.boundary.skill_paths |= {skill.boundary.root, skill.path}
             skill.boundary.protect_like(self.boundary)
+            skill.boundary.allowed_ignored.add(self.boundary.allowed_ignored.paths)
             if skill.boundary.root.is_relative_to(self.folder) or skill.workspace is None:
                 skill.workspace = self.boundary
 
-    def _read_file(self, path: str, offset: int = 1, limit: int | None = None) -> str:
+    def _read_file(self, call: Delegation, path: str, offset: int = 1, limit: int | None = None) -> str:
         """Read a text file in the working folder: all of it, or `limit` lines from line `offset`."""
-        return read_lines(self.boundary.readable(path), path, offset, limit)
+        return read_lines(self._readable(Caller(call), path), path, offset, limit)
 
     def _glob(self, pattern: str, path: str = ".") -> list[str]:
-        """List the files below the folder `path` that fit a pattern, such as *.md or src/**/*.{py,js}."""
+        """List the files below the folder `path` that fit a pattern, such as *.md or src/**/*.{py,js}.
+
+        Secrets and files that git ignores are left out, here and by grep.
+        """
         found = find(self.boundary, path, pattern)
         more = [f"[{len(found) - MAX_LISTED:,} more. Narrow the pattern.]"] if found[MAX_LISTED:] else []
         return found[:MAX_LISTED] + more
@@ -120,18 +148,44 @@ class Workspace:
         pattern = f"(?i){pattern}" if ignore_case else pattern
         return await matching_lines(self.folder, files, pattern, min(self.timeout, SEARCH_TIMEOUT))
 
-    def _write_file(self, path: str, content: str) -> str:
-        """Make or replace a text file in the working folder."""
+    def _write_file(self, call: Delegation, path: str, content: str) -> str:
+        """Make a text file in the working folder, or replace one that you have read in full."""
+        caller, source = Caller(call), self.boundary.source(path)
         with self._changing:
-            write_text(self.boundary.writable(path), path, content)
-        return f"Wrote {path}"
+            file = self.boundary.writable(path)
+            if caller.is_model and file.is_file():
+                # The content is there already if a crash came between the write and its record.
+                old = read_text(file, path)
+                if old not in ("", content) and not caller.knows(source, old):
+                    raise PermissionError(
+                        f"{path!r} was not replaced: you have not read all of it, or it has changed since. "
+                        "Read it and write again, or change part of it with edit_file."
+                    )
+            _write(caller, file, path, content)
+        return f"Wrote {path}{caller.receipt(source, content)}"
 
-    def _edit_file(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> str:
+    def _edit_file(
+        self, call: Delegation, path: str, old_string: str, new_string: str, replace_all: bool = False
+    ) -> str:
         """Replace text in a file. `old_string` must occur exactly once, unless `replace_all` is set."""
+        caller, source = Caller(call), self.boundary.source(path)
         with self._changing:  # a model often sends several edits of one file at once
             file = self.boundary.writable(path)
-            write_text(file, path, edited(read_text(file, path), path, old_string, new_string, replace_all))
-        return f"Edited {path}"
+            old = read_text(self._readable(caller, path), path)  # whether an edit fits tells of the content
+            new = edited(old, path, old_string, new_string, replace_all)
+            _write(caller, file, path, new)
+        return f"Edited {path}{caller.receipt(source, new) if caller.knows(source, old) else ''}"
+
+    def _readable(self, caller: Caller, path: str) -> Path:
+        """A file that git ignores is also open to a call that was approved, and to a model that wrote it."""
+        file = self.boundary.reachable(path)
+        try:
+            return file if caller.is_approved else self.boundary.readable(path)
+        except PermissionError:
+            with suppress(OSError, ValueError):
+                if caller.knows(self.boundary.source(path), read_text(file, path)):
+                    return file
+            raise
 
     async def _bash(self, command: str) -> str:
         """Run a shell command in the working folder. Nothing that it starts outlives it."""
@@ -141,7 +195,7 @@ class Workspace:
         """Run a script that the named skill bundles, such as scripts/fill.py, in the working folder."""
         if skill not in self._skills:
             raise ValueError(f"This workspace knows no skill {skill!r}.{suggestion(skill, self._skills)}")
-        script = self._skills[skill].readable(path)
+        script = self._skills[skill].reachable(path)
         if not script.is_file():
             raise FileNotFoundError(f"The skill {skill!r} has no file {path!r}.")
         interpreter = [] if os.access(script, os.X_OK) and _has_shebang(script) else [_interpreter(script)]
@@ -152,6 +206,20 @@ class Workspace:
         if code is None:
             raise OutcomeUnknown(f"It was stopped after {self.timeout:g} s. Its output so far:\n{output}")
         return f"{output}\n[Exit code {code}]" if code else output
+
+
+def _paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [Path(path).expanduser() for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _write(caller: Caller, file: Path, label: str, text: str) -> None:
+    if caller.is_model and not caller.is_approved and folded(file.name) == ".gitignore":
+        old = read_text(file, label) if file.exists() else ""
+        if not only_adds(old, text):
+            raise PermissionError(
+                f"{label!r} keeps files private. You may only add lines at its end, with no !."
+            )
+    write_text(file, label, text)
 
 
 def _has_shebang(script: Path) -> bool:
