@@ -11,6 +11,7 @@ import typer
 from msgspec.structs import asdict
 from rich.console import Console, Group
 
+from actors.masking import masked
 from actors.result import Ok
 from orchestrator.cli import options
 from orchestrator.cli.output import print_report
@@ -59,13 +60,13 @@ def show(
     else:
         print_report(False, None, (line.plain.rstrip() for line in draw(tree, WIDEST, rows)))
     if rest := list(_below(history, Commands(shelf.store, Path.cwd()))):
-        print_report(False, None, rest)
+        print_report(False, None, map(masked, rest))
 
 
 def _below(history: History, commands: Commands) -> Iterator[str]:
     root = history.calls.get((0,))
     if root and root.ended and root.ended.result.error:
-        yield from ("", root.ended.result.error.message)
+        yield from ("", masked(root.ended.result.error.message))
     if history.decisions:
         yield from ("", "Decisions")
     for decision in _decisions(history):
@@ -75,8 +76,10 @@ def _below(history: History, commands: Commands) -> Iterator[str]:
         if asked and asked.kind != "approval":
             yield from labelled("  Question", asked.question)
         if decision.text:
-            yield from labelled("  Answer" if decision.action == "answer" else "  Reason", decision.text)
-    yield from commands.waiting(history.info.run_id, history.pending)
+            yield from labelled(
+                "  Answer" if decision.action == "answer" else "  Reason", decision.text
+            )
+    yield from commands.waiting(history.info.run_id, history.pending, secrets=False)
     for why in held_up_by(history):
         yield from ("", held_up(history.info.run_id, why))
     if not history.finished:

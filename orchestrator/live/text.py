@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.encoding import to_json
+from actors.masking import MASK, is_secret
+from actors.masking import masked as masked
 from supervisors.events import ClaimMade
 from supervisors.store import Decision
 
 # Controls other than tabs and line ends, lone surrogates, and the marks that reorder a line.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
-_SECRET = re.compile(r"(?i)passw|secret|credential|authorization|cookie|(api|access|private)[_-]?key|token$")
+_LONGEST_SECRET = 4096  # read beyond a cut, since a password in a URL is known by what follows it
 
 
 def inert(text: str) -> str:
@@ -21,7 +23,8 @@ def inert(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = inert(" ".join(text[: limit * 4].split()))
+    """The start of a text, masked, on one line."""
+    line = inert(" ".join(masked(text[: limit * 4 + _LONGEST_SECRET])[: limit * 4].split()))
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 3] + "..."
 
 
@@ -35,19 +38,10 @@ def brief(value: Any, limit: int = 200) -> str:
     return one_line(json.dumps(plain, ensure_ascii=False, separators=(",", ":")), limit)
 
 
-def masked(plain: Any) -> Any:
-    match plain:
-        case dict():
-            return {name: "***" if _SECRET.search(name) else masked(item) for name, item in plain.items()}
-        case [str(name), _] if _SECRET.search(name):  # headers often come as pairs
-            return [name, "***"]
-        case list():
-            return [masked(item) for item in plain]
-    return plain
-
-
 def brief_arguments(arguments: Mapping[str, Any]) -> str:
-    pairs = (f"{name}={'***' if _SECRET.search(name) else brief(arguments[name], 60)}" for name in arguments)
+    pairs = (
+        f"{name}={MASK if is_secret(name, item) else brief(item, 60)}" for name, item in arguments.items()
+    )
     return one_line(" ".join(pairs))
 
 

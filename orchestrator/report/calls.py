@@ -8,7 +8,7 @@ from actors.model import AssistantMessage, ToolMessage
 from actors.result import CallId
 from orchestrator.live.text import brief_arguments
 from orchestrator.report.evidence import claims_made
-from orchestrator.report.values import requested, said, shown, text
+from orchestrator.report.values import shown, text
 from supervisors.journal import entries
 from supervisors.journal.history import History, StoredCall
 
@@ -55,7 +55,7 @@ class CallTable:
             "cost": call.cost,
             "unpriced": True if call.cost is None else None,
             "requests": list(map(_request, call.requests)),
-            "restarts": [{"time": each.time, "error": said(each.error.message)} for each in call.restarts],
+            "restarts": [{"time": each.time, "error": text(each.error.message)} for each in call.restarts],
             "claims": self._claims.get(started.id),
             "asked": self._asked.get(started.id),
         }
@@ -75,9 +75,9 @@ class CallTable:
             "status": error.status,
             "end": ended.time,
             "rule": error.rule,
-            "error": said(error.message),
+            "error": text(error.message),
             "passedOn": True if error.path != ended.result.path else None,
-            "traceback": said(error.traceback) if error.traceback else None,
+            "traceback": text(error.traceback) if error.traceback else None,
         }
 
     def _unfinished(self, call: StoredCall, parent: int | None) -> Row:
@@ -99,11 +99,9 @@ class CallTable:
     def _message(self, number: entries.ObjectId) -> int:
         if number not in self._numbers:
             message = self._history.unpacker.get(number)
-            row: Row = {"role": "user", "text": said(message.text)}
+            row: Row = {"role": "user", "text": text(message.text)}
             if isinstance(message, AssistantMessage):
-                wishes = [
-                    f"{text(call.name, 200)} {requested(call.arguments)}" for call in message.tool_calls
-                ]
+                wishes = [f"{text(call.name, 200)} {text(call.arguments)}" for call in message.tool_calls]
                 row |= {"role": "model", "calls": wishes}
             elif isinstance(message, ToolMessage):
                 row |= {"role": "tool", "name": text(message.name, 200), "failed": message.is_error}
@@ -129,12 +127,12 @@ class CallTable:
         row: Row = {
             "id": asked.id,
             "kind": asked.kind,
-            "question": said(asked.question),
+            "question": text(asked.question),
             "time": asked.time,
             "pending": asked.id in self._pending,
         }
         if word := self._history.decisions.get(asked.id):
-            row |= {"action": word.action, "by": text(word.by), "text": said(word.text), "decided": word.time}
+            row |= {"action": word.action, "by": text(word.by), "text": text(word.text), "decided": word.time}
         return row
 
 
@@ -147,5 +145,5 @@ def _request(spent: entries.Spent) -> Row:
         "cost": spent.cost,
         "start": spent.started,
         "end": spent.time,
-        "error": said(spent.error or ""),
+        "error": text(spent.error or ""),
     }

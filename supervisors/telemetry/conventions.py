@@ -23,7 +23,7 @@ OPERATIONS: dict[CallKind, tuple[str, str]] = {
 
 
 def error_type(error: Error) -> str | None:
-    """A class of failure with few values and no content. Waiting for a person is no failure."""
-    if error.status == "needs_input":
+    """A class of failure with few values and no content. A run that can be resumed has not failed."""
+    if error.status in ("needs_input", "interrupted"):
         return None
     return error.rule or (error.exception.__qualname__ if error.exception else error.status)

@@ -11,6 +11,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvid
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from actors.encoding import to_json
+from actors.masking import masked
 from actors.model import Message, ToolMessage, UserMessage
 from actors.result import CallId, Err, Error
 from supervisors.events import (
@@ -103,7 +104,7 @@ class Spans:
         if event.tool_call_id:
             attributes["gen_ai.tool.call.id"] = _clip(event.tool_call_id, MAX_NAME)
         if self._content:
-            attributes["orchestrator.goal"] = _clip(event.goal)
+            attributes["orchestrator.goal"] = _content(event.goal)
             key = "gen_ai.tool.call.arguments" if is_tool else "orchestrator.arguments"
             attributes[key] = _json(event.arguments)
         span.set_attributes(attributes)
@@ -155,9 +156,9 @@ class Spans:
             counts = ("independent", "supporters", "opposed", "exact")
             attributes |= {f"orchestrator.support.{name}": getattr(support, name) for name in counts}
         if self._content:  # a source's name is made from arguments, so it is content too
-            attributes["orchestrator.claim.statement"] = _clip(claim.statement)
+            attributes["orchestrator.claim.statement"] = _content(claim.statement)
             attributes["orchestrator.claim.sources"] = [
-                _clip(name) for name in sorted(claim.root_sources)[:MAX_LIST]
+                _content(name) for name in sorted(claim.root_sources)[:MAX_LIST]
             ]
         span.add_event("orchestrator.decision" if support else "orchestrator.claim", attributes)
 
@@ -170,14 +171,14 @@ class Spans:
         if not here:
             attributes["orchestrator.error.path"] = _clip(" > ".join(error.path))
         elif self._content and error.traceback:
-            attributes["exception.stacktrace"] = _clip(error.traceback)
+            attributes["exception.stacktrace"] = _content(error.traceback)
         return attributes
 
     def _describe(self, error: Error) -> str:
         # A refusal is worded from names and limits alone, except for bad arguments and a person's reason.
         safe = error.status == "refused" and error.rule not in (None, "invalid_arguments")
         if self._content:
-            return _clip(error.message)
+            return _content(error.message)
         return _clip(error.message.partition("\nReason: ")[0]) if safe else error.status
 
     def _start_chat(self, event: ModelStarted) -> None:
@@ -248,7 +249,11 @@ def _text(text: str) -> Attributes:
 
 
 def _json(value: object) -> str:
-    return _clip(to_json(value))
+    return _content(to_json(value))
+
+
+def _content(text: str) -> str:
+    return _clip(masked(text))
 
 
 def _clip(text: str, limit: int = MAX_TEXT) -> str:
