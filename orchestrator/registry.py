@@ -7,6 +7,7 @@ from actors.agent import AgentSpec
 from actors.call import Call
 from actors.definitions import ActorDefinition, Definition, Skill, Use, WithTools
 from actors.toolsets import Member, Toolset
+from orchestrator.misspellings import require_no_misspelling
 from supervisors.authority import Authority, Directory
 from supervisors.policy import Policy
 
@@ -15,6 +16,8 @@ class Registry:
     def __init__(self, given: list[Definition], policy: Policy) -> None:
         self.entry_points = _skills(given)
         self.authority = Authority(_registered(given, {}), policy)
+        self._written = policy  # in Python; the command line reports on what its configuration adds
+        require_no_misspelling(policy, self.authority.directory)
         self._brought: dict[str, Definition] = {}  # by root calls, and kept for resuming them
 
     def extend(self, given: list[Definition], policy: Policy) -> None:
@@ -38,6 +41,8 @@ class Registry:
         known, target = self.authority, call.target
         named = [target] if isinstance(target, Definition) else []
         extra = _registered(target.uses if isinstance(target, AgentSpec) else named, known.directory)
+        if extra:
+            require_no_misspelling(self._written, known.directory.keys() | extra.keys())
         if resumable:
             self._brought |= extra
         return Authority({**known.directory, **extra}, known.policy) if extra else known

@@ -1,6 +1,6 @@
 """What the operator allows and forbids."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from actors.call import strings
@@ -24,11 +24,9 @@ class Policy:
     ) -> None:
         require_type("Policy(indirect=)", indirect, Mapping)
         strings("The keys of Policy(indirect=)", list(indirect or {}))
-        self.indirect = {
-            name: strings("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()
-        }
-        self.deny = strings("Policy(deny=)", deny)
-        self.approve = strings("Policy(approve=)", approve)
+        self.indirect = {name: _names("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()}
+        self.deny = _names("Policy(deny=)", deny)
+        self.approve = _names("Policy(approve=)", approve)
 
     def joined(self, other: "Policy") -> "Policy":
         indirect = {
@@ -47,5 +45,21 @@ class Policy:
     def grants_to(self, skill: str) -> list[str]:
         return [tool for glob, tools in self.indirect.items() if fnmatchcase(skill, glob) for tool in tools]
 
+    def entries(self) -> Iterator[tuple[str, str]]:
+        """Each name or glob, after the option that holds it."""
+        for skill, tools in self.indirect.items():
+            yield from (("indirect", name) for name in (skill, *tools))
+        yield from (("deny", name) for name in self.deny)
+        yield from (("approve", name) for name in self.approve)
+
     def __repr__(self) -> str:
         return f"Policy(indirect={self.indirect}, deny={list(self.deny)}, approve={list(self.approve)})"
+
+
+def _names(label: str, names: str | Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, Mapping):
+        raise TypeError(
+            f"{label} takes names, not a mapping, whose values would have no effect. "
+            f"To cover every call of these, pass {list(names)!r}."
+        )
+    return strings(label, names)

@@ -51,13 +51,13 @@ def test_a_route_that_is_granted_or_closed_on_purpose_passes(policy, rule):
 
 
 def test_names_and_globs_that_match_nothing_are_errors():
-    policy = "indirect={'reprot': 'notifier', '*': '*'}, deny='drop_*'"
+    policy = "indirect={'summary': 'notifier', '*': '*'}, deny='drop_*'"
     done = check("--json", uses="'notifer', 'read_*'", policy=policy)
     assert done.returncode == 1
     assert [problem["message"] for problem in json.loads(done.stdout)["problems"]] == [
         "The uses of 'report': 'notifer' is the name of no skill or tool. Did you mean 'notifier'?",
         "The uses of 'report': 'read_*' matches no skill or tool.",
-        "Policy(indirect=): 'reprot' is the name of no skill. Did you mean 'report'?",
+        "Policy(indirect=): 'summary' is the name of no skill.",
         "Policy(indirect=): 'notifier' is the name of no tool.",
         "Policy(deny=): 'drop_*' matches no skill or tool.",
     ]
