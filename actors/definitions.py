@@ -24,7 +24,7 @@ from msgspec import Struct
 
 from actors.call import Call, Target, call_to
 from actors.limits import Limits, Restart, require_type
-from actors.signature import Signature, declared
+from actors.signature import Signature, declared, resolved
 
 if TYPE_CHECKING:
     from actors.context import Context
@@ -83,8 +83,8 @@ class Skill(Delegator, Generic[P, R]):
     def __init__(self, fn: Callable[..., Coroutine[Any, Any, R]], **options: Any) -> None:
         super().__init__(fn, **options)
         _require_handler(fn, f"async def {self.name}(ctx: Context, ...)", position=0)
-        self.fn = fn
         self.signature = Signature(self.name, fn, hidden=1)
+        self.fn = self.signature.with_defaults(fn)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         return call_to(self, args, kwargs)
@@ -111,9 +111,13 @@ class ActorDefinition(Delegator):
         _require_handler(cls.receive, shape, position=1)
         bases = (base for owner in cls.__mro__ for base in vars(owner).get("__orig_bases__", ()))
         message, reply = next((get_args(base) for base in bases if get_origin(base) is Actor), (Any, Any))
-        self.cls = cls
         self.signature = Signature(self.name, cls.receive, 2, {parameters[2]: message, "return": reply})
         self.constructor = Signature(self.name, cls.__init__, hidden=1)
+        self._cls = cls
+
+    def cls(self, /, **arguments: Any) -> Actor[Any, Any]:
+        """A new instance."""
+        return self._cls(**self.constructor.completed(arguments))
 
 
 Use: TypeAlias = Definition | WithTools | str
@@ -140,11 +144,18 @@ def read_uses(uses: Uses) -> tuple[Use, ...]:
 
 def _require_handler(fn: Any, shape: str, position: int) -> None:
     parameters = list(declared(fn).parameters.values())[position:]
-    hint = parameters[0].annotation if parameters else None
-    if not inspect.iscoroutinefunction(fn) or not (
-        hint is inspect.Parameter.empty or hint in (Any, "Any") or "Context" in str(hint)
-    ):
+    if not (inspect.iscoroutinefunction(fn) and parameters and _takes_context(parameters[0], fn)):
         raise TypeError(f"A skill is written as: {shape}. For a plain function, use @tool.")
+
+
+def _takes_context(parameter: inspect.Parameter, fn: Any) -> bool:
+    if parameter.annotation is parameter.empty or "Context" in str(parameter.annotation):
+        return True
+    try:
+        hint = resolved(parameter.annotation, fn)
+    except NameError:  # imported under another name, for type checkers only or within a function
+        return parameter.name.strip("_") in ("ctx", "context") or parameter.annotation == "Any"
+    return hint is Any or "Context" in str(hint)
 
 
 class _SkillDecorator(Protocol):

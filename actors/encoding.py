@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from actors import records
-from actors.values import SCALARS, Portable
+from actors.size import SCALARS, explodes
+from actors.values import BadValue, Portable
 
 
 def _encodable(value: Any) -> Any:
@@ -28,6 +29,12 @@ def _encodable(value: Any) -> Any:
         if isinstance(value, scalar):
             return scalar(value)
     return str(value) if isinstance(value, PurePath) else f"<{type(value).__name__}>"
+
+
+def _writable(value: Any) -> Any:
+    if explodes(value):
+        raise BadValue("it is too large or too deeply nested to be written out")
+    return value
 
 
 def _unfolded(value: Any) -> Any:
@@ -57,7 +64,7 @@ def to_json(value: Any, *, strict: bool = False) -> str:
     So does the whole value if a part cannot be written out, such as a huge integer, unless `strict`.
     """
     try:
-        value = value if type(value) in SCALARS else _unfolded(value)
+        value = value if type(value) in SCALARS else _unfolded(_writable(value))
         try:
             return _encoder.encode(value).decode()
         except UnicodeEncodeError:  # half a surrogate pair, as in a file name that is not UTF-8

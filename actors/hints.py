@@ -47,6 +47,7 @@ _COLLECTIONS: dict[Any, type] = {
     abc.Collection: list,
     abc.Iterable: list,
 }
+_CONSTRAINTS = "gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz"
 
 
 class Misfit(BadValue):
@@ -70,9 +71,7 @@ def checker(hint: Any) -> Check:
     if records.needs_pydantic(hint):
         return lambda value: _by_pydantic(value, hint)
     if cls is Annotated:
-        inner = checker(args[0])
-        constrained = any(isinstance(extra, msgspec.Meta) for extra in args[1:])
-        return (lambda value: _convert(inner(value), hint)) if constrained else inner
+        return _constrained(args[0], [extra for extra in args[1:] if isinstance(extra, msgspec.Meta)])
     if cls is Union or cls is UnionType:
         return _union(hint, args)
     if cls is Literal:
@@ -94,6 +93,20 @@ def checker(hint: Any) -> Check:
 
 def _accept(value: Any) -> Any:
     return value
+
+
+def _constrained(hint: Any, metas: list[msgspec.Meta]) -> Check:
+    inner = checker(hint)
+    if all(getattr(meta, name) is None for meta in metas for name in _CONSTRAINTS):
+        return inner
+    # The items are checked already, and msgspec might refuse their annotation.
+    outer = Annotated[get_origin(hint) or hint, *metas]  # type: ignore[valid-type]
+
+    def check(value: Any) -> Any:
+        _convert(checked := inner(value), outer)
+        return checked
+
+    return check
 
 
 def _expected(what: str, value: Any) -> Misfit:
@@ -119,11 +132,12 @@ def _convert(value: Any, hint: Any, strict: bool = True) -> Any:
 
 def _by_pydantic(value: Any, hint: Any) -> Any:
     adapter = records.pydantic_adapter(hint)
+    # A schema gives a field's alias and a result gives its name, so a model may send either.
     try:
-        return adapter.validate_python(value)
+        return adapter.validate_python(value, by_alias=True, by_name=True)
     except Exception as error:
         with suppress(Exception):  # a strict model takes dates and the like as text only from JSON
-            return adapter.validate_json(to_json(value))
+            return adapter.validate_json(to_json(value), by_alias=True, by_name=True)
         raise Misfit(str(error)) from None
 
 
@@ -152,7 +166,10 @@ def _instance(cls: type, hint: Any) -> Check:
         if not isinstance(value, cls) or (cls is int and isinstance(value, bool)):
             if ours and not issubclass(cls, Said):
                 raise _expected(cls.__name__, value)
-            return _convert(value, hint)
+            value = _convert(value, hint)
+            # msgspec has checked all but the constraints that are pydantic's.
+            if not (has_fields and _mentions_pydantic(hint)):
+                return value
         if has_fields:
             for name, check_field in _field_checks(cast(type, type(value)), args).items():
                 old = getattr(value, name, msgspec.UNSET)
@@ -164,6 +181,22 @@ def _instance(cls: type, hint: Any) -> Check:
         return value
 
     return check
+
+
+@lru_cache(maxsize=1024)
+def _mentions_pydantic(hint: Any) -> bool:
+    """Whether one of pydantic's constraints stands anywhere in it, also in the fields of its records."""
+    waiting, seen = [hint], set()
+    for each in waiting:
+        if get_origin(each) is Annotated and records.needs_pydantic(each):
+            return True
+        waiting += get_args(each)
+        cls = get_origin(each) or each
+        if isinstance(cls, type) and cls not in seen and not records.needs_pydantic(cls):
+            seen.add(cls)
+            if records.field_names(cls) or hasattr(cls, "_fields"):
+                waiting += _field_hints(cls).values()
+    return False
 
 
 def _filled(hint: Any, generic: Any, args: tuple[Any, ...]) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -83,7 +84,11 @@ def state_of(record: Any) -> dict[str, Any]:
 
 def rebuild(record: Any, change: Callable[[Any], Any], cls: type) -> Any:
     """A `cls` with all of the record's state passed through `change`. No constructor runs again."""
-    clone: Any = Struct.__copy__(record) if isinstance(record, Struct) else object.__new__(cls)  # type: ignore[attr-defined]
+    clone: Any
+    if not isinstance(record, Struct):
+        clone = object.__new__(cls)
+    else:  # Python will not change the class of a struct without fields to our read-only one
+        clone = Struct.__copy__(record) if record.__struct_fields__ else cls()  # type: ignore[attr-defined]
     for name, value in state_of(record).items():
         set_field(clone, name, set(value) if name == "__pydantic_fields_set__" else change(value))
     if type(clone) is not cls:
@@ -158,12 +163,21 @@ def refuse_write(*_: object, **__: object) -> NoReturn:
     )
 
 
+class _Unannounced:
+    """As a first base, it keeps the other bases' `__init_subclass__` from hearing of a class."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None: ...
+
+
 @lru_cache(maxsize=1024)
 def read_only_class(cls: Any, thaw: Callable[[Any], Any]) -> type:
     """A subclass that refuses writes and still compares equal to the original."""
     body: dict[str, Any] = {
         "__module__": cls.__module__,
         "__qualname__": cls.__qualname__,
+        "_writable": cls,
         "__setattr__": refuse_write,
         "__delattr__": refuse_write,
         "__eq__": lambda self, other: own_class(other) is cls and fields_of(self) == fields_of(other),
@@ -181,6 +195,7 @@ def read_only_class(cls: Any, thaw: Callable[[Any], Any]) -> type:
     if is_pydantic(cls):
         body["model_dump"] = lambda self, **options: thaw(self).model_dump(**options)
         body["model_dump_json"] = lambda self, **options: thaw(self).model_dump_json(**options)
-    read_only: type = type(cls)(cls.__name__, (cls,), body, **options)
-    type.__setattr__(read_only, "_writable", cls)
+    # Calling the user's metaclass, or pydantic's, would run hooks that may register the class or refuse it.
+    maker: Any = next(each for each in (type(Struct), ABCMeta, type) if isinstance(cls, each))
+    read_only: type = maker.__new__(type(cls), cls.__name__, (_Unannounced, cls), body, **options)
     return read_only

@@ -41,6 +41,7 @@ def extended(
     """A new version with these values. `given` is the run's own snapshot, whose keys are taken."""
     entries = dict(snapshot)
     holds_claims = any(entry.found for entry in entries.values())
+    size = 0
     for key, value in values.items():
         if not isinstance(key, str):
             raise BadValue(f"The keys of the shared snapshot must be strings, not {type(key).__name__}.")
@@ -51,8 +52,9 @@ def extended(
         try:
             found: list[Portable] = []
             copier = Copier(freezing=True, found=found)
-            copier.reuse = not holds_claims
+            copier.reuse, copier.size = not holds_claims, size
             entries[exact(key)] = Entry(copier(value), author, exposure, found)
+            size = copier.size
         except BadValue as error:
             raise BadValue(f"The shared entry {key!r}: {error}.") from None
     return entries

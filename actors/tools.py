@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from actors.call import Call, call_to
 from actors.definitions import Definition
-from actors.signature import Signature, declared, is_deps
+from actors.signature import Signature, declared, is_async, is_deps
 from actors.templates import template_fields
 
 P = ParamSpec("P")
@@ -45,10 +44,10 @@ class Tool(Definition, Generic[P, R]):
                 f"The tool {self.name!r} cannot take ctx. Use @skill to make calls, "
                 "or a first parameter typed Deps[...] for a connection or a user."
             )
-        self.fn = fn
-        self.is_async = inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+        self.is_async = is_async(fn)
         self.takes_deps = first is not None and is_deps(first, fn)
         self.signature = Signature(self.name, fn, hidden=self.takes_deps)
+        self.fn = self.signature.with_defaults(fn)
         self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
         for field in self.naming:
             if field not in self.signature.names:

@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
+from operator import length_hint
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -16,11 +17,8 @@ import msgspec
 
 from actors import records
 from actors.frozen import FrozenDict, FrozenList, FrozenSet
+from actors.size import MAX_NESTING, MAX_PARTS, MAX_SIZE, SCALARS, Measure, all_scalar
 
-MAX_NESTING = 100
-
-SCALARS = frozenset({type(None), bool, int, float, str, bytes})
-_all_scalar = SCALARS.issuperset
 UNCHANGING: tuple[type, ...] = (
     *SCALARS,
     Enum,
@@ -35,6 +33,7 @@ UNCHANGING += (msgspec.UnsetType, msgspec.Raw)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _LISTS = (list, FrozenList)
 _FROZEN = frozenset({FrozenDict, FrozenList, FrozenSet})
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
 
 
 class BadValue(ValueError):
@@ -49,6 +48,10 @@ class Portable:
     def _crossed(self, copier: Copier) -> Any:
         return self
 
+    def _held(self) -> tuple[Any, ...]:
+        """What counts towards its size: for a result, its value."""
+        return (getattr(self, "value", None),)
+
     def _plain(self) -> Any:
         """Its JSON form, which may hold other values that cross."""
         raise NotImplementedError
@@ -61,7 +64,7 @@ class Portable:
 class Copier:
     """One deep copy that keeps types, and either freezes or thaws."""
 
-    __slots__ = ("brief", "depth", "done", "foreign", "found", "freezing", "originals", "reuse")
+    __slots__ = ("brief", "depth", "done", "foreign", "found", "freezing", "originals", "reuse", "size")
 
     def __init__(self, freezing: bool, brief: bool = False, found: list[Portable] | None = None) -> None:
         self.found = found  # collects the claims and results, which tell the receiver of their sources
@@ -69,11 +72,31 @@ class Copier:
         self.brief = brief  # results lose their calls' arguments, which could hold results in turn
         self.freezing = freezing
         self.depth = 0
+        self.size = 0  # of all that it was given
         self.foreign = False
         self.done: dict[int, Any] = {}
         self.originals: list[Any] = []  # kept so that no id in `done` can be used again
 
+    def _add_to_size(self, value: Any) -> None:
+        """All the values that one copier is given share the size limit."""
+        if type(value) in SCALARS:
+            self.size += length_hint(value)
+        elif not (self.reuse and type(value) in _FROZEN):
+            measure = Measure()
+            try:
+                measure.add(value)
+            except RecursionError:
+                raise BadValue(_TOO_DEEP) from None
+            self.size += measure.size
+        if self.size > MAX_SIZE:
+            raise BadValue(
+                f"it has more than {MAX_PARTS:,} parts, where a part that repeats, as through a YAML alias, "
+                "counts each time. Pass less of it, or put it in a file and pass the path"
+            )
+
     def __call__(self, value: Any) -> Any:
+        if self.depth == 0:
+            self._add_to_size(value)
         if (cls := type(value)) in SCALARS:
             return value
         key = id(value)
@@ -82,12 +105,12 @@ class Copier:
                 raise BadValue(f"it is circular: a {type(value).__name__} contains itself")
             return known
         if self.depth >= MAX_NESTING:
-            raise BadValue(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
+            raise BadValue(_TOO_DEEP)
         clone: Any
         # Most containers in real data hold only scalars, and need no walk.
-        if cls is dict and _all_scalar(map(type, value.values())) and _all_scalar(map(type, value)):
+        if cls is dict and all_scalar(map(type, value.values())) and all_scalar(map(type, value)):
             clone = FrozenDict(value) if self.freezing else value.copy()
-        elif cls is list and _all_scalar(map(type, value)):
+        elif cls is list and all_scalar(map(type, value)):
             clone = FrozenList(value) if self.freezing else value.copy()
         else:
             self.done[key] = None
@@ -104,7 +127,7 @@ class Copier:
             return value
         if isinstance(value, dict):
             items = dict(value)
-            if not _all_scalar(map(type, items)):
+            if not all_scalar(map(type, items)):
                 items = {self(key): item for key, item in items.items()}
             for key, item in items.items():
                 if type(item) not in SCALARS:
@@ -165,7 +188,9 @@ class Copier:
 
 def copied(value: Any, found: list[Portable] | None = None) -> Any:
     """An equal value that shares nothing mutable with this one."""
-    return value if type(value) in SCALARS else Copier(freezing=False, found=found)(value)
+    if type(value) in SCALARS and length_hint(value) <= MAX_SIZE:
+        return value
+    return Copier(freezing=False, found=found)(value)
 
 
 def exact(text: str) -> str:

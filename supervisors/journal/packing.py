@@ -25,25 +25,22 @@ from actors.frozen import FrozenList, FrozenSet
 from actors.mailbox import Ref
 from actors.model import Said
 from actors.result import Err, Error, Ok, Result
+from actors.size import MAX_NESTING, explodes
 from actors.snapshot import Entry
-from actors.values import MAX_NESTING
 from supervisors.journal import entries
 from supervisors.journal.classes import class_name
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
 
-MAX_PARTS = 5_000_000  # what a value shares counts each time, since it is written each time
-PART_LENGTH = 100  # of text or bytes
 MAX_DEPTH = MAX_NESTING + 10
 AS_TEXT: dict[str, type] = {
     cls.__name__: cls
     for cls in (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
 }
 ON_A_CLOCK = datetime.datetime, datetime.time
-_LONG = str, bytes, bytearray
 _LINKS = "exposure", "depends_on"
 
 
-class _TooLarge(Exception):
+class _TooDeep(Exception):
     pass
 
 
@@ -52,20 +49,18 @@ class Packer:
         self._write = write
         self._objects = list(known)  # which also keeps their ids from being used again
         self._numbers = {id(each): number for number, each in enumerate(self._objects)}
-        self._parts = 0
 
     def value(self, value: Any) -> Packed:
-        self._parts = 0
-        try:
-            return self._pack(value, 0)
-        except _TooLarge:
-            return {"lost": "a value too large to store"}
+        """What was accepted always fits. The input of a call that is refused may not."""
+        with suppress(_TooDeep):
+            if not explodes(value):
+                return self._pack(value, 0)
+        return {"lost": "a value too large to store"}
 
     def _pack(self, value: Any, depth: int) -> Packed:
         cls = type(value)
-        self._parts += 1 + len(value) // PART_LENGTH if isinstance(value, _LONG) else 1
-        if self._parts > MAX_PARTS or depth > MAX_DEPTH:
-            raise _TooLarge
+        if depth > MAX_DEPTH:
+            raise _TooDeep
         if cls is str or cls is bool or value is None:
             return value
         if cls is int or cls is float:

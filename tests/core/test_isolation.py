@@ -197,7 +197,7 @@ async def test_what_cannot_cross_is_named(make, cause):
 
 async def test_a_value_with_repeated_parts_is_not_copied_once_for_each_route():
     data = [1]
-    for _ in range(60):
+    for _ in range(20):
         data = [data, data]
     returned = (await Orchestrator().run(echo(data), shared={"data": data})).unwrap()
     assert returned[0] is returned[1] and returned[0] is not data[0]

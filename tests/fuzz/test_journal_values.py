@@ -148,10 +148,10 @@ def test_the_deepest_value_that_is_written_is_read(wrap):
 
 @pytest.mark.parametrize("shared", [[0] * 1000, "x" * 100_000, b"x" * 100_000], ids=type)
 def test_what_a_value_shares_counts_each_time_towards_its_size(shared, monkeypatch):
-    monkeypatch.setattr("supervisors.journal.packing.MAX_PARTS", 10_000)
+    monkeypatch.setattr("actors.size.MAX_SIZE", 500_000)
     assert through_a_journal([shared] * 9) == [shared] * 9
     with pytest.raises(Unreadable, match="too large"):
-        through_a_journal([shared] * 11)
+        through_a_journal([shared] * 12)
 
 
 @fuzz(
