@@ -10,22 +10,13 @@ import msgspec
 from actors import records
 
 
-def object_schema(
-    properties: Mapping[str, Any], required: list[str], *, output: bool = False
-) -> dict[str, Any]:
-    """The schema of an object with these annotated properties. Raises TypeError if one has no JSON form.
-
-    With `output`, it describes what `to_json` writes, where that differs from what is accepted.
-    """
+def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
+    """The schema of an object with these annotated properties. Raises TypeError if one has no JSON form."""
     named: dict[str, Any] = {}
     leaves: list[tuple[Any, dict[str, Any]]] = []
 
     def by_pydantic(hint: Any) -> dict[str, Any]:
-        options = {}
-        if output:
-            by_alias = getattr(hint, "model_config", {}).get("serialize_by_alias", False)
-            options = {"mode": "serialization", "by_alias": by_alias}
-        schema: dict[str, Any] = records.pydantic_adapter(hint).json_schema(**options)
+        schema: dict[str, Any] = records.pydantic_adapter(hint).json_schema()
         named.update(schema.pop("$defs", {}))
         return schema
 

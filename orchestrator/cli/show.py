@@ -76,9 +76,7 @@ def _below(history: History, commands: Commands) -> Iterator[str]:
         if asked and asked.kind != "approval":
             yield from labelled("  Question", asked.question)
         if decision.text:
-            yield from labelled(
-                "  Answer" if decision.action == "answer" else "  Reason", decision.text
-            )
+            yield from labelled("  Answer" if decision.action == "answer" else "  Reason", decision.text)
     yield from commands.waiting(history.info.run_id, history.pending, secrets=False)
     for why in held_up_by(history):
         yield from ("", held_up(history.info.run_id, why))
