@@ -5,20 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import cast
 
-import anyio
-from a2a.server.context import ServerCallContext
-from a2a.server.routes import ServerCallContextBuilder
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from orchestrator.a2a import requests
-from orchestrator.a2a.owners import IssuerDown, Unauthenticated
+from orchestrator.a2a import bulk, requests
+from orchestrator.a2a.owners import IssuerDown, NotAdmitted, Unauthenticated
+from orchestrator.a2a.visit import VISIT, Visit
 from orchestrator.config.settings import ServeSettings
 from orchestrator.tasks.records import MAX_OWNER
 
@@ -26,47 +22,27 @@ BURST_SECONDS = 5
 LONGEST_CANCEL = 4096  # bytes that are read before a request is counted, to see whether it is a cancel
 STORE_DOWN = "The server cannot reach its store. Try again shortly, with the same message id."
 _A2A_JSON = "application/a2a+json"
-_VISIT = "orchestrator.visit"
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
     404: "NOT_FOUND",
+    408: "DEADLINE_EXCEEDED",
     413: "INVALID_ARGUMENT",
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
 }
 
 
-@dataclass
-class Visit:
-    """One authenticated request."""
-
-    owner: str
-    traceparent: str | None
-    refusal: Response | None = None
-    """Sent in place of the SDK's reply, which has no way to say 403, 429 or 503."""
-    gone: bool = False
-    wait: anyio.CancelScope | None = None
-    """Cancelled when the caller hangs up."""
-
-
-def visit_of(where: Request | ServerCallContext) -> Visit:
-    return cast(Visit, (where.scope if isinstance(where, Request) else where.state)[_VISIT])
-
-
 def refusal(code: int, why: str) -> Response:
-    extra = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+    extra = {
+        401: {"WWW-Authenticate": "Bearer"},
+        408: {"Connection": "close"},
+        429: {"Retry-After": "1"},
+        503: {"Retry-After": "1"},
+    }
     error = {"code": code, "status": _STATUSES.get(code, "UNKNOWN"), "message": why}
     return JSONResponse({"error": error}, code, extra.get(code))
-
-
-class Contexts(ServerCallContextBuilder):
-    """The SDK's own builder would copy the credentials too."""
-
-    def build(self, request: Request) -> ServerCallContext:
-        version = request.headers.get("a2a-version") or request.query_params.get("A2A-Version")
-        return ServerCallContext(state={_VISIT: visit_of(request), "headers": {"a2a-version": version}})
 
 
 class Gate:
@@ -76,6 +52,7 @@ class Gate:
         self._app, self._authenticate, self._settings = app, authenticate, settings
         self._usual = _Allowance(settings)
         self._cancels = _Allowance(settings)  # an owner who is at a limit must still be able to stop work
+        self._unsorted = _Allowance(settings)  # short requests, until their bodies show which they are
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -86,10 +63,9 @@ class Gate:
             if len(owner) > MAX_OWNER:
                 raise Unauthenticated(f"An owner's name may have {MAX_OWNER:,} characters.")
         except (Unauthenticated, IssuerDown) as error:
-            return await refusal(503 if isinstance(error, IssuerDown) else 401, str(error))(
-                scope, receive, send
-            )
-        visit = scope[_VISIT] = Visit(owner, headers.get("traceparent"))
+            code = {IssuerDown: 503, NotAdmitted: 403}.get(type(error), 401)
+            return await refusal(code, str(error))(scope, receive, send)
+        visit = scope[VISIT] = Visit(owner, headers.get("traceparent"))
         try:
             await self._admit(Request(scope, receive), visit, send)
         except HTTPException as error:
@@ -100,12 +76,16 @@ class Gate:
     async def _admit(self, request: Request, visit: Visit, send: Send) -> None:
         declared = request.headers.get("content-length", "")
         size = int(declared) if declared.isdecimal() else None
-        body = await self._body(request, size) if size and size <= LONGEST_CANCEL else b""
+        body = b""
+        if size and size <= LONGEST_CANCEL:
+            with self._unsorted.held(visit.owner):
+                body = await self._body(request, size)
         allowance = self._cancels if requests.is_cancel(request, body) else self._usual
-        with allowance.taken(visit.owner):
+        with allowance.held(visit.owner):
+            allowance.charge(visit.owner)
             body = body or await self._body(request, size)
             try:
-                requests.check(request, body)
+                body = await bulk.convert(visit.owner, len(body), requests.prepared, request, body, visit)
             except requests.Malformed as error:
                 return await _malformed(request, error)(request.scope, request.receive, send)
             await self._pass_on(request, body, visit, send)
@@ -115,10 +95,14 @@ class Gate:
         too_large = HTTPException(413, f"A request's body may have {largest:,} bytes.")
         if size and size > largest:
             raise too_large
-        async for piece in request.stream():
-            body += piece
-            if len(body) > largest:
-                raise too_large
+        try:
+            async with asyncio.timeout(seconds := self._settings.read_timeout):
+                async for piece in request.stream():
+                    body += piece
+                    if len(body) > largest:
+                        raise too_large
+        except TimeoutError:
+            raise HTTPException(408, f"A request's body must arrive within {seconds:g} s.") from None
         return bytes(body)
 
     async def _pass_on(self, request: Request, body: bytes, visit: Visit, send: Send) -> None:
@@ -141,6 +125,10 @@ class Gate:
                 sent = MutableHeaders(scope=message)
                 if sent.get("content-type") == _A2A_JSON:  # version 1.0.0 says application/json
                     sent["content-type"] = "application/json"
+            if visit.rendered and "body" in message:
+                message["body"] = bulk.filled_in(visit, message["body"])
+            elif visit.rendered and "headers" in message:
+                del MutableHeaders(scope=message)["content-length"]
             if begun or visit.refusal is None:
                 begun = True
                 await send(message)
@@ -171,9 +159,9 @@ class _Allowance:
         self._swept = 0.0
 
     @contextmanager
-    def taken(self, owner: str) -> Iterator[None]:
-        if why := self._too_much(owner):
-            raise HTTPException(429, why)
+    def held(self, owner: str) -> Iterator[None]:
+        if self._open[owner] >= (most := self._settings.max_open_requests):
+            raise HTTPException(429, f"You may have {most} requests and streams open at once. Close one.")
         self._open[owner] += 1
         try:
             yield
@@ -182,19 +170,12 @@ class _Allowance:
             if not self._open[owner]:
                 del self._open[owner]
 
-    def _too_much(self, owner: str) -> str | None:
-        now, rate, most = (
-            time.monotonic(),
-            self._settings.requests_per_second,
-            self._settings.max_open_requests,
-        )
+    def charge(self, owner: str) -> None:
+        now, rate = time.monotonic(), self._settings.requests_per_second
         if now > self._swept + BURST_SECONDS:
             self._paid_until = {who: until for who, until in self._paid_until.items() if until > now}
             self._swept = now
-        if self._open[owner] >= most:
-            return f"You may have {most} requests and streams open at once. Close one."
         until = max(self._paid_until.get(owner, now), now) + 1 / rate
         if until > now + BURST_SECONDS:
-            return f"You may send {rate} requests a second. Slow down."
+            raise HTTPException(429, f"You may send {rate} requests a second. Slow down.")
         self._paid_until[owner] = until
-        return None

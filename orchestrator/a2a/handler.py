@@ -13,12 +13,14 @@ from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from a2a.utils.task import apply_history_length, validate_history_length
 
-from orchestrator.a2a.gate import STORE_DOWN, refusal, visit_of
+from orchestrator.a2a.bulk import P, with_placeholders
+from orchestrator.a2a.gate import STORE_DOWN, refusal
 from orchestrator.a2a.intake import Draining, Intake
 from orchestrator.a2a.jobs import Forbidden
 from orchestrator.a2a.push import ConfigNotFound, PushConfigs
 from orchestrator.a2a.stored import Record, state_name
 from orchestrator.a2a.streams import Streams
+from orchestrator.a2a.visit import visit_of
 from orchestrator.tasks import (
     RUNNING,
     TERMINAL,
@@ -34,6 +36,16 @@ from supervisors.store import StoreError
 _log = logging.getLogger("orchestrator.a2a")
 
 
+def _as_sent(params: SendMessageRequest, context: ServerCallContext) -> SendMessageRequest:
+    if isinstance(sent := visit_of(context).sent, Exception):
+        raise sent
+    return params if sent is None else sent
+
+
+async def _reply(context: ServerCallContext, reply: P) -> P:
+    return await with_placeholders(visit_of(context), reply)
+
+
 class Handler(RequestHandler):
     def __init__(
         self, view: Callable[[str], View], intake: Intake, streams: Streams, push: PushConfigs
@@ -47,11 +59,14 @@ class Handler(RequestHandler):
         try:
             validate_proto_required_fields(params)  # type: ignore[arg-type]
             yield self._view(visit.owner)
-        except errors.A2AError:
+        except errors.A2AError as error:
+            visit.error = type(error).__name__
             raise
         except (TaskNotFound, ConfigNotFound) as error:
+            visit.error = type(error).__name__
             raise errors.TaskNotFoundError(str(error)) from None
         except Invalid as error:
+            visit.error = type(error).__name__
             raise errors.InvalidParamsError(str(error)) from None
         except (Forbidden, LimitReached, Draining) as error:
             code = {Forbidden: 403, LimitReached: 429}.get(type(error), 503)
@@ -66,23 +81,25 @@ class Handler(RequestHandler):
             raise errors.InternalError from None
 
     async def on_message_send(self, params: SendMessageRequest, context: ServerCallContext) -> Task | Message:
+        params = _as_sent(params, context)
         with self._serving(params, context) as view:
             stored = await self._intake.take(view, params, visit_of(context).traceparent)
             if stored.state in RUNNING and not params.configuration.return_immediately:
                 await self._streams.wait(view, stored, visit_of(context))
                 stored = await view.get(stored.id)
-            return apply_history_length(Record.of(stored).task, params.configuration)
+            return await _reply(context, apply_history_length(Record.of(stored).task, params.configuration))
 
     async def on_message_send_stream(
         self, params: SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event, None]:
+        params = _as_sent(params, context)
         with self._serving(params, context) as view:
             stored = await self._intake.take(view, params, visit_of(context).traceparent)
-            yield apply_history_length(Record.of(stored).task, params.configuration)
+            yield await _reply(context, apply_history_length(Record.of(stored).task, params.configuration))
             if stored.state in RUNNING:
                 async with aclosing(self._streams.follow(view, stored, until_waiting=True)) as events:
                     async for event in events:
-                        yield event
+                        yield await _reply(context, event)
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
@@ -93,16 +110,16 @@ class Handler(RequestHandler):
                 raise errors.UnsupportedOperationError(
                     f"The task has ended as {stored.state}. Get it instead."
                 )
-            yield Record.of(stored).task
+            yield await _reply(context, Record.of(stored).task)
             async with aclosing(self._streams.follow(view, stored, until_waiting=False)) as events:
                 async for event in events:
-                    yield event
+                    yield await _reply(context, event)
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> Task:
         with self._serving(params, context) as view:
             validate_history_length(params)
             stored = await self._intake.reconciled(view, await view.get(params.id))
-            return apply_history_length(Record.of(stored).task, params)
+            return await _reply(context, apply_history_length(Record.of(stored).task, params))
 
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
@@ -118,13 +135,17 @@ class Handler(RequestHandler):
             )
             page = await view.page(query, size, params.page_token)
             tasks = [apply_history_length(Record.of(each).task, params) for each in page.tasks]
-            return types.ListTasksResponse(
+            if not params.include_artifacts:
+                for task in tasks:
+                    task.ClearField("artifacts")
+            listing = types.ListTasksResponse(
                 tasks=tasks, next_page_token=page.next_token, page_size=size, total_size=page.total
             )
+            return await _reply(context, listing)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> Task:
         with self._serving(params, context) as view:
-            return await self._intake.cancel(view, params.id)
+            return await _reply(context, await self._intake.cancel(view, params.id))
 
     async def on_create_task_push_notification_config(
         self, params: TaskPushNotificationConfig, context: ServerCallContext

@@ -9,10 +9,18 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from orchestrator.a2a.admission import Admission
 from orchestrator.a2a.issuer import Issuer
-from orchestrator.a2a.owners import UNKNOWN_TOKEN, IdentityError, IssuerDown, Unauthenticated, is_name
+from orchestrator.a2a.owners import (
+    UNKNOWN_TOKEN,
+    IdentityError,
+    IssuerDown,
+    NotAdmitted,
+    Unauthenticated,
+    is_name,
+)
 
-__all__ = ["Identity", "IdentityError", "IssuerDown", "Unauthenticated"]
+__all__ = ["Identity", "IdentityError", "IssuerDown", "NotAdmitted", "Unauthenticated"]
 
 VARIABLE = "ORCHESTRATOR_TOKENS"
 LOCAL_OWNER = "local"
@@ -22,7 +30,10 @@ _SHAPE = 'It takes a JSON object from tokens to owners, such as {"TOKEN": "alice
 
 
 class Identity:
-    """Who is calling. With no tokens and no issuer, `made_token` is a new token of the owner `local`."""
+    """Who is calling. With no tokens and no issuer, `made_token` is a new token of the owner `local`.
+
+    An `issuer` needs `subjects` or `claims`, which say whose tokens are accepted, or else `anyone=True`.
+    """
 
     def __init__(
         self,
@@ -30,6 +41,9 @@ class Identity:
         tokens: Mapping[str, str] | None = None,
         issuer: str | None = None,
         audience: str | None = None,
+        subjects: Iterable[str] = (),
+        claims: Mapping[str, Any] | None = None,
+        anyone: bool = False,
         approvers: Iterable[str] = (),
     ) -> None:
         if (issuer is None) != (audience is None) or audience == "":
@@ -39,6 +53,7 @@ class Identity:
             )
         self.issuer = issuer
         self._issuer = None if issuer is None or audience is None else Issuer(issuer, audience)
+        self._admission = Admission(issuer, subjects, claims, anyone)
         self.made_token: str | None = None
         if tokens is None and issuer is None:
             self.made_token = secrets.token_urlsafe(32)
@@ -53,6 +68,8 @@ class Identity:
                 raise IdentityError(
                     f"Nobody can sign in as the approver {name!r}. {fix} it a token in {VARIABLE}."
                 )
+            if not self._admission.may_admit(subject := name.removeprefix(f"{issuer}#")):
+                raise IdentityError(f"The approver {name!r} cannot sign in. Add {subject!r} to `subjects`.")
 
     @classmethod
     def from_environment(
@@ -60,12 +77,23 @@ class Identity:
         *,
         issuer: str | None = None,
         audience: str | None = None,
+        subjects: Iterable[str] = (),
+        claims: Mapping[str, Any] | None = None,
+        anyone: bool = False,
         approvers: Iterable[str] = (),
         environ: Mapping[str, str] | None = None,
     ) -> "Identity":
         environ = os.environ if environ is None else environ  # as a default, help() would print its keys
         tokens = _read_tokens(environ[VARIABLE]) if VARIABLE in environ else None
-        return cls(tokens=tokens, issuer=issuer, audience=audience, approvers=approvers)
+        return cls(
+            tokens=tokens,
+            issuer=issuer,
+            audience=audience,
+            subjects=subjects,
+            claims=claims,
+            anyone=anyone,
+            approvers=approvers,
+        )
 
     @property
     def discovery_url(self) -> str | None:
@@ -86,7 +114,10 @@ class Identity:
             return owners[0]
         if self._issuer is None:
             raise Unauthenticated(UNKNOWN_TOKEN)
-        return f"{self.issuer}#{await self._issuer.subject(token)}"
+        claims = await self._issuer.claims(token)
+        if not self._admission.admits(claims):
+            raise NotAdmitted("The token is valid, but this server does not admit you. Ask its operator.")
+        return f"{self.issuer}#{claims['sub']}"
 
     def may_approve(self, owner: str) -> bool:
         return owner in self.approvers

@@ -1,6 +1,7 @@
 """How a caller moves a task on: a first message, a follow-up, a cancel."""
 
 import asyncio
+import logging
 import uuid
 from contextlib import suppress
 
@@ -9,7 +10,8 @@ from a2a.types import Message, SendMessageRequest, StreamResponse, Task
 from a2a.utils import errors
 from a2a.utils.task import validate_history_length
 
-from orchestrator.a2a.jobs import Forbidden, Jobs, Work
+from orchestrator.a2a.bulk import convert
+from orchestrator.a2a.jobs import Forbidden, Jobs, Work, log_decision
 from orchestrator.a2a.push import PushConfigs
 from orchestrator.a2a.stored import Record
 from orchestrator.a2a.streams import Streams
@@ -24,6 +26,7 @@ from orchestrator.tasks import (
 )
 
 SETTLE_SECONDS = 1
+_log = logging.getLogger("orchestrator.a2a")
 
 
 class Draining(Exception):
@@ -58,10 +61,11 @@ class Intake:
 
     async def _begin(self, view: View, params: SendMessageRequest, traceparent: str | None) -> StoredTask:
         message, config = params.message, None
-        self._work.accept(message)
+        size = message.ByteSize()
+        await convert(view.owner, size, self._work.accept, message)
         task = Task(id=uuid.uuid4().hex, context_id=message.context_id or uuid.uuid4().hex)
         record = Record(task, traceparent)
-        record.receive(message, view.owner)
+        await convert(view.owner, size, record.receive, message, view.owner)
         record.move("submitted")
         if params.configuration.HasField("task_push_notification_config"):
             config = await self._push.prepare(
@@ -78,6 +82,7 @@ class Intake:
         )
         if not new:
             return await self._repeated(view, stored, Record.of(stored).task.history[0], params)
+        _log.info("Task %s is submitted by %r.", stored.id, view.owner)
         self._jobs.start(stored, fresh=True)
         return stored
 
@@ -123,19 +128,27 @@ class Intake:
             except Conflict as conflict:
                 stored = conflict.current
             else:
+                for decision in decisions:
+                    log_decision(stored.id, decision)
                 self._jobs.start(stored)
                 return stored
 
     async def reconciled(self, view: View, stored: StoredTask) -> StoredTask:
+        """The task as it is after any decision that an operator has just made."""
+        if (woken := await self.wake_if_moved_on(stored)) is stored:
+            return stored
+        if (stored := woken).state in RUNNING:
+            with suppress(TimeoutError):  # so that a run which is over does not show as working
+                await asyncio.wait_for(self._streams.wait(view, stored), SETTLE_SECONDS)
+        return await view.get(stored.id)
+
+    async def wake_if_moved_on(self, stored: StoredTask) -> StoredTask:
         """An operator decides or cancels in the run's store, which tells no server."""
         if stored.state != "input-required" or self._jobs.draining:
             return stored
         if not await self._work.moved_on(Record.of(stored).task):
             return stored
-        if (stored := await asyncio.shield(self._wake(stored))).state in RUNNING:
-            with suppress(TimeoutError):  # so that a run which is over does not show as working
-                await asyncio.wait_for(self._streams.wait(view, stored), SETTLE_SECONDS)
-        return await view.get(stored.id)
+        return await asyncio.shield(self._wake(stored))
 
     async def _wake(self, stored: StoredTask) -> StoredTask:
         record = Record.of(stored)
@@ -159,6 +172,7 @@ class Intake:
             except Conflict as conflict:
                 stored = conflict.current
             else:
+                _log.info("Task %s: decision=cancel by=%r", stored.id, view.owner)
                 await self._work.cancel(stored.id, view.owner)
                 return record.task
         raise errors.TaskNotCancelableError(f"The task has already ended as {stored.state}.")

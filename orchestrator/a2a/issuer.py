@@ -1,4 +1,4 @@
-"""An OpenID issuer: its signing keys, and the subject of a token that it signed."""
+"""An OpenID issuer: its signing keys, and the claims of a token that it signed."""
 
 import asyncio
 import json
@@ -57,7 +57,7 @@ class Issuer:
         self._fetched = self._tried = -math.inf
         self._fetching = asyncio.Lock()
 
-    async def subject(self, token: str) -> str:
+    async def claims(self, token: str) -> dict[str, Any]:
         try:
             unchecked = jwt.decode_complete(token, options={"verify_signature": False})
             algorithm, key_id = unchecked["header"].get("alg"), unchecked["header"].get("kid")
@@ -78,7 +78,7 @@ class Issuer:
                         options={"require": ["iss", "aud", "sub", "exp"]},
                     )
                     if is_name(claims["sub"]):
-                        return str(claims["sub"])
+                        return claims
         except (jwt.PyJWTError, RecursionError) as error:
             raise Unauthenticated(_REASONS.get(type(error), UNKNOWN_TOKEN)) from None
         raise Unauthenticated(UNKNOWN_TOKEN)

@@ -13,6 +13,10 @@ class Unauthenticated(Exception):
     """No token, or a bad one: HTTP 401. The message is fit for the caller."""
 
 
+class NotAdmitted(Unauthenticated):
+    """The token is sound, but its subject may not call: HTTP 403. The message is fit for the caller."""
+
+
 class IssuerDown(Exception):
     """The token may be good, but cannot be checked now: HTTP 503. The message is fit for the caller."""
 

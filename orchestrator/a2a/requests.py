@@ -3,10 +3,16 @@
 import json
 from typing import Any
 
-from a2a.types import TaskState
+from a2a.types import SendMessageRequest, TaskState
+from a2a.utils.errors import InvalidParamsError
+from google.protobuf.json_format import ParseDict, ParseError
 from starlette.requests import Request
 
+from orchestrator.a2a.bulk import LARGE
+from orchestrator.a2a.visit import Visit
+
 _NOT_JSON, _NOT_A_REQUEST, _INVALID_PARAMS, _WRONG_TYPE = -32700, -32600, -32602, -32005
+_SENDS = "SendMessage", "SendStreamingMessage", "/message:send", "/message:stream"
 
 
 class Malformed(Exception):
@@ -38,14 +44,35 @@ def is_cancel(request: Request, body: bytes) -> bool:
         return False
 
 
-def check(request: Request, body: bytes) -> None:
-    """Raises `Malformed`."""
-    if is_rpc(request) or body.strip():
-        match _parsed(body, request.headers.get("content-type", "")):
-            case {"method": "ListTasks", "params": {"status": str(status)}}:
-                _check_state(status)
+def prepared(request: Request, body: bytes, visit: Visit) -> bytes:
+    """The body for the SDK, less whatever would take it long to parse. Raises `Malformed`."""
+    method = _checked(request, body).get("method")
+    if is_rpc(request) and isinstance(method, str):
+        visit.rpc = method
+    if len(body) <= LARGE or not body.strip():
+        return body
+    whole = json.loads(body)
+    params = whole.get("params") if is_rpc(request) else whole
+    if not isinstance(params, dict):
+        return body
+    if (visit.rpc or route_of(request)) in _SENDS:
+        try:
+            visit.sent = ParseDict(params, SendMessageRequest(), ignore_unknown_fields=True)
+        except (ParseError, RecursionError) as error:
+            visit.sent = InvalidParamsError(f"The request is not valid: {str(error)[:300]}")
+        params.clear()
+    params.pop("metadata", None)  # a cancel may have any, and nothing reads it
+    return json.dumps(whole).encode()
+
+
+def _checked(request: Request, body: bytes) -> dict[str, Any]:
+    value = _parsed(body, request.headers.get("content-type", "")) if is_rpc(request) or body.strip() else {}
+    match value:
+        case {"method": "ListTasks", "params": {"status": str(status)}}:
+            _check_state(status)
     if route_of(request) == "/tasks":
         _check_state(request.query_params.get("status", ""))
+    return value
 
 
 def _parsed(body: bytes, content_type: str = "") -> dict[str, Any]:

@@ -2,29 +2,34 @@
 
 import asyncio
 import logging
+from asyncio import FIRST_COMPLETED
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from a2a.types import Artifact, Message, Part, Task
 from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
+from actors.caller import RemoteCaller
 from actors.definitions import Skill
 from actors.encoding import to_json
 from actors.result import Err, Pending, Result
 from orchestrator import origins
 from orchestrator.a2a import wire
-from orchestrator.a2a.jobs import Forbidden, Job
+from orchestrator.a2a.bulk import convert
+from orchestrator.a2a.jobs import Forbidden, Job, log_decision
 from orchestrator.a2a.messages import Choice, choice_in, decisions_in
 from orchestrator.a2a.stored import state_name
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.runners import LocalRunner, Runner
+from orchestrator.tasks import State
 from supervisors.journal.history import History
-from supervisors.store import Decision, Outage, RunActive, StoreError
-from supervisors.watching import Run
+from supervisors.store import UNFINISHED, Decision, Outage, RunActive, RunInfo, StoreError
+from supervisors.watching import DRAIN, Run
 
+T = TypeVar("T")
 PROGRESS_SECONDS = 1.0
 _HELD = {
     "approval": "A call waits for an approver.",
@@ -54,7 +59,7 @@ class Runs:
     def accept(self, message: Message) -> None:
         self._asked(message)
         try:
-            wire.caller_from(MessageToDict(message.metadata))
+            _caller_of(message)
         except wire.BadMetadata as error:
             raise InvalidParamsError(str(error)) from None
 
@@ -65,12 +70,16 @@ class Runs:
         if not (is_owner or self._may_approve(by)):
             raise Forbidden("This task is shared with you for reading only.")
         history = await self._app.runs.history(task.id)
-        return decisions_in(message, task, history, by, is_owner, self._may_approve(by))
+        rights = is_owner, self._may_approve(by)
+        return await convert(by, message.ByteSize(), decisions_in, message, task, history, by, *rights)
 
     async def moved_on(self, task: Task) -> bool:
-        history = await self._app.runs.history(task.id)
-        shown = wire.value_of([MessageToDict(task.status.message.parts[-1])])["pending"]
-        return history.finished or any(item["id"] in history.decisions for item in shown)
+        store = self._app.runs.store
+        shown = _ids_shown(task)
+        decided = [d for d in await store.decisions(task.id) if d.id in shown or d.action == "cancel"]
+        for each in decided:
+            log_decision(task.id, each)
+        return bool(decided) or (await store.info(task.id)).status not in UNFINISHED
 
     async def carry_on(self, job: Job) -> None:
         if job.stored.state != "working":
@@ -79,11 +88,15 @@ class Runs:
             supervisor = engine_of(self._app).supervisor_of(run.run_id)
             try:
                 run.suspend()
-                result = await self._followed(job, run)
-            except BaseException:
+                await self._follow(job, run)
+            finally:
                 if supervisor and run.outcome is None and not job.cancelled:
-                    supervisor.halt("failed", "The server let go of the run, which can be resumed.")
-                raise
+                    run.interrupt(_seconds_to_stop(job))
+        result = run.outcome
+        if result is None or result.status == "interrupted":
+            if job.stop_by.done():
+                return
+            raise Outage(f"The run {run.run_id} was interrupted.")
         if isinstance(result, Err) and result.status != "needs_input":
             if supervisor and supervisor.halted is not None:  # put away, not ended
                 raise StoreError(result.error.message)
@@ -91,15 +104,19 @@ class Runs:
         await self._report(job, result)
 
     async def _opened(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
-        history: History | None = None
+        info: RunInfo | None = None
         if not job.fresh:
             with suppress(StoreError):  # if it exists after all, starting it again fails
-                history = await self._app.runs.history(job.stored.id)
-        return await self._reopened(job, history) if history else self._started(job)
+                info = await self._app.runs.store.info(job.stored.id)
+        if info is None:
+            return await self._started(job)
+        if info.active and self._runner is self._here:
+            raise RunActive(f"The run {info.run_id} is active elsewhere.")
+        return await self._reopened(job, await self._app.runs.history(info.run_id))
 
-    def _started(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
-        text, choice = self._asked(first := job.record.task.history[0])
-        caller = wire.caller_from(MessageToDict(first.metadata), job.record.traceparent)
+    async def _started(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
+        text, choice = await _for_job(job, self._asked, first := job.record.task.history[0])
+        caller = await _for_job(job, _caller_of, first, job.record.traceparent)
         return self._runner.start(
             self.skills[choice.skill](**choice.input) if choice else self._here.agent(text),
             goal=text or None,
@@ -118,24 +135,35 @@ class Runs:
                 if each.id not in history.decisions:
                     await self._app.runs.store.decide(run_id, each)
             if not submitted:
-                self._asked(job.record.task.history[0])  # its skill may no longer be offered
+                await _for_job(
+                    job, self._asked, job.record.task.history[0]
+                )  # its skill may no longer be offered
             elif runner is self._here:  # waited out, since the task has not failed
                 raise Outage(f"The run {run_id} belongs to a cluster. Serve this store with --temporal.")
         return runner.reopen(run_id)
 
-    async def _followed(self, job: Job, run: Run[Any]) -> Result[Any]:
-        """Progress is names only, and at most one write a second however busy the run is."""
-        told = ""
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PROGRESS_SECONDS):
-                    return await run.result()
-            if (stack := run.stack()[1:]) and (now := " > ".join(stack[-1].path)) != told:
-                with suppress(StoreError):  # no reason to interrupt the run
-                    await job.move("working", [ParseDict(wire.part_for(told := now), Part())])
+    async def _follow(self, job: Job, run: Run[Any]) -> None:
+        """Until the run ends or the server stops. Progress is names only, and at most one write a second."""
+        told, ending = "", asyncio.create_task(run.result())
+        stops: list[asyncio.Future[Any]] = [ending, job.stop_by]
+        try:
+            while not (await asyncio.wait(stops, timeout=PROGRESS_SECONDS, return_when=FIRST_COMPLETED))[0]:
+                if (stack := run.stack()[1:]) and (now := " > ".join(stack[-1].path)) != told:
+                    with suppress(StoreError):  # no reason to interrupt the run
+                        await job.move("working", [ParseDict(wire.part_for(told := now), Part())])
+            if ending.done():
+                ending.result()
+        finally:
+            ending.cancel()
 
     async def _report(self, job: Job, result: Result[Any]) -> None:
-        caller = wire.caller_from(MessageToDict(job.record.task.history[0].metadata))
+        state, parts, metadata, artifact = await convert(job.stored.owner, None, self._ending, job, result)
+        if artifact:
+            await job.attach(artifact)
+        await job.move(state, parts, metadata)
+
+    def _ending(self, job: Job, result: Result[Any]) -> tuple[State, list[Part], wire.Json, Artifact | None]:
+        caller = _caller_of(job.record.task.history[0])
         ending = wire.ending_of(result, caller)
         parts, metadata = [wire.part_for(ending.text)], ending.metadata
         if isinstance(result, Err) and result.pending:
@@ -145,9 +173,8 @@ class Runs:
             metadata = metadata | ({"question": first.id} if first.kind == "question" else {})
         if not isinstance(result, Err) and ending.artifact is None:
             _log.warning("Task %s: its result cannot be written as JSON.", job.stored.id)
-        if ending.artifact:
-            await job.attach(ParseDict(ending.artifact, Artifact()))
-        await job.move(state_name(ending.state), [ParseDict(part, Part()) for part in parts], metadata)
+        artifact = ParseDict(ending.artifact, Artifact()) if ending.artifact else None
+        return state_name(ending.state), [ParseDict(part, Part()) for part in parts], metadata, artifact
 
     async def cancel(self, task_id: str, by: str) -> None:
         with suppress(StoreError):  # whoever runs it also sees the task end, and comes here
@@ -155,11 +182,35 @@ class Runs:
 
     async def delete(self, task_id: str) -> None:
         try:
+            if (await self._app.runs.store.info(task_id)).status in UNFINISHED:
+                # An operator has retried it since its task ended, or still may resume it.
+                return _log.info("The run %s is unfinished, and is kept without its task.", task_id)
             await self._app.runs.store.delete(task_id)
         except StoreError:
             # Only a listing tells a run that never began from a store that failed.
             if any(info.run_id == task_id for info in await self._app.runs.runs()):
                 raise
+
+
+def _caller_of(message: Message, traceparent: str | None = None) -> RemoteCaller:
+    return wire.caller_from(MessageToDict(message.metadata), traceparent)
+
+
+async def _for_job(job: Job, work: Callable[..., T], *arguments: Any) -> T:
+    return await convert(job.stored.owner, len(job.stored.data), work, *arguments)
+
+
+def _seconds_to_stop(job: Job) -> float:
+    if not job.stop_by.done():
+        return DRAIN
+    return max(job.stop_by.result() - asyncio.get_running_loop().time(), 0)
+
+
+def _ids_shown(task: Task) -> set[str]:
+    """Without converting the items' arguments, which may be large."""
+    part: Any = task.status.message.parts[-1]
+    shown = part.data.struct_value if part.HasField("data") else msgspec.json.decode(part.text)
+    return {item["id"] for item in shown["pending"]}
 
 
 def _shown(item: Pending) -> dict[str, Any]:

@@ -1,10 +1,9 @@
 """An app's entry points as an A2A agent, in the form of an ASGI application."""
 
 import asyncio
-import logging
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from email.utils import formatdate
 from functools import partial
 from pathlib import Path
@@ -21,31 +20,31 @@ from starlette.types import Receive, Scope, Send
 
 from actors.call import Call
 from orchestrator.a2a.card import agent_card, located
-from orchestrator.a2a.gate import Contexts, Gate
+from orchestrator.a2a.expiry import expire_for_ever
+from orchestrator.a2a.gate import Gate
 from orchestrator.a2a.handler import Handler
+from orchestrator.a2a.health import Health
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.intake import Intake
 from orchestrator.a2a.jobs import CLEAN_UP_SECONDS, Jobs, Work
 from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
+from orchestrator.a2a.reconciler import Reconciler
+from orchestrator.a2a.request_log import logged
 from orchestrator.a2a.runs import Runs
 from orchestrator.a2a.secrets import Keys
 from orchestrator.a2a.sharing import sharing_routes
 from orchestrator.a2a.streams import Streams
+from orchestrator.a2a.visit import Contexts
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.config.settings import ServeSettings
 from orchestrator.main_agent import main_agent
 from orchestrator.runners import LocalRunner
 from orchestrator.stores import path_of, store_at, url_of
 from orchestrator.tasks import task_store_at
-from supervisors.store import Store, StoreError
+from supervisors.store import Store
 
 if TYPE_CHECKING:
     from orchestrator.cluster import Cluster
-
-SWEEP_SECONDS = 60
-ADOPT_SECONDS = 10
-HEALTH_SECONDS = 2
-_log = logging.getLogger("orchestrator.a2a")
 
 
 class A2AServer:
@@ -73,7 +72,12 @@ class A2AServer:
             telemetry.disable_tracing()  # for a program that imported the SDK before us
         self.settings = settings = settings or ServeSettings()
         self.identity = identity or Identity.from_environment(
-            issuer=settings.issuer, audience=settings.audience, approvers=settings.approvers
+            issuer=settings.issuer,
+            audience=settings.audience,
+            subjects=settings.subjects,
+            claims=settings.claims,
+            anyone=settings.anyone,
+            approvers=settings.approvers,
         )
         chosen = app.store if store is None else store_at(store)
         self._app, location = app, _location_of(chosen)
@@ -85,16 +89,27 @@ class A2AServer:
         self._sender = sender or Sender(Targets(settings.push_allow))
         here = LocalRunner(app, agent or partial(main_agent, app), deps_for=deps)
         runs = Runs(here, cluster or here, self.identity.may_approve)
-        self.skills, self._clustered = runs.skills, cluster is not None
+        self.skills = runs.skills
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)
         push = PushConfigs(self._keys, self._sender.targets)
         self._streams = streams = Streams()
         intake = Intake(self.tasks.progress, push, self._work, self._jobs, streams, settings.max_running)
         self._handler = Handler(self.tasks.view, intake, streams, push)
+        self._duties: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        if work is None:
+            reconciler = Reconciler(
+                self.tasks.progress, self.tasks.view, app.runs.store, self._jobs, intake, cluster is not None
+            )
+            self._duties.append(reconciler.run)
+        if settings.expire_after is not None:
+            self._duties.append(
+                partial(expire_for_ever, self.tasks.cleanup, self._work, settings.expire_after)
+            )
+        self._health = Health(self.tasks.progress, filter(None, map(path_of, (chosen, app.store))))
         self._card = agent_card(self.skills, settings, self.identity.discovery_url)
         self._card_made = formatdate(usegmt=True)
-        self._asgi = self._routes()
+        self._asgi = logged(self._routes())
 
     def _routes(self) -> Starlette:
         common: dict[str, Any] = {
@@ -109,7 +124,7 @@ class A2AServer:
         ]
         guarded = Router(protocol, redirect_slashes=False)
         routes = [
-            Route("/health", self._health),
+            Route("/health", self._show_health),
             Route(AGENT_CARD_WELL_KNOWN_PATH, self._show_card),
             Mount("", Gate(guarded, self.identity.authenticate, self.settings)),
         ]
@@ -120,68 +135,30 @@ class A2AServer:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Opens the stores, carries unfinished tasks on, delivers pushes and expires tasks. Then drains."""
+        """Opens the stores, carries unfinished tasks on, and delivers pushes. On leaving, it drains."""
         tasks = self.tasks
         async with self._app, tasks, Dispatcher(tasks.dispatch, tasks.retry, self._keys, self._sender):
             async for stored in tasks.progress.unfinished():
                 self._jobs.start(stored)
-            duties = [self._sweep_for_ever(), *([self._adopt_for_ever()] if self._clustered else [])]
-            chores = list(map(asyncio.create_task, duties))
+            chores = [asyncio.create_task(duty()) for duty in self._duties]
             try:
                 yield
             finally:
                 for chore in chores:
                     chore.cancel()
                 await self.drain()
-                await asyncio.wait(chores)
+                await asyncio.gather(*chores, return_exceptions=True)
 
     async def drain(self) -> None:
-        """Refuse new work, wait up to `settings.drain` seconds, put the rest away, end the streams."""
+        """Refuse new work, interrupt the runs and end the streams. Effects get `settings.drain` seconds."""
         had_work = len(self._jobs)
-        await self._jobs.drain(0 if self._jobs.draining else self.settings.drain)
+        await self._jobs.drain(self.settings.drain)
         if had_work:
             await asyncio.sleep(0.25)  # for the last events to reach their streams
         self._streams.close()
 
-    async def _sweep_for_ever(self) -> None:
-        cleanup, age = self.tasks.cleanup, self.settings.expire_after
-        while True:
-            try:
-                while expired := await cleanup.expire(age):
-                    gone = [task_id for task_id in expired if await self._deleted(task_id)]
-                    if not gone:
-                        break
-                    await cleanup.forget(gone)
-            except StoreError as error:
-                _log.warning("Old tasks cannot be removed now: %s", error)
-            await asyncio.sleep(min(SWEEP_SECONDS, age))
-
-    async def _adopt_for_ever(self) -> None:
-        """Workers go on when a task's server dies, so any server reports a run that has come to rest."""
-        while True:
-            await asyncio.sleep(ADOPT_SECONDS)
-            with suppress(StoreError):
-                async for stored in self.tasks.progress.unfinished():
-                    with suppress(StoreError):  # its run may not have been submitted yet
-                        history = await self._app.runs.history(stored.id)
-                        if (history.finished or history.parked) and not self._jobs.draining:
-                            self._jobs.ensure(stored)
-
-    async def _deleted(self, task_id: str) -> bool:
-        try:
-            await self._work.delete(task_id)
-        except StoreError as error:
-            _log.warning("The run of the expired task %s stays for now: %s", task_id, error)
-            return False
-        return True
-
-    async def _health(self, _: Request) -> Response:
-        status = "draining" if self._jobs.draining else "ok"
-        try:
-            async with asyncio.timeout(HEALTH_SECONDS):
-                await self.tasks.progress.running("health")
-        except (StoreError, TimeoutError):
-            status = "store unreachable"
+    async def _show_health(self, _: Request) -> Response:
+        status = "draining" if self._jobs.draining else await self._health.status()
         return JSONResponse({"status": status}, 200 if status == "ok" else 503)
 
     async def _show_card(self, request: Request) -> Response:

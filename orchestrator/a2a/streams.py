@@ -7,7 +7,7 @@ import anyio
 from a2a.server.events import Event
 from a2a.types import StreamResponse
 
-from orchestrator.a2a.gate import Visit
+from orchestrator.a2a.visit import Visit
 from orchestrator.tasks import (
     RUNNING,
     StoredTask,

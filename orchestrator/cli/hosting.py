@@ -31,7 +31,8 @@ def keep_unnamed_folders_private(made: Assembly) -> None:
 
 class _Inert(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return inert(super().format(record))
+        # Further lines are indented, so that no text in an error can pass for a record of its own.
+        return inert(super().format(record)).replace("\n", "\n    ")
 
 
 def log_to_stderr() -> None:

@@ -1,6 +1,8 @@
 """`orchestrator serve`: the entry points as an A2A agent."""
 
+import logging
 import socket
+import sys
 from typing import Annotated
 
 import typer
@@ -15,6 +17,8 @@ from orchestrator.cli.problems import Problem, WrongUsage
 from supervisors.store import StoreError
 
 _MISSING_EXTRA = "Serving needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\""
+# A busy thread keeps the event loop waiting this long after each system call. Python's default is 5 ms.
+SWITCH_SECONDS = 0.0005
 
 Port = Annotated[int, typer.Option("--port", metavar="P", min=0, max=65535, help="0 takes any free port.")]
 Host = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="The address to listen on.")]
@@ -38,6 +42,7 @@ def serve(
     """Offer each entry point as a skill of an A2A agent, over HTTP."""
     try:
         from orchestrator.a2a.listening import Listener
+        from orchestrator.a2a.request_log import Throttle
         from orchestrator.a2a.server import A2AServer
     except ImportError as error:
         raise Problem(f"{_MISSING_EXTRA}\n({error})") from None
@@ -47,6 +52,10 @@ def serve(
     cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
     start_export(otlp, made.config.tracing)
     log_to_stderr()
+    logging.getLogger("orchestrator.a2a").setLevel(logging.INFO)
+    for name in "uvicorn.error", "asyncio":  # anyone who can connect can make these write
+        logging.getLogger(name).addFilter(Throttle())
+    sys.setswitchinterval(SWITCH_SECONDS)
     if not made.app.entry_points:
         raise WrongUsage(
             "There is no entry point to offer. Name a Python file with a skill, or pass --skills DIR."
@@ -71,7 +80,7 @@ def serve(
                 say(f"Bearer token, good until this server stops: {token}")
 
         try:
-            run_blocking(Listener(server).listen(listening, ready))
+            run_blocking(Listener(server).listen(listening, ready, process.stop_signals()))
         except StoreError as error:
             raise Problem(str(error)) from None
     process.leave_despite_leftovers(0)  # an abandoned tool may still have its thread

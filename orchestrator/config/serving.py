@@ -1,6 +1,6 @@
 """The keys of orchestrator.toml's [serve] table."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -18,6 +18,12 @@ class ServeSettings(Struct, frozen=True, kw_only=True):
 
     issuer: str | None = None
     audience: str | None = None
+    subjects: list[str] = []
+    """Those of the issuer's subjects who may call."""
+    claims: dict[str, Any] = {}
+    """What the issuer's tokens must hold. A list gives alternatives."""
+    anyone: bool = False
+    """Let in whoever has a token from the issuer."""
     approvers: list[str] = []
     push_allow: list[str] = []
 
@@ -25,5 +31,9 @@ class ServeSettings(Struct, frozen=True, kw_only=True):
     max_running: Count = 64
     max_open_requests: Count = 256
     requests_per_second: Count = 100
-    expire_after: Seconds = 7 * 24 * 3600
+    read_timeout: Seconds = 30
+    """For a request's headers to arrive, and again for its body."""
+    expire_after: Seconds | None = None
+    """When a task that has ended is deleted, with its run. By default, never."""
     drain: Annotated[float, Meta(ge=0)] = 20
+    """What effects in flight get to finish when the server stops."""

@@ -18,6 +18,7 @@ from orchestrator.tasks.records import (
     State,
     StoredTask,
     Subscriber,
+    TaskHead,
     TaskNotFound,
 )
 from orchestrator.tasks.store import TaskStore, task_store_at
@@ -43,6 +44,7 @@ __all__ = [
     "State",
     "StoredTask",
     "Subscriber",
+    "TaskHead",
     "TaskNotFound",
     "TaskStore",
     "Unreachable",

@@ -16,6 +16,8 @@ from orchestrator.tasks.records import (
     Snapshot,
     StoredTask,
     Subscriber,
+    TaskHead,
+    Unfinished,
 )
 from supervisors.store import StoreError
 
@@ -39,7 +41,8 @@ class Backend(Protocol):
 
     async def page(
         self, owner: str, query: Query, after: Position | None, size: int
-    ) -> tuple[list[StoredTask], int]: ...
+    ) -> tuple[list[StoredTask], int]:
+        """It may stop once it has two tasks or more, and they exceed `MAX_PAGE_BYTES`."""
 
     async def events(self, caller: str, task_id: str, after: int, limit: int) -> tuple[list[Event], bool]:
         """The flag says that the task has ended."""
@@ -62,6 +65,11 @@ class Backend(Protocol):
 
     async def unfinished(self, after: str, limit: int) -> list[StoredTask]:
         """Running tasks, in the order of their encoded ids."""
+
+    async def heads(self, which: Unfinished, after: str, limit: int) -> list[TaskHead]:
+        """In the order of their encoded ids."""
+
+    async def probe(self) -> None: ...
 
     async def running(self, owner: str) -> int: ...
 

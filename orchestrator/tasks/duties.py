@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 
 from orchestrator.tasks.backend import Backend
 from orchestrator.tasks.bell import OUTBOX, wait
-from orchestrator.tasks.records import Delivery, Snapshot, StoredTask, Subscriber
+from orchestrator.tasks.records import Delivery, Snapshot, StoredTask, Subscriber, TaskHead, Unfinished
 
 BATCH = 100
 
@@ -43,6 +43,18 @@ class Progress(_Duty):
             for task in tasks:
                 yield task
             after = tasks[-1].id
+
+    async def heads(self, which: Unfinished) -> AsyncIterator[TaskHead]:
+        """Every owner's running tasks, or those that wait for input, without reading their content."""
+        after = ""
+        while heads := await self._backend.heads(which, after, BATCH):
+            for head in heads:
+                yield head
+            after = heads[-1].id
+
+    async def probe(self) -> None:
+        """Write something that no task depends on. It raises `StoreError` if the store takes no writes."""
+        await self._backend.probe()
 
     async def running(self, owner: str) -> int:
         """Submitted and working tasks. One that waits for input does not count."""
@@ -109,7 +121,7 @@ class Cleanup(_Duty):
     """For the code that removes old tasks. It learns their ids and nothing else."""
 
     async def expire(self, age_seconds: float, limit: int = BATCH) -> list[str]:
-        """Remove tasks that are not running and were last written that long ago, with all that is theirs.
+        """Remove tasks that ended that long ago, with all that is theirs.
 
         Delete the runs of the ids that come back, then `forget` them; repeat until none comes back.
         An id comes back until it is forgotten, so a crash between the two steps strands no run.

@@ -7,6 +7,7 @@ from msgspec import Struct
 State = Literal[
     "submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"
 ]
+Unfinished = Literal["running", "waiting"]
 RUNNING: tuple[State, ...] = "submitted", "working"
 TERMINAL: tuple[State, ...] = "completed", "failed", "canceled", "rejected"
 
@@ -14,6 +15,7 @@ END_OF_TIME = 10**18  # microseconds; past the year 9999
 MAX_OWNER = 16_384  # characters
 MAX_ID = 1024  # characters of a task, context, message or configuration id
 MAX_PAGE = 100
+MAX_PAGE_BYTES = 4 * 2**20  # a page of large tasks is cut short, though never to none
 MAX_SHARES = 32  # of one task
 MAX_CONFIGS = 10  # of one caller on one task, so that a reader cannot use up the owner's
 
@@ -66,6 +68,14 @@ class StoredTask(Struct, frozen=True):
     state: State
     status_time: int
     data: bytes
+
+
+class TaskHead(Struct, frozen=True):
+    """A task without its content, which may be large."""
+
+    id: str
+    owner: str
+    version: int
 
 
 class Conflict(Exception):

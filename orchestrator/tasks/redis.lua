@@ -10,7 +10,10 @@
 --   turns                      sorted set  the owners of those, by their earliest
 --   list:OWNER:CONTEXT:STATE   sorted set  TIME:TASK, sorted as text; an empty filter matches any
 --   messages:OWNER             hash        message id to task
---   running, idle, expired     sorted sets tasks: by id, by last write, by time of expiry
+--   running, waiting           sorted sets unfinished tasks, by id
+--   idle, expired              sorted sets ended tasks: by last write, by time of expiry
+--   indexed                    string      set once `idle` has been searched for waiting tasks
+--   probe                      string      what a health check writes
 
 local call = redis.call
 local op = {}
@@ -65,14 +68,18 @@ end
 
 local function unlist(task)
   for _, list in ipairs(lists(task)) do call('ZREM', list, task.time .. ':' .. task.id) end
-  call('ZREM', key(RUNNING[task.state] and 'running' or 'idle'), task.id)
+  for _, set in ipairs({'running', 'waiting', 'idle'}) do call('ZREM', key(set), task.id) end
 end
 
 local function write(task, data, event)
   local id = task.id
   call('HSET', key('task', id), 'version', task.version, 'state', task.state, 'time', task.time, 'data', data)
   for _, list in ipairs(lists(task)) do call('ZADD', list, 0, task.time .. ':' .. id) end
-  if RUNNING[task.state] then call('ZADD', key('running'), 0, id) else call('ZADD', key('idle'), now(), id) end
+  if TERMINAL[task.state] then
+    call('ZADD', key('idle'), now(), id)
+  else
+    call('ZADD', key(RUNNING[task.state] and 'running' or 'waiting'), 0, id)
+  end
   if event == '' then return end
   call('XADD', key('events', id), task.version .. '-0', 'state', task.state, 'data', event)
   ring(id)
@@ -151,10 +158,13 @@ function op.get(caller, id)
   return row(id)
 end
 
-function op.page(filter, from, to, size)
-  local list = key('list', filter)
-  local tasks = call('ZREVRANGEBYLEX', list, to, from, 'LIMIT', 0, size)
-  for i, entry in ipairs(tasks) do tasks[i] = row(entry:match(':(.*)')) end
+function op.page(filter, from, to, size, bytes)
+  local list, tasks, room = key('list', filter), {}, tonumber(bytes)
+  for i, entry in ipairs(call('ZREVRANGEBYLEX', list, to, from, 'LIMIT', 0, size)) do
+    tasks[i] = row(entry:match(':(.*)'))
+    room = room - #tasks[i][7]
+    if room < 0 and i > 1 then break end
+  end
   return {tasks, call('ZLEXCOUNT', list, from, '+')}
 end
 
@@ -204,6 +214,33 @@ function op.unfinished(after, limit)
   local tasks = call('ZRANGEBYLEX', key('running'), '(' .. after, '+', 'LIMIT', 0, limit)
   for i, id in ipairs(tasks) do tasks[i] = row(id) end
   return tasks
+end
+
+function op.heads(set, after, limit)
+  local heads = call('ZRANGEBYLEX', key(set), '(' .. after, '+', 'LIMIT', 0, limit)
+  for i, id in ipairs(heads) do
+    local f = call('HMGET', key('task', id), 'owner', 'version')
+    heads[i] = {id, f[1] or '', f[2] or 0}
+  end
+  return heads
+end
+
+function op.probe() call('SET', key('probe'), '', 'PX', 1000) end
+
+-- Earlier releases listed waiting tasks in `idle`. This moves one over, and says whether it did.
+local function moved_to_waiting(id)
+  if TERMINAL[call('HGET', key('task', id), 'state')] then return false end
+  call('ZREM', key('idle'), id)
+  call('ZADD', key('waiting'), 0, id)
+  return true
+end
+
+function op.index_waiting(cursor)
+  if call('EXISTS', key('indexed')) == 1 or call('EXISTS', key('idle')) == 0 then return '0' end
+  local following, found = unpack(call('ZSCAN', key('idle'), cursor, 'COUNT', 500))
+  for i = 1, #found, 2 do moved_to_waiting(found[i]) end
+  if following == '0' then redis.pcall('SET', key('indexed'), '') end -- a full server refuses this
+  return following
 end
 
 function op.subscribers(id) return with_data(configs_of(id)) end
@@ -266,13 +303,15 @@ end
 
 function op.expire(age, limit)
   for _, id in ipairs(call('ZRANGEBYSCORE', key('idle'), '-inf', now() - age, 'LIMIT', 0, limit)) do
-    local task = head(id)
-    unlist(task)
-    for _, config in ipairs(configs_of(id)) do drop_config(config) end
-    call('HDEL', key('messages', task.owner), task.message)
-    call('DEL', key('task', id), key('events', id), key('shares', id))
-    call('ZADD', key('expired'), now(), id)
-    ring(id)
+    if not moved_to_waiting(id) then
+      local task = head(id)
+      unlist(task)
+      for _, config in ipairs(configs_of(id)) do drop_config(config) end
+      call('HDEL', key('messages', task.owner), task.message)
+      call('DEL', key('task', id), key('events', id), key('shares', id))
+      call('ZADD', key('expired'), now(), id)
+      ring(id)
+    end
   end
   return call('ZREVRANGE', key('expired'), 0, limit - 1)
 end

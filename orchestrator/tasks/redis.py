@@ -10,6 +10,7 @@ from orchestrator.tasks.keys import key, name, parts
 from orchestrator.tasks.pages import Position
 from orchestrator.tasks.records import (
     MAX_CONFIGS,
+    MAX_PAGE_BYTES,
     MAX_SHARES,
     TERMINAL,
     Conflict,
@@ -21,7 +22,9 @@ from orchestrator.tasks.records import (
     Snapshot,
     StoredTask,
     Subscriber,
+    TaskHead,
     TaskNotFound,
+    Unfinished,
 )
 from orchestrator.tasks.redis_link import Link
 
@@ -43,6 +46,9 @@ class RedisTasks:
 
     async def open(self) -> None:
         await self._link.open()
+        cursor = b"0"
+        while (cursor := await self._do("index_waiting", cursor)) != b"0":
+            pass
 
     async def close(self) -> None:
         await self._link.close()
@@ -79,7 +85,7 @@ class RedisTasks:
     ) -> tuple[list[StoredTask], int]:
         index = key(owner, query.context_id or "", query.state or "")
         below = f"({key(_time(after[0]), after[1])}" if after else "+"
-        rows, total = await self._do("page", index, f"[{_time(query.since)}", below, size)
+        rows, total = await self._do("page", index, f"[{_time(query.since)}", below, size, MAX_PAGE_BYTES)
         return [_task(*row) for row in rows], total
 
     async def events(self, caller: str, task_id: str, after: int, limit: int) -> tuple[list[Event], bool]:
@@ -106,6 +112,13 @@ class RedisTasks:
 
     async def unfinished(self, after: str, limit: int) -> list[StoredTask]:
         return [_task(*row) for row in await self._do("unfinished", key(after), limit)]
+
+    async def heads(self, which: Unfinished, after: str, limit: int) -> list[TaskHead]:
+        rows = await self._do("heads", which, key(after), limit)
+        return [TaskHead(_name(task), _name(owner), int(version)) for task, owner, version in rows]
+
+    async def probe(self) -> None:
+        await self._do("probe")
 
     async def running(self, owner: str) -> int:
         return int(await self._do("running", key(owner)))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from orchestrator.tasks.bell import OUTBOX
 from orchestrator.tasks.keys import key, name
 from orchestrator.tasks.pages import Position
 from orchestrator.tasks.records import (
+    MAX_PAGE_BYTES,
     MAX_SHARES,
     RUNNING,
     TERMINAL,
@@ -25,12 +26,16 @@ from orchestrator.tasks.records import (
     Query,
     Snapshot,
     StoredTask,
+    TaskHead,
     TaskNotFound,
+    Unfinished,
 )
 from orchestrator.tasks.sqlite_push import OUTBOX_MARK, SQLitePush, enqueue, put_config
 from orchestrator.tasks.sqlite_tables import (
     COLUMNS,
+    HAS_ENDED,
     IS_RUNNING,
+    IS_WAITING,
     PARTS_OF_A_TASK,
     add_tables,
     readable,
@@ -149,7 +154,13 @@ class SQLiteTasks(SQLitePush):
                 f"SELECT {COLUMNS} {matches} {beyond} ORDER BY status_time DESC, id DESC LIMIT ?",
                 (*values, *place, size),
             )
-            return list(map(stored, rows)), total
+            tasks, room = [], MAX_PAGE_BYTES
+            with closing(rows):
+                for task in map(stored, rows):
+                    tasks.append(task)
+                    if (room := room - len(task.data)) < 0 and len(tasks) > 1:
+                        break
+            return tasks, total
 
         return await self._do(page, "DEFERRED")
 
@@ -203,12 +214,23 @@ class SQLiteTasks(SQLitePush):
             lambda db: list(map(stored, db.execute(query, (key(after), limit)))), "DEFERRED"
         )
 
+    async def heads(self, which: Unfinished, after: str, limit: int) -> list[TaskHead]:
+        matches = IS_RUNNING if which == "running" else IS_WAITING
+        query = f"SELECT id, owner, version FROM tasks WHERE {matches} AND id > ? ORDER BY id LIMIT ?"
+        rows = await self._do(lambda db: db.execute(query, (key(after), limit)).fetchall(), "DEFERRED")
+        return [TaskHead(name(task), name(owner), version) for task, owner, version in rows]
+
+    async def probe(self) -> None:
+        await self._do(lambda db: db.execute("REPLACE INTO tasks_probe VALUES (1, randomblob(16))").close())
+
     async def running(self, owner: str) -> int:
         return await self._do(lambda db: _running(db, owner), "DEFERRED")
 
     async def expire(self, age: float, limit: int) -> list[str]:
         def expire(db: Database) -> list[str]:
-            old = f"SELECT id FROM tasks WHERE NOT {IS_RUNNING} AND written <= ? ORDER BY written LIMIT ?"
+            # The first condition is that of the index.
+            old = f"""SELECT id FROM tasks WHERE NOT {IS_RUNNING} AND {HAS_ENDED} AND written <= ?
+                ORDER BY written LIMIT ?"""
             ids = db.execute(old, (time.time() - age, limit)).fetchall()
             for table in PARTS_OF_A_TASK:
                 db.executemany(f"DELETE FROM {table} WHERE task = ?", ids)

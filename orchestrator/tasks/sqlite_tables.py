@@ -4,9 +4,11 @@ from typing import Any
 
 from orchestrator.stores.rows import Database
 from orchestrator.tasks.keys import key, name
-from orchestrator.tasks.records import RUNNING, NotOwner, StoredTask, TaskNotFound
+from orchestrator.tasks.records import RUNNING, TERMINAL, NotOwner, StoredTask, TaskNotFound
 
 IS_RUNNING = f"state IN {RUNNING}"
+HAS_ENDED = f"state IN {TERMINAL}"
+IS_WAITING = "state = 'input-required'"
 COLUMNS = "id, owner, context, version, state, status_time, data"
 PARTS_OF_A_TASK = "task_events", "task_shares", "task_configs"
 _SCHEMA = (
@@ -20,6 +22,7 @@ _SCHEMA = (
     "INDEX IF NOT EXISTS tasks_by_context ON tasks (owner, context, status_time, id)",
     f"INDEX IF NOT EXISTS tasks_running ON tasks (id) WHERE {IS_RUNNING}",
     f"INDEX IF NOT EXISTS tasks_idle ON tasks (written) WHERE NOT {IS_RUNNING}",
+    f"INDEX IF NOT EXISTS tasks_waiting ON tasks (id, owner, version) WHERE {IS_WAITING}",
     """TABLE IF NOT EXISTS task_events (task TEXT NOT NULL, version INTEGER NOT NULL, state TEXT NOT NULL,
         data BLOB NOT NULL, PRIMARY KEY (task, version))""",
     """TABLE IF NOT EXISTS task_shares (task TEXT NOT NULL, reader TEXT NOT NULL,
@@ -30,6 +33,7 @@ _SCHEMA = (
         PRIMARY KEY (task, owner, id))""",
     "INDEX IF NOT EXISTS task_configs_queue ON task_configs (owner, due) WHERE due IS NOT NULL",
     "TABLE IF NOT EXISTS tasks_expired (id TEXT NOT NULL PRIMARY KEY)",
+    "TABLE IF NOT EXISTS tasks_probe (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
 )
 
 

@@ -1,6 +1,7 @@
 """The tasks as one caller may see them."""
 
 from collections.abc import AsyncGenerator
+from itertools import accumulate
 from time import monotonic
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from orchestrator.tasks.records import (
     END_OF_TIME,
     MAX_OWNER,
     MAX_PAGE,
+    MAX_PAGE_BYTES,
     Event,
     Invalid,
     Page,
@@ -79,6 +81,8 @@ class View:
         query = replace(query, since=min(max(query.since, 0), END_OF_TIME - 1))
         after = self._tokens.read(self._owner, query, token) if token else None
         tasks, total = await self._backend.page(self._owner, query, after, size + 1)
+        fitting = sum(so_far <= MAX_PAGE_BYTES for so_far in accumulate(len(task.data) for task in tasks))
+        size = min(size, max(fitting, 1))
         if len(tasks) <= size:
             return Page(tasks, total, "")
         last = tasks[size - 1]

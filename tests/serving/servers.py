@@ -117,7 +117,6 @@ async def serving(app, store=":memory:", *, port=0, settings=None, **options):
     listener = Listener(server := A2AServer(app, store, settings, **options))
     with socket.create_server((HOST, port)) as listening:
         url = f"http://{HOST}:{listening.getsockname()[1]}"
-        listener.capture_signals = _no_signals
         task = asyncio.create_task(listener.listen(listening))
         try:
             while not listener.started and not task.done():
@@ -129,16 +128,26 @@ async def serving(app, store=":memory:", *, port=0, settings=None, **options):
 
 
 @contextmanager
-def _no_signals():
-    yield
-
-
-@contextmanager
-def serving_process(file, store, *flags, port=None, env=None):
+def serving_process(file, store, *flags, port=None, env=None, descriptors=None):
     """`orchestrator serve FILE`, in that file's folder."""
     port = port or free_port()
     start = f"import os; os.chdir({str(file.parent)!r}); from orchestrator.cli import main; main()"
+    if descriptors:
+        start = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({descriptors},) * 2); {start}"
     command = [sys.executable, "-c", start, "serve", file, "--store", store, "--port", port, *flags]
     env = {"ORCHESTRATOR_TOKENS": json.dumps(TOKENS), "ORCHESTRATOR_SECRET": SECRET} | (env or {})
     with running(command, ready=f"http://{HOST}:{port}/health", env=env, timeout=120) as process:
         yield Served(f"http://{HOST}:{port}", process=process)
+
+
+def upload(size):
+    """The start of a request of Alice's, whose body is to have `size` bytes."""
+    head = f"POST / HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer token-alice\r\nContent-Length: {size}"
+    return f"{head}\r\n\r\n{{".encode()
+
+
+def stalled(url, sent):
+    """A connection to a server of ours that has sent this much, and sends no more."""
+    connection = socket.create_connection((HOST, httpx.URL(url).port), timeout=10)
+    connection.sendall(sent)
+    return connection

@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from orchestrator.a2a import issuer as module
-from orchestrator.a2a.identity import Identity, IdentityError, IssuerDown, Unauthenticated
+from orchestrator.a2a.identity import Identity, IdentityError, IssuerDown, NotAdmitted, Unauthenticated
 from tests.services.oidc import provider
 from tests.serving.push_listener import listener
 
@@ -39,7 +39,7 @@ class TestWithARealProvider:
     @pytest.fixture
     def identity(self, idp):
         settings = {"issuer": idp.issuer, "audience": idp.audience, "approvers": ["alice", idp.owner("bob")]}
-        return with_tokens('{"static": "alice"}', **settings)
+        return with_tokens('{"static": "alice"}', subjects=["alice", "bob"], **settings)
 
     async def test_a_subject_is_not_the_static_owner_of_the_same_name(self, idp, identity):
         alice, bob = [await identity.authenticate(f"Bearer {idp.token(who)}") for who in ("alice", "bob")]
@@ -72,7 +72,7 @@ class TestWithARealProvider:
         with pytest.raises(Unauthenticated, match="another issuer"):
             await identity.authenticate(header)
         with pytest.raises(IssuerDown):
-            await Identity(issuer=other.issuer, audience=other.audience).authenticate(header)
+            await Identity(issuer=other.issuer, audience=other.audience, anyone=True).authenticate(header)
 
 
 @pytest.fixture
@@ -89,18 +89,37 @@ async def issuer():
         head = f"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {len(body)}"
         return 503 if hook.down else f"{head}\r\n\r\n{body}".encode()
 
-    def ask(kid="first", **changes):
+    def ask(kid="first", rule=None, **changes):
         claims = {"iss": hook.url, "aud": "us", "sub": "alice", "exp": time.time() + 600} | changes
         claims = {name: value for name, value in claims.items() if value is not None}
         token = jwt.encode(claims, private[kid], "ES256", {"kid": kid})
-        return identity.authenticate(f"Bearer {token}")
+        asked = Identity(issuer=hook.url, audience="us", **rule) if rule else identity
+        return asked.authenticate(f"Bearer {token}")
 
     private = {kid: ec.generate_private_key(ec.SECP256R1()) for kid in ("first", "second")}
     async with listener(answer) as hook:
-        identity = Identity(issuer=hook.url, audience="us")
+        identity = Identity(issuer=hook.url, audience="us", anyone=True)
         hook.name, hook.down, hook.ask, hook.private = hook.url, False, ask, private
         hook.keys = {"first": private["first"]}
         yield hook
+
+
+@injected
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"),
+    [
+        ({"subjects": ["alice"]}, {}, {"sub": "ali"}),
+        ({"claims": {"hd": "example.com"}}, {"hd": "example.com"}, {}),
+        ({"claims": {"groups": ["ops", "dev"]}}, {"groups": ["hr", "dev"]}, {"groups": "devops"}),
+        ({"claims": {"email_verified": True}}, {"email_verified": True}, {"email_verified": 1}),
+        ({"claims": {"scope": "run"}}, {"scope": "read run"}, {"scope": "running"}),
+        ({"subjects": ["alice"], "claims": {"hd": "a"}}, {"hd": "a"}, {"hd": "a", "sub": "eve"}),
+    ],
+)
+async def test_only_listed_subjects_with_the_required_claims_are_admitted(issuer, rule, good, bad):
+    assert await issuer.ask(rule=rule, **good) == f"{issuer.url}#alice"
+    with pytest.raises(NotAdmitted):
+        await issuer.ask(rule=rule, **bad)
 
 
 @injected
@@ -167,7 +186,7 @@ async def test_a_signed_token_with_unfit_claims_is_refused(issuer, claims):
     [None, "", "Bearer", "Basic good", "good", "Bearer goo", "Bearer good2", "Bearer é", "Bearer a.b.c"],
 )
 async def test_nobody_is_anonymous(header):
-    identity = with_tokens('{"good": "alice"}', issuer=LOOPBACK, audience="us")
+    identity = with_tokens('{"good": "alice"}', issuer=LOOPBACK, audience="us", anyone=True)
     assert await identity.authenticate("bearer  good ") == "alice"
     with pytest.raises(Unauthenticated):
         await identity.authenticate(header)
@@ -180,7 +199,7 @@ async def test_a_made_token_is_new_at_each_start_but_its_owner_is_not():
     with pytest.raises(Unauthenticated):
         await second.authenticate(f"Bearer {first.made_token}")
     assert with_tokens('{"t": "alice"}').made_token is None
-    assert Identity(issuer=LOOPBACK, audience="us").made_token is None
+    assert Identity(issuer=LOOPBACK, audience="us", anyone=True).made_token is None
 
 
 @pytest.mark.parametrize(
@@ -211,7 +230,18 @@ def test_unfit_tokens_stop_the_start_without_being_shown(text):
         ({"issuer": LOOPBACK}, "Set both"),
         ({"audience": "us"}, "Set both"),
         ({"issuer": "http://issuer.test", "audience": "us"}, "https"),
-        ({"issuer": LOOPBACK, "audience": "us", "approvers": ["alice"]}, f"{LOOPBACK}#SUBJECT"),
+        (
+            {"issuer": LOOPBACK, "audience": "us", "anyone": True, "approvers": ["alice"]},
+            f"{LOOPBACK}#SUBJECT",
+        ),
+        ({"issuer": LOOPBACK, "audience": "us"}, "list the `subjects`"),
+        ({"issuer": LOOPBACK, "audience": "us", "subjects": ["a"], "anyone": True}, "contradicts"),
+        ({"issuer": LOOPBACK, "audience": "us", "claims": {"groups": []}}, "'groups' takes"),
+        (
+            {"issuer": LOOPBACK, "audience": "us", "subjects": ["a"], "approvers": [f"{LOOPBACK}#b"]},
+            "Add 'b'",
+        ),
+        ({"subjects": ["a"]}, "Set `issuer`"),
     ],
 )
 def test_unfit_settings_stop_the_start(settings, message):

@@ -124,7 +124,7 @@ async def test_a_private_webhook_is_refused_before_any_task_is_made(location):
 @pytest.mark.service
 @pytest.mark.boundary("api", "real_provider")
 async def test_two_subscribers_are_pushed_to_until_the_share_is_revoked(location, idp):
-    identity = Identity(issuer=idp.issuer, audience=idp.audience)
+    identity = Identity(issuer=idp.issuer, audience=idp.audience, anyone=True)
     async with listener() as hers, listener() as his, server(location, identity=identity) as served:
         alice, bob, carol = (Caller(served.url, idp.token(who)) for who in ("alice", "bob", "carol"))
         task = await alice.send(pick("interview"))
@@ -160,7 +160,8 @@ async def test_two_subscribers_are_pushed_to_until_the_share_is_revoked(location
 @pytest.mark.boundary("api", "real_provider")
 async def test_bad_tokens_get_401_and_an_issuer_that_is_down_503(idp):
     async def statuses(issuer, *tokens):
-        async with server(":memory:", identity=Identity(issuer=issuer, audience=idp.audience)) as served:
+        identity = Identity(issuer=issuer, audience=idp.audience, subjects=["alice"])
+        async with server(":memory:", identity=identity) as served:
             return [(await Caller(served.url, each).request("GET", "/tasks")).status_code for each in tokens]
 
     with provider() as other:
@@ -169,4 +170,5 @@ async def test_bad_tokens_get_401_and_an_issuer_that_is_down_503(idp):
     unsigned = jwt.encode(jwt.decode(good, options={"verify_signature": False}), None, "none")
     bad = idp.token("expired"), unsigned, idp.token("alice", "urn:other"), foreign
     assert await statuses(idp.issuer, good, *bad) == [200, 401, 401, 401, 401]
+    assert await statuses(idp.issuer, idp.token("bob")) == [403]
     assert await statuses(other.issuer, foreign) == [503]

@@ -327,19 +327,23 @@ async def test_request_rate_and_open_streams_are_limited_for_each_owner(shop):
             assert "open at once" in (await served.bob.request("GET", "/tasks")).text
 
 
-async def test_expiry_removes_the_task_and_its_run_but_no_running_one(shop, location):
+async def test_expiry_logs_and_removes_an_ended_task_and_its_run_but_no_other(shop, location, caplog):
+    caplog.set_level("INFO", "orchestrator.a2a")
     async with serving(app := shop.app(), location, settings={"expire_after": 0.5}) as served:
         running = await served.alice.send(pick("slow"), wait=False)
-        await served.alice.send(pick("buy", amount=1), wait=False)
+        waiting = await served.alice.send(pick("greet"))
+        ended = await served.alice.send(pick("buy", amount=1), wait=False)
 
-        async def only_one_is_left():
-            return shop.charges and [info.run_id for info in await app.runs.runs()] == [running["id"]]
+        async def is_logged():
+            return f"Task {ended['id']} was deleted" in caplog.text
 
-        await eventually(only_one_is_left)
-        assert [task["id"] for task in (await served.alice.rpc("ListTasks"))["tasks"]] == [running["id"]]
+        await eventually(is_logged)
+        kept = {running["id"], waiting["id"]}
+        assert {info.run_id for info in await app.runs.runs()} == kept
+        assert {task["id"] for task in (await served.alice.rpc("ListTasks"))["tasks"]} == kept
 
 
-async def test_a_task_that_outlasts_the_drain_is_carried_on_at_the_next_start(shop, location):
+async def test_a_task_that_a_stop_interrupts_is_carried_on_at_the_next_start(shop, location):
     async with serving(shop.app(), location) as served:
         waiting = asyncio.create_task(served.alice.send(pick("slow")))
         await shop.started.wait()

@@ -249,7 +249,7 @@ async def test_page_sizes_are_limited(store):
 
 
 async def test_expiry_leaves_nothing_behind(store, task_location):
-    for task_id, state in ("a:1", "completed"), ("b", "input-required"), ("c", "canceled"):
+    for task_id, state in ("a:1", "completed"), ("b", "failed"), ("c", "canceled"):
         await add(store, "org:alice", task_id, message_id=task_id, config=PushConfig("p", b""))
         await store.view("org:alice").share(task_id, "bob")
         await store.view("bob").set_config(task_id, PushConfig("p", b""))
@@ -269,13 +269,27 @@ async def test_expiry_leaves_nothing_behind(store, task_location):
     assert contents(task_location) == []
 
 
-async def test_expiry_spares_running_and_recent_tasks(store):
+async def test_expiry_spares_running_waiting_and_recent_tasks(store):
     await add(store, state="input-required")
     await move(store, "working")
+    await add(store, task_id="asks", state="input-required")
     await add(store, task_id="done", state="completed")
     assert await store.cleanup.expire(600) == []
     assert await store.cleanup.expire(0) == ["done"]
-    assert await listed(store.view("alice")) == ["t"]
+    assert await listed(store.view("alice")) == ["t", "asks"]
+    for which, task_id in ("running", "t"), ("waiting", "asks"):
+        assert [head.id async for head in store.progress.heads(which)] == [task_id]
+
+
+async def test_a_page_of_large_tasks_is_cut_short_and_none_is_skipped(store):
+    alice, pages, token = store.view("alice"), [], ""
+    for task_id, megabytes in ("a", 1), ("b", 1), ("c", 3), ("d", 5):
+        await alice.create(task_id, "c", Snapshot("working", 1, bytes(megabytes * 2**20)), b"1")
+    while token or not pages:
+        page = await alice.page(token=token)
+        pages.append([task.id for task in page.tasks])
+        token = page.next_token
+    assert pages == [["d"], ["c", "b"], ["a"]]
 
 
 async def test_an_expired_id_comes_back_until_its_run_is_deleted(store, other_node):

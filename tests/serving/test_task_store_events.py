@@ -70,9 +70,9 @@ async def test_revoking_ends_a_subscription_at_once(store, other_node, where):
 
 
 @pytest.mark.parametrize("where", ["store", "other_node"])
-async def test_expiry_ends_a_subscription(store, other_node, where):
+async def test_expiry_leaves_a_waiting_tasks_subscription_alone(store, other_node, where):
     await add(store, state="input-required")
     following = await asleep(versions(store.view("alice").events("t")))
     await (store if where == "store" else other_node).cleanup.expire(0)
-    with pytest.raises(TaskNotFound):
-        await following
+    await move(store, "completed")
+    assert await following == [1, 2]

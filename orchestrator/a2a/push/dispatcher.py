@@ -10,6 +10,7 @@ from typing import Self
 from a2a.types import StreamResponse
 from google.protobuf.json_format import MessageToJson
 
+from orchestrator.a2a.bulk import convert
 from orchestrator.a2a.push.sender import NotDelivered, Sender
 from orchestrator.a2a.push.webhooks import unseal
 from orchestrator.a2a.secrets import Keys, Undecryptable
@@ -125,7 +126,7 @@ class Dispatcher:
         try:
             webhook = unseal(self._keys, owner, delivery.task_id, config)
             headers = {"Content-Type": "application/json", **webhook.headers()}
-            body = MessageToJson(StreamResponse.FromString(delivery.event.data), indent=None)
+            body = await convert(owner, len(delivery.event.data), _as_json, delivery.event.data)
             await self._sender.post(webhook.url, headers, body.encode())
         except (NotDelivered, Undecryptable) as error:
             return str(error)
@@ -142,6 +143,10 @@ class Dispatcher:
             await self._retry.later(delivery, pause)
         elif await self._retry.abandon(delivery):
             _log.error("%s failed %d times, so its configuration is removed. %s", name, attempt, problem)
+
+
+def _as_json(event: bytes) -> str:
+    return MessageToJson(StreamResponse.FromString(event), indent=None)
 
 
 def _name(delivery: Delivery) -> str:
