@@ -79,9 +79,8 @@ def main() -> None:
             with serving_process(file, Path(folder, "runs.db"), descriptors=1024) as served:
                 asyncio.run(served.bob.send(pick("count", items=[])))  # the first task loads modules
                 waits = asyncio.run(waits_during(load, served))
-        print(
-            f"Beside {name}: median {statistics.median(waits):.3f} s, longest {max(waits):.3f} s of {len(waits)}"
-        )
+        median, longest = statistics.median(waits), max(waits)
+        print(f"Beside {name}: median {median:.3f} s, longest {longest:.3f} s, of {len(waits)} tasks.")
         worst = max(worst, *waits)
     sys.exit(worst > LONGEST)
 

@@ -43,7 +43,7 @@ async def with_placeholders(visit: Visit, reply: P) -> P:
 
 
 def filled_in(visit: Visit, body: bytes) -> bytes:
-    pieces, done = [], 0
+    pieces, done = list[bytes](), 0
     for at, mark in sorted((at, mark) for mark in visit.rendered if (at := body.find(mark)) >= 0):
         # A placeholder is an object with no other inside it, so the nearest braces are its own.
         pieces += body[done : body.rindex(b"{", 0, at)], visit.rendered.pop(mark)
@@ -66,7 +66,8 @@ def _contents(reply: Proto) -> Iterator[types.Message | types.Artifact]:
         for task in reply.tasks:
             yield from _contents(task)
     if isinstance(reply, types.Task):
-        yield from (*reply.history, *reply.artifacts)
+        yield from reply.history
+        yield from reply.artifacts
     if isinstance(reply, types.Task | types.TaskStatusUpdateEvent) and reply.status.HasField("message"):
         yield reply.status.message
     if isinstance(reply, types.TaskArtifactUpdateEvent):

@@ -57,7 +57,8 @@ class Handler(RequestHandler):
         """Gives the caller's view, and lets only errors that are fit for callers out."""
         visit = visit_of(context)
         try:
-            validate_proto_required_fields(params)  # type: ignore[arg-type]
+            if params is not visit.sent:
+                validate_proto_required_fields(params)  # type: ignore[arg-type]
             yield self._view(visit.owner)
         except errors.A2AError as error:
             visit.error = type(error).__name__

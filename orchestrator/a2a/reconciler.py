@@ -9,7 +9,7 @@ from time import monotonic
 from orchestrator.a2a.intake import Intake
 from orchestrator.a2a.jobs import Jobs
 from orchestrator.tasks import Progress, TaskHead, TaskNotFound, View
-from supervisors.store import UNFINISHED, Store, StoreError
+from supervisors.store import UNFINISHED, RunStatus, Store, StoreError
 
 POLL_SECONDS = 1.0
 REST = 9  # times as long as a round took, so that polling takes about a tenth of the server's time
@@ -33,7 +33,7 @@ class Reconciler:
         self._progress, self._view, self._runs = progress, view, runs
         self._jobs, self._intake, self._clustered = jobs, intake, clustered
         self._unattended: set[TaskHead] = set()
-        self._checked: set[tuple[TaskHead, str, int]] = set()
+        self._checked: set[tuple[TaskHead, RunStatus, int]] = set()
 
     async def run(self) -> None:
         """Until it is cancelled. The two duties are apart, so that many waiting tasks delay no takeover."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from a2a.types import SendMessageRequest, TaskState
 from a2a.utils.errors import InvalidParamsError
+from a2a.utils.proto_utils import validate_proto_required_fields
 from google.protobuf.json_format import ParseDict, ParseError
 from starlette.requests import Request
 
@@ -56,13 +57,21 @@ def prepared(request: Request, body: bytes, visit: Visit) -> bytes:
     if not isinstance(params, dict):
         return body
     if (visit.rpc or route_of(request)) in _SENDS:
-        try:
-            visit.sent = ParseDict(params, SendMessageRequest(), ignore_unknown_fields=True)
-        except (ParseError, RecursionError) as error:
-            visit.sent = InvalidParamsError(f"The request is not valid: {str(error)[:300]}")
+        visit.sent = _send_request(params)
         params.clear()
     params.pop("metadata", None)  # a cancel may have any, and nothing reads it
     return json.dumps(whole).encode()
+
+
+def _send_request(params: dict[str, Any]) -> SendMessageRequest | InvalidParamsError:
+    try:
+        request = ParseDict(params, SendMessageRequest(), ignore_unknown_fields=True)
+        validate_proto_required_fields(request)
+    except InvalidParamsError as error:
+        return error
+    except (ParseError, RecursionError) as error:
+        return InvalidParamsError(f"The request is not valid: {str(error)[:300]}")
+    return request
 
 
 def _checked(request: Request, body: bytes) -> dict[str, Any]:

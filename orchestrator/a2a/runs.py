@@ -3,15 +3,16 @@
 import asyncio
 import logging
 from asyncio import FIRST_COMPLETED
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, TypeVar, Unpack
 
 import msgspec
 from a2a.types import Artifact, Message, Part, Task
 from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
+from actors.call import Call
 from actors.caller import RemoteCaller
 from actors.definitions import Skill
 from actors.encoding import to_json
@@ -23,6 +24,7 @@ from orchestrator.a2a.jobs import Forbidden, Job, log_decision
 from orchestrator.a2a.messages import Choice, choice_in, decisions_in
 from orchestrator.a2a.stored import state_name
 from orchestrator.app import Orchestrator, engine_of
+from orchestrator.engine import RunOptions
 from orchestrator.runners import LocalRunner, Runner
 from orchestrator.tasks import State
 from supervisors.journal.history import History
@@ -117,13 +119,22 @@ class Runs:
     async def _started(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
         text, choice = await _for_job(job, self._asked, first := job.record.task.history[0])
         caller = await _for_job(job, _caller_of, first, job.record.traceparent)
-        return self._runner.start(
+        start = self._start_here if self._runner is self._here else self._runner.start
+        return start(
             self.skills[choice.skill](**choice.input) if choice else self._here.agent(text),
             goal=text or None,
             run_id=job.stored.id,
             origin={origins.OWNER: job.stored.owner, origins.MAIN_AGENT: choice is None},
             caller=caller,
         )
+
+    @asynccontextmanager
+    async def _start_here(self, call: Call[T], **options: Unpack[RunOptions]) -> AsyncIterator[Run[T]]:
+        """With no log of events. Nothing here reads one, and it would copy every argument and result."""
+        call.submitted = True  # its deps may fail
+        options["deps"] = await self._here.deps_of(options.get("origin") or {})
+        async with engine_of(self._app).started(call, None, **options) as run:
+            yield run
 
     async def _reopened(self, job: Job, history: History) -> AbstractAsyncContextManager[Run[Any]]:
         run_id, submitted = job.stored.id, origins.is_submitted(history)

@@ -138,6 +138,8 @@ class A2AServer:
         """Opens the stores, carries unfinished tasks on, and delivers pushes. On leaving, it drains."""
         tasks = self.tasks
         async with self._app, tasks, Dispatcher(tasks.dispatch, tasks.retry, self._keys, self._sender):
+            if require_durable := getattr(self._app.store, "require_durable", None):
+                await require_durable()  # a Redis that could forget would refuse every run
             async for stored in tasks.progress.unfinished():
                 self._jobs.start(stored)
             chores = [asyncio.create_task(duty()) for duty in self._duties]

@@ -28,7 +28,7 @@ class Visit:
     wait: anyio.CancelScope | None = None
     """Cancelled when the caller hangs up."""
     sent: SendMessageRequest | InvalidParamsError | None = None
-    """A large request, which was parsed before the SDK saw it, or why it could not be."""
+    """A large request, which was parsed and validated before the SDK saw it, or what is wrong with it."""
     rendered: dict[bytes, bytes] = field(default_factory=dict)
     """The JSON of a large reply's messages and artifacts, by the id of each one's placeholder."""
 

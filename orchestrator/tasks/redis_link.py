@@ -15,7 +15,8 @@ from supervisors.store import StoreError
 try:
     import redis.asyncio as redis
 
-    from orchestrator.stores.redis import FORMAT_KEY, VERSION, RedisStore, require_known
+    from orchestrator.stores.redis import FORMAT_KEY, VERSION, require_known
+    from orchestrator.stores.redis_url import parse_url
 except ImportError:
     raise StoreError(MISSING_EXTRA) from None
 
@@ -26,7 +27,7 @@ QUIET_SECONDS = 30
 
 class Link:
     def __init__(self, url: str, bell: Bell) -> None:
-        self._name = RedisStore(url).summary  # the same URL names the runs' store, and is checked there
+        url, self._name, _ = parse_url(url)
         # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
         pool = redis.BlockingConnectionPool.from_url(
             url,

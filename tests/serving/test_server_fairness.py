@@ -86,5 +86,6 @@ async def test_a_large_data_part_comes_back_whole_and_is_never_converted_on_the_
         events = [event async for event in alice.stream("SendStreamingMessage", message=message(sent))]
         assert events[-2]["artifactUpdate"]["artifact"] == task["artifacts"][0]
         assert await code_of(alice.send(sent, parts=[{"text": data}])) == -32602
+        assert await code_of(alice.send(sent, messageId="")) == -32602
         assert await code_of(alice.rpc("CancelTask", id=task["id"], metadata={"x": data})) == -32002
     assert on_loop.count(True) < len(data) < on_loop.count(False)

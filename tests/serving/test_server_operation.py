@@ -11,8 +11,10 @@ import redis
 
 from orchestrator import Context, Orchestrator, Policy, skill, tool
 from orchestrator.tasks import task_store_at
+from supervisors.store import StoreError
+from tests.services.valkey import valkey
 from tests.serving.push_listener import listener
-from tests.serving.servers import Caller, pending, pick, serving, state
+from tests.serving.servers import SECRET, Caller, pending, pick, serving, state
 from tests.serving.task_store_kit import KEY, add
 from tests.serving.test_server_protocol import Shop, eventually
 
@@ -121,6 +123,18 @@ async def test_refused_requests_do_not_flood_the_log(caplog):
         for _ in range(60):
             assert (await http.post("/", content="{}")).status_code == 413
     assert 0 < caplog.text.count("status=413") <= 20 and "more like this" in caplog.text
+
+
+@pytest.mark.service
+async def test_a_redis_that_could_evict_runs_stops_the_start_unless_the_risk_is_accepted(monkeypatch):
+    monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
+    with valkey() as own, redis.Redis.from_url(url := own.fresh_url()) as client:
+        client.config_set("maxmemory-policy", "allkeys-lru")
+        with pytest.raises(StoreError, match="noeviction"):
+            async with serving(Shop().app(), url):
+                pass
+        async with serving(Shop().app(), f"{url}?accept_risk=eviction") as served:
+            assert state(await served.alice.send(pick("buy", amount=1))) == "completed"
 
 
 async def test_health_is_503_on_a_full_disk(tmp_path, monkeypatch):

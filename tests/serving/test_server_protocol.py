@@ -406,6 +406,7 @@ async def test_the_main_agent_carries_on_after_an_approval(shop):
 async def test_a_task_waits_out_an_outage_of_its_store(shop, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
     monkeypatch.setattr("orchestrator.a2a.jobs.ATTEMPTS", 2)
+    monkeypatch.setattr("supervisors.journal.write_buffer.PATIENCE", 0)
 
     async def held_up_thrice():
         return caplog.text.count("was held up") >= 3
