@@ -122,7 +122,7 @@ def test_the_runs_own_address_is_used_unless_a_key_belongs_to_another(monkeypatc
 
 
 async def test_a_server_without_the_cluster_neither_runs_nor_fails_its_task(fleet, monkeypatch, caplog):
-    monkeypatch.setattr("orchestrator.a2a.server.ADOPT_SECONDS", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.reconciler.POLL_SECONDS", 0.2)
     monkeypatch.setattr("orchestrator.a2a.jobs.LONGEST_PAUSE", 0.05)
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
     app, local = (Orchestrator([shop.echo], store=fleet.store) for _ in range(2))

@@ -241,7 +241,7 @@ async def test_an_a2a_task_survives_its_server_and_its_worker(fleet):
 
 
 async def test_a_running_server_reports_the_task_of_one_that_has_gone(fleet, monkeypatch):
-    monkeypatch.setattr("orchestrator.a2a.server.ADOPT_SECONDS", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.reconciler.POLL_SECONDS", 0.2)
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
 
     def server():
