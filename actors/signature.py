@@ -14,7 +14,7 @@ from actors.encoding import to_json
 from actors.fields import alias_of, annotated, is_field
 from actors.hints import Check, checker
 from actors.schema import object_schema
-from actors.values import BadValue, Copier, Portable, copied
+from actors.values import BadValue, Copier, Portable, copied, is_small_scalar
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -165,9 +165,10 @@ class Signature:
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = dict(zip(self._positional, args))  # noqa: B905  # a keyword would double its cost
         named.update(kwargs)
-        for name, alias in self._aliases.items():
-            if alias in named and name not in named:
-                named[name] = named.pop(alias)
+        if self._aliases:
+            for name, alias in self._aliases.items():
+                if alias in named and name not in named:
+                    named[name] = named.pop(alias)
         return named
 
     def completed(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -212,14 +213,17 @@ class Signature:
         if len(arguments) != len(args) + len(kwargs):
             twice = [name for name in self._positional[: len(args)] if name in kwargs]
             raise self._misuse(f"got {twice[0]!r} twice." if twice else "got too many arguments.")
-        checks, copier = self.checks, Copier(freezing=False, found=found)
+        checks, size = self.checks, 0
         for name, value in arguments.items():
             known = name in self.names
             if not known and self._extra is None:
                 raise self._misuse(f"has no parameter {name!r}.{suggestion(name, self.names)}")
-            copier.done.clear()  # so that no two arguments share a part
             try:
-                arguments[name] = checks[name if known else self._extra or ""](copier(value))
+                if not is_small_scalar(value):
+                    copier = Copier(freezing=False, found=found)
+                    copier.size = size  # the limit is for all of them together
+                    value, size = copier(value), copier.size
+                arguments[name] = checks[name if known else self._extra or ""](value)
             except Exception as error:  # copying runs the value's own code, which may raise anything
                 raise BadValue(f"Argument {name!r} of {self.name!r}: {error}.") from None
         for name in self._required:

@@ -14,6 +14,7 @@ MAX_SIZE = MAX_PARTS * PART_LENGTH
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 all_scalar = SCALARS.issuperset
+_EMPTY = 0, 0, None
 
 
 class Measure:
@@ -33,27 +34,29 @@ class Measure:
 
     def _measure(self, value: Any, level: int) -> tuple[int, int, Any]:
         """Its size, its number of levels, and the value itself, which keeps its id from being used again."""
-        known = self._known.get(id(value))
-        if level + (known[1] - 1 if known else 0) > self._max_nesting and (known or _items(value)[0]):
-            raise RecursionError
-        if known:
+        key, cls = id(value), type(value)
+        if known := self._known.get(key):
+            if level + known[1] - 1 > self._max_nesting:
+                raise RecursionError
             return known
-        items, keys = _items(value)
+        items, keys = (
+            (value, ()) if cls is list else (value.values(), value) if cls is dict else _items(value)
+        )
+        if not items:
+            return _EMPTY
+        if level > self._max_nesting:
+            raise RecursionError
         size, below = len(items) * PART_LENGTH, 0
         self.distinct += size
-        self._known[id(value)] = 0, 0, value  # a circle is for the caller to report
-        for parts in items, keys:
-            if all_scalar(map(type, parts)):
-                size += sum(map(length_hint, parts))
-                continue
-            for part in parts:
-                if type(part) in SCALARS:
-                    size += length_hint(part)
-                else:
-                    inner, levels, _ = self._measure(part, level + 1)
-                    size += inner
-                    below = levels if levels > below else below
-        known = self._known[id(value)] = size, below + bool(items), value
+        self._known[key] = _EMPTY  # a circle is for the caller to report
+        for part in (*items, *keys) if keys else items:
+            if (cls := type(part)) is str or cls is bytes:
+                size += len(part)
+            elif cls not in SCALARS:
+                inner, levels, _ = self._measure(part, level + 1)
+                size += inner
+                below = levels if levels > below else below
+        known = self._known[key] = size, below + 1, value
         return known
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import datetime
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from enum import Enum
 from operator import length_hint
@@ -17,7 +17,7 @@ import msgspec
 
 from actors import records
 from actors.frozen import FrozenDict, FrozenList, FrozenSet
-from actors.size import MAX_NESTING, MAX_PARTS, MAX_SIZE, SCALARS, Measure, all_scalar
+from actors.size import MAX_NESTING, MAX_PARTS, MAX_SIZE, PART_LENGTH, SCALARS, Measure, all_scalar
 
 UNCHANGING: tuple[type, ...] = (
     *SCALARS,
@@ -64,7 +64,18 @@ class Portable:
 class Copier:
     """One deep copy that keeps types, and either freezes or thaws."""
 
-    __slots__ = ("brief", "depth", "done", "foreign", "found", "freezing", "originals", "reuse", "size")
+    __slots__ = (
+        "brief",
+        "counted",
+        "depth",
+        "done",
+        "foreign",
+        "found",
+        "freezing",
+        "originals",
+        "reuse",
+        "size",
+    )
 
     def __init__(self, freezing: bool, brief: bool = False, found: list[Portable] | None = None) -> None:
         self.found = found  # collects the claims and results, which tell the receiver of their sources
@@ -73,52 +84,70 @@ class Copier:
         self.freezing = freezing
         self.depth = 0
         self.size = 0  # of all that it was given
+        self.counted = True  # false once it meets a part that repeats, or any other kind of container
         self.foreign = False
         self.done: dict[int, Any] = {}
         self.originals: list[Any] = []  # kept so that no id in `done` can be used again
 
-    def _add_to_size(self, value: Any) -> None:
+    def __call__(self, value: Any) -> Any:
         """All the values that one copier is given share the size limit."""
-        if type(value) in SCALARS:
-            self.size += length_hint(value)
-        elif not (self.reuse and type(value) in _FROZEN):
+        if self.depth:
+            return self._copy(value)
+        if self.reuse and type(value) in _FROZEN:
+            return value
+        before, self.counted = self.size, True
+        self.size += length_hint(value) if type(value) in SCALARS else 0
+        clone = self._copy(value)
+        if not self.counted:
             measure = Measure()
             try:
                 measure.add(value)
             except RecursionError:
                 raise BadValue(_TOO_DEEP) from None
-            self.size += measure.size
+            self.size = before + measure.size
         if self.size > MAX_SIZE:
             raise BadValue(
                 f"it has more than {MAX_PARTS:,} parts, where a part that repeats, as through a YAML alias, "
                 "counts each time. Pass less of it, or put it in a file and pass the path"
             )
+        return clone
 
-    def __call__(self, value: Any) -> Any:
-        if self.depth == 0:
-            self._add_to_size(value)
+    def _copy(self, value: Any) -> Any:
         if (cls := type(value)) in SCALARS:
             return value
-        key = id(value)
-        if key in self.done:
-            if (known := self.done[key]) is None:
-                raise BadValue(f"it is circular: a {type(value).__name__} contains itself")
+        key, done = id(value), self.done
+        if key in done:
+            if (known := done[key]) is None:
+                raise BadValue(f"it is circular: a {cls.__name__} contains itself")
+            self.counted = False
             return known
         if self.depth >= MAX_NESTING:
             raise BadValue(_TOO_DEEP)
+        done[key] = None
+        self.depth += 1
         clone: Any
-        # Most containers in real data hold only scalars, and need no walk.
-        if cls is dict and all_scalar(map(type, value.values())) and all_scalar(map(type, value)):
-            clone = FrozenDict(value) if self.freezing else value.copy()
-        elif cls is list and all_scalar(map(type, value)):
-            clone = FrozenList(value) if self.freezing else value.copy()
+        # Most real data is a tree of plain dicts and lists, which is measured as it is copied.
+        if cls is dict and (keys := _text_length(value)) is not None:
+            clone = self._copy_items(value.copy(), value.items(), keys)
+            clone = FrozenDict(clone) if self.freezing else clone
+        elif cls is list:
+            clone = self._copy_items(value.copy(), enumerate(value), 0)
+            clone = FrozenList(clone) if self.freezing else clone
         else:
-            self.done[key] = None
-            self.depth += 1
+            self.counted = False
             clone = self._clone(value)
-            self.depth -= 1
-        self.done[key] = clone
+        self.depth -= 1
+        done[key] = clone
         self.originals.append(value)
+        return clone
+
+    def _copy_items(self, clone: Any, items: Iterable[tuple[Any, Any]], size: int) -> Any:
+        for place, item in items:
+            if (cls := type(item)) is str or cls is bytes:
+                size += len(item)
+            elif cls not in SCALARS:
+                clone[place] = self._copy(item)
+        self.size += size + len(clone) * PART_LENGTH
         return clone
 
     def _clone(self, value: Any) -> Any:
@@ -186,11 +215,25 @@ class Copier:
             raise BadValue(f"a field of type {type(value).__name__} cannot be copied") from error
 
 
+def _text_length(keys: Iterable[Any]) -> int | None:
+    """Their total length, or None unless all are plain strings."""
+    length = 0
+    for key in keys:
+        if type(key) is not str:
+            return None
+        length += len(key)
+    return length
+
+
+def is_small_scalar(value: Any) -> bool:
+    """Whether it needs no copier: it cannot change, and adds next to nothing to a size."""
+    cls = type(value)
+    return len(value) < 100_000 if cls is str or cls is bytes else cls in SCALARS
+
+
 def copied(value: Any, found: list[Portable] | None = None) -> Any:
     """An equal value that shares nothing mutable with this one."""
-    if type(value) in SCALARS and length_hint(value) <= MAX_SIZE:
-        return value
-    return Copier(freezing=False, found=found)(value)
+    return value if is_small_scalar(value) else Copier(freezing=False, found=found)(value)
 
 
 def exact(text: str) -> str:
