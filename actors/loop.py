@@ -43,6 +43,10 @@ class AgentHost(Protocol):
     conversation: str
     offered: Sequence[Definition]
     shared: Mapping[str, Entry]
+    recorded_turns: int
+    """How many turns will be answered from the record."""
+    turns_before: int
+    """How many of those came before the last retry, and no longer count against any limit."""
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         """Ask the model, within the budget."""
@@ -85,8 +89,11 @@ class AgentLoop:
         self._talk = Conversation(first, host.model.hidden_tokens(first))
 
     async def run(self) -> Any:
-        turns = self._spec.max_turns
+        allowed = self._spec.max_turns
+        turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
         for turn in range(1, turns + 1):
+            if turn <= self._host.turns_before + 1:
+                self._bad_answers = 0
             reply = await self._ask()
             if all(self._format and wish.name == FINAL_ANSWER for wish in reply.tool_calls):
                 try:
@@ -104,8 +111,8 @@ class AgentLoop:
                 self._add(reply, await self._make_calls(reply.tool_calls))
         raise Halt(
             "refused",
-            f"The model gave no answer in max_turns={turns}.\n"
-            f"To allow more: MiniAgent(..., max_turns={turns * 2})",
+            f"The model gave no answer in max_turns={allowed}.\n"
+            f"To allow more: MiniAgent(..., max_turns={allowed * 2})",
             "max_turns",
         )
 

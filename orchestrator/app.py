@@ -88,12 +88,14 @@ class Orchestrator:
         """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here.
 
         If only waits for people remain, the run is suspended and the status is `needs_input`.
+        Cancelling the task that awaits this interrupts a stored run, which can then be resumed.
         """
         return await settled(self._engine.started(call, None, **options))
 
     def run_sync(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
+        """`run`, for code with no event loop. Ctrl-C cancels the run."""
         require_call(call)
-        return run_blocking(self.run(call, **options))
+        return run_blocking(settled(self._engine.started(call, None, **options), interrupts=False))
 
     def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AbstractAsyncContextManager[Run[T]]:
         """Start a run and watch it. Leaving the block cancels it, or suspends it if it waits for people."""
@@ -102,6 +104,18 @@ class Orchestrator:
     async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Any]:
         """Carry a stored run on, or give its result if it has ended. Pass its `deps` again."""
         return await settled(self._engine.reopened(run_id, None, **options))
+
+    async def retry(
+        self, run_id: str, *, limits: Limits | None = None, **options: Unpack[ResumeOptions]
+    ) -> Result[Any]:
+        """Carry on a stored run that ended `failed`, `timed_out` or refused by a limit.
+
+        Calls that were `ok` return their recorded results, and the others run again. An effect of unknown
+        outcome goes to a person, and a rejection stands. Usage continues, under `limits` and the app's own
+        limits of today. A MiniAgent goes on from its last turn, with `max_turns` anew.
+        Raises `StoreError` for any other run.
+        """
+        return await settled(self._engine.reopened(run_id, None, retry=limits or Limits(), **options))
 
     def reopen(self, run_id: str, **options: Unpack[ResumeOptions]) -> AbstractAsyncContextManager[Run[Any]]:
         """`resume`, with a run to watch as from `start`."""

@@ -57,11 +57,18 @@ class ResumeOptions(TypedDict, total=False):
     call: Call[Any] | None
 
 
-async def settled(opening: AbstractAsyncContextManager[Run[T]]) -> Result[T]:
-    """Wait until the run ends, or only waits for people."""
+async def settled(opening: AbstractAsyncContextManager[Run[T]], interrupts: bool = True) -> Result[T]:
+    """Wait until the run ends, or only waits for people. `interrupts` says what cancelling the wait does."""
     async with opening as run:
         run.suspend()
-        return await run.result()
+        try:
+            return await run.result()
+        except asyncio.CancelledError:
+            if interrupts:
+                run.interrupt()
+            else:
+                run.cancel()
+            raise
 
 
 @contextmanager
@@ -130,7 +137,9 @@ class Engine:
         rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
         caller = caller or NOBODY
         goal = exact(goal or call.opts.goal or caller.goal)
-        return run_id or os.urandom(16).hex(), Request(call, goal, rules, shared or {}, bounds, caller)
+        inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
+        request = Request(call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited)
+        return run_id or os.urandom(16).hex(), request
 
     def authority_for(self, call: Call[Any]) -> Authority:
         return self.registry.authority_for(call, resumable=self.store is not None)
@@ -161,9 +170,11 @@ class Engine:
         *,
         deps: Any = None,
         call: Call[Any] | None = None,
+        retry: Limits | None = None,
     ) -> AsyncIterator[Run[Any]]:
-        """A worker owns the run already."""
-        from orchestrator.recording import EndedRun, request_of, resumed
+        """A worker owns the run already. With `retry`, a run that ended badly goes on under those limits."""
+        from orchestrator.recording import EndedRun, request_of, require_deps, resumed, with_retry_limits
+        from orchestrator.stored_runs import require_retriable
 
         if call is not None:
             require_call(call)
@@ -172,7 +183,9 @@ class Engine:
             if not as_worker:
                 await stack.enter_async_context(self.runs.owning(run_id))
             history = await self.runs.end_if_cancelled(run_id)
-            if history.finished:
+            if retry is not None:
+                require_retriable(history, retry)
+            elif history.finished:
                 await stack.aclose()
                 yield EndedRun(history)
                 return
@@ -183,6 +196,10 @@ class Engine:
                 )
             authority = self.registry.authority_to_resume(origins.submitters_policy(history))
             request = request_of(history, authority, call)
+            require_deps(history, deps)
+            if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
+                await self.runs.mark_retried(history, retry)
+            request = with_retry_limits(request, history, self.limits)
             if submitted:
                 request = replace(request, limits=request.limits.tightened_by(self.ceiling))
             supervisor = self._supervisor(stack, run_id, authority, log, deps, request.caller)
@@ -224,6 +241,8 @@ class Engine:
         log: EventLog | None,
         origin: origins.Origin,
     ) -> Run[Any]:
+        if supervisor.people is not None and not origin.keys() & origins.NOT_FROM_PYTHON:
+            supervisor.retry_advice = f"To go on from here: await app.retry({supervisor.run_id!r})"
         run: Run[Any] = Run(supervisor.begin(request), log or EventLog())
         stack.push_async_callback(run.close)
         if supervisor.people is not None:
@@ -239,8 +258,8 @@ class Engine:
         from orchestrator.stored_runs import Waiting
 
         run, origin = self._live.get(run_id, (None, {}))
-        pending = run.people.pending.get(item) if run and run.people else None
-        live = Waiting(origin, {item: pending.kind}) if pending else None
+        kind = run.people.kind_of(item) if run and run.people else None
+        live = Waiting(origin, kind) if kind else None
         self._tell(run_id, await self.runs.decide(run_id, item, action, text, by, live))
 
     async def cancel(self, run_id: str, by: str | None) -> None:

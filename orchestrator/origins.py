@@ -14,6 +14,7 @@ CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
 OWNER = "a2a_owner"
 SETUP = "setup"  # how the command line made its app
+NOT_FROM_PYTHON = CLUSTER, OWNER, SETUP
 
 
 def is_submitted(history: "History") -> bool:

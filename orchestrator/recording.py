@@ -1,15 +1,17 @@
 """Tying a run to its journal, from its first start or a resume until it is put away."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
+from msgspec.structs import asdict, replace
 
 from actors.agent import AgentSpec
 from actors.call import Call
 from actors.definitions import ActorDefinition
+from actors.limits import Limits
 from actors.mailbox import Ref
 from actors.result import Pending, Result
 from actors.values import BadValue
@@ -26,7 +28,7 @@ from supervisors.journal.recovery import recover
 from supervisors.journal.writer import Journal
 from supervisors.people import People
 from supervisors.places import Place
-from supervisors.store import Decision, StoreError
+from supervisors.store import StoreError
 from supervisors.supervisor import Request, Supervisor
 from supervisors.watching import EventLog, Frame, Run
 
@@ -39,7 +41,7 @@ async def recorded(
     journal.add(roots.describe(request, origin, journal.packer, run.authority.directory))
     async with (
         stored.owning(run.run_id, (request.call.name, request.goal, journal.take())),
-        _attached(run, journal, ()),
+        _attached(run, journal, None),
     ):
         yield
 
@@ -49,18 +51,21 @@ async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> Asyn
     """For a caller that owns the run."""
     journal = Journal(stored.store, run.run_id, history.unpacker.objects)
     journal.add(entries.Resumed(time.time()))
-    async with _attached(run, journal, history.decisions.values()):
+    async with _attached(run, journal, history):
+        run.folder = history.began.folder or run.folder
         if not _only_submitted(history):  # that one begins like any new run
             run.unpacker = history.unpacker
+            run.may_lack_deps = history.began.has_deps is None or is_submitted(history)
             run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
             recover(run, history)
         yield
 
 
 @asynccontextmanager
-async def _attached(run: Supervisor, journal: Journal, decisions: Iterable[Decision]) -> AsyncIterator[None]:
+async def _attached(run: Supervisor, journal: Journal, history: History | None) -> AsyncIterator[None]:
     run.journal, run.top = journal, Place(None, "", 0)
-    run.people = People(run, journal, decisions)
+    run.people = People(run, journal, history)
+    journal.on_outage = run.hold_clocks
     journal.on_failure = lambda error: run.halt(
         "failed", f"{error}\nThe run stopped before its next effect, and can be resumed as {run.run_id}."
     )
@@ -116,6 +121,33 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
     except BadValue as error:
         raise StoreError(f"{heading}, since the code has changed. {error}") from None
     return request
+
+
+def require_deps(history: History, deps: Any) -> None:
+    if history.began.has_deps and deps is None:
+        raise StoreError(
+            f"The run {history.info.run_id} began with deps, which the store does not keep.\n"
+            "Pass them again as deps=."
+        )
+
+
+def with_retry_limits(request: Request, history: History, app: Limits) -> Request:
+    """A retried run has the app's limits of today, where it had the app's, and then those of its retries."""
+    if not history.retries:
+        return request
+    try:
+        today = {name: getattr(app, name) for name in history.began.inherited}
+        given = {name: value for retry in history.retries for name, value in retry.limits.items()}
+        given = {name: history.unpacker.value(value) for name, value in given.items()}
+        limits = Limits(**asdict(request.limits) | today | given)
+    except (Unreadable, AttributeError, TypeError, ValueError) as error:
+        raise entries.damaged(error) from None
+    call = request.call
+    if (own := call.opts.limits) is not None:
+        call = call.options()
+        raised = {name: value for name, value in given.items() if getattr(own, name) is not None}
+        call.opts, call.submitted = replace(call.opts, limits=replace(own, **raised)), True
+    return replace(request, call=call, limits=limits)
 
 
 class EndedRun(Run[Any]):

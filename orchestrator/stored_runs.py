@@ -7,16 +7,17 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
+from msgspec.structs import asdict
 
-from actors.limits import Usage
+from actors.limits import Limits, Usage, require_type
 from actors.result import Error, Failure, PendingKind, Result
 from actors.signature import suggestion
 from orchestrator.origins import CLUSTER, Origin
+from supervisors.failures import LIMIT_RULES
 from supervisors.journal import entries
 from supervisors.journal.classes import Unreadable
-from supervisors.journal.history import History
-from supervisors.journal.packing import stored_error
-from supervisors.people import CANCEL
+from supervisors.journal.history import CANCEL, History
+from supervisors.journal.packing import Packer, stored_error
 from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
 
 if TYPE_CHECKING:
@@ -30,19 +31,18 @@ def takes(kind: PendingKind) -> tuple[str, ...]:
 
 
 class Waiting(NamedTuple):
-    """What a decision needs to know of a run, so that each need not read the whole journal."""
+    """What a decision needs to know of its run and its item."""
 
     origin: Origin
-    kinds: dict[str, PendingKind]
+    kind: PendingKind | None
 
 
 class StoredRuns:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
-        self._at_rest: tuple[RunInfo, Waiting] | None = (
-            None  # the last run decided on, while more waits in it
-        )
+        # The last run decided on, so that the next decision on it reads only what is new.
+        self._deciding: History | None = None
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Store]:
@@ -56,8 +56,8 @@ class StoredRuns:
     @asynccontextmanager
     async def owning(self, run_id: str, first: tuple[str, str, bytes] | None = None) -> AsyncIterator[None]:
         """Own a stored run, or with `first` (its name, goal and first chunk) a new one."""
-        if self._at_rest and self._at_rest[0].run_id == run_id:
-            self._at_rest = None
+        if self._deciding and self._deciding.info.run_id == run_id:
+            self._deciding = None
         async with self.opened() as store:
             mine = True  # if the wait below is cancelled, the store may have given it to us all the same
             try:
@@ -94,40 +94,53 @@ class StoredRuns:
         if not isinstance(text, str):
             raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
         async with self.opened() as store:
-            waiting = live or await self._unchanged(run_id)
-            if not (waiting and item in waiting.kinds and action in takes(waiting.kinds[item])):
-                waiting = self._read_for(await self.history(run_id), item, action)
+            fits = live and live.kind and action in takes(live.kind)
+            waiting = live if live and fits else await self._check(run_id, item, action)
             decision = Decision(item, action, text, by or _user(), time.time())
             await store.decide(run_id, decision)
-            waiting.kinds.pop(item, None)
-            if not (live or waiting.kinds):
-                self._at_rest = None
             await self._wake(run_id, waiting.origin)
             return decision
 
-    async def _unchanged(self, run_id: str) -> Waiting | None:
-        """Only an owner changes what waits, and each of its writes changes the run's info."""
-        if (kept := self._at_rest) and kept[0].run_id == run_id and kept[0] == await self.store.info(run_id):
-            return kept[1]
-        return None
-
-    def _read_for(self, history: History, item: str, action: str) -> Waiting:
+    async def _check(self, run_id: str, item: str, action: str) -> Waiting:
         """Raises unless the item takes this action. The store refuses one that is already decided."""
-        self._at_rest, run_id = None, history.info.run_id
-        pending = {each.id: each for each in history.pending}
+        history, self._deciding = self._deciding, None  # taken, as another task may be deciding too
+        info = await self.store.info(run_id) if history and history.info.run_id == run_id else None
+        if history is None or info is None or info.created != history.info.created:
+            history = await self.history(run_id)
+        elif info != history.info or info.active or not history.waiting(item):
+            await self.catch_up(history)
+        self._deciding, asked = history, history.waiting(item)
         if history.finished:
             raise StoreError(f"The run {run_id} has ended as {history.info.status}, so nothing in it waits.")
-        if item not in pending and item not in history.decisions:
-            listed = f"These wait: {', '.join(list(pending)[:20])}" if pending else "Nothing waits now."
+        if asked is None and item not in history.decisions:
+            pending = [each.id for each in history.pending]
+            listed = f"These wait: {', '.join(pending[:20])}" if pending else "Nothing waits now."
             raise StoreError(
                 f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
             )
-        if item in pending and action not in (fitting := takes(pending[item].kind)):
-            raise StoreError(f"{pending[item]} takes {' or '.join(fitting)}, not {action}.")
-        waiting = Waiting(history.began.origin, {id: each.kind for id, each in pending.items()})
-        if not history.info.active:
-            self._at_rest = history.info, waiting
-        return waiting
+        if asked and action not in (fitting := takes(asked.kind)):
+            raise StoreError(f"{history.item(asked)} takes {' or '.join(fitting)}, not {action}.")
+        return Waiting(history.began.origin, asked.kind if asked else None)
+
+    async def catch_up(self, history: History) -> None:
+        """Read what has been written since."""
+        async with self.opened() as store:
+            history.extend(await store.read(history.info.run_id, history.chunks, len(history.decisions)))
+
+    async def reopen_for_retry(self, run_id: str, limits: Limits | None = None) -> None:
+        """Make a run that ended badly unfinished again, so that the next resume retries it."""
+        async with self.owning(run_id):
+            history = await self.history(run_id)
+            require_retriable(history, limits)
+            await self.mark_retried(history, limits)
+
+    async def mark_retried(self, history: History, limits: Limits | None) -> None:
+        """For its owner."""
+        packer = Packer(lambda _: None)
+        given = {name: packer.value(v) for name, v in asdict(limits or Limits()).items() if v is not None}
+        line = entries.encode(entries.Retried(time.time(), given))
+        await self.store.append(history.info.run_id, line, "interrupted", sync=True)
+        await self.catch_up(history)
 
     async def _wake(self, run_id: str, origin: Origin) -> None:
         if CLUSTER in origin:
@@ -194,6 +207,22 @@ class StoredRuns:
                         await store.delete(info.run_id)
                         gone.append(info)
             return gone
+
+
+def require_retriable(history: History, limits: Limits | None) -> None:
+    require_type("retry(limits=)", limits, Limits)
+    run_id, status = history.info.run_id, history.info.status
+    if isinstance(history.entries[-1], entries.Retried):
+        return  # the last retry never got going
+    if not history.finished:
+        raise StoreError(f"The run {run_id} has not ended, so there is nothing to retry. Resume it.")
+    ended = history.calls[(0,)].ended
+    rule = ended.result.error.rule if ended and ended.result.error else None
+    if status not in ("failed", "timed_out") and rule not in LIMIT_RULES:
+        raise StoreError(
+            f"The run {run_id} ended as {status}{f' ({rule})' if rule else ''}. Only one that failed, "
+            "timed out or reached a limit can be retried. Start a new run."
+        )
 
 
 def held_up_by(history: History) -> list[str]:

@@ -18,7 +18,7 @@ from actors.encoding import as_text
 from actors.exposure import digest
 from actors.model import Message, ModelRequest, ModelResponse
 from actors.prompt import quoted
-from actors.result import Ok, Result
+from actors.result import Halt, Ok, Result
 from actors.snapshot import Entry
 from actors.support import Support
 from actors.toolsets import Member, Toolset
@@ -57,7 +57,10 @@ class AgentSeat:
         self.shared: Mapping[str, Entry] = {
             key: node.read(node.shared[key]) for key in named if key in node.shared
         }
-        node.learn(spec.history)
+        node.learn_history(spec.history)
+        replies = node.place.replies if node.place else ()
+        self._recorded = iter(replies)
+        self.recorded_turns, self.turns_before = len(replies), node.place.turns_before if node.place else 0
         self._notice = ""
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}
@@ -102,10 +105,16 @@ class AgentSeat:
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         if self._notice:
             request = replace(request, instructions=request.instructions + self._notice)
-        return await request_model(self._node, self.model, request, input_bound + len(self._notice.encode()))
+        # A recorded turn is what happened, whatever the request would say today.
+        reply = next(self._recorded, None) or await request_model(
+            self._node, self.model, request, input_bound + len(self._notice.encode())
+        )
+        if reply.cut_by:
+            raise Halt("refused", reply.cut_by[1], reply.cut_by[0])
+        return reply.response
 
     async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]:
-        return await Batch(self._node, calls, tool_call_ids=wish_ids).results()
+        return await Batch(self._node).results(calls, wish_ids)
 
     def _keep_texts(self, received: Iterable[object]) -> None:
         """A fact that a skill read keeps only an excerpt, but its result has the whole text."""

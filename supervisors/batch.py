@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from asyncio import CancelledError, Future
+from asyncio import CancelledError, Future, sleep
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
-
-import anyio.lowlevel
 
 from actors.call import Call
 from actors.limits import Limits, require_number, require_type
@@ -19,8 +17,8 @@ from supervisors.budget import Budget
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
-# Started per turn of the event loop. Other runs get their turn meanwhile, and the tasks of quick calls
-# are gone before the garbage collector has to look at them.
+# Submitted or started per turn of the event loop. Other runs get their turn meanwhile, and the tasks of
+# quick calls are gone before the garbage collector has to look at them.
 _BURST = 64
 
 
@@ -28,27 +26,24 @@ class Batch:
     def __init__(
         self,
         parent: Invocation,
-        calls: Sequence[Call[Any]],
         concurrency: int | None = None,
         limits: Limits | None = None,
         fail_fast: bool = False,
-        tool_call_ids: Sequence[str] | None = None,
     ) -> None:
         if concurrency is not None:
             require_number("concurrency=", concurrency, whole=True, positive=True)
         require_type("gather(limits=)", limits, Limits)
-        run, group = parent.run, None
+        group = None
         if limits is not None:
             group = Budget(
                 limits, f"the gather in {parent.call.name!r}", parent.envelope.depth, parent.budget
             )
             lifetime.time_group(group, parent)
-        ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
-        self._parent = parent
-        self._members = [run.submit(parent, call, group, wish) for call, wish in zip(calls, ids, strict=True)]
-        self._queued = deque(self._members)
+        self._parent, self._group, self._concurrency = parent, group, concurrency
+        self._members: list[Invocation] = []
+        self._queued: deque[Invocation] = deque()
         self._ended: deque[Invocation] = deque()
-        self._unfinished = len(calls)
+        self._unfinished = 0
         self._running: set[Invocation] = set()
         self._room = 0  # nothing starts until every refusal has been seen
         self._fail_fast = fail_fast
@@ -56,12 +51,24 @@ class Batch:
         self._progress: Future[None] | None = None
         # A member may be started by the end of a sibling, whose context variables are not its business.
         self._context = copy_context()
-        listener = self._on_end
-        for member in self._members:
+
+    async def submit(self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str] | None = None) -> None:
+        parent, members, listener = self._parent, self._members, self._on_end
+        ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
+        try:
+            for call, wish in zip(calls, ids, strict=True):
+                if members and not len(members) % _BURST:
+                    await sleep(0)
+                members.append(parent.run.submit(parent, call, self._group, wish))
+        except CancelledError:
+            await self.close("Its caller stopped waiting for it.")
+            raise
+        self._queued, self._unfinished = deque(members), len(members)
+        for member in members:
             member.on_end(listener)
         if parent.place is not None:  # recorded results come back in the order in which they first came
             self._ended = deque(sorted(self._ended, key=lambda m: m.place.finished if m.place else 0))
-        self._room = concurrency or len(calls)
+        self._room = self._concurrency or len(calls)
         self._fill()
 
     def _fill(self) -> None:
@@ -106,8 +113,11 @@ class Batch:
         self.cancel(why)
         await lifetime.unwind(self._members)
 
-    async def results(self) -> list[Result[Any]]:
-        await (self._wait() if self._unfinished else anyio.lowlevel.cancel_shielded_checkpoint())
+    async def results(
+        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str] | None = None
+    ) -> list[Result[Any]]:
+        await self.submit(calls, tool_call_ids)
+        await (self._wait() if self._unfinished else lifetime.give_way(self._parent))
         return [self._parent.take(member) for member in self._members]
 
     def __aiter__(self) -> Batch:
@@ -118,7 +128,7 @@ class Batch:
         if not self._ended and self._unfinished:
             await self._wait()
         else:
-            await anyio.lowlevel.cancel_shielded_checkpoint()
+            await lifetime.give_way(self._parent)
         if not self._ended:
             raise StopAsyncIteration
         return self._parent.take(self._ended.popleft())

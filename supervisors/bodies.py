@@ -15,23 +15,22 @@ from actors.agent import AgentSkill, AgentSpec
 from actors.definitions import Skill
 from actors.loop import AgentLoop
 from actors.model import ModelError
-from actors.result import Halt, OutcomeUnknown
+from actors.result import Halt
 from actors.signature import suggestion
 from actors.tools import Tool
 from actors.toolsets import Member, Toolset
 from actors.values import BadValue, Portable, recopied
-from supervisors import consent
+from supervisors import consent, effects
 from supervisors.agents import AgentSeat
 from supervisors.budget import Slot
 from supervisors.context import SkillContext
 from supervisors.delegation import Delegate, Delegation
 from supervisors.evidence.facts import Observation
 from supervisors.hosting import Host
-from supervisors.journal.entries import Effect
+from supervisors.progress import Tracker
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
-    from supervisors.journal.writer import Journal
 
 
 async def run_skill(node: Invocation) -> Any:
@@ -42,7 +41,10 @@ async def run_skill(node: Invocation) -> Any:
 async def run_message(node: Invocation) -> Any:
     assert isinstance(node.target, Host)
     actor = await node.target.take_turn(node)
-    return _returned(node, await actor.receive(SkillContext(node), *_arguments(node).values()))
+    handling = actor.receive(SkillContext(node), *_arguments(node).values())
+    if node.run.journal is not None:
+        node.tracker = Tracker()
+    return _returned(node, await (node.tracker.follow(handling) if node.tracker else handling))
 
 
 async def run_agent(node: Invocation) -> Any:
@@ -68,22 +70,22 @@ async def run_tool(node: Invocation) -> Any:
     actual = node.run.wiring.stand_ins.get(tool.name, tool)
     arguments = _arguments(node)
     observation = Observation(node, tool)
-    slot = Slot(node.budget)
+    slot = Slot(node.budget, node.own_clock)
     first = (Delegation(node, slot),) if isinstance(actual, Delegate) else _deps(node, actual)
     invoke = partial(actual.fn, *first, **arguments)
-    value = consent.RUN_IT
+    value, settles = effects.RUN_IT, None
     if tool is consent.ASK_USER:
         value = await consent.answer(node)
-    elif tool.has_effect and node.place is not None:
-        value = await consent.against_repeating(node, tool)
+    elif tool.has_effect:
+        value, settles = await effects.against_repeating(node, tool)
     node.on_abandon = slot.release
     try:
-        if value is consent.RUN_IT:
+        if value is effects.RUN_IT:
             await slot.acquire()
         observation.begin()
         if node.run.journal is not None and not tool.read_only:
-            await _announce_effect(node, node.run.journal, tool)
-        if value is consent.RUN_IT:
+            await effects.announce(node, tool, settles)
+        if value is effects.RUN_IT:
             value = _returned(node, await _invoke(node, invoke, actual.is_async, tool.has_effect))
     except BaseException:
         observation.end(None, returned=False)
@@ -96,20 +98,6 @@ async def run_tool(node: Invocation) -> Any:
     if tool.has_effect and node.place is not None:
         node.place.note_effect(tool.name)
     return value
-
-
-async def _announce_effect(node: Invocation, journal: Journal, tool: Tool[..., Any]) -> None:
-    """The start of an effect is on disk before it happens, so that a crash can never hide one."""
-    if tool.has_effect:
-        if node.run.leaving:
-            await anyio.sleep_forever()
-        node.run.effects.add(node)
-        node.on_end(lambda _: node.run.effects.discard(node))
-        journal.add(Effect(node.id))
-    # So is a write to a source, or it could be read back as a fact after a loss of power.
-    await journal.written(sync=tool.has_effect or bool(tool.source))
-    if journal.sealed:
-        raise Halt("failed", "The run could not be recorded, so this tool did not run.")
 
 
 async def once_approved(body: Callable[[Invocation], Awaitable[Any]], node: Invocation) -> Any:
@@ -146,7 +134,7 @@ async def _invoke(node: Invocation, invoke: partial[Any], is_async: bool, has_ef
             return await value
         return value
     except Exception as error:
-        if node.verdict is None and not isinstance(error, OutcomeUnknown):
+        if node.verdict is None and not (has_effect and effects.leaves_doubt(error)):
             node.doubts = ()
         raise
 
@@ -154,9 +142,10 @@ async def _invoke(node: Invocation, invoke: partial[Any], is_async: bool, has_ef
 def _deps(node: Invocation, tool: Tool[..., Any]) -> tuple[Any, ...]:
     deps = node.run.wiring.deps
     if tool.takes_deps and deps is None:
-        raise Halt(
-            "failed", f"{tool.name!r} takes Deps[...], but the run has none.\nPass app.run(..., deps=...)"
-        )
+        lack = f"{tool.name!r} takes Deps[...], but the run has none."
+        if node.run.may_lack_deps:
+            node.run.halt("failed", f"{lack}\nPass them again: app.resume({node.run.run_id!r}, deps=...)")
+        raise Halt("failed", f"{lack}\nPass app.run(..., deps=...)")
     return (deps,) if tool.takes_deps else ()
 
 

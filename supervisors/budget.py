@@ -10,7 +10,7 @@ import anyio
 
 from actors.limits import Limits
 from supervisors.authority import Objection
-from supervisors.clocks import Clock
+from supervisors.clocks import Clock, queueing
 
 
 class Budget:
@@ -25,6 +25,7 @@ class Budget:
         # Set only for a run or a group: a call's own timeout starts anew with each attempt.
         self.clock: Clock | None = None
         self.calls = 0
+        self.actors = 0  # those that are alive
         self.tokens = 0
         self.cost = 0.0
         self.reserved_tokens = 0
@@ -47,6 +48,15 @@ class Budget:
             if budget.calls >= budget.max_calls:
                 return "max_calls", budget.exceeded("max_calls", "One more call would pass")
         return None
+
+    def against_actor(self) -> Objection | None:
+        """Starting an Actor is no call, but more of them than calls could never all get a message."""
+        full = next((budget for budget in self.chain if budget.actors >= budget.max_calls), None)
+        return ("max_calls", full.exceeded("max_calls", "One more live Actor would pass")) if full else None
+
+    def count_actors(self, change: int) -> None:
+        for budget in self.chain:
+            budget.actors += change
 
     def exceeded(self, rule: str, what: str) -> str:
         return (
@@ -100,9 +110,10 @@ class Budget:
 class Slot:
     """Room for one model request or tool call in every budget above it."""
 
-    __slots__ = ("_budget", "_held")
+    __slots__ = ("_budget", "_clock", "_held")
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, own_clock: Clock | None) -> None:
+        self._clock = own_clock
         self._budget = budget
         self._held: list[anyio.Semaphore] = []
 
@@ -112,7 +123,8 @@ class Slot:
                 if slots.value:  # `acquire` would first search for a cancel scope, and there is none
                     slots.acquire_nowait()
                 else:
-                    await slots.acquire()
+                    with queueing(self._clock):
+                        await slots.acquire()
                 self._held.append(slots)
 
     def release(self) -> None:

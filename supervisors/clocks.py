@@ -1,14 +1,17 @@
-"""Deadlines. Each stands still while all that it covers waits for a person."""
+"""Deadlines. One stands still while what it covers waits for a person, its turn or the store."""
 
 from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
+
+Pause = Literal["person", "queue", "outage"]
 
 
 class Clock:
@@ -21,6 +24,7 @@ class Clock:
         self._expire = expire
         self._deadline = self._loop.time() + seconds
         self._paused_at: float | None = None
+        self._reasons: set[Pause] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     def join(self, node: Invocation) -> None:
@@ -33,19 +37,21 @@ class Clock:
         if not self.members:
             self._disarm()
 
-    def pause(self) -> None:
+    def pause(self, reason: Pause) -> None:
+        self._reasons.add(reason)
         if self._paused_at is None:
             self._paused_at = self._loop.time()
             self._disarm()
 
-    def resume(self) -> None:
-        if self._paused_at is not None:
+    def resume(self, reason: Pause) -> None:
+        self._reasons.discard(reason)
+        if self._paused_at is not None and not self._reasons:
             self._deadline += self._loop.time() - self._paused_at
             self._paused_at = None
             self._arm()
 
     def _arm(self) -> None:
-        if self.members and self._deadline < math.inf:
+        if self.members and self._deadline < math.inf and self._paused_at is None:
             self._timer = self._loop.call_at(self._deadline, self._ring)
 
     def _disarm(self) -> None:
@@ -54,8 +60,21 @@ class Clock:
             self._timer = None
 
     def _ring(self) -> None:
+        self._timer = None
         for node in list(self.members):
             self._expire(node)
+
+
+@contextmanager
+def queueing(own: Clock | None) -> Iterator[None]:
+    """A call's own timeout does not run while it waits for a slot or a reservation."""
+    if own is not None:
+        own.pause("queue")
+    try:
+        yield
+    finally:
+        if own is not None:
+            own.resume("queue")
 
 
 def time_left(clock: Clock | None, now: float) -> float:

@@ -124,7 +124,7 @@ class SkillContext:
         fail_fast: bool = False,
     ) -> Any:
         listed = _listed(calls)
-        results = await Batch(self._live(), listed, concurrency, limits, fail_fast).results()
+        results = await Batch(self._live(), concurrency, limits, fail_fast).results(listed)
         return tuple(results) if isinstance(calls, tuple) else results
 
     @asynccontextmanager
@@ -132,7 +132,8 @@ class SkillContext:
         self, calls: Iterable[Call[Any]], concurrency: int | None = None
     ) -> AsyncIterator[AsyncIterator[Result[Any]]]:
         listed = _listed(calls)
-        batch = Batch(self._live(), listed, concurrency)
+        batch = Batch(self._live(), concurrency)
+        await batch.submit(listed)
         try:
             yield batch
         finally:
@@ -142,7 +143,7 @@ class SkillContext:
         node, definition = self._live(), definition_of(actor)
         if not isinstance(definition, ActorDefinition):
             raise TypeError(f"ctx.start takes an Actor class. For {definition.name!r}, use ctx.spawn.")
-        objection = node.run.authority.against_call(node.lineage, definition)
+        objection = node.run.authority.against_call(node.lineage, definition) or node.budget.against_actor()
         handed: list[Portable] = []
         try:
             arguments = definition.constructor.accept(args, kwargs, handed)

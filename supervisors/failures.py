@@ -5,7 +5,10 @@ from asyncio import CancelledError
 
 from msgspec.structs import replace
 
+from actors.model import ModelError
 from actors.result import CallFailed, Error, Halt, Path
+
+LIMIT_RULES = "max_depth", "max_calls", "max_tokens", "max_cost", "max_turns"
 
 
 def explain(exception: BaseException, path: Path) -> Error:
@@ -32,6 +35,12 @@ def explain(exception: BaseException, path: Path) -> Error:
             why = f"{type(exception).__name__}: {exception}"
     trace = "".join(traceback.format_exception(exception))
     return replace(Error.at(path, "failed", why), exception=type(exception), traceback=trace)
+
+
+def is_passing(error: Error) -> bool:
+    """Whether it is a limit or an outage, after which the same code can go on."""
+    outage = issubclass(error.exception or object, ModelError | ConnectionError | TimeoutError)
+    return error.status == "timed_out" or error.rule in LIMIT_RULES or outage
 
 
 def with_note(error: Error, note: str) -> Error:

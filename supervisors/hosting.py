@@ -89,6 +89,7 @@ class Host(Target):
     ) -> None:
         self._instance = self.definition.cls(**recopied(arguments))
         self._arguments, self._starter, self.address = arguments, starter, address
+        starter.budget.count_actors(1)
         self.constraints, self.presumed = starter.envelope.constraints, starter.envelope.presumed
         self.exposure = union(None, starter.exposure, ("its starter", starter.envelope.path))
 
@@ -119,6 +120,10 @@ class Host(Target):
 
     def queued_behind(self, message: Invocation) -> Iterable[Invocation]:
         return self._queued if self._mailbox.current is message else ()
+
+    def ahead_of(self, message: Invocation) -> object:
+        """The message in hand, if this one is queued behind it."""
+        return self._mailbox.current if message in self._queued else None
 
     @property
     def alive(self) -> bool:
@@ -187,7 +192,7 @@ class Host(Target):
         self._arrived(message.place)
         self._queued[message] = None
         if message.run.people is not None:
-            message.run.people.stir()
+            message.run.people.stir(message)
         try:
             await self._mailbox.enter(message)
         finally:
@@ -227,7 +232,8 @@ class Host(Target):
         self._mailbox.leave(message)
 
     def stop(self, reason: str) -> None:
-        if self.alive:
+        if self._starter is not None:
+            self._starter.budget.count_actors(-1)
             self._starter = self._instance = None
             fix = "Start it in a skill that outlasts its senders."
             self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"

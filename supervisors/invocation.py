@@ -21,7 +21,10 @@ from supervisors.budget import Budget
 from supervisors.clocks import Clock, time_left
 from supervisors.events import CallEnded, CallKind, CallStarted
 from supervisors.evidence.knowledge import Knowledge
+from supervisors.failures import is_passing, with_note
 from supervisors.places import Place, Record
+from supervisors.progress import Tracker
+from supervisors.transcripts import after
 
 if TYPE_CHECKING:
     import asyncio
@@ -89,7 +92,8 @@ class Invocation:
     waits: set[asyncio.Future[None]] | None = None  # what its code awaits from its ctx, in a run with a store
     handled_at: float | None = None  # when a message reached its Actor
     stopped_at: float | None = None  # when that handler was told to stop
-    turn: str = ""  # the key of a MiniAgent's last request
+    tracker: Tracker | None = None  # of that handler's progress, in a run with a store
+    likeness: str | None = None  # of an effect that something might repeat
     concluded: Result[Any] | None = None  # its result, while that is being written down
     running: bool = False  # its own code is running, as opposed to waiting for children
     in_thread: bool = False
@@ -126,7 +130,7 @@ class Invocation:
     def learn(self, things: Iterable[Portable]) -> list[Claim]:
         """Take in the claims, results and messages that came inside a value, and all that is behind them."""
         claims: list[Claim] = []
-        histories = set()
+        messages = []
         for thing in things:
             if isinstance(thing, Claim):
                 self.receive(thing.exposure, ("a claim of", thing.author))
@@ -134,13 +138,20 @@ class Invocation:
             elif isinstance(thing, Outcome):
                 self.receive(thing.exposure, ("a handed result of", thing.path))
                 claims += thing.claims
-            elif (told := self.run.histories.get(id(thing))) and told.id not in histories:
-                histories.add(told.id)
-                self.receive(told.exposure, ("the history of", told.path))
-                claims += told.claims
+            else:
+                messages.append(thing)
+        for told in self.run.transcripts.authors_of(messages) if messages else ():
+            self.receive(told.exposure, ("the history of", told.path))
+            claims += told.claims
         if claims:
             self.knows().unread.append(claims)
         return claims
+
+    def learn_history(self, history: Sequence[Message]) -> None:
+        if base := self.run.transcripts.base_of(history):
+            self.receive(base.result.exposure, ("the history of", base.result.path))
+            self.knows().unread.append(base)
+        self.learn(after(base, history))
 
     def read(self, entry: Entry) -> Entry:
         """Reading from the snapshot is receiving."""
@@ -228,8 +239,8 @@ class Invocation:
         self.parent.carry(result.claims)
         if self.brings_news():
             self.parent.below = union(self.parent.below, result.exposure, ("the result of", result.path))
-        for message in result.messages:
-            self.run.histories.setdefault(id(message), result)
+        if result.messages:
+            self.run.transcripts.add(result)
 
     def conclude(self, value: Any, error: Error | None) -> Result[Any]:
         """Make its result and note it down. Nobody sees it before `finish`."""
@@ -251,11 +262,28 @@ class Invocation:
             if self.place is not None and self.place.keeps and self.run.strayed is None:
                 self.place.keep(Record(recopied(result)))
         else:
+            if len(self.id) == 1 and self.run.retry_advice and self.run.halted is None:
+                error = with_note(error, self.run.retry_advice) if is_passing(error) else error
             pending = self.run.halted if self.run.halted and len(self.id) == 1 else ()
             result = Err(status=error.status, error=error, pending=pending, **fields)
         if self.run.journal is not None:
             self.run.journal.ended(self, result)
         return result
+
+    def note_doubt(self) -> None:
+        """Remember an effect of unknown outcome, so that it is not made again unasked."""
+        if self.kind == "tool" and any(has_effect for _, has_effect in self.doubts):
+            if self.likeness is not None:
+                self.run.unknown_outcomes[self.likeness] = self.place
+            if self.place is not None:
+                self.place.in_doubt = True
+                self.place.note_effect(self.call.name)
+
+    def for_a_model(self) -> bool:
+        """Whether a model's choice led to this call."""
+        return (
+            any(grants.is_agent or grants.skill for grants in self.parent.lineage) if self.parent else False
+        )
 
     def finish(self, result: Result[Any]) -> None:
         self.result = result
@@ -268,6 +296,9 @@ class Invocation:
             self._pass_up(result)
         if self.doubts:
             parent.doubts += self.doubts
+            self.note_doubt()
+        if self.place is not None and result.status == "ok":
+            self.run.skipped.update((each.likeness, each) for each in self.place.unmatched_effects())
         if parent.unawaited and result.status == "ok":
             parent.unawaited.pop(self, None)
         listeners, self.listeners = self.listeners, ()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -19,7 +19,11 @@ from supervisors.clocks import Clock
 from supervisors.events import CallRestarted
 from supervisors.failures import explain, with_note
 from supervisors.invocation import Invocation
+from supervisors.progress import Unwinding
 from supervisors.restart import restart_delay
+
+if TYPE_CHECKING:
+    from supervisors.supervisor import Supervisor
 
 GRACE = 2.0
 
@@ -28,6 +32,8 @@ def start(node: Invocation, context: Context | None = None) -> None:
     if node.started_at is None:
         node.announce()
         node.task = node.run.loop.create_task(_live(node), context=context)
+        if node.run.people is not None:
+            node.run.people.stir(node)
 
 
 def signal(waiter: Invocation) -> asyncio.Future[None]:
@@ -37,20 +43,35 @@ def signal(waiter: Invocation) -> asyncio.Future[None]:
         waiter.waits = waits = waiter.waits or set()
         waits.add(future)
         future.add_done_callback(waits.discard)
-        future.add_done_callback(lambda _: people.stir())
-        people.stir()
+        future.add_done_callback(lambda _: people.stir(waiter))
+        people.stir(waiter)
+    return future
+
+
+def give_way(waiter: Invocation) -> Awaitable[None]:
+    """Yield in place of a wait, or a skill that spins on refused calls would starve its own timeout."""
+    if waiter.run.people is not None:
+        waiter.run.people.stir(waiter)
+    if waiter.tracker is None:
+        return asyncio.sleep(0)
+    # A handler's position must be the same whether a result was waited for or came from the record.
+    future = waiter.run.loop.create_future()
+    waiter.run.loop.call_soon(_resolve, future)
     return future
 
 
 def ended(node: Invocation, waiter: Invocation | None = None) -> Awaitable[None]:
-    """Always yields to the loop, or a skill that spins on refused calls would starve its own timeout."""
+    """It always yields to the loop."""
     if node.result is not None:
-        if node.run.people is not None and waiter is not None:
-            node.run.people.stir()
-        return asyncio.sleep(0)
-    future = signal(waiter) if waiter else node.run.loop.create_future()
-    node.on_end(lambda _: None if future.done() else future.set_result(None))
+        return give_way(waiter) if waiter else asyncio.sleep(0)
+    future = signal(waiter) if waiter else Unwinding(loop=node.run.loop)
+    node.on_end(lambda _: _resolve(future))
     return future
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 def stop(top: Invocation, status: Failure, why: str, final: bool = True) -> None:
@@ -114,7 +135,7 @@ async def _live(node: Invocation) -> None:
         delay = restart_delay(node.restart, error, restarts, now)
         if delay is None or delay >= node.time_left():
             break
-        if any(has_effect for _, has_effect in node.doubts) or (node.place and node.place.has_doubt()):
+        if node.run.people is None and any(has_effect for _, has_effect in node.doubts):
             error = with_note(error, "It was not restarted, because an effect might happen twice.")
             break
         restarts.append(now)
@@ -183,7 +204,7 @@ def _end(node: Invocation, result: Result[Any]) -> None:
         node.group_clock.leave(node)
     node.finish(result)
     if node.run.people is not None:
-        node.run.people.stir()
+        node.run.people.stir(node)
     parent = node.parent
     assert parent is not None
     if parent.unwinding:
@@ -197,12 +218,14 @@ def _reset(node: Invocation, error: Error) -> None:
     while node.task.cancelling():
         node.task.uncancel()
     node.attempt += 1
-    node.verdict, node.unawaited, node.hosts, node.doubts = None, None, (), ()
-    node.shared, node.turn = node.envelope.shared, ""
+    node.note_doubt()
+    node.verdict, node.unawaited, node.hosts = None, None, ()
+    node.shared, node.doubts = node.envelope.shared, node.doubts if node.place.in_doubt else ()
     node.place.restart()
+    node.place.match_exactly()
     if node.run.journal is not None:
         node.run.journal.restarted(node, error)
-    node.handled_at = node.stopped_at = None
+    node.handled_at = node.stopped_at = node.tracker = None
     node.run.emit(CallRestarted(id=node.id, path=node.envelope.path, attempt=node.attempt, error=error))
 
 
@@ -218,17 +241,17 @@ async def _pause(node: Invocation, seconds: float | None = None) -> None:
 
 
 def _wake(node: Invocation) -> None:
-    if node.wake is not None and not node.wake.done():
-        node.wake.set_result(None)
+    if node.wake is not None:
+        _resolve(node.wake)
 
 
 def time_group(budget: Budget, parent: Invocation) -> None:
     """Start the one timeout that a gather's calls share, or the run's."""
     if budget.limits.timeout is not None:
-        budget.clock = _clock(budget, _callers_clock(parent), final=True)
+        budget.clock = _clock(parent.run, budget, _callers_clock(parent), final=True)
 
 
-def _clock(budget: Budget, outer: Clock | None, final: bool) -> Clock:
+def _clock(run: Supervisor, budget: Budget, outer: Clock | None, final: bool) -> Clock:
     assert budget.limits.timeout is not None
     why = budget.exceeded("timeout", "It ran past")
 
@@ -236,7 +259,11 @@ def _clock(budget: Budget, outer: Clock | None, final: bool) -> Clock:
         if not node.run.leaving or node in node.run.effects:  # the others get their time anew on a resume
             stop(node, "timed_out", why, final)
 
-    return Clock(budget.limits.timeout, outer, expire)
+    clock = Clock(budget.limits.timeout, outer, expire)
+    if run.held_clocks is not None:
+        run.held_clocks.append(clock)
+        clock.pause("outage")
+    return clock
 
 
 def _callers_clock(parent: Invocation) -> Clock | None:
@@ -248,7 +275,7 @@ def _start_clock(node: Invocation) -> None:
     assert node.parent is not None
     node.clock = node.group_clock or _callers_clock(node.parent)
     if node.own is not None and node.own.limits.timeout is not None:
-        node.clock = node.own_clock = _clock(node.own, node.clock, final=False)
+        node.clock = node.own_clock = _clock(node.run, node.own, node.clock, final=False)
         node.clock.join(node)
 
 
@@ -269,6 +296,10 @@ def _interrupt(node: Invocation, verdict: tuple[Failure, str]) -> None:
     node.verdict = verdict
     if node.handled_at is not None:
         node.stopped_at = node.run.loop.time()
+    if node.tracker is not None:
+        node.tracker.stopped = node.tracker.position
+    if node.run.people is not None:
+        node.run.people.stir(node)
     start(node)  # a call that still waits for its turn goes straight to its end
     _wake(node)
     # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.

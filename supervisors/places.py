@@ -3,45 +3,20 @@
 from __future__ import annotations
 
 import copy
-import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
-from actors.agent import AgentSpec
-from actors.call import Target
 from actors.claims import Claim
-from actors.envelope import Envelope
 from actors.exposure import Exposure
-from actors.fingerprint import fingerprint
 from actors.limits import Usage
 from actors.model import ModelResponse
 from actors.result import CallId, Path, Result, Rule
 
 if TYPE_CHECKING:
     from supervisors.journal.entries import Ended, Started, StoredResult
-
-
-def key_from(*parts: Any) -> str:
-    return blake2b(fingerprint(parts).encode(errors="surrogatepass"), digest_size=12).hexdigest()
-
-
-def place_key(target: Target, arguments: dict[str, Any], envelope: Envelope) -> str:
-    """What makes it the same call another time. Limits are left out, as they may depend on the clock."""
-    parts: list[Any] = [getattr(target, "label", target.name), arguments, envelope.goal]
-    if envelope.constraints or envelope.presumed or envelope.blind or envelope.shared:
-        shared = {key: entry.digest for key, entry in envelope.shared.items()}
-        parts += [envelope.constraints, envelope.presumed, envelope.blind, shared]
-    if isinstance(target, AgentSpec):
-        # A script's classes are in `__main__` in one process, and not in the next.
-        output = re.sub(r"\w+\.", "", repr(target.output))
-        parts += [target.instructions, target.history, output, repr(target.uses), target.judges]
-        parts += [getattr(target.model, "name", target.model), target.settings.get("max_tokens")]
-    return key_from(*parts)
 
 
 class Record(Struct):
@@ -53,6 +28,13 @@ class Record(Struct):
     stored: StoredResult | None = None
     seconds: float = 0.0
     admitted: bool = True
+
+
+class Reply(Struct):
+    """One recorded turn of a MiniAgent, with the budget's objection if that cut it off."""
+
+    response: ModelResponse
+    cut_by: tuple[Rule, str] | None
 
 
 class Letter(Struct):
@@ -75,25 +57,34 @@ class Place:
     record: Record | None = None
     finished = 0  # its rank among the siblings that ended; one that was not admitted comes before them all
     keeps = False  # whether something above it may restart
-    # New, at a time when its parent had yet to ask again for a recorded effect.
+    # True if it is not in the record, and was made before its parent had replayed all its recorded effects.
+    # It may be one of those effects with changed arguments.
     suspect = False
-    # Recorded effects that a person let another tool pass. A new call of the same tool still asks.
-    excused: tuple[str, ...] = ()
     next_id = 0
+    context: str | None = None
+
+    # Of an effect.
+    effects_begun = 0
+    in_doubt = False
+    settled = False  # a person has said which later call stands for it
+    questioned = False  # a person was asked whether it is a repeat, and their word counts on every resume
 
     # Of the call that a journal left here, which a resumed run carries on.
     id: CallId | None = None
+    name = ""
+    read_likeness: Callable[[], str | None] | None = None
     spent = Usage()
     attempt = 0
     carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
-    effects_begun = 0
-    in_doubt = False
     delivered = False  # a message that reached its Actor, which must not get it twice
     # The defaults with which it was put to a person, whose word counts whatever the policy says now.
     held: tuple[Any, ...] = ()
+    turns_before = 0  # a MiniAgent's turns before the last retry, which `max_turns` no longer counts
 
     _ended = 0
-    _unclaimed: Counter[str] | None = None  # for each tool, its effects below here not yet asked for
+    _furthest = 0  # the highest number among the recorded children that have been asked for again
+    _unmatched: dict[str, dict[Place, None]] | None = None  # by tool: effects below, not yet asked for again
+    _unasked: dict[str, dict[str | None, dict[Place, None]]] | None = None  # by name, then by likeness
 
     def __init__(self, parent: Place | None, key: str, number: int) -> None:
         self.parent = parent
@@ -105,8 +96,12 @@ class Place:
         self.asked: dict[str, int] = {}
 
     @cached_property
-    def replies(self) -> dict[str, tuple[ModelResponse, tuple[Rule, str] | None]]:
-        return {}
+    def likeness(self) -> str | None:
+        return self.read_likeness() if self.read_likeness else None
+
+    @cached_property
+    def replies(self) -> list[Reply]:
+        return []
 
     @cached_property
     def inboxes(self) -> dict[int, Inbox]:
@@ -121,19 +116,45 @@ class Place:
         """Whether a resumed run may get here again, with nothing on the way answered from the record."""
         return not (self.record and self.record.stands) and (self.parent is None or self.parent.is_open)
 
+    def each_child(self) -> Iterator[Place]:
+        return (child for places in self.children.values() for child in places)
+
+    def has_child(self, key: str) -> bool:
+        return self.asked.get(key, 0) < len(self.children.get(key, ()))
+
     def child(self, key: str, new_number: Callable[[], int]) -> Place:
-        occurrence = self.asked.get(key, 0)
-        self.asked[key] = occurrence + 1
-        places = self.children.get(key, ())
-        if occurrence >= len(places):
-            place = self.adopt(key, new_number(), suspect=bool(self._unclaimed))
+        if self.has_child(key):
+            place = self.children[key][self.asked.get(key, 0)]
+            self._match(place)
         else:
-            place = places[occurrence]
-            for tool in place.each_effect() if self._unclaimed else ():
-                self.write_off(tool)
-            place.rewind()
+            place = self.adopt(key, new_number(), suspect=bool(self._unmatched))
+        self.asked[key] = self.asked.get(key, 0) + 1
         place.keeps = self.keeps
         return place
+
+    def _match(self, child: Place) -> None:
+        if not child.suspect:
+            self._furthest = max(self._furthest, child.number)
+        for effect in child.each_effect() if self._unmatched else ():
+            self._forget(effect)
+        if self._unasked and child.name in self._unasked:
+            self._unasked[child.name].get(child.likeness, {}).pop(child, None)
+        child.rewind()
+
+    def recognise(self, key: str, name: str, likeness: Callable[[], str], context: str | None) -> None:
+        """Give this key to a call of the journal that has lost it to a change, such as an edited prompt."""
+        if self._unasked is None:
+            self._unasked = {}
+            left = (p for k, places in self.children.items() for p in places[self.asked.get(k, 0) :])
+            # One without an id belongs to an attempt before the last restart.
+            for place in sorted(left, key=lambda each: (each.id is None, each.number)):
+                if place.read_likeness is not None:
+                    self._unasked.setdefault(place.name, {}).setdefault(place.likeness, {})[place] = None
+        alike = self._unasked[name].get(likeness(), ()) if name in self._unasked else ()
+        if found := next((place for place in alike if place.context in (None, context)), None):
+            self.children[found.key].remove(found)
+            self.children.setdefault(key, []).append(found)
+            found.key = key
 
     def adopt(self, key: str, number: int, suspect: bool) -> Place:
         place = Place(self, key, number)
@@ -143,22 +164,35 @@ class Place:
 
     def rewind(self) -> None:
         """Its code is about to run from the top."""
-        self.asked, self.excused = {}, ()
-        self._unclaimed = Counter(self.each_effect() if self.children else ())
+        self.asked, self._furthest, self._unmatched, self._unasked = {}, 0, {}, None
+        for effect in sorted(self.each_effect() if self.children else (), key=lambda each: each.number):
+            if not effect.settled:
+                self._unmatched.setdefault(effect.tool, {})[effect] = None
 
-    def each_effect(self) -> list[str]:
-        """The tool of every call at or below it that has had its effect."""
-        tools: list[str] = []
-        waiting = [self] if self.effects else []
-        for place in waiting:
-            tools += () if place.children else place.effects
-            waiting += (child for places in place.children.values() for child in places if child.effects)
-        return tools
+    @property
+    def tool(self) -> str:
+        """Of an effect."""
+        return min(self.effects)
+
+    def each_effect(self) -> list[Place]:
+        """Every call at or below it that has had its effect."""
+        below = [self] if self.effects else []
+        for place in below:
+            below += (child for child in place.each_child() if child.effects)
+        return [place for place in below if not place.children]
+
+    def unmatched_effects(self) -> Iterator[Place]:
+        return (effect for effects in (self._unmatched or {}).values() for effect in effects)
 
     def keep(self, record: Record) -> None:
         self.record = record
         if self.parent is not None and record.admitted:
             self.finished = self.parent._ended = self.parent._ended + 1
+
+    def put_successes_first(self) -> None:
+        """Of equal calls, those that got somewhere are matched first, as they may have been retries."""
+        for places in self.children.values():
+            places.sort(key=lambda each: (not each.succeeded, not each.effects))
 
     def restart(self) -> None:
         """Forget all below it but the successes, and even those if a fresh Actor needs their messages."""
@@ -167,30 +201,24 @@ class Place:
         for place in waiting:
             place.replies.clear()
             place.inboxes.clear()
-            place.record, place.in_doubt, place.delivered = None, False, False
-            place.finished = 0
-            for places in place.children.values():
-                # Of equal calls, those that got somewhere go first, as they may have been retries.
-                places.sort(key=lambda each: (not each.succeeded, not each.effects))
-                for child in places:
-                    if not child.succeeded or not again.keys().isdisjoint(child.starters):
-                        child.id, child.attempt, child.carried, child.effects_begun = None, 0, None, 0
-                        again[child] = None
-                        waiting.append(child)
+            place.record, place.delivered, place.finished, place.turns_before = None, False, 0, 0
+            place.questioned = False
+            place.put_successes_first()
+            for child in place.each_child():
+                if not child.succeeded or not again.keys().isdisjoint(child.starters):
+                    child.id, child.attempt, child.carried, child.effects_begun = None, 0, None, 0
+                    again[child] = None
+                    waiting.append(child)
         self.rewind()
 
-    def has_doubt(self) -> bool:
-        """Whether an effect below it, from before a resume, is still of unknown outcome."""
-        waiting = [self]
-        for place in waiting:
-            waiting += (
-                child for places in place.children.values() for child in places if not child.succeeded
-            )
-        return any(place.in_doubt for place in waiting)
+    def match_exactly(self) -> None:
+        """The code is the same across a restart, so a MiniAgent with another model is meant as another."""
+        self._unasked = {}
 
     def as_it_is(self) -> Place:
         """A copy that a later restart leaves alone."""
         clone = copy.copy(self)
+        clone.replies = list(self.replies)
         clone.children = {
             key: [place.as_it_is() for place in places] for key, places in self.children.items()
         }
@@ -208,19 +236,36 @@ class Place:
             place.starters |= {starter}
             place = place.parent
 
-    def displaced(self, tool: str | None) -> tuple[Place, str] | None:
-        """A recorded effect, of this tool or of any, that this new call may be standing in for."""
+    def displaced(self, tool: str, any_tool: bool) -> Place | None:
+        """The recorded effect, not asked for again so far, that this new call most likely repeats.
+
+        That is one with the same arguments elsewhere, or else one that this call came in place of.
+        `any_tool` allows for a tool that has been renamed or replaced.
+        """
+        same_tool = other_tool = None
         place = self
         while (parent := place.parent) is not None:
-            if place.suspect and parent._unclaimed:
-                left = parent._unclaimed if tool else parent._unclaimed - Counter(parent.excused)
-                if tool in left or (left and tool is None):
-                    return parent, tool or min(left)
+            if unmatched := parent._unmatched:
+                own = unmatched.get(tool, {})
+                if twin := next((effect for effect in own if effect.likeness == self.likeness), None):
+                    return twin
+                if place.suspect:
+                    same_tool = same_tool or next(iter(own), None)
+                if place.suspect and any_tool:
+                    # One that the code has gone past was dropped, not replaced.
+                    last = (next(reversed(effects)) for effects in unmatched.values())
+                    other_tool = other_tool or next((e for e in last if e.number > parent._furthest), None)
             place = parent
-        return None
+        return same_tool or other_tool
 
-    def write_off(self, tool: str) -> None:
-        if self._unclaimed and tool in self._unclaimed:
-            self._unclaimed[tool] -= 1
-            if not self._unclaimed[tool]:
-                del self._unclaimed[tool]
+    def settle(self) -> None:
+        self.settled, above = True, self.parent
+        while above is not None:
+            above._forget(self)
+            above = above.parent
+
+    def _forget(self, effect: Place) -> None:
+        if self._unmatched and (effects := self._unmatched.get(effect.tool)):
+            effects.pop(effect, None)
+            if not effects:
+                del self._unmatched[effect.tool]

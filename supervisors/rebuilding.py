@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import math
 from asyncio import CancelledError
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -20,9 +21,11 @@ from actors.result import Ok
 from actors.values import BadValue, Portable
 from supervisors import lifetime
 from supervisors.budget import Budget
+from supervisors.hosting import PATIENCE
 from supervisors.invocation import Invocation
 from supervisors.journal.classes import Unreadable
 from supervisors.places import Inbox, Letter
+from supervisors.progress import Replayer
 
 if TYPE_CHECKING:
     from supervisors.hosting import Host
@@ -66,8 +69,10 @@ async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Let
     )
     call = call_to(host, tuple(map(unpacker.value, started.arguments.values())), {})
     call.submitted = True
-    cut = letter.ended.cut_after
-    budget = Budget(Limits(timeout=math.inf if cut is None else max(cut, 1e-9)), host.name, 0, None)
+    cut, progress = letter.ended.cut_after, letter.ended.progress
+    # Time stops only a handler that never reaches its position, or whose journal is too old to have one.
+    timeout = math.inf if cut is None else max(cut, 1e-9) + (PATIENCE if progress else 0)
+    budget = Budget(Limits(timeout=timeout), host.name, 0, None)
     above = None
     for path, keys in letter.circular.items():  # so that a claim which was circular is so again
         above = Invocation(run, above, (), call, "skill", replace(envelope, path=path), budget)
@@ -79,6 +84,8 @@ async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Let
     letter.place.rewind()
     run.equip(node, host, handed)
     node.own, node.restart = budget, None
+    if progress is not None:
+        node.tracker = Replayer(progress, partial(_cut, node, cut or 0))
     lifetime.start(node)
     try:
         await lifetime.ended(node)
@@ -96,3 +103,18 @@ async def _deliver(run: Supervisor, starter: Invocation, host: Host, letter: Let
     ):
         return "it now gives another reply"
     return None
+
+
+def _cut(node: Invocation, seconds: float, awaits_tasks: bool, submitted: int = -1, turns: int = 0) -> None:
+    """Stop a handler at its recorded position, once its own tasks have asked for their recorded calls."""
+    loop = node.run.loop
+    if node.result is not None:
+        return
+    if submitted != node.submitted or turns:
+        turns = 5 if submitted != node.submitted else turns - 1
+        loop.call_soon(_cut, node, seconds, awaits_tasks, node.submitted, turns)
+    elif awaits_tasks and not node.children:  # nothing records how far those tasks got, except the time
+        timer = loop.call_later(seconds, _cut, node, seconds, False, submitted)
+        node.on_end(lambda _: timer.cancel())
+    else:
+        lifetime.stop(node, "timed_out", "It was stopped here the first time.")

@@ -8,43 +8,28 @@ from typing import TYPE_CHECKING
 import anyio
 from msgspec.structs import replace
 
-from actors.model import AssistantMessage, Model, ModelError, ModelRequest, ModelResponse, TokenUsage
+from actors.model import Model, ModelError, ModelRequest, ModelResponse, TokenUsage
 from actors.result import Halt
 from supervisors.authority import Objection
 from supervisors.backoff import Backoff
 from supervisors.budget import Slot
+from supervisors.clocks import queueing
 from supervisors.events import ModelEnded, ModelStarted, TextDelta
 from supervisors.journal.entries import Replied, Spent
-from supervisors.places import key_from
+from supervisors.places import Reply
 from supervisors.reservation import Reservation, over_budget, plan, worst_cost
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
 
 
-async def request_model(node: Invocation, model: Model, request: ModelRequest, bound: int) -> ModelResponse:
-    journal, recorded = node.run.journal, None
-    if journal is not None and node.place is not None:
-        node.turn = _turn_key(node.turn, request)
-        recorded = node.place.replies.get(node.turn)
-    response, cut_by = recorded or await _ask(node, model, request, bound)
-    if journal is not None and not recorded:
+async def request_model(node: Invocation, model: Model, request: ModelRequest, bound: int) -> Reply:
+    response, cut_by = await _ask(node, model, request, bound)
+    if (journal := node.run.journal) is not None:
         message = journal.packer.ref(response.message)
-        journal.add(Replied(node.id, node.turn, message, response.usage, response.finish, cut_by))
+        journal.add(Replied(node.id, "", message, response.usage, response.finish, cut_by))
         await journal.written()
-    if cut_by:
-        raise Halt("refused", cut_by[1], cut_by[0])
-    return response
-
-
-def _turn_key(previous: str, request: ModelRequest) -> str:
-    """A recorded reply serves only the very conversation that it answered."""
-    if not previous:
-        return key_from(request.instructions, request.messages)
-    replies = (
-        i for i in reversed(range(len(request.messages))) if isinstance(request.messages[i], AssistantMessage)
-    )
-    return key_from(previous, request.messages[next(replies) :])
+    return Reply(response, cut_by)
 
 
 async def _ask(
@@ -84,7 +69,8 @@ async def _reserve(node: Invocation, model: Model, request: ModelRequest, bound:
         if crowded is None:
             node.budget.reserve(*size)
             return reservation
-        await crowded.wait_for_room(*size)
+        with queueing(node.own_clock):
+            await crowded.wait_for_room(*size)
 
 
 class _Exchange:
@@ -94,7 +80,7 @@ class _Exchange:
         self._node = node
         self._model = model
         self._reservation = reservation
-        self._slot = Slot(node.budget)
+        self._slot = Slot(node.budget, node.own_clock)
         self._sent = 0.0
         self._settled = False
 

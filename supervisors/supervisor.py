@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,7 @@ from actors.envelope import Envelope, constrained
 from actors.limits import Limits
 from actors.mailbox import Ref
 from actors.model import Model
-from actors.result import Error, Failure, Pending, Result
+from actors.result import Error, Failure, Pending
 from actors.snapshot import Snapshot, extended
 from actors.tools import Tool
 from actors.toolsets import Toolset
@@ -29,13 +28,14 @@ from supervisors import bodies, lifetime, recall
 from supervisors.admission import against_limits, against_target, is_held
 from supervisors.authority import Authority, Objection
 from supervisors.budget import Budget
+from supervisors.clocks import Clock
 from supervisors.envelopes import envelope_for
 from supervisors.events import CallKind, Event, Observer
 from supervisors.evidence.facts import Writes
 from supervisors.hosting import Host
 from supervisors.invocation import Invocation
-from supervisors.journal.entries import Suspended
 from supervisors.places import Place
+from supervisors.transcripts import Transcripts
 
 if TYPE_CHECKING:
     from supervisors.journal.unpacking import Unpacker
@@ -63,6 +63,8 @@ class Request(Struct, frozen=True):
     shared: Mapping[str, Any]
     limits: Limits
     caller: RemoteCaller = NOBODY
+    has_deps: bool | None = None
+    inherited: tuple[str, ...] = ()  # the limits that came from the app
     nonce: str = field(default_factory=lambda: os.urandom(16).hex())  # a run_id may be used again elsewhere
 
 
@@ -81,8 +83,12 @@ class Supervisor:
         self.writes: dict[str, Writes] = {}
         self.effects: set[Invocation] = set()  # those whose start is recorded, and whose end is not yet
         self.refs: dict[str, Ref[Any, Any]] = {}  # by label: those that recorded values may hold
-        # For the id of each message, the result of the MiniAgent that it came from, which keeps it alive.
-        self.histories: dict[int, Result[Any]] = {}
+        self.transcripts = Transcripts()
+        self.located = 0  # how many calls have been given a place
+        # Both by likeness: effects of unknown outcome, and recorded ones that their caller ended without.
+        self.unknown_outcomes: dict[str | None, Place | None] = {}
+        self.skipped: dict[str | None, Place] = {}
+        self.folder = os.getcwd()  # where the run first began
 
         # Set for a run with a store, before it begins.
         self.journal: Journal | None = None
@@ -92,6 +98,10 @@ class Supervisor:
         self.awaited: dict[str, Host] = {}  # Actors that others know of, until they are started again
         self.recorded: dict[int, Place] = {}  # the places in its journal, by number
 
+        self.may_lack_deps = False  # it is resumed, and its journal does not say whether it began with deps
+        self.retry_advice = ""
+
+        self.held_clocks: list[Clock] | None = None  # while the store is away
         self.halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
         self.leaving = False  # it is being interrupted, and only the effects in flight go on
         self.strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
@@ -123,11 +133,9 @@ class Supervisor:
 
     def halt(self, status: Failure, why: str, pending: tuple[Pending, ...] = ()) -> None:
         """Put the run away unfinished, to be resumed. From here on no call runs or is recorded."""
-        if self.halted is None and self.journal is not None:
+        if self.halted is None and self.journal is not None and self.people is not None:
             self.halted = pending
-            self.journal.seal(
-                "needs_input" if pending else "interrupted", Suspended(time.time(), [p.id for p in pending])
-            )
+            self.journal.seal("needs_input" if pending else "interrupted", self.people.suspension(pending))
             lifetime.stop(self.root, status, why)
 
     def interrupt(self, drain: float) -> None:
@@ -148,6 +156,21 @@ class Supervisor:
         for effect in self.effects:
             effect.on_end(halt_if_drained)
         halt_if_drained()
+
+    def hold_clocks(self, held: bool) -> None:
+        """No call can move while the store is away, so that time counts against no timeout."""
+        for clock in self.held_clocks or ():
+            clock.resume("outage")
+        self.held_clocks = None
+        if held:
+            nodes = [self.root]
+            for node in nodes:
+                nodes += node.children
+            self.held_clocks = [
+                clock for node in nodes for clock in (node.own_clock, node.group_clock) if clock
+            ]
+            for clock in self.held_clocks:
+                clock.pause("outage")
 
     def emit(self, event: Event) -> None:
         for observer in self.observers:
@@ -245,6 +268,8 @@ class Supervisor:
             node.group_clock.join(node)
         if node.continued and node.place is not None:
             recall.carry_on(node, node.place)
+        if node.place is not None and node.place.in_doubt:
+            node.doubts = ((node.envelope.path, True),)
         if isinstance(target, Host):
             target.post(node)
 

@@ -126,7 +126,7 @@ class Run(Generic[T]):
         """End as `needs_input` as soon as nothing but waits for people remains."""
         if people := self._root.run.people:
             people.suspends = True
-            people.stir()
+            people.stir(self._root)
 
     def keep_waiting(self) -> None:
         """Take back `suspend`, since somebody is about to decide."""

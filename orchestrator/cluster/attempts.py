@@ -14,8 +14,7 @@ from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from orchestrator.recording import request_of
 from orchestrator.runners import LocalRunner
-from supervisors.journal.history import History
-from supervisors.people import CANCEL
+from supervisors.journal.history import CANCEL, History
 from supervisors.store import Decision, RunActive, StoreError
 from supervisors.watching import Run
 

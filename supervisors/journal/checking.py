@@ -76,6 +76,8 @@ class Checker:
                 self._refer(Claim, *entry.claims)
             case entries.Ended():
                 self._values(self._in_result(entry.result))
+            case entries.Retried():
+                self._values(entry.limits.values())
             case entries.Replied():
                 self._refer(AssistantMessage, entry.message)
             case entries.Wrote():

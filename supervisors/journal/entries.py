@@ -119,6 +119,10 @@ class Began(Line):
     origin: dict[str, Any]  # the caller's own note of how to make the app again
     caller: RemoteCaller = NOBODY
     nonce: str = ""
+    # Journals of the first release have none of these.
+    has_deps: bool | None = None
+    inherited: tuple[str, ...] = ()  # the limits that came from the app, not from this run's own options
+    folder: str | None = None
 
 
 class Started(Line, kw_only=True):
@@ -132,8 +136,16 @@ class Started(Line, kw_only=True):
     admitted: bool = True
     place: int | None = None
     key: str = ""
+    context: str | None = None  # a digest of what, besides its name, arguments and goal, makes it this call
     suspect: bool = False
     delivery: Delivery | None = None
+
+
+class Progress(Struct, omit_defaults=True):
+    """How far an Actor's handler got, in the positions that `supervisors.progress` counts."""
+
+    stopped: Number | None = None
+    cancelled: tuple[Number, ...] = ()  # the waits that ended in a cancellation
 
 
 class Restarted(Line):
@@ -145,6 +157,8 @@ class Restarted(Line):
     claims: tuple[ObjectId, ...]
     missed: bool = False  # a try at a message that did not reach its Actor
     cut_after: float | None = None  # as in `Ended`
+    progress: Progress | None = None
+    in_doubt: bool = False  # the try was an effect, whose outcome is unknown
 
 
 class Ended(Line):
@@ -154,6 +168,8 @@ class Ended(Line):
     doubts: tuple[tuple[Path, bool], ...] = ()
     handled: bool = False  # a message that reached its Actor
     cut_after: float | None = None  # seconds after which that handler was stopped
+    progress: Progress | None = None
+    continues: ObjectId | None = None  # its messages follow those of the result that ended with this one
 
 
 class Spent(Line):
@@ -171,7 +187,7 @@ class Spent(Line):
 
 class Replied(Line):
     id: CallId
-    key: str
+    key: str  # empty, except in journals of the first release
     message: ObjectId
     usage: TokenUsage | None
     finish: str
@@ -182,6 +198,7 @@ class Effect(Line):
     """This tool is about to have its effect."""
 
     id: CallId
+    settles: int | None = None  # the place of an earlier effect, which a person has now accounted for
 
 
 class Wrote(Line):
@@ -210,10 +227,19 @@ class Asked(Line):
 class Suspended(Line):
     time: Time
     pending: list[str]
+    # If set, `pending` has only what is new since the last suspension, and these no longer wait.
+    gone: list[str] | None = None
 
 
 class Resumed(Line):
     time: Time
+
+
+class Retried(Line):
+    """The run had ended badly, and is to go on under these limits."""
+
+    time: Time
+    limits: dict[str, Packed]
 
 
 class HeldUp(Line):
@@ -226,7 +252,7 @@ class HeldUp(Line):
 Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Suspended | Resumed | HeldUp)
+) | (Suspended | Resumed | Retried | HeldUp)
 
 
 def _plain(value: object) -> str:

@@ -14,6 +14,8 @@ from supervisors.journal.checking import Checker, require
 from supervisors.journal.unpacking import Unpacker
 from supervisors.store import UNFINISHED, Decision, StoredRun
 
+CANCEL = "cancel"  # the id of a decision that is about the whole run
+
 
 class StoredCall(Struct, eq=False):
     started: entries.Started
@@ -36,14 +38,24 @@ class StoredCall(Struct, eq=False):
 
 class History:
     def __init__(self, stored: StoredRun) -> None:
-        self.info = stored.info
-        self.decisions: dict[str, Decision] = {decision.id: decision for decision in stored.decisions}
+        self.decisions: dict[str, Decision] = {}
         self.unpacker = Unpacker(stored.info.run_id)
         self.entries: list[entries.Entry] = []
         self.calls: dict[CallId, StoredCall] = {}
         self.claimed: list[tuple[Claim, entries.Claimed]] = []
         self.asked: dict[str, entries.Asked] = {}
+        self.suspended_on: dict[str, None] = {}  # the items of its last suspension
+        self.retries: list[entries.Retried] = []
+        self.chunks = 0
         self._open: dict[str, entries.Asked] = {}
+        self._conversations: dict[entries.ObjectId, tuple[entries.ObjectId, ...]] = {}  # by last message
+        self.extend(stored)
+
+    def extend(self, stored: StoredRun) -> None:
+        """Take in the chunks and decisions that follow those read so far."""
+        self.info = stored.info
+        self.decisions.update((decision.id, decision) for decision in stored.decisions)
+        self.chunks += len(stored.chunks)
         checker = Checker(self.unpacker)
         try:
             for entry in entries.decode(stored.chunks):
@@ -71,8 +83,12 @@ class History:
                 if parent:
                     parent.children.append(self.calls[entry.id])
                 _spend(parent, int(entry.admitted), 0, 0.0)
-            case entries.Ended():
-                self.calls[entry.result.id].ended = entry
+            case entries.Ended(result=result):
+                self.calls[result.id].ended = entry
+                if entry.continues is not None:
+                    result.messages = self._conversations[entry.continues] + result.messages
+                if result.messages:
+                    self._conversations.setdefault(result.messages[-1], result.messages)
             case entries.Restarted():
                 self.calls[entry.id].restarts.append(entry)
             case entries.Spent():
@@ -84,8 +100,16 @@ class History:
             case entries.Asked():
                 self.asked[entry.id] = self._open[entry.id] = entry
                 self.calls[entry.call].ended = None  # one that had been stopped is running again
-            case entries.Suspended():
-                self._open = {each: self.asked[each] for each in entry.pending}
+            case entries.Suspended() if entry.pending or entry.gone is not None:
+                if entry.gone is None:
+                    self.suspended_on.clear()
+                for item in entry.gone or ():
+                    del self.suspended_on[item]
+                self.suspended_on.update(dict.fromkeys(entry.pending))
+                self._open = {each: self.asked[each] for each in self.suspended_on}
+            case entries.Retried():
+                self.retries.append(entry)
+                self.calls[(0,)].ended = None
 
     @property
     def finished(self) -> bool:
@@ -94,19 +118,21 @@ class History:
     @property
     def pending(self) -> list[Pending]:
         """What waits for a person now."""
-        waiting = (
-            a for a in self._open.values() if a.id not in self.decisions and not self.calls[a.call].ended
-        )
-        return [] if self.finished else list(map(self.item, waiting))
+        return [self.item(asked) for item in self._open if (asked := self.waiting(item))]
+
+    def waiting(self, item: str) -> entries.Asked | None:
+        """The entry that asked for this item, if it still waits."""
+        asked = self._open.get(item)
+        over = asked is None or self.finished or item in self.decisions or self.calls[asked.call].ended
+        return None if over else asked
 
     @property
     def parked(self) -> bool:
         """It was put away to wait for people, and none of them has spoken since."""
         last = self.entries[-1]
-        if not isinstance(last, entries.Suspended) or not last.pending:
+        if not isinstance(last, entries.Suspended) or not (last.pending or last.gone is not None):
             return False
-        spoken = self.decisions
-        return spoken.keys().isdisjoint(last.pending) and all(d.action != "cancel" for d in spoken.values())
+        return CANCEL not in self.decisions and self.decisions.keys().isdisjoint(self.suspended_on)
 
     def item(self, asked: entries.Asked) -> Pending:
         call = self.calls[asked.call]

@@ -1,5 +1,6 @@
 """What a run was asked to do, in a form from which it can be asked again."""
 
+import os
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
@@ -54,6 +55,9 @@ def describe(request: Request, origin: Mapping[str, Any], packer: Packer, direct
         dict(origin),
         request.caller,
         request.nonce,
+        request.has_deps,
+        request.inherited,
+        os.getcwd(),
     )
 
 
@@ -83,7 +87,7 @@ def restore(began: Began, unpacker: Unpacker, directory: Directory, call: Call[A
         call = call or _call(began, unpacker, directory)
     except (LookupError, AttributeError, TypeError, ValueError) as error:
         raise Unreadable(f"its stored call is damaged, or does not fit this code ({error!r:.200})") from None
-    return Request(call, began.goal, began.constraints, shared, limits, began.caller, began.nonce)
+    return Request(call, began.goal, began.constraints, shared, limits, began.caller, nonce=began.nonce)
 
 
 def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from actors.claims import Claim
 from actors.result import Error, Result
 from actors.support import Support
@@ -14,6 +16,7 @@ from supervisors.journal import entries
 from supervisors.journal.packing import Packer, stored_error
 from supervisors.journal.write_buffer import WriteBuffer
 from supervisors.store import Store
+from supervisors.transcripts import after
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -39,6 +42,7 @@ class Journal(WriteBuffer):
         )
         if place is not None:
             line.place, line.key, line.suspect = place.number, place.key, place.suspect
+            line.context = place.context
         if line.admitted and isinstance(node.target, Host) and node.target.address is not None:
             line.delivery = entries.Delivery(
                 node.target.address[0].number,
@@ -57,27 +61,47 @@ class Journal(WriteBuffer):
         claims = tuple(map(self.packer.ref, node.claims or ()))
         missed = node.kind == "message" and node.handled_at is None
         line = entries.Restarted(node.id, time.time(), stored_error(error), *seen, claims, missed)
-        if node.handled_at is not None and node.stopped_at is not None:
-            line.cut_after = node.stopped_at - node.handled_at
+        line.in_doubt = bool(node.doubts)
+        line.cut_after, line.progress = _how_far(node, stopped=node.stopped_at is not None)
         self.add(line)
 
     def claimed(self, claim: Claim, support: Support | None) -> None:
         self.add(entries.Claimed(self.packer.ref(claim), time.time(), self.packer.value(support)))
 
     def ended(self, node: Invocation, result: Result[Any]) -> None:
+        if not self.sealed:
+            line = self._ending(node, result)
+            if len(node.id) == 1:
+                self.seal(result.status, line)
+            else:
+                self.add(line)
+        elif node in node.run.effects and len(node.id) > 1 and result.status == "ok" and self.failure is None:
+            # It finished while the run was being put away, and a known outcome is never thrown away.
+            self.sealed = False
+            self.add(self._ending(node, result))
+            self.sealed = True
+
+    def _ending(self, node: Invocation, result: Result[Any]) -> entries.Ended:
         assert node.parent is not None
-        if self.sealed:
-            return
         stopped = node.verdict is not None and result.status != "ok"
         # Whoever stopped it will decide afresh on a resume, unless that is on record too.
         stands = (
             not stopped or len(node.id) == 1 or (result.status != "cancelled" and not node.parent.verdict)
         )
+        if base := node.run.transcripts.base_of(result.messages):
+            result = replace(result, messages=after(base, result.messages))
         line = entries.Ended(self.packer.result(result), time.time(), stands, node.doubts)
-        if node.handled_at is not None:
-            line.handled = True
-            line.cut_after = (node.stopped_at or self._loop.time()) - node.handled_at if stopped else None
-        if len(node.id) == 1:
-            self.seal(result.status, line)
-        else:
-            self.add(line)
+        line.continues = self.packer.ref(base.result.messages[-1]) if base else None
+        line.handled = node.handled_at is not None
+        line.cut_after, line.progress = _how_far(node, stopped)
+        return line
+
+
+def _how_far(node: Invocation, stopped: bool) -> tuple[float | None, entries.Progress | None]:
+    """For a message that reached its Actor: after how long it was stopped, if it was, and where."""
+    if node.handled_at is None or node.tracker is None:
+        return None, None
+    progress = node.tracker.progress(node.abandoned)
+    if not stopped:
+        return None, replace(progress, stopped=None)
+    return (node.stopped_at or node.run.loop.time()) - node.handled_at, progress

@@ -110,14 +110,14 @@ BREAKS = {
     "A decision ignores the opposition": ("max(require, opposition + 1)", "require"),
     # Restarts and resuming
     "An effect of unknown outcome does not block a restart": (
-        "any(has_effect for _, has_effect in node.doubts)",
+        "node.run.people is None and any(has_effect for _, has_effect in node.doubts)",
         "False",
     ),
     "An effect's start is not synced": ("sync=tool.has_effect or bool(tool.source)", "sync=False"),
     "An effect with no recorded end runs again": ("if place.in_doubt or place.succeeded:", "if False:"),
-    "An effect with new arguments runs unasked": ("suspect=bool(self._unclaimed)", "suspect=False"),
+    "An effect with new arguments runs unasked": ("suspect=bool(self._unmatched)", "suspect=False"),
     "A result is seen before it is stored": ("await node.run.journal.written()", "pass"),
-    "A model's replies are not recalled": ("node.place.replies.get(node.turn)", "None"),
+    "A model's replies are not recalled": ("next(self._recorded, None)", "None"),
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
     "A resume forgets what the run wrote": ("run.writes.setdefault(entry.source, Writes())", "Writes()"),
     "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
@@ -126,8 +126,8 @@ BREAKS = {
         "False",
     ),
     "A try that timed out is not replayed": (
-        "call in inboxes and not entry.missed",
-        "call in inboxes and not entry.missed and entry.cut_after is None",
+        "call in self._inboxes and not entry.missed",
+        "call in self._inboxes and not entry.missed and entry.cut_after is None",
     ),
     "A recorded result loses its exposure": (
         "node.replay(replace(result,",

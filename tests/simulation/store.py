@@ -60,8 +60,11 @@ class MemoryStore:
         await world.delay(0)
         self._require_life()
 
+    async def info(self, run_id):
+        return RunInfo(*self._heading, self.status, 0.0, 0.0, True)
+
     async def read(self, run_id, after=0, decisions_after=0):
-        info = RunInfo(*self._heading, self.status, 0.0, 0.0, True)
+        info = await self.info(run_id)
         return StoredRun(
             info, [chunk for chunk, *_ in self._writes[after:]], await self.decisions(run_id, decisions_after)
         )

@@ -13,9 +13,9 @@ COUNT = 30
 class Counting(Mortal):
     reads = 0
 
-    async def read(self, run_id):
-        self.reads += 1
-        return await self._store.read(run_id)
+    async def read(self, run_id, *after):
+        self.reads += not after
+        return await self._store.read(run_id, *after)
 
 
 @tool

@@ -161,8 +161,8 @@ async def test_a_different_effect_than_the_recorded_one_is_put_to_a_person(machi
     assert "the same effect twice" in item.question and done == ["a"]
     assert (await machine.app(main).resume("r")).pending == (item,)
     await machine.app().approve("r", item.id)
-    if changed == "tool":  # act("c") may still be standing in for act("a")
-        await machine.app().approve("r", (await machine.app(main).resume("r")).pending[0].id)
+    # That decision was about one call, and act("c") may still be standing in for act("a").
+    await machine.app().approve("r", (await machine.app(main).resume("r")).pending[0].id)
     assert (await machine.app(main).resume("r")).status == "ok" and done == list("abc")
 
 
@@ -210,25 +210,6 @@ async def test_a_result_that_no_longer_fits_its_class_is_never_passed_off(machin
     await version("a").run(Call("main"), run_id="r")
     result = await version("a", "b").resume("r")
     assert result.value == (0, 1) if read_only else "no longer fits" in result.pending[0].question
-
-
-async def test_a_reply_is_not_used_for_a_conversation_that_has_changed(machine):
-    def version(text):
-        @tool(read_only=True)
-        async def look() -> str:
-            await machine.die()
-            return "seen"
-
-        @skill(uses=[look])
-        async def main(ctx):
-            return await ctx.call(MiniAgent("Look", [look], instructions=text))
-
-        return machine.app(main, model=model)
-
-    model = ScriptedModel(lambda request: say("Done") if request.messages[1:] else call_tool("look"))
-    await version("Be brief").run(Call("main"), run_id="r")
-    await version("Be thorough").resume("r")
-    assert [len(request.messages) for request in model.requests] == [1, 1, 3]
 
 
 async def test_a_run_whose_root_is_gone_or_changed_stays_resumable(machine):

@@ -70,11 +70,20 @@ def _timeouts(story, call, note):
     elif seconds := rules.steps[call.site.n].limits.get("timeout"):
         yield seconds, _submission(call).time, _submission(call).time
     if seconds := rules.own_limits(call.site).get("timeout"):
+        earliest = latest = start
         if restarts := [each.time for each in call.span.restarts if each.at < note.at]:
             restart = rules.restart(call.site)
-            yield seconds, restarts[-1], restarts[-1] + restart["backoff"] * 2 ** (restart["times"] - 1)
-        else:
-            yield seconds, start, start
+            earliest, latest = restarts[-1], restarts[-1] + restart["backoff"] * 2 ** (restart["times"] - 1)
+        yield seconds, earliest, latest + _queued(call, latest, note)
+
+
+def _queued(call, since, note):
+    """How long a tool or a MiniAgent had nothing under way before it got to run or to ask its model."""
+    if call.site.kind not in ("tool", "agent"):
+        return 0
+    ends = [*call.notes["reply"], *(child.end for child in call.children if child.end)]
+    turns = (each for each in call.ran if each.at <= note.at and each.time >= since)
+    return sum(turn.time - max([since, *(end.time for end in ends if end.at < turn.at)]) for turn in turns)
 
 
 def _orders_to_stop(story, call):

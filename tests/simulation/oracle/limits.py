@@ -190,6 +190,10 @@ def refusals(story):
 
 def _justified(story, books, call, rule):
     rules, site = story.rules, call.site
+    if site is None and rule == "max_calls":
+        return any(
+            _actors(story, call, key) >= b.get(rule, math.inf) for key, b, _ in books.budgets(call.parent)
+        )
     if site is None:
         return rule in rules.against_start(call.parent.site, call.path[-1])
     if rule in rules.against(site):
@@ -225,6 +229,13 @@ def _justified(story, books, call, rule):
         case "cycle":
             return site.kind == "message" and _closes_circle(story, call)
     return False
+
+
+def _actors(story, refused, key):
+    """How many Actors the calls that are still open under a budget have set out to start before this one."""
+    moment = refused.span.start
+    starters = (c for c in story.calls_in(refused.life) if c.open_at(moment) and _within(story, key, c))
+    return sum(note.op == "start" and note.at < moment.at for c in starters for note in c.notes["step"]) - 1
 
 
 def _is_stopping(call):
