@@ -27,6 +27,11 @@ class Entry:
     def digest(self) -> str:
         return blake2b(fingerprint(self.value).encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
+    @cached_property
+    def lasting_digest(self) -> str:
+        """One that outlasts a new optional field in a class of its value."""
+        return fingerprint([self.value], defaults=False)
+
 
 Snapshot = Mapping[str, Entry]
 

@@ -49,7 +49,7 @@ async def recorded(
 @asynccontextmanager
 async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> AsyncIterator[None]:
     """For a caller that owns the run."""
-    journal = Journal(stored.store, run.run_id, history.unpacker.objects)
+    journal = Journal(stored.store, run.run_id, history)
     journal.add(entries.Resumed(time.time()))
     async with _attached(run, journal, history):
         run.folder = history.began.folder or run.folder

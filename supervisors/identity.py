@@ -40,7 +40,7 @@ def likeness(name: str, arguments: Mapping[str, Any], goal: str | None) -> str:
 def context_key(target: Target, envelope: Envelope, history: str) -> str:
     """What must be the same besides the `likeness`. A deploy may change the rest, such as instructions."""
     parts: list[Any] = [getattr(target, "label", ""), envelope.constraints, envelope.presumed, envelope.blind]
-    parts.append({key: entry.digest for key, entry in envelope.shared.items()})
+    parts.append({key: entry.lasting_digest for key, entry in envelope.shared.items()})
     if isinstance(target, AgentSpec):
         parts += [history, target.judges]
     return key_from(*parts) if any(parts) else ""

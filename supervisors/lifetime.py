@@ -303,7 +303,7 @@ def _interrupt(node: Invocation, verdict: tuple[Failure, str]) -> None:
     start(node)  # a call that still waits for its turn goes straight to its end
     _wake(node)
     # A thread cannot be cancelled. One with an effect gets the grace period, unless its time is up.
-    patient = node.in_thread and verdict[0] == "cancelled" and any(effect for _, effect in node.doubts)
+    patient = node.in_thread and verdict[0] != "timed_out" and any(effect for _, effect in node.doubts)
     if node.running and not patient and node.task is not None:
         node.task.cancel()
 

@@ -41,6 +41,7 @@ class History:
         self.decisions: dict[str, Decision] = {}
         self.unpacker = Unpacker(stored.info.run_id)
         self.entries: list[entries.Entry] = []
+        self.definitions: dict[entries.ObjectId, entries.Definition] = {}
         self.calls: dict[CallId, StoredCall] = {}
         self.claimed: list[tuple[Claim, entries.Claimed]] = []
         self.asked: dict[str, entries.Asked] = {}
@@ -70,6 +71,8 @@ class History:
 
     def _read(self, entry: entries.Entry) -> None:
         if isinstance(entry, entries.Definition):
+            if not isinstance(entry, entries.MessageDef):  # equal messages of two agents are still two
+                self.definitions[len(self.unpacker.objects)] = entry
             return self.unpacker.define(entry)
         self.entries.append(entry)
         match entry:

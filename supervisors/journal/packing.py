@@ -8,7 +8,7 @@ import base64
 import datetime
 import math
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -45,10 +45,18 @@ class _TooDeep(Exception):
 
 
 class Packer:
-    def __init__(self, write: Callable[[entries.Entry], None], known: Iterable[object] = ()) -> None:
+    def __init__(
+        self,
+        write: Callable[[entries.Entry], None],
+        known: Iterable[object] = (),
+        definitions: Mapping[ObjectId, entries.Definition] = {},
+    ) -> None:
         self._write = write
         self._objects = list(known)  # which also keeps their ids from being used again
         self._numbers = {id(each): number for number, each in enumerate(self._objects)}
+        self._count = len(self._objects)
+        # A resumed skill makes its exposures, claims and entries again, and the journal has them already.
+        self._recorded = {entries.encode(line): number for number, line in definitions.items()}
 
     def value(self, value: Any) -> Packed:
         """What was accepted always fits. The input of a call that is refused may not."""
@@ -128,10 +136,16 @@ class Packer:
             elif missing := [part for part in _parts(last) if part and id(part) not in self._numbers]:
                 waiting += missing
             else:
-                self._write(self._definition(last))
-                self._numbers[id(last)] = len(self._objects)
+                self._numbers[id(last)] = self._define(self._definition(last))
                 self._objects.append(last)
         return self._numbers[id(thing)]
+
+    def _define(self, line: entries.Definition) -> ObjectId:
+        if self._recorded and (number := self._recorded.get(entries.encode(line))) is not None:
+            return number
+        self._write(line)
+        self._count += 1
+        return self._count - 1
 
     def _definition(self, thing: Any) -> entries.Definition:
         if isinstance(thing, Exposure):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from actors.result import Error, Result
 from actors.support import Support
 from supervisors.hosting import Host
 from supervisors.journal import entries
+from supervisors.journal.history import History
 from supervisors.journal.packing import Packer, stored_error
 from supervisors.journal.write_buffer import WriteBuffer
 from supervisors.store import Store
@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 
 
 class Journal(WriteBuffer):
-    def __init__(self, store: Store, run_id: str, known: Iterable[object] = ()) -> None:
+    def __init__(self, store: Store, run_id: str, history: History | None = None) -> None:
         super().__init__(store, run_id)
-        self.packer = Packer(self.add, known)
+        self.packer = (
+            Packer(self.add, history.unpacker.objects, history.definitions) if history else Packer(self.add)
+        )
+        self._claimed = {entry.claim for _, entry in history.claimed} if history else set()
 
     def started(self, node: Invocation) -> None:
         assert node.parent is not None and node.started_at is not None
@@ -66,7 +69,8 @@ class Journal(WriteBuffer):
         self.add(line)
 
     def claimed(self, claim: Claim, support: Support | None) -> None:
-        self.add(entries.Claimed(self.packer.ref(claim), time.time(), self.packer.value(support)))
+        if (number := self.packer.ref(claim)) not in self._claimed:
+            self.add(entries.Claimed(number, time.time(), self.packer.value(support)))
 
     def ended(self, node: Invocation, result: Result[Any]) -> None:
         if not self.sealed:

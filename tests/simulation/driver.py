@@ -44,7 +44,7 @@ def _surroundings(world):
             if not world.silent:
                 world.life.errors.append(self.format(record))
 
-    logger, handler, clock = logging.getLogger("orchestrator"), Complaints(), time.time
+    logger, handler, clock = logging.getLogger("orchestrator"), Complaints(logging.ERROR), time.time
     logger.addHandler(handler)
     time.time = lambda: world.loop.now  # the journal takes durations from it
     try:

@@ -50,7 +50,7 @@ async def decided(app, result, action="approve", *text):
     [{"instructions": "Bob first"}, {"settings": {"max_tokens": 99}}, {"max_turns": 9}, {"model": "other"}],
 )
 async def test_an_edited_agent_keeps_its_turns_and_its_approval(machine, pay, paid, edit):
-    def deploy(model, **options):
+    def deploy(model, /, **options):
         if "model" in options:
             options["model"], model.name = model, "other"
 
