@@ -51,7 +51,7 @@ async def test_a_hangup_ends_subprocesses_unless_under_nohup(nohup):
         if nohup:
             Path("go").touch()
         assert json.loads(process.communicate(timeout=PATIENCE)[0])["status"] == (
-            "ok" if nohup else "cancelled"
+            "ok" if nohup else "interrupted"
         )
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
