@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 
 import orchestrator.a2a  # noqa: F401  (before the SDK, which warns of its own spans)
-from orchestrator import Orchestrator, StoreError
+from orchestrator import Orchestrator, StoreError, ToolMessage
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.server import A2AServer
 from orchestrator.stores import database, redis
-from orchestrator.testing import ScriptedModel
+from orchestrator.testing import ScriptedModel, say
 from tests.services.valkey import redis_url, valkey_server  # noqa: F401
 from tests.serving.push_listener import connect_to, listener, until
 from tests.serving.servers import TOKENS, RpcError, pick, state, value
+from tests.store import kept_agents
 from tests.store.formats.dumps import connected, dump, load
 from tests.store.kept import FORMATS, SECRET, Report, app_on, greet, server_on
 
@@ -61,6 +62,20 @@ async def test_a_suspended_run_goes_on_with_its_actor_and_evidence_and_asks_no_m
     result = await app.resume("suspended")
     assert result.value == Report("customers", 42, 2)
     assert result.usage == (await app.resume("finished")).usage and result.usage.tokens
+
+
+@pytest.mark.parametrize("run_id", ["nested", "root", "begun again"])
+@pytest.mark.parametrize("instructions", ["Be exact", "Edited since"])
+async def test_a_waiting_agent_goes_on_with_no_request_or_effect_repeated(tmp_path, run_id, instructions):
+    kept_agents.paid.clear()
+    model = ScriptedModel([say("Done")])
+    app = kept_agents.app_on(shutil.copy(FORMATS / "1.agents.sqlite", tmp_path), model, instructions)
+    [item] = (await app.runs.history(run_id)).pending
+    await app.approve(run_id, item.id)
+    assert (await app.resume(run_id)).unwrap() == (("Done", 2) if run_id == "nested" else "Done")
+    [request] = model.requests
+    assert [each.name for each in request.messages if isinstance(each, ToolMessage)] == ["pay", "announce"]
+    assert kept_agents.paid == ["Ann is paid"]
 
 
 def pushed(hook, path):
