@@ -9,6 +9,7 @@ from typing import Any
 from temporalio.exceptions import ApplicationError
 
 from actors.result import Err
+from orchestrator import origins
 from orchestrator.app import engine_of
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
@@ -123,6 +124,8 @@ class Attempts:
         async with engine.reopened(run_id, None, True, deps=deps, call=call) as run:
             if (supervisor := engine.supervisor_of(run_id)) is None:
                 return ENDED  # it was cancelled just now
+            if not history.began.origin.keys() & {origins.OWNER, origins.SETUP}:
+                supervisor.retry_advice = f"To go on from here: await cluster.retry({run_id!r})"
             run.suspend()
             watchers = [
                 asyncio.create_task(_interrupt_on(self.leaving, run, self._drain)),

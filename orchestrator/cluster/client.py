@@ -1,5 +1,6 @@
 """Submitting runs to workers, and following them."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from functools import partial
@@ -12,18 +13,21 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from temporalio.service import TLSConfig
 
 from actors.call import Call
+from actors.limits import Limits
 from actors.result import Result
 from orchestrator import origins
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
 from orchestrator.engine import RunOptions, settled
 from orchestrator.live.remote import RemoteRun
+from orchestrator.stored_runs import require_retriable
 from orchestrator.stores.redis import RedisStore
 from supervisors.authority import Directory
 from supervisors.journal import entries, roots
 from supervisors.journal.classes import Unreadable
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.writer import Journal
+from supervisors.store import UNFINISHED
 from supervisors.supervisor import Request
 from supervisors.telemetry import conventions
 from supervisors.watching import Run
@@ -123,16 +127,37 @@ class Cluster:
         """Wait until a submitted run ends, or waits for a person."""
         return await settled(self.reopen(run_id))
 
+    async def retry(self, run_id: str, *, limits: Limits | None = None) -> Result[Any]:
+        """As `app.retry`: workers carry on a run that ended `failed`, `timed_out` or refused by a limit.
+
+        A worker's own limits still hold. Raises `StoreError` for any other run.
+        """
+        return await settled(self.reopen(run_id, retry=limits or Limits()))
+
     @asynccontextmanager
-    async def reopen(self, run_id: str) -> AsyncIterator[Run[Any]]:
-        """`resume`, with a run to watch. One that Temporal has lost or never had is handed to it again."""
+    async def reopen(self, run_id: str, *, retry: Limits | None = None) -> AsyncIterator[Run[Any]]:
+        """`resume`, with a run to watch. One that Temporal has lost or never had is handed to it again.
+
+        With `retry`, it is `retry` under those limits.
+        """
         async with self.app.runs.opened():
             history = await self.app.runs.history(run_id)
             place = Placement.of(history)
+            if retry is not None:
+                require_retriable(history, retry)
+                await self.temporal.client(place.namespace)  # first, so that a wrong address changes nothing
+                await self._mark_retried(run_id, retry)
+                await self.app.runs.catch_up(history)
             if not history.finished:
                 await self.temporal.wake(run_id, place)
             async with self._followed(run_id, place) as run:
                 yield run
+
+    async def _mark_retried(self, run_id: str, limits: Limits) -> None:
+        """A run's end can be read a moment before its worker lets go of it."""
+        while (info := await self.store.info(run_id)).active and info.status not in UNFINISHED:
+            await asyncio.sleep(0.05)
+        await self.app.runs.reopen_for_retry(run_id, limits)
 
     def _followed(self, run_id: str, place: Placement) -> AbstractAsyncContextManager[Run[Any]]:
         dropped = partial(self.temporal.has_dropped, run_id, place)

@@ -52,7 +52,9 @@ class RunWorkflow:
             try:
                 outcome = await self._try(attempt)
                 if outcome == ENDED:
-                    return
+                    if not self._woken:
+                        return
+                    attempt.deaths = 0  # the signal may be from a retry, so the store is read once more
                 attempt.refusals = attempt.refusals + 1 if outcome == UNFIT else 0
                 if outcome == WAITING:
                     attempt.deaths = 0

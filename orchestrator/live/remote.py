@@ -19,7 +19,7 @@ from supervisors.journal.entries import StoredResult
 from supervisors.journal.history import History
 from supervisors.journal.packing import stored_error
 from supervisors.journal.unpacking import Unpacker
-from supervisors.store import Decision, StoredRun, StoreError
+from supervisors.store import StoreError
 from supervisors.watching import DRAIN, EventLog, Frame, Run
 
 FIRST_POLL, LAST_POLL = 0.05, 0.5
@@ -42,8 +42,6 @@ class RemoteRun(Run[Any]):
         self._log = EventLog()
         self._told: set[tuple[object, ...]] = set()
         self._reasons: set[str] = set()
-        self._chunks: list[bytes] = []
-        self._decisions: list[Decision] = []
         self._history: History | None = None
         self._result: Result[Any] | None = None
         self._cancelling = False
@@ -87,10 +85,9 @@ class RemoteRun(Run[Any]):
                 if self._cancelling:
                     await self._send_cancel()
                 if (extent := await self._extent()) is not None and extent != seen:
-                    stored, seen = await self._read(), extent
+                    history, seen = await self._read(), extent
                     began = time.monotonic()
-                    self._history = History(stored)
-                    self._tell(self._history)
+                    self._tell(history)
                     pause = max(
                         FIRST_POLL, 10 * (time.monotonic() - began)
                     )  # a long journal is read less often
@@ -113,12 +110,12 @@ class RemoteRun(Run[Any]):
         why = f"The run {self.run_id} goes on in a worker, and is no longer being followed."
         self._end(self._unfinished(Error.at(self._path, "interrupted", why)))
 
-    async def _read(self) -> StoredRun:
-        """The whole run, of which only what is new comes from the store."""
-        new = await self._runs.store.read(self.run_id, len(self._chunks), len(self._decisions))
-        self._chunks += new.chunks
-        self._decisions += new.decisions
-        return StoredRun(new.info, self._chunks, self._decisions)
+    async def _read(self) -> History:
+        if self._history is None:
+            self._history = await self._runs.history(self.run_id)
+        else:
+            await self._runs.catch_up(self._history)
+        return self._history
 
     def _tell(self, history: History) -> None:
         for why in held_up_by(history):

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from orchestrator import Call, CallEnded, CallStarted, Decision, MiniAgent, Orchestrator, StoreError
+from orchestrator import Call, CallEnded, CallStarted, Decision, Limits, MiniAgent, Orchestrator, StoreError
 from orchestrator.cluster import Cluster, ClusterError, Worker
 from orchestrator.testing import ScriptedModel, say
 from tests.cluster import shop
@@ -83,6 +83,25 @@ async def test_a_waiting_run_holds_no_worker_and_any_app_carries_it_on(fleet):
     events = (await (await workflow_of(cluster, result.run_id)).fetch_history()).events
     assert sum(each.HasField("workflow_execution_signaled_event_attributes") for each in events) == 3
     assert len(fleet.holders("invite")) == 2
+
+
+async def test_a_run_that_reached_a_limit_goes_on_when_retried_and_repeats_no_effect(fleet):
+    cluster = fleet.cluster()
+    refused = await cluster.run(shop.order("a"), run_id="limited", limits=Limits(max_calls=1))
+    assert refused.error.rule == "max_calls" and "cluster.retry('limited')" in str(refused.error)
+    assert (await cluster.retry("limited")).error.rule == "max_calls"
+    result = await cluster.retry("limited", limits=Limits(max_calls=2))
+    assert result.unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
+    with pytest.raises(StoreError, match="ended as ok"):
+        await cluster.retry("limited")
+
+
+async def test_a_failed_run_runs_again_at_each_retry(fleet):
+    cluster = fleet.cluster()
+    run_id = (await cluster.run(shop.broken())).run_id
+    for times in range(2, 6):
+        assert (await cluster.retry(run_id)).status == "failed"
+        assert len(fleet.holders("broken")) == times
 
 
 async def test_a_decision_whose_sender_died_before_telling_temporal_is_found(fleet):
