@@ -16,7 +16,7 @@ from orchestrator.runners import LocalRunner
 from orchestrator.stores.redis import RedisStore
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
-from tests.services.temporal import temporal
+from tests.services.temporal import relay
 from tests.services.valkey import valkey
 from tests.serving.servers import SECRET, pending, pick, serving, serving_process, state, value
 
@@ -131,21 +131,23 @@ async def test_an_outage_of_the_store_is_no_death_and_loses_no_outcome(address, 
                 assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
 
 
-async def test_an_outage_of_temporal_is_no_death_and_cuts_no_effect_short(redis_url, tmp_path):
-    with temporal() as server, Fleet(server.address, redis_url, tmp_path) as fleet:
-        workers = await asyncio.gather(*(fleet.start("--drain", "0") for _ in range(2)))
-        async with fleet.cluster(heartbeat_timeout=3, max_deaths=1).start(
-            shop.order("a", during="go")
-        ) as run:
-            run.suspend()
-            await until(lambda: fleet.lines("ledger"))
-            fleet.pause(server.process)
-            await asyncio.sleep(5)
-            fleet.carry_on(server.process)
-            await until(lambda: any("has given up" in worker.log.read_text() for worker in workers))
-            await asyncio.sleep(1)  # in which the next attempt could take the run from under the effect
-            fleet.open("go")
-            assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
+async def test_an_outage_of_temporal_is_no_death_and_cuts_no_effect_short(fleet):
+    cluster = fleet.cluster(heartbeat_timeout=3, max_deaths=1)
+    async with relay(fleet.address) as link, cluster.start(shop.order("a", during="go"), run_id="r") as run:
+        run.suspend()
+        cut_off = await fleet.start("--drain", "0", "--temporal", link.address)
+        await until(lambda: fleet.lines("ledger"))
+        await fleet.start()
+        link.open.clear()
+        workflow = (await cluster.temporal.client()).get_workflow_handle(f"{fleet.queue}/r")
+        async for event in workflow.fetch_history_events(wait_new_event=True):
+            if event.HasField("activity_task_timed_out_event_attributes"):
+                break
+        link.open.set()
+        await until(lambda: "has given up" in cut_off.log.read_text())
+        await asyncio.sleep(1)  # in which the next attempt could take the run from under the effect
+        fleet.open("go")
+        assert (await run.result()).unwrap() == fleet.lines("ledger") == ["a/0", "a/1"]
 
 
 async def test_a_worker_whose_event_loop_is_stuck_loses_its_run(fleet):
