@@ -31,15 +31,16 @@ def message_bound(message: Message) -> int:
 
 
 class Conversation:
-    def __init__(self, first: ModelRequest, hidden_tokens: int) -> None:
+    def __init__(self, first: ModelRequest, known: int) -> None:
+        """`known` bounds what the provider adds, and every message but the last."""
         self.request = first
         specs = (*first.tools, first.output) if first.output else first.tools
         self.bound = (
-            hidden_tokens
+            known
             + FRAME_TOKENS
             + _bytes(first.instructions)
             + sum(FRAME_TOKENS + spec.size for spec in specs)
-            + sum(map(message_bound, first.messages))
+            + message_bound(first.messages[-1])
         )
 
     def add(self, messages: Iterable[Message]) -> None:

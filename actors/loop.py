@@ -43,6 +43,8 @@ class AgentHost(Protocol):
     conversation: str
     offered: Sequence[Definition]
     shared: Mapping[str, Entry]
+    history_bound: int
+    """An upper bound on the tokens of the `history`."""
     recorded_turns: int
     """How many turns will be answered from the record."""
     turns_before: int
@@ -86,7 +88,7 @@ class AgentLoop:
             settings=spec.settings,
         )
         host.record(spec.history)
-        self._talk = Conversation(first, host.model.hidden_tokens(first))
+        self._talk = Conversation(first, host.model.hidden_tokens(first) + host.history_bound)
 
     async def run(self) -> Any:
         allowed = self._spec.max_turns

@@ -28,9 +28,9 @@ from supervisors.journal.recovery import recover
 from supervisors.journal.writer import Journal
 from supervisors.people import People
 from supervisors.places import Place
-from supervisors.store import StoreError
+from supervisors.store import RunActive, StoreError
 from supervisors.supervisor import Request, Supervisor
-from supervisors.watching import EventLog, Frame, Run
+from supervisors.watching import DRAIN, EventLog, Frame, Run
 
 
 @asynccontextmanager
@@ -41,7 +41,7 @@ async def recorded(
     journal.add(roots.describe(request, origin, journal.packer, run.authority.directory))
     async with (
         stored.owning(run.run_id, (request.call.name, request.goal, journal.take())),
-        _attached(run, journal, None),
+        _attached(stored, run, journal, None),
     ):
         yield
 
@@ -51,7 +51,7 @@ async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> Asyn
     """For a caller that owns the run."""
     journal = Journal(stored.store, run.run_id, history)
     journal.add(entries.Resumed(time.time()))
-    async with _attached(run, journal, history):
+    async with _attached(stored, run, journal, history):
         run.folder = history.began.folder or run.folder
         if not _only_submitted(history):  # that one begins like any new run
             run.unpacker = history.unpacker
@@ -62,19 +62,29 @@ async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> Asyn
 
 
 @asynccontextmanager
-async def _attached(run: Supervisor, journal: Journal, history: History | None) -> AsyncIterator[None]:
+async def _attached(
+    stored: StoredRuns, run: Supervisor, journal: Journal, history: History | None
+) -> AsyncIterator[None]:
     run.journal, run.top = journal, Place(None, "", 0)
     run.people = People(run, journal, history)
     journal.on_outage = run.hold_clocks
-    journal.on_failure = lambda error: run.halt(
-        "failed", f"{error}\nThe run stopped before its next effect, and can be resumed as {run.run_id}."
-    )
+
+    def on_failure(error: Exception) -> None:
+        why = f"{error}\nThe run stopped before its next effect, and can be resumed as {run.run_id}."
+        if isinstance(error, RunActive):  # the store is there, so what is in flight can still be told
+            run.interrupt(DRAIN, "failed", why)
+        else:
+            run.halt("failed", why)
+
+    journal.on_failure = on_failure
     try:
         yield
     finally:
         run.people.close()
         with anyio.CancelScope(shield=True):
             await journal.close()
+            if isinstance(journal.failure, RunActive):
+                await stored.leave_outcomes(run.run_id, run.unrecorded)
 
 
 def _only_submitted(history: History) -> bool:

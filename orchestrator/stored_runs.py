@@ -2,13 +2,14 @@
 
 import getpass
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 from msgspec.structs import asdict
 
+from actors.encoding import to_json
 from actors.limits import Limits, Usage, require_type
 from actors.result import Error, Failure, PendingKind, Result
 from actors.signature import suggestion
@@ -23,6 +24,7 @@ from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, S
 if TYPE_CHECKING:
     from orchestrator.cluster.temporal import Temporal
 
+_LAST_OWNER = "the process that ran it"
 _TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
 
 
@@ -121,6 +123,14 @@ class StoredRuns:
         if asked and action not in (fitting := takes(asked.kind)):
             raise StoreError(f"{history.item(asked)} takes {' or '.join(fitting)}, not {action}.")
         return Waiting(history.began.origin, asked.kind if asked else None)
+
+    async def leave_outcomes(self, run_id: str, outcomes: Mapping[str, Any]) -> None:
+        """For an owner that has lost its run: answer what the new one will ask about these effects."""
+        for item, value in outcomes.items():
+            with suppress(StoreError, TypeError, ValueError):  # then a person is asked
+                text = to_json(value, strict=True)
+                await self.store.decide(run_id, Decision(item, "answer", text, _LAST_OWNER, time.time()))
+                await self._wake(run_id, (await self.history(run_id)).began.origin)
 
     async def catch_up(self, history: History) -> None:
         """Read what has been written since."""

@@ -28,6 +28,7 @@ from supervisors.evidence import counting
 from supervisors.evidence.claiming import assert_claim, key_of
 from supervisors.policy import Policy
 from supervisors.requests import request_model
+from supervisors.transcripts import bound_of
 
 if TYPE_CHECKING:
     from supervisors.invocation import Invocation
@@ -57,7 +58,7 @@ class AgentSeat:
         self.shared: Mapping[str, Entry] = {
             key: node.read(node.shared[key]) for key in named if key in node.shared
         }
-        node.learn_history(spec.history)
+        self.history_bound = bound_of(spec.history, node.learn_history(spec.history))
         replies = node.place.replies if node.place else ()
         self._recorded = iter(replies)
         self.recorded_turns, self.turns_before = len(replies), node.place.turns_before if node.place else 0

@@ -17,6 +17,7 @@ from actors.tools import Tool
 from supervisors.allowance import Allowance
 from supervisors.authority import Grants, Objection
 from supervisors.budget import Slot
+from supervisors.clocks import queueing
 from supervisors.journal.entries import Spent
 from supervisors.people import people_of, rejection
 
@@ -89,7 +90,8 @@ class Delegation:
         node, allowance = self._node, self._allowance
         if waits := not allowance.fits:
             self._slot.release()  # whoever is in the way may need it to finish
-            await allowance.wait_for_room()
+            with queueing(node.own_clock):
+                await allowance.wait_for_room()
         offer = allowance.reserve()
         if waits:
             await self._slot.acquire()

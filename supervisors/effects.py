@@ -9,12 +9,12 @@ import anyio
 import anyio.lowlevel
 import msgspec
 
-from actors.result import Halt, OutcomeUnknown
+from actors.result import Halt, Ok, OutcomeUnknown
 from actors.tools import Tool
 from actors.values import BadValue
 from supervisors.identity import likeness
 from supervisors.journal.entries import Effect
-from supervisors.people import rejection
+from supervisors.people import item_id, rejection
 from supervisors.places import Place
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ async def _displaced(node: Invocation, place: Place, tool: str) -> Place | None:
 async def _ask_about_its_own(node: Invocation, tool: Tool[..., Any], place: Place) -> Any:
     cause = "its recorded result no longer fits the code" if place.succeeded else "its outcome is unknown"
     question = f"{tool.name!r} had started, but {cause}. Did it happen?"
-    outcome = await _settle(node, tool, f"-e{place.effects_begun}", question)
+    outcome = await _settle(node, tool, _own_suffix(place), question)
     place.in_doubt = False
     node.run.unknown_outcomes.pop(node.likeness, None)
     return outcome
@@ -114,13 +114,24 @@ async def announce(node: Invocation, tool: Tool[..., Any], settles: Place | None
         if node.run.leaving:
             await anyio.sleep_forever()
         node.run.effects.add(node)
-        node.on_end(lambda _: node.run.effects.discard(node))
+        node.on_end(_effect_ended)
         node.place.effects_begun += 1
         journal.add(Effect(node.id, settles.number if settles else None))
     # So is a write to a source, or it could be read back as a fact after a loss of power.
     await journal.written(sync=tool.has_effect or bool(tool.source))
     if journal.sealed:
         raise Halt("failed", "The run could not be recorded, so this tool did not run.")
+
+
+def _effect_ended(node: Invocation) -> None:
+    run = node.run
+    run.effects.discard(node)
+    if run.journal and run.journal.failure and node.place and isinstance(node.result, Ok):
+        run.unrecorded[item_id(node, _own_suffix(node.place))] = node.result.value
+
+
+def _own_suffix(place: Place) -> str:
+    return f"-e{place.effects_begun}"
 
 
 async def _settle(node: Invocation, tool: Tool[..., Any], suffix: str, question: str) -> Any:

@@ -24,7 +24,7 @@ from supervisors.evidence.knowledge import Knowledge
 from supervisors.failures import is_passing, with_note
 from supervisors.places import Place, Record
 from supervisors.progress import Tracker
-from supervisors.transcripts import after
+from supervisors.transcripts import Transcript, after
 
 if TYPE_CHECKING:
     import asyncio
@@ -147,11 +147,13 @@ class Invocation:
             self.knows().unread.append(claims)
         return claims
 
-    def learn_history(self, history: Sequence[Message]) -> None:
+    def learn_history(self, history: Sequence[Message]) -> Transcript | None:
+        """Take in all that is behind these messages. Gives the transcript that they continue."""
         if base := self.run.transcripts.base_of(history):
             self.receive(base.result.exposure, ("the history of", base.result.path))
             self.knows().unread.append(base)
         self.learn(after(base, history))
+        return base
 
     def read(self, entry: Entry) -> Entry:
         """Reading from the snapshot is receiving."""

@@ -52,7 +52,7 @@ class People:
 
     async def ask(self, node: Invocation, kind: PendingKind, suffix: str, question: str) -> Decision:
         """The id names one occurrence, so a decision that a resumed run finds is about this very call."""
-        item = ".".join(map(str, node.id)) + (f"-r{node.attempt}" if node.attempt else "") + suffix
+        item = item_id(node, suffix)
         if item not in self._decisions:
             if node.parent is not None and node.parent.verdict:
                 why = "It needs a person, and a clean-up cannot wait.\nLeave it out of Policy(approve=)."
@@ -152,6 +152,10 @@ class People:
         new = [item.id for item in pending if item.id not in self._suspended_on]
         gone = [item for item in self._suspended_on if item not in self.pending]
         return entries.Suspended(time.time(), new, gone)
+
+
+def item_id(node: Invocation, suffix: str) -> str:
+    return ".".join(map(str, node.id)) + (f"-r{node.attempt}" if node.attempt else "") + suffix
 
 
 def people_of(node: Invocation, need: str) -> People:

@@ -82,6 +82,7 @@ class Supervisor:
         self.given: Snapshot = {}
         self.writes: dict[str, Writes] = {}
         self.effects: set[Invocation] = set()  # those whose start is recorded, and whose end is not yet
+        self.unrecorded: dict[str, Any] = {}  # by item: results of effects that the journal could not take
         self.refs: dict[str, Ref[Any, Any]] = {}  # by label: those that recorded values may hold
         self.transcripts = Transcripts()
         self.located = 0  # how many calls have been given a place
@@ -138,20 +139,20 @@ class Supervisor:
             self.journal.seal("needs_input" if pending else "interrupted", self.people.suspension(pending))
             lifetime.stop(self.root, status, why)
 
-    def interrupt(self, drain: float) -> None:
-        """Put the run away once the effects in flight are recorded, or after `drain` seconds."""
+    def interrupt(self, drain: float, status: Failure = "interrupted", cause: str = "") -> None:
+        """Put the run away once the effects in flight have ended, or after `drain` seconds."""
         if self.journal is None:
             return lifetime.stop(self.root, "cancelled", "The run was stopped, and has no store.")
-        if self.journal.sealed or self.root.verdict:
+        if self.root.verdict or (self.root.concluded and not cause):
             return  # it is ending already
         self.leaving = True
-        why = f"The run was interrupted, and can be resumed as {self.run_id}."
-        timer = self.loop.call_later(drain, self.halt, "interrupted", why)
+        why = cause or f"The run was interrupted, and can be resumed as {self.run_id}."
+        timer = self.loop.call_later(drain, self.halt, status, why)
         self.root.on_end(lambda _: timer.cancel())
 
         def halt_if_drained(_: object = None) -> None:
             if not self.effects:
-                self.halt("interrupted", why)
+                self.halt(status, why)
 
         for effect in self.effects:
             effect.on_end(halt_if_drained)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from actors.claims import Claim
+from actors.conversation import message_bound
 from actors.model import Message
 from actors.result import Result
 from supervisors.identity import key_from
@@ -16,6 +17,7 @@ class Transcript:
 
     def __init__(self, result: Result[Any], base: Transcript | None, others: list[Result[Any]]) -> None:
         self.result, self.base, self.others = result, base, others
+        self.bound = bound_of(result.messages, base)
         self._digest: str | None = None
 
     def _chain(self, known: bool = True) -> list[Transcript]:
@@ -44,6 +46,11 @@ def _digest(messages: Sequence[Message], base: Transcript | None) -> str:
     for message in after(base, messages):
         digest = key_from(digest, message)
     return digest
+
+
+def bound_of(messages: Sequence[Message], base: Transcript | None) -> int:
+    """An upper bound on their tokens."""
+    return (base.bound if base else 0) + sum(map(message_bound, after(base, messages)))
 
 
 def after(base: Transcript | None, messages: Sequence[Message]) -> Sequence[Message]:

@@ -14,6 +14,7 @@ from rich.console import Console, Group
 from actors.masking import masked
 from actors.result import Ok
 from orchestrator.cli import options
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.output import print_report
 from orchestrator.cli.pending import Commands, labelled, visible
 from orchestrator.cli.problems import Problem, WrongUsage
@@ -66,7 +67,7 @@ def show(
 def _below(history: History, commands: Commands) -> Iterator[str]:
     root = history.calls.get((0,))
     if root and root.ended and root.ended.result.error:
-        yield from ("", masked(root.ended.result.error.message))
+        yield from ("", masked(in_command_terms(history.unpacker.error(root.ended.result.error)).message))
     if history.decisions:
         yield from ("", "Decisions")
     for decision in _decisions(history):
@@ -80,8 +81,8 @@ def _below(history: History, commands: Commands) -> Iterator[str]:
     yield from commands.waiting(history.info.run_id, history.pending, secrets=False)
     for why in held_up_by(history):
         yield from ("", held_up(history.info.run_id, why))
-    if not history.finished:
-        yield from ("", commands.next_step(history))
+    if step := commands.after_its_end(history) if history.finished else commands.next_step(history):
+        yield from ("", step)
 
 
 def _decisions(history: History) -> list[Decision]:

@@ -181,7 +181,7 @@ class RedisStore:
             await asyncio.sleep(self._lease / 2 / _LOOKS)
 
     def _refusal(self, word: bytes, run_id: str) -> StoreError:
-        kind = RunActive if word == b"active" else StoreError
+        kind = RunActive if word in (b"active", b"replaced") else StoreError
         return kind(_REFUSALS[word].format(run=run_id, store=self.summary))
 
     async def _own(self, script: str, run_id: str, *arguments: Any) -> list[Any]:

@@ -82,7 +82,7 @@ class SQLiteStore:
         def append(db: Database) -> None:
             row = self._row(db, run_id)
             if row.owner != self._owner.name:
-                raise StoreError(f"The run {run_id} has been taken over by another process.")
+                raise RunActive(f"The run {run_id} has been taken over by another process.")
             rows.add_chunk(db, row, chunk, status, time.time())
 
         await self._do(append, sync=sync)

@@ -15,6 +15,7 @@ from orchestrator import (
     OutcomeUnknown,
     Policy,
     Restart,
+    RunActive,
     skill,
     tool,
 )
@@ -125,6 +126,30 @@ async def test_what_waits_can_be_decided_after_an_interruption(machine):
         run.interrupt()
     await app.approve("r", item.id)
     assert (await app.resume("r")).unwrap() == "posted"
+
+
+@virtual_time
+async def test_an_owner_that_has_lost_its_run_passes_on_the_outcomes_that_it_knows(machine):
+    @tool
+    async def post(seconds: int) -> tuple[int, str]:
+        machine.store.append = taken_over
+        posted.append(seconds)
+        await asyncio.sleep(seconds)
+        return seconds, "posted"
+
+    async def taken_over(*_):
+        raise RunActive("Another process has the run.")
+
+    @skill(uses=[post])
+    async def main(ctx):
+        return [each.unwrap() for each in await ctx.gather([post(1), post(5)])]
+
+    posted = []
+    assert (await machine.app(main).run(main(), run_id="r")).status == "failed"
+    assert (await machine.app(main).resume("r")).unwrap() == [(1, "posted"), (5, "posted")] and posted == [
+        1,
+        5,
+    ]
 
 
 def flaky_payment(error):
