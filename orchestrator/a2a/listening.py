@@ -56,6 +56,8 @@ class Listener(uvicorn.Server):
         await super().startup(sockets)
         for each in sockets or ():
             each.listen(BACKLOG)
+            # Connections inherit this. Without it, a body waits 40 ms for its headers to be acknowledged.
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._server.drain()

@@ -80,7 +80,8 @@ def _decide(shelf: Shelf, run: str, item: str, action: str, text: str, as_json: 
 def _report(shelf: Shelf, run_id: str, decision: Decision, as_json: bool) -> None:
     history, commands = shelf.history(run_id), Commands(shelf.store, Path.cwd())
     pending, step = history.pending, commands.next_step(history)
-    if origins.OWNER in history.began.origin and not history.finished:
+    # A run that was retried has outlived its task, so no server carries it on.
+    if origins.OWNER in history.began.origin and not (history.finished or history.retries):
         step = "The run is a served task. A running `orchestrator serve` carries it on by itself."
     if decision.action == "cancel":
         lines, pending = [f"Cancelled {run_id}."], []

@@ -1,5 +1,6 @@
 """`orchestrator serve`: the entry points as an A2A agent."""
 
+import gc
 import logging
 import socket
 import sys
@@ -73,6 +74,7 @@ def serve(
     with _bound(host, port) as listening:
 
         def ready() -> None:
+            gc.freeze()  # or each large message would pause every request while all modules are scanned
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listening.getsockname()[1]}"
             say(f"Serving {len(server.skills)} of {len(made.app.entry_points)} entry points at {url}")

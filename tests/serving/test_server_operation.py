@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import redis
 
-from orchestrator import Context, Orchestrator, Policy, skill, tool
+from orchestrator import Context, Limits, Orchestrator, Policy, skill, tool
 from orchestrator.tasks import task_store_at
 from supervisors.store import StoreError
 from tests.services.valkey import valkey
@@ -53,6 +53,18 @@ async def test_an_operators_decision_reaches_streams_and_pushes_by_itself(locati
 
         await eventually(is_pushed)
     assert shop.charges == ([5] if action == "approve" else [])
+
+
+async def test_an_operator_can_retry_a_run_that_a_limit_ended_and_its_task_stays_ended(location):
+    shop = Shop()
+    async with serving(shop.app(limits=Limits(max_calls=0)), location) as served:
+        task = await served.alice.send(pick("buy", amount=5))
+        assert state(task) == "rejected"
+        assert (await shop.app(store=location).retry(task["id"], limits=Limits(max_calls=5))).value == {
+            "paid": 5
+        }
+        assert await served.alice.get(task) == task
+    assert shop.charges == [5]
 
 
 async def test_no_journal_is_read_while_tasks_wait(monkeypatch):
