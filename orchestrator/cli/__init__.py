@@ -14,6 +14,7 @@ from orchestrator.cli.output import say
 from orchestrator.cli.problems import FAILED, Problem
 from orchestrator.cli.process import outliving_its_reader
 from orchestrator.cli.resume import resume
+from orchestrator.cli.retry import retry
 from orchestrator.cli.run import run
 from orchestrator.cli.runs import prune, runs
 from orchestrator.cli.serve import serve
@@ -42,6 +43,7 @@ for command in (
     reject,
     answer,
     resume,
+    retry,
     cancel,
     prune,
     backup,

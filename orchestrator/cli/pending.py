@@ -2,18 +2,21 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from actors.result import Error, Pending
+from actors.result import Err, Error, Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of
 from orchestrator.live.text import masked
-from orchestrator.origins import SETUP, is_submitted
+from orchestrator.origins import OWNER, SETUP, is_submitted
+from orchestrator.stored_runs import final_result
 from orchestrator.stores import path_of, url_of
+from supervisors.failures import LIMIT_RULES
 from supervisors.journal.history import History
 from supervisors.store import Store
 
@@ -90,12 +93,33 @@ class Commands:
         """The command that carries on a run which stopped with this error, or "" if there is none."""
         if error.status in ("needs_input", "interrupted"):
             return self.to_resume(run_id)
-        return ""
+        if not (self.resumable and _is_worth_retrying(error)):
+            return ""
+        lead, flag = "To go on" if error.rule == "max_turns" else "To try the unfinished calls again", []
+        if limit := _LIMIT.search(error.message):
+            if limit["owner"] == "the run":
+                doubled = f"{float(limit['value']) * 2 or 10:.12g}"
+                lead, flag = (
+                    "To go on under a higher limit",
+                    [f"--{limit['name'].replace('_', '-')}", doubled],
+                )
+            else:
+                lead = f"To go on, raise {limit['name']} on {limit['owner']}, and then"
+        return f"{lead}: {self.line('retry', run_id, *flag)}{self._hint}"
+
+    def after_its_end(self, history: History) -> str:
+        """How to go on with a run that has ended, or "" if there is no way."""
+        run_id, result, origin = history.info.run_id, final_result(history), history.began.origin
+        if not isinstance(result, Err) or not _is_worth_retrying(result.error) or OWNER in origin:
+            return ""
+        if SETUP in origin or is_submitted(history):
+            return self.to_go_on(run_id, result.error)
+        return f"To go on, in the program that started it: await app.retry({run_id!r})"
 
     def next_step(self, history: History) -> str:
         run_id = history.info.run_id
         if history.finished:
-            return f"The run has ended as {history.info.status}."
+            return f"The run has ended as {history.info.status}.\n{self.after_its_end(history)}".rstrip()
         if history.info.active:
             return "The run is live, and goes on by itself."
         if is_submitted(history):
@@ -106,4 +130,12 @@ class Commands:
         return self.to_resume(run_id)
 
 
+def _is_worth_retrying(error: Error) -> bool:
+    return error.status in ("failed", "timed_out") or error.rule in LIMIT_RULES
+
+
+# As `Budget.exceeded` words it. A stored error has only its text to say which limit it was, and whose.
+_LIMIT = re.compile(
+    r"(?P<name>max_[a-z]+|timeout)=(?P<value>\d+(\.\d+)?(e[+-]\d+)?), the limit on (?P<owner>.+)\.$", re.M
+)
 _NOT_KEPT = "The store is no file, so this run cannot be resumed. Run it again with --store PATH."

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
 import msgspec
 import typer
@@ -18,6 +19,7 @@ from orchestrator.cli.exporting import start_export
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import Problem, WrongUsage
 from orchestrator.cli.storage import Shelf
+from orchestrator.live.text import inert
 from orchestrator.live.views import View, view_on
 from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.runners import LocalRunner
@@ -29,14 +31,18 @@ if TYPE_CHECKING:
     from orchestrator.cluster import Cluster
 
 
+MovedFile = Annotated[
+    str | None, typer.Option("--file", metavar="FILE.py", help="The run's file, if it has moved.")
+]
+MovedFolder = Annotated[
+    str | None, typer.Option("--folder", metavar="DIR", help="The run's folder, if it has moved.")
+]
+
+
 def resume(
     run: options.RunId,
-    file: Annotated[
-        str | None, typer.Option("--file", metavar="FILE.py", help="The run's file, if it has moved.")
-    ] = None,
-    folder: Annotated[
-        str | None, typer.Option("--folder", metavar="DIR", help="The run's folder, if it has moved.")
-    ] = None,
+    file: MovedFile = None,
+    folder: MovedFolder = None,
     model: options.ModelName = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
@@ -47,23 +53,46 @@ def resume(
     out = process.reserve_stdout() if as_json else sys.stdout
     shelf = Shelf(store)
     history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
-    run_id = history.info.run_id
     if history.finished:
         result, view = final_result(history), View() if as_json else view_on(sys.stderr)
         if isinstance(result, Err):
             view.conclude(result)
+            if step := commands.after_its_end(history):
+                view.say(inert(f"\n{step}"))
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
-    runner: Cluster | LocalRunner
-    report_trace = None
-    if on_cluster := temporal is not None or is_submitted(history):
-        runner = _its_cluster(history, shelf, temporal, file or folder or model)
-    else:
-        made = _its_app(history, shelf, commands, file, folder, model)
-        with preparing():
-            report_trace = start_export(otlp, made.config.tracing)
-        runner = LocalRunner(made.app, made.main_agent)
-    cancelling: list[signal.Signals] | None = [] if on_cluster else None
+    runner, report_trace = runner_for(history, shelf, commands, file, folder, model, otlp, temporal)
+    carry_on(runner, history, commands, out, as_json, report_trace)
+
+
+def runner_for(
+    history: History,
+    shelf: Shelf,
+    commands: Commands,
+    file: str | None,
+    folder: str | None,
+    model: str | None,
+    otlp: str | None,
+    temporal: str | None,
+) -> "tuple[Cluster | LocalRunner, Callable[[str], None] | None]":
+    """What can carry the run on, and what reports its trace. Nothing is written to the store yet."""
+    if temporal is not None or is_submitted(history):
+        return _its_cluster(history, shelf, temporal, file or folder or model), None
+    made = _its_app(history, shelf, commands, file, folder, model)
+    with preparing():
+        return LocalRunner(made.app, made.main_agent), start_export(otlp, made.config.tracing)
+
+
+def carry_on(
+    runner: "Cluster | LocalRunner",
+    history: History,
+    commands: Commands,
+    out: TextIO,
+    as_json: bool,
+    report_trace: Callable[[str], None] | None,
+) -> NoReturn:
+    run_id = history.info.run_id
+    cancelling: list[signal.Signals] | None = None if isinstance(runner, LocalRunner) else []
     attend(runner.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace, cancelling)
 
 
@@ -115,9 +144,10 @@ def _stored_setup(history: History) -> Setup:
     try:
         return msgspec.convert(history.began.origin.get(SETUP), Setup)
     except msgspec.ValidationError:
+        verb = "retry" if history.finished else "resume"
         raise Problem(
             "This run was started from Python, so only its own program has its skills, policy and deps.\n"
-            f"Resume it there: await app.resume({history.info.run_id!r})"
+            f"{verb.capitalize()} it there: await app.{verb}({history.info.run_id!r})"
         ) from None
 
 
