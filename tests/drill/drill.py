@@ -81,7 +81,7 @@ class Trial:
             subprocess.Popen(
                 command,
                 cwd=self.home,
-                env=environment(MODEL_URL=self.model_url, PYTHONDONTWRITEBYTECODE="1"),
+                env=environment(MODEL_URL=self.model_url),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
