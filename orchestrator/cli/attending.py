@@ -12,6 +12,7 @@ import typer
 from orchestrator import Err, Ok, Orchestrator, Result
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import process
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.output import json_text, print_value
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import FAILED, NEEDS_INPUT, Problem, described
@@ -69,6 +70,8 @@ def attend(
             view.say(f"Run {inert(run.run_id)}", "dim")
             with prompting(app, run, view, wanted=not as_json):
                 result = await follow(run, view, cancels, process.leave_at_once, interrupts)
+            if isinstance(result, Err):
+                view.conclude(in_command_terms(result.error))
             if report_trace:
                 report_trace(result.run_id)
             if isinstance(result, Err) and (step := commands.to_go_on(result.run_id, result.error)):

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from actors.masking import masked
 from actors.result import Err, Error, Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of
-from orchestrator.live.text import masked
 from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.stored_runs import final_result
 from orchestrator.stores import path_of, url_of
+from orchestrator.workspace.project import project_root
 from supervisors.failures import LIMIT_RULES
 from supervisors.journal.history import History
 from supervisors.store import Store
@@ -47,14 +48,14 @@ def request(item: Pending, secrets: bool = True) -> Iterator[str]:
     for label, goal in zip(("Run's goal", "Caller's goal", "Own goal"), item.goals, strict=True):
         if goal not in said:
             said.add(goal)
-            yield from labelled(label, goal)
+            yield from labelled(label, goal if secrets else masked(goal))
     if item.kind != "question":
         exact = json_text(item.arguments, indent=True)
         with suppress(ValueError):  # an integer too long to read back
             if not secrets and (hidden := masked(plain := json.loads(exact))) != plain:
                 exact = json_text(hidden, indent=True)
         yield from labelled("Arguments", exact)
-    yield from labelled("Question", item.question)
+    yield from labelled("Question", item.question if secrets else masked(item.question))
 
 
 class Commands:
@@ -70,7 +71,7 @@ class Commands:
                 self._hint = f"\nFirst set ORCHESTRATOR_STORE to the whole URL of {name}."
         # A variable or a --config may have been meant for one command, so only the default goes unsaid.
         with suppress(Problem):
-            if here and path == (here / DEFAULT).resolve() == path_of(located(None, here)):
+            if here and path == (project_root(here) / DEFAULT).resolve() == path_of(located(None, here)):
                 self._flag = ""
 
     def line(self, *words: str) -> str:
@@ -120,6 +121,8 @@ class Commands:
         run_id = history.info.run_id
         if history.finished:
             return f"The run has ended as {history.info.status}.\n{self.after_its_end(history)}".rstrip()
+        if OWNER in history.began.origin:
+            return "The run is a served task. A running `orchestrator serve` carries it on by itself."
         if history.info.active:
             return "The run is live, and goes on by itself."
         if is_submitted(history):

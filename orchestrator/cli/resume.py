@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator import Err, Orchestrator
 from orchestrator.cli import clustering, options, process
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.assembly import Assembly, Setup, assemble
 from orchestrator.cli.attending import attend, exit_code, preparing, print_outcome
 from orchestrator.cli.exporting import start_export
@@ -56,7 +57,7 @@ def resume(
     if history.finished:
         result, view = final_result(history), View() if as_json else view_on(sys.stderr)
         if isinstance(result, Err):
-            view.conclude(result)
+            view.conclude(in_command_terms(result.error))
             if step := commands.after_its_end(history):
                 view.say(inert(f"\n{step}"))
         print_outcome(result, view, out, as_json)

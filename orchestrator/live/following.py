@@ -21,7 +21,11 @@ async def watch(run: Run[T]) -> Result[T]:
     A terminal gets a live tree and anything else plain lines. An error is printed too; a value is not.
     Ctrl-C cancels the run, whose result is then `cancelled`. A second one raises KeyboardInterrupt.
     """
-    return await follow(run, view_on(sys.stderr), [signal.SIGINT], _interrupt)
+    view = view_on(sys.stderr)
+    result = await follow(run, view, [signal.SIGINT], _interrupt)
+    if isinstance(result, Err):
+        view.conclude(result.error)
+    return result
 
 
 async def follow(
@@ -52,10 +56,7 @@ async def follow(
     with _handling([*cancelling, *interrupting], on_signal), view.showing():
         async for event in run.events():
             view.notify(event, view.tree.apply(event))
-    result = await run.result()
-    if isinstance(result, Err):
-        view.conclude(result)
-    return result
+    return await run.result()
 
 
 _replaced: dict[signal.Signals, Any] = {}

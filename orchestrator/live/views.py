@@ -11,7 +11,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from actors.result import Err
+from actors.masking import masked
+from actors.result import Error
 from orchestrator.live.drawing import colour, draw, outcome
 from orchestrator.live.places import own_places
 from orchestrator.live.text import counted, dollars, duration, inert, one_line, past_tense, stand
@@ -62,7 +63,7 @@ class View:
         """The process is about to end at once. This is called from a signal handler."""
         self.on_letting_go()
 
-    def conclude(self, failure: Err) -> None:
+    def conclude(self, failure: Error) -> None:
         if failure.status in ("cancelled", "interrupted", "timed_out") and (finished := self.tree.finished()):
             self.say("")
             self.say("Finished before the run stopped:", "bold")
@@ -70,13 +71,13 @@ class View:
                 self.say(f"  {self._finished(node)}")
             if len(finished) > MOST_FINISHED:
                 self.say(f"  and {len(finished) - MOST_FINISHED:,} more")
-        heading, *why = inert(failure.error.message).splitlines()
+        heading, *why = inert(masked(failure.message)).splitlines()
         self.say("")
         self.say(heading, "bold" if failure.status == "cancelled" else f"bold {colour(failure.status)}")
         for line in why:
             self.say(line)
-        for line in own_places(failure.error.traceback):
-            self.say(inert(line), "dim")
+        for line in own_places(failure.traceback):
+            self.say(inert(masked(line)), "dim")
 
     def _finished(self, node: Node) -> str:
         return f'{node.path}  "{node.goal}"' if node.goal else node.path

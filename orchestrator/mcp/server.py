@@ -20,6 +20,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from actors import records
 from actors.definitions import Skill
 from actors.encoding import to_json
+from actors.masking import masked
 from actors.result import Err, Result
 from actors.schema import object_schema
 from actors.signature import suggestion
@@ -116,7 +117,7 @@ class Offer:
         try:
             return self._answer(await self._run(request, name, arguments), self.tools[name], arguments)
         except Exception as error:  # the SDK might pass its text on
-            self._report(f"Failed: {name}\n{type(error).__name__}: {error}")
+            self._report(masked(f"Failed: {name}\n{type(error).__name__}: {error}"))
             return _failure("failed")
         finally:
             context.detach(token)
@@ -145,7 +146,7 @@ class Offer:
         self, result: Result[Any], tool: types.Tool, arguments: dict[str, Any]
     ) -> types.CallToolResult:
         if isinstance(result, Err):
-            self._report(f"Run {result.run_id}: {result.error.message}")
+            self._report(f"Run {result.run_id}: {masked(result.error.message)}")
             detail = ""
             if advice := self._advice(result):
                 self._report(advice)

@@ -30,6 +30,7 @@ def test_a_run_at_its_limit_names_the_flag_that_lets_it_finish(command):
         done = execute(COMMAND, command, stored()[0]["run_id"])
     said = done.stdout + done.stderr
     assert said.endswith(" --max-calls 6\n") and paid() == [0, 1, 2]
+    assert "limits.max_calls in orchestrator.toml" in said
     assert follow_advice(said).stdout == "5\n" and paid() == EVERYONE
 
 
