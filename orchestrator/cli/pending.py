@@ -9,15 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from actors.masking import masked
-from actors.result import Err, Error, Pending
+from actors.result import Err, Error, OutcomeUnknown, Pending
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of
+from orchestrator.mcp.errors import MCPError
 from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.stored_runs import final_result
 from orchestrator.stores import path_of, url_of
 from orchestrator.workspace.project import project_root
-from supervisors.failures import LIMIT_RULES
+from supervisors.failures import LIMIT_RULES, is_passing
 from supervisors.journal.history import History
 from supervisors.store import Store
 
@@ -94,6 +95,9 @@ class Commands:
         """The command that carries on a run which stopped with this error, or "" if there is none."""
         if error.status in ("needs_input", "interrupted"):
             return self.to_resume(run_id)
+        return "" if _is_a_bug(error) else self._to_retry(run_id, error)
+
+    def _to_retry(self, run_id: str, error: Error) -> str:
         if not (self.resumable and _is_worth_retrying(error)):
             return ""
         lead, flag = "To go on" if error.rule == "max_turns" else "To try the unfinished calls again", []
@@ -114,7 +118,7 @@ class Commands:
         if not isinstance(result, Err) or not _is_worth_retrying(result.error) or OWNER in origin:
             return ""
         if SETUP in origin or is_submitted(history):
-            return self.to_go_on(run_id, result.error)
+            return self._to_retry(run_id, result.error)
         return f"To go on, in the program that started it: await app.retry({run_id!r})"
 
     def next_step(self, history: History) -> str:
@@ -131,6 +135,12 @@ class Commands:
         if SETUP not in history.began.origin:
             return f"To go on, in the program that started it: await app.resume({run_id!r})"
         return self.to_resume(run_id)
+
+
+def _is_a_bug(error: Error) -> bool:
+    """The last thing printed is then the line of code that raised it."""
+    remote = issubclass(error.exception or object, MCPError | OutcomeUnknown)
+    return bool(error.traceback) and not (remote or is_passing(error))
 
 
 def _is_worth_retrying(error: Error) -> bool:

@@ -53,10 +53,17 @@ def test_a_second_retry_keeps_the_limit_that_the_first_one_raised():
     )
     write("app.py", source)
     execute(COMMAND, "run", "app.py")
-    failed = retry("--max-calls", "5")
-    assert "FileNotFoundError" in failed.stderr
+    assert "FileNotFoundError" in retry("--max-calls", "5").stderr
     Path("count").write_text("5")
-    assert follow_advice(failed.stderr).stdout == "5\n" and paid() == EVERYONE
+    assert retry().stdout == "5\n" and paid() == EVERYONE
+
+
+def test_a_run_that_met_an_outage_says_how_to_go_on():
+    outage = "if not Path('back').exists():\n            raise ConnectionRefusedError\n        return 5"
+    write("app.py", PAYROLL.replace("return 5", outage))
+    said = execute(COMMAND, "run", "app.py").stderr
+    Path("back").touch()
+    assert follow_advice(said).stdout == "5\n" and paid() == EVERYONE
 
 
 def test_a_timeout_is_raised_by_its_flag():
