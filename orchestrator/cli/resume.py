@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -63,7 +63,9 @@ def resume(
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
     runner, report_trace = runner_for(history, shelf, commands, file, folder, model, otlp, temporal)
-    carry_on(runner, history, commands, out, as_json, report_trace)
+    run_id = history.info.run_id
+    cancelling: list[signal.Signals] | None = None if isinstance(runner, LocalRunner) else []
+    attend(runner.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace, cancelling)
 
 
 def runner_for(
@@ -82,19 +84,6 @@ def runner_for(
     made = _its_app(history, shelf, commands, file, folder, model)
     with preparing():
         return LocalRunner(made.app, made.main_agent), start_export(otlp, made.config.tracing)
-
-
-def carry_on(
-    runner: "Cluster | LocalRunner",
-    history: History,
-    commands: Commands,
-    out: TextIO,
-    as_json: bool,
-    report_trace: Callable[[str], None] | None,
-) -> NoReturn:
-    run_id = history.info.run_id
-    cancelling: list[signal.Signals] | None = None if isinstance(runner, LocalRunner) else []
-    attend(runner.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace, cancelling)
 
 
 def _its_cluster(history: History, shelf: Shelf, temporal: str | None, local_flag: str | None) -> "Cluster":

@@ -2,6 +2,7 @@
 
 import sys
 from collections import ChainMap
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +12,10 @@ from msgspec.structs import asdict
 from orchestrator import Limits
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import clustering, options, process
+from orchestrator.cli.attending import attend
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.problems import WrongUsage
-from orchestrator.cli.resume import MovedFile, MovedFolder, carry_on, runner_for
+from orchestrator.cli.resume import MovedFile, MovedFolder, runner_for
 from orchestrator.cli.storage import Shelf
 from orchestrator.runners import LocalRunner
 from supervisors.journal.history import History
@@ -50,10 +52,14 @@ def retry(
     history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
     runner, report_trace = runner_for(history, shelf, commands, file, folder, model, otlp, temporal)
     # A retry that was itself stopped has reopened the run already, and the same command should finish it.
-    if history.finished or asked != Limits():
-        raised = _raised(history, runner.app.limits) if isinstance(runner, LocalRunner) else Limits()
-        run_blocking(shelf.runs.reopen_for_retry(history.info.run_id, raised.overridden_by(asked)))
-    carry_on(runner, history, commands, out, as_json, report_trace)
+    run_id, limits = history.info.run_id, asked if history.finished or asked != Limits() else None
+    if not isinstance(runner, LocalRunner):
+        attend(runner.app, partial(runner.reopen, run_id, retry=limits), commands, out, as_json, None, [])
+    if limits is not None:
+        run_blocking(
+            shelf.runs.reopen_for_retry(run_id, _raised(history, runner.app.limits).overridden_by(limits))
+        )
+    attend(runner.app, partial(runner.reopen, run_id), commands, out, as_json, report_trace)
 
 
 def _raised(history: History, allowed: Limits) -> Limits:

@@ -89,10 +89,8 @@ def test_closing_the_terminal_at_an_approval_leaves_it_to_be_given_later():
         terminal.wait_for("y to approve")
         terminal.close()
         assert terminal.process.wait(PATIENCE) in (1, 3)
-    with on_terminal(COMMAND, "resume", stored()[0]["run_id"]) as terminal:
-        terminal.wait_for("y to approve")
-        terminal.type("y\n")
-        assert terminal.finish()[0] == 0
+    run_id = stored()[0]["run_id"]
+    assert follow_advice(execute(COMMAND, "approve", run_id, "0.1").stdout).stdout == "5\n"
     assert Path("closed").exists() and paid() == [0, 1, 2, 3, 4]
 
 
