@@ -18,6 +18,8 @@ from actors.values import exact
 T = TypeVar("T", covariant=True)
 
 DEFAULT_OUTPUT_CAP = 8_192
+# A quotation and a reason. With more room, a small model may ramble for many minutes.
+VERDICT_CAP = 512
 
 
 class AgentOptions(TypedDict, total=False):
@@ -71,6 +73,20 @@ class AgentSpec(Target):
         self.uses, self.output, self.model = read_uses(uses), output, model
         self.instructions, self.name = exact(instructions or ""), exact(name or "agent")
         self.max_turns, self.can_spawn = max_turns, can_spawn
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it is a judge whose output cap was left to the runtime."""
+        return self.judges is not None and "max_tokens" not in self.settings
+
+    def cap_for(self, model: Model, reasons: bool = False) -> int:
+        """The output cap of one reply. `reasons` says that the model was just seen to reason."""
+        extra = self.settings.get("extra_body")
+        names = [*self.settings, *(extra if isinstance(extra, Mapping) else ())]
+        # Every provider has names of its own for these settings.
+        asked = any("thinking" in str(name) or "reasoning" in str(name) for name in names)
+        cap = VERDICT_CAP if self.is_brief and not (reasons or asked or model.reasons) else self.output_cap
+        return min(cap, model.max_output or cap)
 
 
 def require_model(label: str, model: object) -> None:

@@ -43,11 +43,30 @@ def union(old: Exposure | None, new: Exposure | None, route: Route | None = None
     return new if old is None and route is None else Exposure(old, new, route)
 
 
-def source_name(name: str) -> str:
-    """Models spell one path in many ways."""
+def source_name(name: str, folder: str) -> str:
+    """One name for a file, however its path is spelt. It is relative within `folder`, where the run began."""
+    return source_names(name, folder)[0]
+
+
+def source_names(name: str, folder: str) -> list[str]:
+    """Every source that a name may stand for, the likeliest first.
+
+    Once the process is in another folder, a relative path has two readings: most tools open it from there,
+    but one that has a root of its own means by it what it meant before.
+    """
     if not name.startswith("file:"):
-        return name
-    return "file:" + os.path.abspath(name[5:]).removeprefix(os.path.join(os.getcwd(), ""))
+        return [name]
+    path = name.removeprefix("file:")
+    try:
+        root = os.path.realpath(folder)
+        readings = [os.path.realpath(os.path.join(root, path)), os.path.realpath(path)]
+    except (OSError, ValueError):  # no path at all, as the tool itself will say
+        return [name]
+    if readings[0] != readings[1]:
+        readings.sort(key=lambda reading: not os.path.exists(reading))
+    # A link may have led elsewhere when the file was written.
+    readings.append(os.path.normpath(os.path.join(root, path)))
+    return ["file:" + each.removeprefix(os.path.join(root, "")) for each in dict.fromkeys(readings)]
 
 
 def digest(text: str) -> bytes:

@@ -33,6 +33,10 @@ from actors.wording import statement_key
 
 ANSWER_RETRIES = 3
 MOST_FINDINGS = 3
+BE_BRIEF = (
+    "Your reply was too long, and was dropped. Make one call and write nothing else. "
+    f"In {FINAL_ANSWER}, quote one sentence and give a reason of one sentence."
+)
 
 
 class AgentHost(Protocol):
@@ -41,6 +45,7 @@ class AgentHost(Protocol):
     model: Model
     envelope: Envelope
     conversation: str
+    folder: str
     offered: Sequence[Definition]
     shared: Mapping[str, Entry]
     history_bound: int
@@ -75,6 +80,7 @@ class AgentLoop:
         self._toolbox = Toolbox(spec, host.offered)
         self._format = None if spec.output is str else answer_format(spec.output)
         self._bad_answers = 0
+        self._rambled = False
         labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
         first = ModelRequest(
             agent=spec.name,
@@ -84,7 +90,7 @@ class AgentLoop:
             messages=(*spec.history, UserMessage(prompt.task(host.envelope, arguments, host.shared))),
             tools=self._toolbox.specs,
             output=self._format.spec if self._format else None,
-            max_output_tokens=min(spec.output_cap, host.model.max_output or spec.output_cap),
+            max_output_tokens=spec.cap_for(host.model),
             settings=spec.settings,
         )
         host.record(spec.history)
@@ -95,8 +101,10 @@ class AgentLoop:
         turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
         for turn in range(1, turns + 1):
             if turn <= self._host.turns_before + 1:
-                self._bad_answers = 0
+                self._bad_answers, self._rambled = 0, False
             reply = await self._ask()
+            if reply is None:
+                continue
             if all(self._format and wish.name == FINAL_ANSWER for wish in reply.tool_calls):
                 try:
                     answer = self._read_answer(reply)
@@ -118,10 +126,13 @@ class AgentLoop:
             "max_turns",
         )
 
-    async def _ask(self) -> AssistantMessage:
+    async def _ask(self) -> AssistantMessage | None:
+        """The model's reply, or None if a judge was cut off and gets another turn."""
         request = await self._fit_window()
         response = await self._host.request(request, self._talk.bound)
         if response.finish == "length":
+            if self._spec.is_brief and self._give_another_chance(response.message):
+                return None
             raise Halt(
                 "failed",
                 f"The answer was cut off at {request.max_output_tokens:,} output tokens.\n"
@@ -132,6 +143,21 @@ class AgentLoop:
         if response.usage:
             self._talk.bound = response.usage.input
         return response.message
+
+    def _give_another_chance(self, cut: AssistantMessage) -> bool:
+        """More room for a judge that was reasoning, and one warning for one that rambled."""
+        talk, roomy = self._talk, self._spec.cap_for(self._host.model, reasons=True)
+        cap = talk.request.max_output_tokens
+        visible = len(cut.text) + sum(len(call.arguments) for call in cut.tool_calls)
+        # With fewer characters than tokens, the rest went on reasoning that the provider does not show.
+        if cap < roomy and (cut.provider_data or visible < cap):
+            talk.request = replace(talk.request, max_output_tokens=roomy)
+        elif self._rambled:
+            return False
+        else:
+            self._rambled = True
+            talk.add([UserMessage(BE_BRIEF)])  # without the reply, which a small model would carry on
+        return True
 
     async def _fit_window(self) -> ModelRequest:
         talk, model = self._talk, self._host.model
@@ -167,7 +193,9 @@ class AgentLoop:
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
         try:
-            facts = quoted_facts(verdict, self._host.readings(), self._talk.request.messages)
+            facts = quoted_facts(
+                verdict, self._host.readings(), self._talk.request.messages, self._host.folder
+            )
         except Ungrounded as error:
             if not last:
                 raise

@@ -148,6 +148,8 @@ class Model(Protocol):
     """The most tokens that input and output may take together."""
     max_output: int | None = None
     """The highest output cap that the model accepts."""
+    reasons: bool = False
+    """Whether it reasons before it answers without being asked to, so that a judge needs room for that."""
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
         """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying."""

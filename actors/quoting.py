@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from actors.claims import Claim, Kind, Verdict
-from actors.exposure import source_name
+from actors.exposure import source_names
 from actors.model import AssistantMessage, Message
 from actors.values import BadValue
 from actors.wording import Quotation
@@ -15,7 +15,9 @@ class Ungrounded(BadValue):
     flaw = "Its model gave no quotation that stands in a fact that it received."
 
 
-def quoted_facts(verdict: Verdict, readings: Mapping[Claim, str], messages: Iterable[Message]) -> list[Claim]:
+def quoted_facts(
+    verdict: Verdict, readings: Mapping[Claim, str], messages: Iterable[Message], folder: str
+) -> list[Claim]:
     """The facts in which the quotation stands. `readings` holds all that tools returned, with its text."""
     quote = Quotation(verdict.quote)
     if not quote:
@@ -35,7 +37,11 @@ def quoted_facts(verdict: Verdict, readings: Mapping[Claim, str], messages: Iter
         )
     if verdict.source:
         # Models drop the "file:" of a name, and that misleads nobody.
-        names = source_name(verdict.source), verdict.source
+        names = {
+            verdict.source,
+            *source_names(verdict.source, folder),
+            *source_names(f"file:{verdict.source}", folder),
+        }
         cited = [f for f in found if f.source in names or (f.source or "").partition(":")[2] in names]
         if not cited:
             raise Ungrounded(f"the quotation is in no FACT from that source, but in {found[0].source}")

@@ -24,7 +24,6 @@ from actors.support import Support
 from actors.toolsets import Member, Toolset
 from supervisors.authority import is_glob
 from supervisors.batch import Batch
-from supervisors.evidence import counting
 from supervisors.evidence.claiming import assert_claim, key_of
 from supervisors.policy import Policy
 from supervisors.requests import request_model
@@ -50,6 +49,7 @@ class AgentSeat:
         self._node = node
         self.model = node.run.wiring.model_for(spec.model)
         self.envelope = node.envelope
+        self.folder = node.run.folder
         self.conversation = f"{node.run.run_id}/{'.'.join(map(str, node.id))}"
         self.offered: Sequence[Definition] = ()
         # The snapshot may be large or private, so a model sees only the entries that its call names.
@@ -133,8 +133,7 @@ class AgentSeat:
         assert_claim(self._node, self._statement, Kind.INFERENCE, cites, verdict.stance == "for", **fields)
 
     def support(self, statement: str) -> Support:
-        node, key = self._node, key_of(statement)
-        return counting.count(statement, key, node.knows().about(key), node.knows().links, ())[0]
+        return self._node.knows().count(statement, key_of(statement))[0]
 
     def record(self, messages: tuple[Message, ...]) -> None:
         self._node.messages = messages

@@ -197,8 +197,8 @@ class SkillContext:
 
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)
-        names = [source_name(name) for name in strings("given=", given)]
-        return counting.count(exact(statement), key, node.knows().about(key), node.knows().links, names)
+        names = [source_name(name, node.run.folder) for name in strings("given=", given)]
+        return node.knows().count(exact(statement), key, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:
         require_call(call)

@@ -8,7 +8,7 @@ import msgspec
 from pydantic_ai import exceptions as sdk
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelResponse as SDKResponse
-from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, ThinkingPart
 from pydantic_ai.models import StreamedResponse
 
 from actors.model import ModelError, ModelRequest, ModelResponse
@@ -33,6 +33,11 @@ class Connection:
         self._endpoint = endpoint
         self._http = http_client(endpoint)
         self._model, self._settings_type = sdk_model(api, name, endpoint, self._http)
+        profile = self._model.profile
+        self.reasons = bool(
+            profile.get("thinking_enabled_by_default") or profile.get("thinking_always_enabled")
+        )
+        """What the model's profile says, or its replies have shown: a local model's name tells nothing."""
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -51,6 +56,7 @@ class Connection:
             ) as stream:
                 await self._read(stream, on_text, None if "timeout" in settings else SILENCE)
             reply = stream.get()
+            self.reasons |= any(isinstance(part, ThinkingPart) for part in reply.parts)
             if self._api == "openai" and not self._endpoint.hosted:
                 self._check_imitation(reply, settings["max_tokens"])
             return translation.response(reply, self._spec)

@@ -105,8 +105,8 @@ class ProviderModel(Model):
         self._leases.setdefault(asyncio.get_running_loop(), _Lease()).users += 1
 
     async def prepare(self) -> None:
-        async with self._connected():
-            pass
+        async with self._connected() as connection:
+            self.reasons |= connection.reasons
 
     async def close(self) -> None:
         loop = asyncio.get_running_loop()

@@ -19,10 +19,15 @@ class Caller:
         self.is_approved = bool(node.run.authority.policy.holds(node.call.name))
         """Whether a person has seen this very call, and let it run."""
         self._messages = node.parent.messages if self.is_model else ()
+        self._folder = node.run.folder
 
     def knows(self, source: str, text: str) -> bool:
         """Whether this model has read all of the text from that file, or has itself put it there."""
-        name, version, shown = quoted(source_name(source)), _version(source, text), as_shown(text)
+        name, version, shown = (
+            quoted(source_name(source, self._folder)),
+            _version(source, text),
+            as_shown(text),
+        )
         # Asking for exactly as many lines as there are gives the text without its last line end.
         readings = quoted(shown), quoted(shown.removesuffix("\n"))
         return any(

@@ -91,7 +91,7 @@ class Side:
         """Take in more claims. `parts` are those that the graph has gained since the last time."""
         choice_holds = bool(self.eligible)
         if choice_holds:
-            self.choice.taken.extend(parts)
+            self.choice.extend(parts)
         for claim in claims:
             if not self._stands_for_its_call(claim):
                 continue

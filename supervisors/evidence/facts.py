@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from actors.claims import Kind
 from actors.encoding import as_text, to_json
-from actors.exposure import Exposure, digest, only, source_name, union
+from actors.exposure import Exposure, digest, only, source_names, union
 from actors.fingerprint import fingerprint
 from actors.result import Path
 from actors.tools import Tool
@@ -43,7 +43,8 @@ class Observation:
     def __init__(self, node: Invocation, tool: Tool[..., Any]) -> None:
         self._node = node
         self._tool = tool
-        self._source = source_name(tool.source_of(node.arguments))
+        self._sources = source_names(tool.source_of(node.arguments), node.run.folder)
+        self._source = self._sources[0]
         self._asked = to_json(node.arguments) if tool.evidence and node.arguments else ""
         self._write: bytes | None = None
         naming = tool.naming if tool.source else []
@@ -56,17 +57,20 @@ class Observation:
         node, tool = self._node, self._tool
         if tool.source and not tool.read_only:
             self._write = digest(fingerprint((tool.name, node.arguments)))
-            write, exposure = (self._source, self._write, node.envelope.path), node.envelope.exposure
-            node.run.writes.setdefault(self._source, Writes()).add(*write, exposure)
-            if (journal := node.run.journal) is not None:
-                journal.add(Wrote(*write, journal.packer.optional(exposure)))
+            for source in self._sources:
+                write, exposure = (source, self._write, node.envelope.path), node.envelope.exposure
+                node.run.writes.setdefault(source, Writes()).add(*write, exposure)
+                if (journal := node.run.journal) is not None:
+                    journal.add(Wrote(*write, journal.packer.optional(exposure)))
 
     def end(self, value: Any, returned: bool) -> None:
         """An error yields no fact, but can tell of the source as well as a result can."""
-        node, writes = self._node, self._node.run.writes.get(self._source)
-        writer = writes.other_than(self._write) if writes else None
-        if writes and writer:
-            node.receive(writes.exposure)
+        node, writer = self._node, None
+        for writes in map(node.run.writes.get, self._sources):
+            other = writes.other_than(self._write) if writes else None
+            if writes and other:
+                writer = writer or other
+                node.receive(writes.exposure)
         if not self._tool.evidence:
             return
         if self._told and not node.call.opts.blind:

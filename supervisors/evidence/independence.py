@@ -1,5 +1,6 @@
 """Choosing the most claims that have no source in common, and finding what each of the others shares."""
 
+import math
 from bisect import insort
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -83,25 +84,41 @@ class Taken:
         return found
 
 
+class Proof:
+    """One source picked from each of k claims. If every other claim has one of them, only k can be apart."""
+
+    def __init__(self, overlap: Overlap) -> None:
+        self.picked = Taken(overlap)
+        self._picked_from: set[Claim] = set()
+
+    def pick(self, owner: Claim, source: Source) -> None:
+        self._picked_from.add(owner)
+        self.picked.take(owner, iter([source]))
+
+    def covers(self, claim: Claim, owner: Claim, source: Source) -> bool:
+        """Whether the claim has a picked source. The one that it shares with `owner` is picked if need be."""
+        if self.picked.shared_with(claim) is None and owner not in self._picked_from:
+            self.pick(owner, source)
+        return self.picked.shared_with(claim) is not None
+
+
 class Choice:
     """The independent claims among some eligible ones. Every list here is in the order of `place_of`."""
 
     def __init__(self, claims: Sequence[Claim], overlap: Overlap) -> None:
         self._overlap = overlap
         self.exact = True
-        self._evident = True
-        """If each chosen claim rules others out through one source only, no choice can be larger."""
         greedy, taken = [], Taken(overlap)
         for claim in sorted(claims, key=self._priority):
             if taken.shared_with(claim) is None:
                 greedy.append(claim)
                 taken.take(claim)
         self._adopt(claims, set(greedy))
-        if not self._evident and not self._one_each_meets_all(greedy, claims):
+        self._proof = self._prove(claims)
+        if self._proof is None:
             better, self.exact = self._search(claims)
             if len(better) > len(greedy):
                 self._adopt(claims, set(better))
-                self._evident = False
 
     def _priority(self, claim: Claim) -> tuple[float, object]:
         """Those that have seen least are chosen first, since they rule out the fewest others."""
@@ -112,49 +129,57 @@ class Choice:
         self.echoes: dict[Source, list[Claim]] = {}
         """The others, by the first source that each shares with an independent claim."""
         self.taken = Taken(self._overlap)
-        self._contested: dict[Claim, Source] = {}
         self._taken_in_order = True
         for claim in self.independent:
             self.taken.take(claim)
         for claim in claims:
             if claim not in chosen and (source := self.taken.shared_with(claim)):
-                self._echo(claim, source)
+                self.echoes.setdefault(source, []).append(claim)
 
-    def _echo(self, claim: Claim, source: Source) -> None:
-        insort(self.echoes.setdefault(source, []), claim, key=place_of)
-        self._evident &= self._contested.setdefault(self.taken.owners[source], source) is source
+    def extend(self, parts: Sequence[Exposure]) -> None:
+        """Catch up with parts that the graph has gained."""
+        self.taken.extend(parts)
+        if self._proof:
+            self._proof.picked.extend(parts)
 
     def add(self, claim: Claim) -> bool:
         """Take in one more claim. False if that may change the rest, so that all must be chosen anew."""
-        if not self._evident:
+        if self._proof is None:
             return False
         source = self.taken.shared_with(claim)
         if source is None:
             insort(self.independent, claim, key=place_of)
             self.taken.take(claim)
             self._taken_in_order &= self.independent[-1] is claim
-        elif self._priority(self.taken.owners[source]) <= self._priority(claim):
-            self._echo(claim, source)
         else:
-            return False
-        return self._evident and (self._taken_in_order or not self.echoes)
+            owner = self.taken.owners[source]
+            if self._priority(claim) < self._priority(owner) or not self._proof.covers(claim, owner, source):
+                return False
+            insort(self.echoes.setdefault(source, []), claim, key=place_of)
+        return self._taken_in_order or not self.echoes
 
-    def _one_each_meets_all(self, chosen: Sequence[Claim], claims: Sequence[Claim]) -> bool:
-        """If every exposure holds one of k sources, no more than k can be apart."""
-        overlap = self._overlap
+    def _prove(self, claims: Sequence[Claim]) -> Proof | None:
+        """Try the sources that were found to be shared, and then those that most claims have."""
+        overlap, owners = self._overlap, self.taken.owners
+        echoes = [
+            (claim, owners[source], source) for source, others in self.echoes.items() for claim in others
+        ]
+        proof = Proof(overlap)
+        if all(proof.covers(*echo) for echo in echoes):
+            return proof
+
         reach = dict.fromkeys(map(exposure_of, claims), 1.0)
         for part in reversed(overlap.wholes):
             for inner in overlap.inside(part) if part in reach else ():
                 reach[inner] = reach.get(inner, 0) + reach[part]
-
-        def popularity(source: Source) -> float:
-            return sum(reach.get(leaf, 0) for leaf in source.leaves)
-
-        met = Taken(overlap)
-        for claim in chosen:
+        proof = Proof(overlap)
+        for claim in self.independent:
             sources = dict.fromkeys(overlap.sources_in(overlap.parts_of(exposure_of(claim))))
-            met.take(claim, iter([max(sources, key=popularity)]))
-        return all(map(met.shared_with, claims))
+            ways = {source: sum(reach.get(leaf, 0) for leaf in source.leaves) for source in sources}
+            # In a long history the ways outgrow a float. The oldest source is then the best guess.
+            countless = [source for source in ways if ways[source] == math.inf]
+            proof.pick(claim, countless[-1] if countless else max(ways, key=ways.__getitem__))
+        return proof if all(proof.covers(*echo) for echo in echoes) else None
 
     def _search(self, claims: Sequence[Claim]) -> tuple[list[Claim], bool]:
         """As many as share no source, and whether no more are possible."""

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import Kind, MiniAgent, Orchestrator, Verdict, skill, tool
+from orchestrator import Kind, MiniAgent, Orchestrator, TokenUsage, Verdict, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say, verdict
 from tests.core.kit import value_of
 from tests.evidence.kit import S, counts, kinds, read, support_after
@@ -221,3 +221,57 @@ async def test_dissent_survives_a_shortened_result_and_a_crowd_of_hypotheses():
     await Orchestrator(model=model).run(MiniAgent("Ask", [team]))
     text = model.requests[1].messages[-1].text
     assert "shortened" in text and f'against: "{S}"' in text
+
+
+RAMBLE = verdict("for", "the outage began at 02:10", "It says so, and " * 5_000)
+THINKS = TRUE.options(usage=TokenUsage(100, 3_000))
+
+
+async def test_a_judge_that_rambles_is_cut_off_early_and_asked_to_be_brief():
+    answer, support, requests = await judged([READ, RAMBLE, TRUE])
+    assert (answer.reason, *counts(support)) == ("It says so.", 1, 1)
+    assert [request.max_output_tokens for request in requests] == [512] * 3
+    assert "too long" in requests[2].messages[-1].text and "so, and" not in str(requests[2].messages)
+
+
+async def test_a_judge_that_keeps_rambling_fails_alone_and_counts_for_nothing():
+    async def body(ctx):
+        judges = (MiniAgent("Judge", [read], judges=S, name=name) for name in ("wordy", "terse"))
+        results.extend(await ctx.gather(judges))
+
+    results = []
+    with ScriptedModel({"wordy": [READ, RAMBLE, RAMBLE], "terse": [READ, TRUE]}) as model:
+        support = await support_after(body, model=model)
+    assert [result.status for result in results] == ["failed", "ok"]
+    assert "cut off at 512" in results[0].error.message
+    assert (*counts(support), kinds(support)) == (1, 1, [])
+
+
+async def test_a_judge_that_turns_out_to_reason_gets_room_for_it():
+    _, support, requests = await judged([READ, THINKS, THINKS])
+    assert counts(support) == (1, 1)
+    assert [request.max_output_tokens for request in requests] == [512, 512, 8_192]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cap"),
+    [
+        ({"thinking": "high"}, 8_192),
+        ({"extra_body": {"reasoning": {"effort": "low"}}}, 8_192),
+        ({"max_tokens": 4_000}, 4_000),
+    ],
+)
+async def test_a_judges_settings_can_make_room_from_the_start(settings, cap):
+    *_, requests = await judged([READ, THINKS], settings=settings)
+    assert requests[0].max_output_tokens == cap
+
+
+async def test_a_judge_that_failed_by_rambling_can_be_retried(tmp_path):
+    @skill(uses=[read])
+    async def main(ctx):
+        return (await ctx.call(MiniAgent("Judge", [read], judges=S))).stance
+
+    replies = iter([READ, RAMBLE, RAMBLE, TRUE])
+    app = Orchestrator([main], model=ScriptedModel(lambda _: next(replies)), store=tmp_path / "runs.db")
+    failed = await app.run(main())
+    assert (failed.status, (await app.retry(failed.run_id)).unwrap()) == ("failed", "for")

@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec import Struct
 
-from orchestrator import Limits, MiniAgent, Orchestrator, ProviderModel, TokenUsage, tool
+from orchestrator import Limits, MiniAgent, Orchestrator, ProviderModel, TokenUsage, skill, tool
 from orchestrator.models.endpoint import APIS
 from tests.models.conftest import SPECS
 from tests.models.requests import ask
@@ -119,3 +119,26 @@ async def test_a_deadline_hangs_up_on_a_silent_server(model, server):
     result = await Orchestrator(model=model).run(MiniAgent("Work"), limits=Limits(timeout=1))
     assert result.status == "timed_out"
     assert await asyncio.to_thread(server.hung_up.wait, 10)
+
+
+UNKNOWN = [("final_answer", '{"stance": "unknown"}')]
+
+
+@pytest.mark.parametrize(("name", "cap"), [("gpt-4.1", 512), ("gpt-6.1-sol", 8_192)])
+async def test_a_judges_cap_leaves_room_for_reasoning_only_if_the_model_has_it(server, name, cap):
+    server.will(Reply(calls=UNKNOWN))
+    app = Orchestrator(model=ProviderModel(f"openai:{name}", base_url=server.url))
+    (await app.run(MiniAgent("Judge", judges="It rains"))).unwrap()
+    assert server.requests[0].body["max_output_tokens"] == cap
+
+
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_a_local_model_that_reasons_is_cut_off_only_once(model, server):
+    @skill
+    async def two_judges(ctx):
+        for _ in range(2):
+            await ctx.call(MiniAgent("Judge", judges="It rains"))
+
+    server.will(Reply(thought="hmm " * 512, finish="length"), *[Reply(calls=UNKNOWN, thought="hmm")] * 2)
+    (await Orchestrator(model=model).run(two_judges())).unwrap()
+    assert [request.body["max_tokens"] for request in server.requests] == [512, 8_192, 8_192]

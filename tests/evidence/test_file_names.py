@@ -1,0 +1,97 @@
+"""A file is one source, wherever the process stands and however the path is spelt."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from orchestrator import Kind, MiniAgent, Orchestrator, Policy, Workspace, skill, tool
+from orchestrator.testing import ScriptedModel, call_tool, verdict
+from tests.evidence.kit import S
+
+
+@tool(source="file:{path}")
+async def save(path: str, text: str) -> None:
+    Path(path).write_text(text)
+
+
+@tool(read_only=True, source="file:{path}")
+async def load(path: str) -> str:
+    return Path(path).read_text()
+
+
+@tool
+async def pause() -> None:
+    pass
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    (tmp_path / "home/sub").mkdir(parents=True)
+    (tmp_path / "away").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "home")
+    (tmp_path / "home/log").write_text(S)
+    monkeypatch.chdir(tmp_path / "home")
+    return tmp_path / "home"
+
+
+def seen(result):
+    result.unwrap()
+    return [(claim.kind, claim.source) for claim in result.claims if claim.tool[-1] != "pause"]
+
+
+@pytest.mark.parametrize("built_in", [False, True])
+async def test_a_run_that_is_resumed_from_another_folder_knows_its_files(home, built_in):
+    workspace = Workspace(home)
+    write, read = (workspace.write_file, workspace.read_file) if built_in else (save, load)
+
+    @skill(uses=[write, read, pause])
+    async def main(ctx):
+        await ctx.call(read("log"))
+        await ctx.call(write("guess", S))
+        await ctx.call(pause())
+        await ctx.gather(read(str(home / name)) for name in ("log", "guess"))
+
+    def app():
+        return Orchestrator([main], store=home.parent / "runs.db", policy=Policy(approve=["pause"]))
+
+    waiting = await app().run(main())
+    os.chdir(home.parent / "away")
+    await app().approve(waiting.run_id, waiting.pending[0].id)
+    found = seen(await app().resume(waiting.run_id))
+    assert set(found) == {(Kind.FACT, "file:log"), (Kind.INFERENCE, "file:guess")}
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "source"),
+    [
+        ("../guess", Kind.INFERENCE, "file:guess"),
+        ("{home}/guess", Kind.INFERENCE, "file:guess"),
+        ("{home}/../link/guess", Kind.INFERENCE, "file:guess"),
+        ("{home}/sub/later", Kind.INFERENCE, "file:sub/later"),
+        ("later", Kind.INFERENCE, "file:sub/later"),
+        ("../log", Kind.FACT, "file:log"),
+        ("../../link/log", Kind.FACT, "file:log"),
+    ],
+)
+async def test_changing_folder_or_following_a_link_makes_no_new_source(home, path, kind, source):
+    @skill(uses=[save, load])
+    async def main(ctx):
+        await ctx.call(save("guess", S))
+        os.chdir("sub")
+        await ctx.call(save("later", S))
+        await ctx.call(load(path.format(home=home)))
+
+    assert seen(await Orchestrator().run(main()))[-1] == (kind, source)
+
+
+async def test_a_judge_and_given_may_spell_the_path_otherwise(home):
+    other = str(home.parent / "link/log")
+
+    @skill(uses=[load])
+    async def main(ctx):
+        judged = await ctx.call(MiniAgent("Judge", [load], judges=S))
+        return judged.source, ctx.support(S).independent, ctx.support(S, f"file:{other}").independent
+
+    with ScriptedModel([call_tool(load, path="log"), verdict("for", S, source=other)]) as model:
+        assert (await Orchestrator(model=model).run(main())).unwrap() == ("file:log", 1, 0)
