@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator import Orchestrator, origins
+from orchestrator import Orchestrator
 from orchestrator.blocking import run_blocking
 from orchestrator.cli import clustering, options
 from orchestrator.cli.output import print_report
@@ -80,9 +80,6 @@ def _decide(shelf: Shelf, run: str, item: str, action: str, text: str, as_json: 
 def _report(shelf: Shelf, run_id: str, decision: Decision, as_json: bool) -> None:
     history, commands = shelf.history(run_id), Commands(shelf.store, Path.cwd())
     pending, step = history.pending, commands.next_step(history)
-    # A run that was retried has outlived its task, so no server carries it on.
-    if origins.OWNER in history.began.origin and not (history.finished or history.retries):
-        step = "The run is a served task. A running `orchestrator serve` carries it on by itself."
     if decision.action == "cancel":
         lines, pending = [f"Cancelled {run_id}."], []
         step = step if history.finished else "The process that has the run stops it within a second."

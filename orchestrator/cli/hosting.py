@@ -4,6 +4,7 @@ import logging
 import warnings
 from pathlib import Path
 
+from actors.masking import masked
 from orchestrator import FileSkill, conventional_folders, load_skills
 from orchestrator.app import engine_of
 from orchestrator.cli.assembly import Assembly
@@ -32,7 +33,7 @@ def keep_unnamed_folders_private(made: Assembly) -> None:
 class _Inert(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         # Further lines are indented, so that no text in an error can pass for a record of its own.
-        return inert(super().format(record)).replace("\n", "\n    ")
+        return inert(masked(super().format(record))).replace("\n", "\n    ")
 
 
 def log_to_stderr() -> None:

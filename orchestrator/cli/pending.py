@@ -125,7 +125,8 @@ class Commands:
         run_id = history.info.run_id
         if history.finished:
             return f"The run has ended as {history.info.status}.\n{self.after_its_end(history)}".rstrip()
-        if OWNER in history.began.origin:
+        # A run that was retried has outlived its task, so no server carries it on.
+        if OWNER in history.began.origin and not history.retries:
             return "The run is a served task. A running `orchestrator serve` carries it on by itself."
         if history.info.active:
             return "The run is live, and goes on by itself."

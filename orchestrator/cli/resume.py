@@ -129,6 +129,12 @@ def _its_app(
 
 
 def _stored_setup(history: History) -> Setup:
+    if OWNER in history.began.origin and (history.finished or history.retries):
+        verb = "retry" if history.finished else "resume"
+        raise Problem(
+            "This run was a task of `orchestrator serve`. Carry it on from Python, with its deps: "
+            f"await app.{verb}({history.info.run_id!r}, deps=...)"
+        )
     if OWNER in history.began.origin:
         raise Problem("This run is a task of `orchestrator serve`. Its owner carries it on with a message.")
     try:

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.encoding import to_json
-from actors.masking import MASK, is_secret
-from actors.masking import masked as masked
+from actors.masking import MASK, is_secret, masked
 from supervisors.events import ClaimMade
 from supervisors.store import Decision
 

@@ -22,7 +22,7 @@ def retry(*flags):
     return execute(COMMAND, "retry", stored()[0]["run_id"], *flags)
 
 
-@pytest.mark.parametrize("command", ["run", "resume"])
+@pytest.mark.parametrize("command", ["run", "resume", "show"])
 def test_a_run_at_its_limit_names_the_flag_that_lets_it_finish(command):
     write("app.py", LIMITED.format("Limits(max_calls=3)"))
     done = execute(COMMAND, "run", "app.py")
