@@ -11,7 +11,7 @@ MASK = "***"
 _SECRET_NAME = re.compile(
     r"""(?:pass(?:word|wd|phrase)s? | (?:^|_)secrets? | (?:client|app|api)secret | (?<!page_)(?<!page)token
       | (?:^|_)(?:credentials?|authorization|cookies?)
-      | _pwd | (?:db|smtp|mail|user|admin)_pass | (?:access|api|auth)_tokens
+      | (?:^|_)secret_key_base | _pwd | (?:db|smtp|mail|user|admin)_pass | (?:access|api|auth)_tokens
       | (?:api|access|private|secret|signing|encryption|master|account|subscription)_?keys?
     )(?:_?(?:\d|hash|value|string|header|b64|base64|json|pem|confirm|confirmation|prod|dev|test))*$""",
     re.VERBOSE,
@@ -30,6 +30,14 @@ _ASSIGNMENT = re.compile(
 _QUOTED = re.compile(r"""(\\*["'])((?:(?!\1)(?:\\.|[^\n]))*+)""")
 _UNQUOTED = re.compile(rf"()((?:(?:Bearer|Basic|Token) +)?{_BARE})(?<!\*\*\*)")
 _HEADER_VALUE = re.compile(r"""()([^\n\r"'`\\$&|<>(){}\[\]]+)""")
+# A name and its value apart: an XML element, and an entry of `env` in YAML.
+_LABELLED = [
+    (clue, re.compile(pattern))
+    for clue, pattern in (
+        ("</", r"<(?:\w{1,20}:)?(?P<name>[\w.-]{1,100})>(?P<value>[^\s<>`$;&|]+)</"),
+        ("value:", r"""\bname: ["']?(?P<name>[\w.-]{1,100})["']?\s+value: ["']?(?P<value>[^\s"'`$\\;&|]+)"""),
+    )
+]
 _NO_SECRET = {"", "null", "none", "true", "false", "str", "bearer", "basic"}
 
 # Credentials that are known by their form. Each has a text that is quick to look for, and group 1 is hidden.
@@ -38,6 +46,9 @@ _FORMS = [
     for clue, pattern in (
         ("bearer ", r"(?i)\bbearer +((?=[a-z]*[\d_.~+/=-]\w|[a-z]{20})[\w.~+/=-]{6,})"),
         ("://", r"""://[^\s/:@"']*:(?!\$)([^\s/"'`]+)@"""),
+        ("://", r"https?://([\w-]{20,})@"),  # a token as the user name, as in git remotes
+        ("pwd=", rf"(?i);[ ]?pwd=(?!/)({_BARE})"),  # in a connection string; PWD alone is a folder
+        ("mysql", rf"""\bmysql\w* [^\n;&|]{{0,500}}?(?<= )-p["']?({_BARE})"""),
         ("=", rf"(?i)[?&](?:key|sig|signature|x-amz-signature|x-goog-signature)=((?=[\w%-]{{16}}){_BARE})"),
         ("curl ", rf"""\bcurl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]*["']?[^\s:]+:({_BARE})"""),
         ("private key-", r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?:[\w\s+/=:,]|\\+[nr]|-(?!-))+)"),
@@ -91,11 +102,21 @@ def _masked_text(text: str) -> str:
     for clue, form in _FORMS:
         if clue in lower:
             text = form.sub(_without_group, text)
-    return _masked_assignments(text) if has_names else text
+    if not has_names:
+        return text
+    for clue, form in _LABELLED:
+        if clue in text:
+            text = form.sub(_without_secret_value, text)
+    return _masked_assignments(text)
 
 
-def _without_group(found: re.Match[str]) -> str:
-    return found.string[found.start() : found.start(1)] + MASK + found.string[found.end(1) : found.end()]
+def _without_secret_value(found: re.Match[str]) -> str:
+    return _without_group(found, "value") if is_secret(found["name"], "") else found[0]
+
+
+def _without_group(found: re.Match[str], group: int | str = 1) -> str:
+    start, end = found.span(group)
+    return found.string[found.start() : start] + MASK + found.string[end : found.end()]
 
 
 def _masked_json(text: str) -> str:

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 _NAMES = """
     .git .orchestrator orchestrator.toml .mcp.json* mcp.json* .claude.json*
-    *.env .env.* .env-* .env_* .env~* .envrc .dev.vars .flaskenv
+    *.env .env.* .env-* .env_* .env~* .envrc* .dev.vars .flaskenv
     .ssh .gnupg .aws .azure .kube .oci .password-store .gsutil .boto .s3cfg .databrickscfg kubeconfig
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.ppk *.p8 *.p12 *.pfx *.jks *.keystore *.kdbx
     .npmrc .yarnrc.yml .pypirc .netrc _netrc .git-credentials .pgpass .my.cnf .mylogin.cnf .htpasswd
     .dockercfg .vault-token .terraformrc *.tfstate *.tfstate.* credentials.tfrc.json
     credentials.json .credentials.json application_default_credentials.json client_secret*.json
-    service[-_]account*.json secrets.toml secrets.json secrets.yaml secrets.yml .secrets
+    service[-_]account*.json token.json secrets.toml secrets.json secrets.yaml secrets.yml .secrets
     .bash_history .zsh_history .python_history .psql_history .mysql_history
 """
 _NAME = re.compile("|".join(map(fnmatch.translate, _NAMES.split())))

@@ -38,6 +38,12 @@ SECRETS = [
     ["deploy", "--password", "hunter2"],
     {"headers": [["Accept", "*/*"], ["Cookie", "hunter2"]]},
     {"env": [{"name": "API_TOKEN", "value": "hunter2"}]},
+    {"SECRET_KEY_BASE": "hunter2"},
+    "git clone https://hunter2aaaaaaaaaaaaaaaa@example.com/shop",
+    "Server=db;Uid=ann;Pwd=hunter2;",
+    "mysqldump -u root -phunter2 shop",
+    "<server><password>hunter2</password></server>",
+    "env:\n  - name: API_TOKEN\n    value: hunter2\n",
 ]
 ORDINARY = [
     ["cookie-policy.md", "customers.db"],
@@ -49,6 +55,9 @@ ORDINARY = [
     "the bearer of bad news, and bearer bonds",
     "https://example.com:8080/ann@home?key=name",
     "token = read_token(path)",
+    "PWD=/home/ann; mysql -p shop; mkdir -pv out",
+    "<name>Ann</name> https://ann@example.com",
+    "env:\n  - name: PORT\n    value: 80\n",
     'TOKEN=$(cat file) PASSWORD="$(rm -r folder)" run',
     '{ "spelling":   "kept", "key": 1.50 }',
 ]

@@ -17,6 +17,8 @@ SECRETS = [
     ".ssh/id_rsa",
     "deploy/id_ed25519",
     ".npmrc",
+    ".envrc.local",
+    "token.json",
     ".claude/settings.local.json",
     ".Claude/Settings.Local.JSON",
     ".docker/config.json",
