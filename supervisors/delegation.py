@@ -18,7 +18,7 @@ from supervisors.allowance import Allowance
 from supervisors.authority import Grants, Objection
 from supervisors.budget import Slot
 from supervisors.clocks import queueing
-from supervisors.journal.entries import Spent
+from supervisors.journal.entries import Delegated, Spent
 from supervisors.people import people_of, rejection
 
 if TYPE_CHECKING:
@@ -51,17 +51,44 @@ class Delegation:
 
     @property
     def key(self) -> str:
-        """Names this call: the same after a resume, and another after a restart or in any other run."""
+        """Names this call: the same after a resume, and another after a restart or in any other run.
+
+        It also changes once a task has ended badly, or a retry would only be shown that task again.
+        """
         attempts, node = [], self._node
         while node.parent is not None:
             attempts.append(node.attempt)
             node = node.parent
+        if (place := self._node.place) is not None and place.remote_failures:
+            attempts.append(-place.remote_failures)
         return digest(repr((node.run.nonce, node.run.run_id, self._node.id, attempts))).hex()[:32]
 
     @property
     def will_resume(self) -> bool:
         """Whether the run is only being put away, so that the work elsewhere should go on."""
         return self._node.run.halted is not None
+
+    @property
+    def task(self) -> str | None:
+        """The id of the remote task that this call has begun, perhaps in an earlier process."""
+        return self._node.place.remote_task if self._node.place else None
+
+    async def record_task(self, task: str) -> None:
+        """From here on a resume can pick the task up, so an interruption need not wait for it."""
+        node, journal = self._node, self._node.run.journal
+        if journal is not None and node.place is not None:
+            if node.place.remote_task != task:
+                node.place.note_remote_task(task)
+                journal.add(Delegated(node.id, task))
+                await journal.written(sync=True)
+            node.run.effect_recorded(node)
+
+    def record_failure(self) -> None:
+        """The task has ended without a result, so there is nothing to pick up."""
+        node, journal = self._node, self._node.run.journal
+        if journal is not None and node.place is not None:
+            node.place.note_remote_task(None)
+            journal.add(Delegated(node.id, None))
 
     def as_caller(self, trusted: bool, traceparent: str | None) -> RemoteCaller:
         node, envelope = self._node, self._node.envelope

@@ -55,6 +55,10 @@ async def against_repeating(node: Invocation, tool: Tool[..., Any]) -> tuple[Any
     node.likeness = likeness(tool.name, node.arguments, None)
     if place is not None:
         place.likeness = node.likeness
+        if place.remote_task is not None and not place.succeeded:  # the agent can tell what became of it
+            place.in_doubt = False
+            run.unknown_outcomes.pop(node.likeness, None)
+            return RUN_IT, None
         if place.in_doubt or place.succeeded:
             return await _ask_about_its_own(node, tool, place), None
     if node.likeness in run.unknown_outcomes and node.for_a_model():
@@ -125,9 +129,9 @@ async def announce(node: Invocation, tool: Tool[..., Any], settles: Place | None
 
 def _effect_ended(node: Invocation) -> None:
     run = node.run
-    run.effects.discard(node)
     if run.journal and run.journal.failure and node.place and isinstance(node.result, Ok):
         run.unrecorded[item_id(node, _own_suffix(node.place))] = node.result.value
+    run.effect_recorded(node)
 
 
 def _own_suffix(place: Place) -> str:

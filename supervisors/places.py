@@ -66,6 +66,8 @@ class Place:
     # Of an effect.
     effects_begun = 0
     in_doubt = False
+    remote_task: str | None = None  # which another agent is working on for it
+    remote_failures = 0
     settled = False  # a person has said which later call stands for it
     questioned = False  # a person was asked whether it is a repeat, and their word counts on every resume
 
@@ -229,6 +231,10 @@ class Place:
         while place is not None and tool not in place.effects:
             place.effects |= {tool}
             place = place.parent
+
+    def note_remote_task(self, task: str | None) -> None:
+        self.remote_task = task
+        self.remote_failures += task is None
 
     def note_message(self, starter: Place) -> None:
         place: Place | None = self

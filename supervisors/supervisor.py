@@ -105,6 +105,7 @@ class Supervisor:
         self.held_clocks: list[Clock] | None = None  # while the store is away
         self.halted: tuple[Pending, ...] | None = None  # once it is being put away: what it waits for
         self.leaving = False  # it is being interrupted, and only the effects in flight go on
+        self._when_drained: Callable[[], None] | None = None
         self.strayed: list[str] | None = None  # while an Actor is rebuilt: the calls that the record lacks
 
     @property
@@ -149,14 +150,15 @@ class Supervisor:
         why = cause or f"The run was interrupted, and can be resumed as {self.run_id}."
         timer = self.loop.call_later(drain, self.halt, status, why)
         self.root.on_end(lambda _: timer.cancel())
+        self._when_drained = self._when_drained or partial(self.halt, status, why)
+        if not self.effects:
+            self._when_drained()
 
-        def halt_if_drained(_: object = None) -> None:
-            if not self.effects:
-                self.halt(status, why)
-
-        for effect in self.effects:
-            effect.on_end(halt_if_drained)
-        halt_if_drained()
+    def effect_recorded(self, effect: Invocation) -> None:
+        """The journal has all that a resume needs of this effect, so an interruption does not wait for it."""
+        self.effects.discard(effect)
+        if self._when_drained is not None and not self.effects:
+            self._when_drained()
 
     def hold_clocks(self, held: bool) -> None:
         """No call can move while the store is away, so that time counts against no timeout."""

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from anyio import to_thread
 
 from actors.limits import require_type
-from actors.result import Halt
+from actors.result import Halt, OutcomeUnknown
 from actors.signature import Deps
 from orchestrator.a2a import wire
 from orchestrator.urls import is_loopback
@@ -103,7 +103,13 @@ class RemoteAgent(Delegate):
         with delegation.budgeted():
             if self._task is None:
                 self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
-            return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
+            begun = delegation.task
+            try:
+                return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
+            except Halt as error:
+                if begun is not None and delegation.task == begun:
+                    raise OutcomeUnknown(f"{error}\nIts task {begun[:200]!r} may still be running.") from None
+                raise
 
 
 def _load() -> type[RemoteTask]:

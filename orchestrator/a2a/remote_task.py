@@ -22,6 +22,7 @@ FAREWELL = 1.5  # seconds to cancel the remote task in, within a stopped call's 
 PERSISTENCE = 30  # seconds for which it is still tried after that, behind the scenes
 MAX_QUESTION = 4_000
 _ENDED = {f"TASK_STATE_{state}" for state in ("COMPLETED", "FAILED", "REJECTED", "CANCELED")}
+_COMPLETED = "TASK_STATE_COMPLETED"
 _log = logging.getLogger("orchestrator.a2a")
 _farewells: set["asyncio.Task[bool]"] = set()  # the loop holds tasks only weakly
 
@@ -43,14 +44,16 @@ class RemoteTask:
     async def run(self, part: wire.Json) -> Any:
         opening = farewell = None
         try:
-            await self._peer.read_card()
+            await self._read_card()
             self._caller = replace(self._caller, limits=await self._delegation.reserve())
             self._metadata = wire.metadata_for(self._caller)
             # Shielded, since the reply names the task that a cancellation has to stop.
-            opening = asyncio.create_task(self._send(part, self._delegation.key))
+            opening = asyncio.create_task(self._open(part))
             sent = await asyncio.shield(opening)
             if sent.task is None and sent.message is not None:
                 return wire.value_of(sent.message.parts)
+            assert self._task is not None
+            await self._delegation.record_task(self._task.id)
             await self._follow()
         except BaseException as error:
             if opening is None or self._out_of_touch or self._delegation.will_resume:
@@ -67,9 +70,28 @@ class RemoteTask:
         finally:
             if report := self._report:
                 self._delegation.charge(report.usage, self._caller.limits)
+            if self._task and self._task.status.state in _ENDED - {_COMPLETED}:
+                self._delegation.record_failure()
             if farewell is None:
                 await self._close(opening)
         return self._outcome()
+
+    async def _read_card(self) -> None:
+        """An agent that has our task is waited for, as it would be for a poll."""
+        give_up = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return await self._peer.read_card()
+            except Halt:
+                if self._delegation.task is None or time.monotonic() > give_up:
+                    raise
+            await asyncio.sleep(SLOWEST_POLL)
+
+    async def _open(self, part: wire.Json) -> Sent:
+        if (begun := self._delegation.task) is None:
+            return await self._send(part, self._delegation.key)
+        self._task = Task(begun)  # the first poll tells its state
+        return Sent(task=self._task)
 
     async def _close(self, opening: "asyncio.Task[Sent] | None") -> None:
         if opening is not None:
@@ -162,7 +184,7 @@ class RemoteTask:
     def _outcome(self) -> Any:
         task, report, url = self._task, self._report, self._peer.url
         assert task is not None
-        if task.status.state == "TASK_STATE_COMPLETED":
+        if task.status.state == _COMPLETED:
             said = task.artifacts or ([task.status.message] if task.status.message else [])
             values = [wire.value_of(each.parts) for each in said]
             return values[0] if len(values) == 1 else values or None

@@ -201,6 +201,13 @@ class Effect(Line):
     settles: int | None = None  # the place of an earlier effect, which a person has now accounted for
 
 
+class Delegated(Line):
+    """A remote agent has taken this call as that task. With None, the task has ended without a result."""
+
+    id: CallId
+    task: str | None
+
+
 class Wrote(Line):
     source: str
     write: bytes
@@ -252,7 +259,7 @@ class HeldUp(Line):
 Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Suspended | Resumed | Retried | HeldUp)
+) | (Delegated | Suspended | Resumed | Retried | HeldUp)
 
 
 def _plain(value: object) -> str:

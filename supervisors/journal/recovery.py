@@ -63,6 +63,8 @@ class _Recovery:
                 places[call].in_doubt = True
                 if entry.settles is not None:
                     run.recorded[entry.settles].settled = True
+            case entries.Delegated(id=call):
+                places[call].note_remote_task(entry.task)
             case entries.Ended(result=stored) if stored.id in places:
                 self._ended(entry)
             case entries.Replied(id=call):

@@ -125,12 +125,49 @@ async def test_a_suspended_run_comes_back_to_the_same_task():
 
     async with serving(Orchestrator([curious])) as server:
         app = Orchestrator(store=":memory:")
-        result = await app.run(relay("a", remote(server.url, "curious", idempotent=True))())
+        result = await app.run(relay("a", remote(server.url, "curious"))())
         for answer in ("one", "two"):
             await app.answer(result.run_id, result.pending[0].id, answer)
             result = await app.resume(result.run_id)
         assert result.value == ["one", "two"]
         assert state(await only_task(server)) == "completed"
+
+
+async def test_an_interrupted_run_leaves_its_task_running_and_picks_it_up_unasked():
+    began, go = [], asyncio.Event()
+
+    @skill
+    async def slow(ctx: Context) -> str:
+        began.append(1)
+        await go.wait()
+        return "done"
+
+    async with serving(Orchestrator([slow])) as server, asyncio.timeout(30):
+        a = relay("a", remote(server.url, "slow"))
+        app = Orchestrator([a], store=":memory:")
+        async with app.start(a()) as run:
+            task = await only_task(server)
+            run.interrupt(drain=600)
+            assert (await run.result()).status == "interrupted"
+        await server.alice.until(task, "working")
+        go.set()
+        assert ((await app.resume(run.run_id)).unwrap(), began) == ("done", [1])
+
+
+async def test_a_retry_after_a_remote_failure_starts_a_new_task():
+    tries = []
+
+    @skill
+    async def flaky(ctx: Context) -> int:
+        tries.append(1)
+        assert len(tries) > 1
+        return len(tries)
+
+    async with serving(Orchestrator([flaky])) as server:
+        a = relay("a", remote(server.url, "flaky"))
+        app = Orchestrator([a], store=":memory:")
+        failed = await app.run(a())
+        assert (failed.status, (await app.retry(failed.run_id)).unwrap()) == ("failed", 2)
 
 
 async def test_a_call_waits_for_the_remote_approver():
