@@ -1,6 +1,7 @@
 """The one way from a file, flags, the environment and orchestrator.toml to an app."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -269,9 +270,12 @@ def _share_rules(workspace: Workspace, definitions: Iterable[Definition]) -> Non
 
 
 def _freeze(file: Path, definitions: list[Definition]) -> None:
-    """The file holds the policy, so no file tool may change it, not even one of its own."""
+    """The policy is in the file or in a module that it imports, so no file tool may change those."""
+    loaded = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
+    # Installed packages are left out, since each write would be compared with thousands of files.
+    own = [Path(name).resolve() for name in loaded if isinstance(name, str) and "site-packages" not in name]
     for boundary in {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}:
-        boundary.frozen.add([file.absolute()])
+        boundary.frozen.add([file.absolute(), *(path for path in own if path.is_relative_to(boundary.root))])
 
 
 def _expect_tools(authority: Authority, granted: dict[str, str]) -> None:
