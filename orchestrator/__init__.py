@@ -7,16 +7,29 @@ from orchestrator.shadowing import require_own_packages
 
 require_own_packages()
 
-from actors.agent import MiniAgent
-from actors.call import Call
-from actors.caller import RemoteCaller
-from actors.claims import Claim, Kind, Verdict
-from actors.context import Context, Handle
-from actors.definitions import Actor, Skill, skill
-from actors.encoding import to_json
-from actors.limits import Limits, Restart, Usage
-from actors.mailbox import Ref
-from actors.model import (
+from actors.calls.call import Call
+from actors.calls.limits import Limits, Restart, Usage
+from actors.calls.mailbox import Ref
+from actors.calls.remote_caller import RemoteCaller
+from actors.calls.result import (
+    CallFailed,
+    Err,
+    Error,
+    Ok,
+    OutcomeUnknown,
+    Pending,
+    Refused,
+    Result,
+    Rule,
+    Status,
+)
+from actors.calls.support import Finding, InsufficientEvidence, Support
+from actors.definitions.context import Context, Handle
+from actors.definitions.mini_agent import MiniAgent
+from actors.definitions.skill import Actor, Skill, skill
+from actors.definitions.tool import Tool, tool
+from actors.evidence.claims import Claim, Kind, Verdict
+from actors.model.protocol import (
     AssistantMessage,
     Message,
     Model,
@@ -30,10 +43,8 @@ from actors.model import (
     ToolSpec,
     UserMessage,
 )
-from actors.result import CallFailed, Err, Error, Ok, OutcomeUnknown, Pending, Refused, Result, Rule, Status
-from actors.signature import Deps
-from actors.support import Finding, InsufficientEvidence, Support
-from actors.tools import Tool, tool
+from actors.values.encoding import to_json
+from actors.values.signature import Deps
 from orchestrator.app import Orchestrator
 from orchestrator.main_agent import main_agent
 from orchestrator.models import ProviderModel
@@ -50,11 +61,12 @@ from supervisors.events import (
     ModelStarted,
     TextDelta,
 )
-from supervisors.merging import MergeConflict
-from supervisors.policy import Policy
-from supervisors.routes import BlockedRouteWarning
+from supervisors.execution.merge import MergeConflict
+from supervisors.middleware import CallInfo, Middleware
+from supervisors.policy.policy import Policy
+from supervisors.policy.routes import BlockedRouteWarning
+from supervisors.run import Frame, Run
 from supervisors.store import Decision, RunActive, RunInfo, StoreError
-from supervisors.watching import Frame, Run
 
 if typing.TYPE_CHECKING:
     from orchestrator.a2a.remote import RemoteAgent
@@ -102,6 +114,7 @@ __all__ = [
     "Call",
     "CallEnded",
     "CallFailed",
+    "CallInfo",
     "CallRestarted",
     "CallStarted",
     "Claim",
@@ -125,6 +138,7 @@ __all__ = [
     "MCPServer",
     "MergeConflict",
     "Message",
+    "Middleware",
     "MiniAgent",
     "Model",
     "ModelEnded",

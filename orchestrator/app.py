@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
-from actors.agent import require_model
-from actors.call import Call, require_call
-from actors.definitions import Skill, Uses, WithTools, definition_of, read_uses
-from actors.limits import Limits, require_type
-from actors.model import Model
-from actors.result import Result
+from actors.calls.call import Call, require_call
+from actors.calls.limits import Limits, require_type
+from actors.calls.result import Result
+from actors.definitions.mini_agent import require_model
+from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
+from actors.model.protocol import Model
 from orchestrator.blocking import run_blocking
 from orchestrator.engine import Engine, ResumeOptions, RunOptions, settled
 from orchestrator.models import ProviderModel
 from orchestrator.overrides import StandIns, overridden
 from orchestrator.registry import Registry
 from orchestrator.stores import store_at
-from supervisors.policy import Policy
-from supervisors.routes import blocked_route_warning
+from supervisors.event_log import EventLog
+from supervisors.middleware import Middleware, read_middleware
+from supervisors.policy.policy import Policy
+from supervisors.policy.routes import blocked_route_warning
+from supervisors.run import Run
 from supervisors.store import Store
-from supervisors.watching import EventLog, Run
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -45,6 +47,7 @@ class Orchestrator:
         limits: Limits | None = None,
         policy: Policy | None = None,
         store: str | PathLike[str] | Store | None = None,
+        middleware: Iterable[Middleware] = (),
         tracer_provider: TracerProvider | None = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
@@ -59,6 +62,7 @@ class Orchestrator:
             None if store is None else store_at(store),
             tracer_provider,
             meter_provider,
+            read_middleware(middleware),
         )
         if warning := blocked_route_warning(self._engine.registry.authority):
             warnings.warn(warning, stacklevel=2)

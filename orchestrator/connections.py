@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import anyio
 
-from actors.model import Model
-from actors.toolsets import Toolset
+from actors.definitions.toolset import Toolset
+from actors.model.protocol import Model
 from orchestrator.models import ProviderModel
 from supervisors.store import Store
 

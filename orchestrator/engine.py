@@ -11,21 +11,26 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from actors.call import Call, require_call, strings
-from actors.caller import NOBODY, RemoteCaller
-from actors.limits import ROOT_LIMITS, Limits, require_type
-from actors.model import Model
-from actors.result import Halt, Result
-from actors.values import exact
+from actors.calls.call import Call, require_call, strings
+from actors.calls.limits import ROOT_LIMITS, Limits, require_type
+from actors.calls.remote_caller import NOBODY, RemoteCaller
+from actors.calls.result import Halt, Result
+from actors.model.protocol import Model
+from actors.values.copying import exact
 from orchestrator import origins, telemetry
 from orchestrator.connections import Connections
 from orchestrator.overrides import override_of
 from orchestrator.registry import Registry
-from supervisors.authority import Authority
+from supervisors.event_log import EventLog
 from supervisors.events import Observer
+from supervisors.execution.services import Wiring
+from supervisors.middleware import Middleware
+from supervisors.pipeline import Supervisor
+from supervisors.policy.authority import Authority
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.run import LocalRun, Run
 from supervisors.store import Decision, Store, StoreError
-from supervisors.supervisor import Request, Supervisor, Wiring
-from supervisors.watching import EventLog, Run
+from supervisors.tree.submission import RunRequest
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -90,6 +95,7 @@ class Engine:
     store: Store | None
     tracer_provider: TracerProvider | None
     meter_provider: MeterProvider | None
+    middleware: tuple[Middleware, ...] = ()
     limits: Limits = field(init=False)
 
     def __post_init__(self) -> None:
@@ -122,7 +128,7 @@ class Engine:
         run_id: str | None = None,
         origin: Mapping[str, Any] | None = None,
         caller: RemoteCaller | None = None,
-    ) -> tuple[str, Request]:
+    ) -> tuple[str, RunRequest]:
         """A new run's id, and what it is asked to do."""
         require_call(call)
         if _refusals:
@@ -138,7 +144,7 @@ class Engine:
         caller = caller or NOBODY
         goal = exact(goal or call.opts.goal or caller.goal)
         inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
-        request = Request(call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited)
+        request = RunRequest(call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited)
         return run_id or os.urandom(16).hex(), request
 
     def authority_for(self, call: Call[Any]) -> Authority:
@@ -152,13 +158,13 @@ class Engine:
         run_id, request = self.request(call, **options)
         async with AsyncExitStack() as stack:
             authority = self.authority_for(call)
-            supervisor = self._supervisor(stack, run_id, authority, log, options.get("deps"), request.caller)
-            origin = options.get("origin") or {}
+            wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller)
+            origin, journal = options.get("origin") or {}, None
             if self.store is not None:
-                from orchestrator.recording import recorded
-
-                await stack.enter_async_context(recorded(self.runs, supervisor, request, origin))
-            yield self._begin(stack, supervisor, request, log, origin)
+                journal = JournalRecorder(self.store, run_id)
+                first = call.name, request.goal, journal.first_chunk(request, origin, authority.directory)
+                await stack.enter_async_context(self.runs.owning(run_id, first))
+            yield self._begin(stack, Supervisor(run_id, wiring, journal), request, log, origin)
 
     @asynccontextmanager
     async def reopened(
@@ -173,7 +179,13 @@ class Engine:
         retry: Limits | None = None,
     ) -> AsyncIterator[Run[Any]]:
         """A worker owns the run already. With `retry`, a run that ended badly goes on under those limits."""
-        from orchestrator.recording import EndedRun, request_of, require_deps, resumed, with_retry_limits
+        from orchestrator.recording import (
+            EndedRun,
+            reopened_journal,
+            request_of,
+            require_deps,
+            with_retry_limits,
+        )
         from orchestrator.stored_runs import require_retriable
 
         if call is not None:
@@ -202,19 +214,20 @@ class Engine:
             request = with_retry_limits(request, history, self.limits)
             if submitted:
                 request = replace(request, limits=request.limits.tightened_by(self.ceiling))
-            supervisor = self._supervisor(stack, run_id, authority, log, deps, request.caller)
-            await stack.enter_async_context(resumed(self.runs, supervisor, history))
+            wiring = self._wiring(stack, authority, log, deps, request.caller)
+            supervisor = Supervisor(run_id, wiring, reopened_journal(self.runs.store, history, authority))
+            unknown = history.began.has_deps is None or submitted
+            supervisor.services.may_lack_deps = unknown and bool(history.calls)
             yield self._begin(stack, supervisor, request, log, history.began.origin)
 
-    def _supervisor(
+    def _wiring(
         self,
         stack: AsyncExitStack,
-        run_id: str,
         authority: Authority,
         log: EventLog | None,
         deps: Any,
         caller: RemoteCaller,
-    ) -> Supervisor:
+    ) -> Wiring:
         kept, own = self.open(), Connections()
         stack.push_async_callback(self.close)
         stack.push_async_callback(own.close)
@@ -228,24 +241,36 @@ class Engine:
 
         watchers = telemetry.observers(self.tracer_provider, self.meter_provider, caller.traceparent)
         observers: list[Observer] = [*watchers, *([log] if log else [])]
-        wiring = Wiring(
-            authority, model_for, lambda tools: kept.open(tools).tools(), override.tools, observers, deps
+        return Wiring(
+            authority,
+            model_for,
+            lambda tools: kept.open(tools).tools(),
+            override.tools,
+            observers,
+            deps,
+            self.middleware,
         )
-        return Supervisor(run_id, wiring)
 
     def _begin(
         self,
         stack: AsyncExitStack,
         supervisor: Supervisor,
-        request: Request,
+        request: RunRequest,
         log: EventLog | None,
         origin: origins.Origin,
     ) -> Run[Any]:
-        if supervisor.people is not None and not origin.keys() & origins.NOT_FROM_PYTHON:
-            supervisor.retry_advice = f"To go on from here: await app.retry({supervisor.run_id!r})"
-        run: Run[Any] = Run(supervisor.begin(request), log or EventLog())
+        if supervisor.journal is not None:
+            from orchestrator.recording import put_away
+
+            stack.push_async_callback(put_away, self.runs, supervisor)
+            if not origin.keys() & origins.NOT_FROM_PYTHON:
+                supervisor.state.retry_advice = (
+                    f"To go on from here: await app.retry({supervisor.state.run_id!r})"
+                )
+        supervisor.begin(request)
+        run = LocalRun[Any](supervisor, log or EventLog())
         stack.push_async_callback(run.close)
-        if supervisor.people is not None:
+        if supervisor.journal is not None:
             self._live[run.run_id] = supervisor, origin
             stack.callback(self._live.pop, run.run_id)
         return run
@@ -258,8 +283,8 @@ class Engine:
         from orchestrator.stored_runs import Waiting
 
         run, origin = self._live.get(run_id, (None, {}))
-        kind = run.people.kind_of(item) if run and run.people else None
-        live = Waiting(origin, kind) if kind else None
+        pending = run.inputs.items.get(item) if run and run.inputs else None
+        live = Waiting(origin, pending.kind) if pending else None
         self._tell(run_id, await self.runs.decide(run_id, item, action, text, by, live))
 
     async def cancel(self, run_id: str, by: str | None) -> None:
@@ -267,8 +292,8 @@ class Engine:
 
     def _tell(self, run_id: str, decision: Decision) -> None:
         """A run in another process finds the decision in the store."""
-        if (run := self.supervisor_of(run_id)) and run.people:
-            run.loop.call_soon_threadsafe(run.people.tell, [decision])
+        if (run := self.supervisor_of(run_id)) and run.inputs:
+            run.state.loop.call_soon_threadsafe(run.inputs.tell, [decision])
 
     def open(self) -> Connections:
         """This event loop's connections. Calls nest, and each gets a `close`."""

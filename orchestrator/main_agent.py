@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from actors.agent import MiniAgent
-from actors.definitions import Uses, read_uses
+from actors.definitions.mini_agent import MiniAgent
+from actors.definitions.skill import Uses, read_uses
 from orchestrator.app import Orchestrator, engine_of
 
 INSTRUCTIONS = (

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-from supervisors.authority import is_glob
-from supervisors.policy import Policy
+from supervisors.policy.authority import is_glob
+from supervisors.policy.policy import Policy
 
 # The command line adds these to an app after it is built.
 _BUILT_IN = {"bash", "edit_file", "glob", "grep", "read_file", "read_skill_file", "run_script", "write_file"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from supervisors.policy import Policy
+from supervisors.policy.policy import Policy
 
 if TYPE_CHECKING:
     from supervisors.journal.history import History

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from actors.agent import require_model
-from actors.definitions import definition_of
-from actors.model import Model
-from actors.signature import suggestion
-from actors.tools import Tool
-from supervisors.authority import Authority
+from actors.definitions.mini_agent import require_model
+from actors.definitions.skill import definition_of
+from actors.definitions.tool import Tool
+from actors.model.protocol import Model
+from actors.values.signature import suggestion
+from supervisors.policy.authority import Authority
 
 StandIns = Mapping[Any, Callable[..., Any]] | Iterable[Tool[..., Any]]
 

@@ -1,106 +1,51 @@
 """Tying a run to its journal, from its first start or a resume until it is put away."""
 
-import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 from msgspec.structs import asdict, replace
 
-from actors.agent import AgentSpec
-from actors.call import Call
-from actors.definitions import ActorDefinition
-from actors.limits import Limits
-from actors.mailbox import Ref
-from actors.result import Pending, Result
-from actors.values import BadValue
+from actors.calls.call import Call
+from actors.calls.limits import Limits
+from actors.calls.result import Pending, Result
+from actors.definitions.mini_agent import AgentSpec
+from actors.values.copying import BadValue
 from orchestrator.origins import is_submitted
 from orchestrator.stored_runs import StoredRuns, final_result
-from supervisors.authority import Authority
+from supervisors.event_log import EventLog
 from supervisors.events import CallEnded, CallStarted
-from supervisors.hosting import recorded_ref
-from supervisors.journal import entries, roots
-from supervisors.journal.classes import Unreadable
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
 from supervisors.journal.packing import Packer
-from supervisors.journal.recovery import recover
-from supervisors.journal.writer import Journal
-from supervisors.people import People
-from supervisors.places import Place
-from supervisors.store import RunActive, StoreError
-from supervisors.supervisor import Request, Supervisor
-from supervisors.watching import DRAIN, EventLog, Frame, Run
+from supervisors.pipeline import Supervisor
+from supervisors.policy.authority import Authority
+from supervisors.replay import root_call as roots
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.replay.recovery import recover
+from supervisors.run import Frame, Run
+from supervisors.store import RunActive, Store, StoreError
+from supervisors.tree.submission import RunRequest
 
 
-@asynccontextmanager
-async def recorded(
-    stored: StoredRuns, run: Supervisor, request: Request, origin: Mapping[str, Any]
-) -> AsyncIterator[None]:
-    journal = Journal(stored.store, run.run_id)
-    journal.add(roots.describe(request, origin, journal.packer, run.authority.directory))
-    async with (
-        stored.owning(run.run_id, (request.call.name, request.goal, journal.take())),
-        _attached(stored, run, journal, None),
-    ):
-        yield
+def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
+    """For a caller that owns the run. One that was only submitted begins like any new run."""
+    recovered = None if _only_submitted(history) else recover(history, authority)
+    return JournalRecorder(store, history.info.run_id, history, recovered)
 
 
-@asynccontextmanager
-async def resumed(stored: StoredRuns, run: Supervisor, history: History) -> AsyncIterator[None]:
-    """For a caller that owns the run."""
-    journal = Journal(stored.store, run.run_id, history)
-    journal.add(entries.Resumed(time.time()))
-    async with _attached(stored, run, journal, history):
-        run.folder = history.began.folder or run.folder
-        if not _only_submitted(history):  # that one begins like any new run
-            run.unpacker = history.unpacker
-            run.may_lack_deps = history.began.has_deps is None or is_submitted(history)
-            run.unpacker.ref_to = lambda name, label: _ref(run, name, label)
-            recover(run, history)
-        yield
-
-
-@asynccontextmanager
-async def _attached(
-    stored: StoredRuns, run: Supervisor, journal: Journal, history: History | None
-) -> AsyncIterator[None]:
-    run.journal, run.top = journal, Place(None, "", 0)
-    run.people = People(run, journal, history)
-    journal.on_outage = run.hold_clocks
-
-    def on_failure(error: Exception) -> None:
-        why = f"{error}\nThe run stopped before its next effect, and can be resumed as {run.run_id}."
-        if isinstance(error, RunActive):  # the store is there, so what is in flight can still be told
-            run.interrupt(DRAIN, "failed", why)
-        else:
-            run.halt("failed", why)
-
-    journal.on_failure = on_failure
-    try:
-        yield
-    finally:
-        run.people.close()
-        with anyio.CancelScope(shield=True):
-            await journal.close()
-            if isinstance(journal.failure, RunActive):
-                await stored.leave_outcomes(run.run_id, run.unrecorded)
+async def put_away(stored: StoredRuns, supervisor: Supervisor) -> None:
+    with anyio.CancelScope(shield=True):
+        await supervisor.close()
+        if (journal := supervisor.journal) and isinstance(journal.buffer.failure, RunActive):
+            await stored.leave_outcomes(supervisor.state.run_id, journal.unrecorded)
 
 
 def _only_submitted(history: History) -> bool:
     return is_submitted(history) and not history.calls
 
 
-def _ref(run: Supervisor, name: str, label: str) -> Ref[Any, Any]:
-    if label not in run.refs:
-        definition = run.authority.directory.get(name)
-        if not isinstance(definition, ActorDefinition):
-            raise Unreadable(f"the Actor {name!r} is not registered")
-        run.refs[label] = recorded_ref(run, definition, label)
-    return run.refs[label]
-
-
-def request_of(history: History, authority: Authority, call: Call[Any] | None) -> Request:
+def request_of(history: History, authority: Authority, call: Call[Any] | None) -> RunRequest:
     """What the run was asked. Whatever would make it fail at once is raised, so that it stays resumable."""
     heading = f"The run {history.info.run_id} cannot be resumed"
     try:
@@ -119,11 +64,11 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
         for part in ("arguments", "options"):
             if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
                 raise StoreError(f"{heading} with this call: its {part} are not those that it began with.")
-    objection = authority.against_agent((), target) if isinstance(target, AgentSpec) else None
+    refusal = authority.check_agent((), target) if isinstance(target, AgentSpec) else None
     found = authority.find(target) if isinstance(target, str) else target
-    if objection or found is None:
+    if refusal or found is None:
         raise StoreError(
-            f"{heading}. {objection[1] if objection else f'No skill named {target!r} is registered.'}"
+            f"{heading}. {refusal.message if refusal else f'No skill named {target!r} is registered.'}"
         )
     try:
         if not _only_submitted(history):  # admission refuses that one, as it would any new call
@@ -141,7 +86,7 @@ def require_deps(history: History, deps: Any) -> None:
         )
 
 
-def with_retry_limits(request: Request, history: History, app: Limits) -> Request:
+def with_retry_limits(request: RunRequest, history: History, app: Limits) -> RunRequest:
     """A retried run has the app's limits of today, where it had the app's, and then those of its retries."""
     if not history.retries:
         return request
@@ -199,5 +144,7 @@ class EndedRun(Run[Any]):
     def keep_waiting(self) -> None: ...
 
     def cancel(self) -> None: ...
+
+    async def close(self) -> None: ...
 
     def interrupt(self, drain: float = 0) -> None: ...

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from actors.agent import AgentSpec
-from actors.call import Call
-from actors.definitions import ActorDefinition, Definition, Skill, Use, WithTools
-from actors.toolsets import Member, Toolset
+from actors.calls.call import Call
+from actors.definitions.mini_agent import AgentSpec
+from actors.definitions.skill import ActorDefinition, Definition, Skill, Use, WithTools
+from actors.definitions.toolset import Member, Toolset
 from orchestrator.misspellings import require_no_misspelling
-from supervisors.authority import Authority, Directory
-from supervisors.policy import Policy
+from supervisors.policy.authority import Authority, Directory
+from supervisors.policy.policy import Policy
 
 
 class Registry:

@@ -6,12 +6,12 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, Unpack
 
-from actors.call import Call
+from actors.calls.call import Call
 from orchestrator import origins
 from orchestrator.app import Orchestrator
 from orchestrator.engine import RunOptions
 from supervisors.journal.history import History
-from supervisors.watching import Run
+from supervisors.run import Run
 
 T = TypeVar("T")
 

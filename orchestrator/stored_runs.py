@@ -7,19 +7,18 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
-from msgspec.structs import asdict
 
-from actors.encoding import to_json
-from actors.limits import Limits, Usage, require_type
-from actors.result import Error, Failure, PendingKind, Result
-from actors.signature import suggestion
+from actors.calls.limits import Limits, require_type
+from actors.calls.result import Failure, PendingKind, Result
+from actors.values.encoding import to_json
+from actors.values.signature import suggestion
 from orchestrator.origins import CLUSTER, Origin
-from supervisors.failures import LIMIT_RULES
 from supervisors.journal import entries
-from supervisors.journal.classes import Unreadable
-from supervisors.journal.history import CANCEL, History
-from supervisors.journal.packing import Packer, stored_error
-from supervisors.store import UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
+from supervisors.journal.class_lookup import Unreadable
+from supervisors.journal.history import History
+from supervisors.replay import stored_chunks
+from supervisors.store import CANCEL, UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
+from supervisors.tree.failures import LIMIT_RULES
 
 if TYPE_CHECKING:
     from orchestrator.cluster.temporal import Temporal
@@ -146,10 +145,8 @@ class StoredRuns:
 
     async def mark_retried(self, history: History, limits: Limits | None) -> None:
         """For its owner."""
-        packer = Packer(lambda _: None)
-        given = {name: packer.value(v) for name, v in asdict(limits or Limits()).items() if v is not None}
-        line = entries.encode(entries.Retried(time.time(), given))
-        await self.store.append(history.info.run_id, line, "interrupted", sync=True)
+        chunk = stored_chunks.retried(limits or Limits())
+        await self.store.append(history.info.run_id, chunk, "interrupted", sync=True)
         await self.catch_up(history)
 
     async def _wake(self, run_id: str, origin: Origin) -> None:
@@ -186,26 +183,15 @@ class StoredRuns:
 
     async def end(self, history: History, status: Failure, why: str) -> History:
         """For its owner: end a run that is not running."""
-        root, path, now = history.calls.get((0,)), (history.info.name,), time.time()
-        run_id, error = history.info.run_id, Error.at(path, status, why)
-        lines: list[entries.Entry] = (
-            [] if root else [entries.Started(id=(0,), kind="skill", name=path[0], depth=0, time=now)]
-        )
-        lines.append(
-            entries.Ended(
-                entries.StoredResult((0,), path, root.usage if root else Usage(), error=stored_error(error)),
-                now,
-            )
-        )
-        await self.store.append(run_id, b"\n".join(map(entries.encode, lines)), status, sync=True)
+        run_id = history.info.run_id
+        await self.store.append(run_id, stored_chunks.ending(history, status, why), status, sync=True)
         return await self.history(run_id)
 
     async def hold_up(self, run_id: str, why: str) -> None:
         """For its owner: say why it cannot go on. However often it is tried, a reason is written once."""
         history = await self.history(run_id)
         if why not in held_up_by(history):
-            line = entries.encode(entries.HeldUp(time.time(), why))
-            await self.store.append(run_id, line, history.info.status, sync=False)
+            await self.store.append(run_id, stored_chunks.held_up(why), history.info.status, sync=False)
 
     async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
         """Delete the runs that are so many seconds old. Unfinished ones stay unless asked for."""
@@ -227,8 +213,11 @@ def require_retriable(history: History, limits: Limits | None) -> None:
     if not history.finished:
         raise StoreError(f"The run {run_id} has not ended, so there is nothing to retry. Resume it.")
     ended = history.calls[(0,)].ended
-    rule = ended.result.error.rule if ended and ended.result.error else None
-    if status not in ("failed", "timed_out") and rule not in LIMIT_RULES:
+    error = ended.result.error if ended else None
+    rule = error.rule if error else None
+    # A skill may let through the cancellation of a call below it, which no person asked for.
+    from_below = status == "cancelled" and error is not None and len(error.path) > 1
+    if status not in ("failed", "timed_out") and rule not in LIMIT_RULES and not from_below:
         raise StoreError(
             f"The run {run_id} ended as {status}{f' ({rule})' if rule else ''}. Only one that failed, "
             "timed out or reached a limit can be retried. Start a new run."

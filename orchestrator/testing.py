@@ -10,10 +10,18 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.claims import Verdict
-from actors.definitions import Definition
-from actors.encoding import to_json
-from actors.model import AssistantMessage, Model, ModelRequest, ModelResponse, Price, TokenUsage, ToolCall
+from actors.definitions.skill import Definition
+from actors.evidence.claims import Verdict
+from actors.model.protocol import (
+    AssistantMessage,
+    Model,
+    ModelRequest,
+    ModelResponse,
+    Price,
+    TokenUsage,
+    ToolCall,
+)
+from actors.values.encoding import to_json
 
 __all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]
 

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
-from actors.claims import Claim
-from actors.model import ModelRequest, ModelResponse, TokenUsage
-from actors.result import CallId, Error, Path, Pending, Result
-from actors.support import Support
+from actors.calls.call import CallKind
+from actors.calls.result import CallId, Error, Path, Pending, Result
+from actors.calls.support import Support
+from actors.evidence.claims import Claim
+from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
 from supervisors.store import Decision
-
-CallKind = Literal["skill", "tool", "agent", "message"]
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, tag=True):

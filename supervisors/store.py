@@ -4,9 +4,10 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from actors.result import Status
+from actors.calls.result import Status
 
 RunStatus = Status | Literal["running"]
+CANCEL = "cancel"  # the id of a decision that is about the whole run
 UNFINISHED = "running", "interrupted", "needs_input"
 
 

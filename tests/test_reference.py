@@ -17,7 +17,7 @@ from opentelemetry import environment_variables as otel_api
 from opentelemetry.sdk import environment_variables as otel_sdk
 
 import orchestrator
-from actors.agent import AgentSpec
+from actors.definitions.mini_agent import AgentSpec
 from orchestrator.cli import commands
 from orchestrator.config import Config, read_config
 from tests.pages import PAGES, ROOT, blocks, prose, rows, sections

@@ -6,7 +6,7 @@ from typing import Any
 from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
 
-from actors.definitions import Skill
+from actors.definitions.skill import Skill
 from orchestrator.a2a import wire
 from orchestrator.config.settings import ServeSettings
 

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from anyio import to_thread
 
-from actors.limits import require_type
-from actors.result import Halt, OutcomeUnknown
-from actors.signature import Deps
+from actors.calls.limits import require_type
+from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.signature import Deps
 from orchestrator.a2a import wire
 from orchestrator.urls import is_loopback
-from supervisors.delegation import Delegate, Delegation
+from supervisors.execution.remote_call import Delegate, Delegation
 
 if TYPE_CHECKING:
     from orchestrator.a2a.remote_task import RemoteTask

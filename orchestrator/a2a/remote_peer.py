@@ -14,7 +14,7 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from actors.result import Halt, OutcomeUnknown
+from actors.calls.result import Halt, OutcomeUnknown
 from orchestrator.a2a.remote import CARD
 from orchestrator.a2a.wire import Json
 from orchestrator.urls import is_loopback

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from actors.encoding import as_text
-from actors.exposure import digest
-from actors.prompt import quoted
-from actors.result import Halt, OutcomeUnknown
+from actors.agent.prompt import quoted
+from actors.calls.result import Halt, OutcomeUnknown
+from actors.evidence.exposure import digest
+from actors.values.encoding import as_text
 from orchestrator.a2a import wire
 from orchestrator.a2a.remote_peer import PATIENCE, Oversized, Peer, Sent, Status, Task, Unreachable
-from supervisors.delegation import Delegation
+from supervisors.execution.remote_call import Delegation
 
 FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
 FAREWELL = 1.5  # seconds to cancel the remote task in, within a stopped call's grace period

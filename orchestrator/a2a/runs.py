@@ -12,11 +12,11 @@ from a2a.types import Artifact, Message, Part, Task
 from a2a.utils.errors import InvalidParamsError
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from actors.call import Call
-from actors.caller import RemoteCaller
-from actors.definitions import Skill
-from actors.encoding import to_json
-from actors.result import Err, Pending, Result
+from actors.calls.call import Call
+from actors.calls.remote_caller import RemoteCaller
+from actors.calls.result import Err, Pending, Result
+from actors.definitions.skill import Skill
+from actors.values.encoding import to_json
 from orchestrator import origins
 from orchestrator.a2a import wire
 from orchestrator.a2a.bulk import convert
@@ -28,8 +28,9 @@ from orchestrator.engine import RunOptions
 from orchestrator.runners import LocalRunner, Runner
 from orchestrator.tasks import State
 from supervisors.journal.history import History
+from supervisors.pipeline import DRAIN
+from supervisors.run import Run
 from supervisors.store import UNFINISHED, Decision, Outage, RunActive, RunInfo, StoreError
-from supervisors.watching import DRAIN, Run
 
 T = TypeVar("T")
 PROGRESS_SECONDS = 1.0
@@ -100,7 +101,7 @@ class Runs:
                 return
             raise Outage(f"The run {run.run_id} was interrupted.")
         if isinstance(result, Err) and result.status != "needs_input":
-            if supervisor and supervisor.halted is not None:  # put away, not ended
+            if supervisor and supervisor.state.halted is not None:  # put away, not ended
                 raise StoreError(result.error.message)
             _log.warning("Task %s: %s", run.run_id, result.error.message)
         await self._report(job, result)

@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from actors.call import Call
+from actors.calls.call import Call
 from orchestrator.a2a.card import agent_card, located
 from orchestrator.a2a.expiry import expire_for_ever
 from orchestrator.a2a.gate import Gate

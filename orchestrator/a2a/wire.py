@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from actors.caller import NOBODY, RemoteCaller
-from actors.encoding import to_json
-from actors.limits import Usage
-from actors.result import Ok, Path, Result, Rule, Status
+from actors.calls.limits import Usage
+from actors.calls.remote_caller import NOBODY, RemoteCaller
+from actors.calls.result import Ok, Path, Result, Rule, Status
+from actors.values.encoding import to_json
 
 KEY = "orchestrator"
 MAX_BYTES, MAX_PATH, MAX_NAME, MAX_CONSTRAINTS = 256 * 1024, 256, 256, 1_000

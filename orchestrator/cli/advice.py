@@ -1,31 +1,30 @@
 """The runtime words a fix as Python. This words it as the flag or TOML key that a command's user has."""
 
 import json
-import re
 
-from orchestrator import Error
+from msgspec.structs import replace
+
+from actors.calls.result import Error, Fix
+from supervisors.budget.budget import Budget
 
 _MAIN_AGENT = ("main",)
 
 
 def in_command_terms(error: Error) -> Error:
     """The same error, with its fix in terms of orchestrator.toml where that file can make it."""
-    text = error.message
-    if error.rule == "denied":
-        text = text.replace("from Policy(deny=)", "from policy.deny in orchestrator.toml, or where it is set")
-    elif error.rule == "indirect":
-        text = re.sub(r"Policy\(indirect=(\{.*\})\)$", lambda found: _indirect(json.loads(found[1])), text)
-    elif error.rule == "max_turns" and error.path == _MAIN_AGENT:
-        text = re.sub(
-            r"MiniAgent\(\.\.\., max_turns=(\d+)\)", r"agent.max_turns = \1 in orchestrator.toml", text
-        )
-    else:
-        text = re.sub(
-            r"(the limit on the run\.\nTo allow more: raise )Limits\((\w+)=\) there",
-            r"\1limits.\2 in orchestrator.toml",
-            text,
-        )
-    return Error(error.status, error.rule, text, error.path, error.exception, error.traceback)
+    if error.fix is None or (text := _in_toml(error, error.fix)) is None:
+        return error
+    return replace(error, message=error.message.replace(error.fix.text, text))
+
+
+def _in_toml(error: Error, fix: Fix) -> str | None:
+    if fix.setting == "deny":
+        return f"remove {json.dumps(fix.value)} from policy.deny in orchestrator.toml, or where it is set"
+    if fix.setting == "indirect":
+        return _indirect(fix.value)
+    if fix.setting == "max_turns" and error.path == _MAIN_AGENT:
+        return f"agent.max_turns = {fix.value * 2} in orchestrator.toml"
+    return f"raise limits.{fix.setting} in orchestrator.toml." if fix.owner == Budget.OF_THE_RUN else None
 
 
 def _indirect(grants: dict[str, list[str]]) -> str:

@@ -15,8 +15,8 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
-from actors.definitions import Definition, Use
-from actors.signature import suggestion
+from actors.definitions.skill import Definition, Use
+from actors.values.signature import suggestion
 from orchestrator import (
     BlockedRouteWarning,
     FileSkill,
@@ -49,8 +49,8 @@ from orchestrator.stores import store_at
 from orchestrator.workspace import WorkspaceTool
 from orchestrator.workspace.boundary import matches_something
 from orchestrator.workspace.project import project_folders, project_root
-from supervisors.authority import Authority
-from supervisors.routes import blocked_route_warning
+from supervisors.policy.authority import Authority
+from supervisors.policy.routes import blocked_route_warning
 
 MOST_BROKEN_SHOWN = 10
 Repeated = list[str] | None  # a flag that may be given any number of times

@@ -21,7 +21,7 @@ from orchestrator.live.following import follow
 from orchestrator.live.text import inert
 from orchestrator.live.tree import STOPPED
 from orchestrator.live.views import View, view_on
-from supervisors.watching import Run
+from supervisors.run import Run
 
 
 @contextmanager

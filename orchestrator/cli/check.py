@@ -17,7 +17,7 @@ from orchestrator.cli.output import note
 from orchestrator.cli.problems import FAILED, Problem, WrongUsage
 from orchestrator.live.text import inert
 from orchestrator.live.views import write
-from supervisors.routes import BlockedRouteWarning
+from supervisors.policy.routes import BlockedRouteWarning
 
 
 def check(

@@ -6,10 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from actors.signature import suggestion
-from supervisors.authority import Authority, is_glob
-from supervisors.graph import Graph
-from supervisors.routes import Path, Route, Routes, grant_line
+from actors.values.signature import suggestion
+from supervisors.policy.authority import Authority, is_glob
+from supervisors.policy.graph import Graph
+from supervisors.policy.routes import Path, Route, Routes, grant_line
 
 MAX_SUGGESTIONS = 100  # each one compares a name with the whole registry
 Listing = Literal["all", "shortest", "partial"]

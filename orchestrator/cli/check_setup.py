@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from actors.signature import suggestion
+from actors.values.signature import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
 from orchestrator.blocking import run_blocking
 from orchestrator.cli.assembly import Assembly

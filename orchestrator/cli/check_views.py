@@ -10,7 +10,7 @@ import typer
 
 from orchestrator.cli.check_report import Report, SkillEntry, some
 from orchestrator.live.text import counted, inert
-from supervisors.routes import Route
+from supervisors.policy.routes import Route
 
 ROUTES_PER_SKILL = 30
 Paint = Callable[[str, str], str]

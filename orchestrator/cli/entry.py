@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from actors.definitions import ActorDefinition, Definition
-from actors.signature import suggestion
+from actors.definitions.skill import ActorDefinition, Definition
+from actors.values.signature import suggestion
 from orchestrator import Orchestrator, Skill, Tool
 from orchestrator.cli.loading import split_target
 from orchestrator.cli.problems import Problem, WrongUsage, described

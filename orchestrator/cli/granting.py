@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from actors.definitions import Definition, Skill, Use
-from actors.signature import suggestion
+from actors.definitions.skill import Definition, Skill, Use
+from actors.values.signature import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.cli.servers import Servers

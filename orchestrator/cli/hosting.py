@@ -4,7 +4,7 @@ import logging
 import warnings
 from pathlib import Path
 
-from actors.masking import masked
+from actors.values.masking import masked
 from orchestrator import FileSkill, conventional_folders, load_skills
 from orchestrator.app import engine_of
 from orchestrator.cli.assembly import Assembly

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from actors.call import Call
-from actors.signature import suggestion
+from actors.calls.call import Call
+from actors.values.signature import suggestion
 from orchestrator.cli.problems import Problem, WrongUsage, described
 from orchestrator.engine import refusing_runs
 

@@ -2,14 +2,13 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from actors.masking import masked
-from actors.result import Err, Error, OutcomeUnknown, Pending
+from actors.calls.result import Err, Error, OutcomeUnknown, Pending
+from actors.values.masking import masked
 from orchestrator.cli.output import json_text
 from orchestrator.cli.problems import Problem
 from orchestrator.cli.storage import DEFAULT, located, name_of
@@ -18,9 +17,10 @@ from orchestrator.origins import OWNER, SETUP, is_submitted
 from orchestrator.stored_runs import final_result
 from orchestrator.stores import path_of, url_of
 from orchestrator.workspace.project import project_root
-from supervisors.failures import LIMIT_RULES, is_passing
+from supervisors.budget.budget import Budget
 from supervisors.journal.history import History
 from supervisors.store import Store
+from supervisors.tree.failures import LIMIT_RULES, is_passing
 
 _VERBS = {
     "approval": (("approve", ""), ("reject", "")),
@@ -101,15 +101,11 @@ class Commands:
         if not (self.resumable and _is_worth_retrying(error)):
             return ""
         lead, flag = "To go on" if error.rule == "max_turns" else "To try the unfinished calls again", []
-        if limit := _LIMIT.search(error.message):
-            if limit["owner"] == "the run":
-                doubled = f"{float(limit['value']) * 2 or 10:.12g}"
-                lead, flag = (
-                    "To go on under a higher limit",
-                    [f"--{limit['name'].replace('_', '-')}", doubled],
-                )
-            else:
-                lead = f"To go on, raise {limit['name']} on {limit['owner']}, and then"
+        if (limit := error.fix) and limit.owner == Budget.OF_THE_RUN:
+            doubled = f"{limit.value * 2 or 10:.12g}"
+            lead, flag = "To go on under a higher limit", [f"--{limit.setting.replace('_', '-')}", doubled]
+        elif limit and limit.owner:
+            lead = f"To go on, raise {limit.setting} on {limit.owner}, and then"
         return f"{lead}: {self.line('retry', run_id, *flag)}{self._hint}"
 
     def after_its_end(self, history: History) -> str:
@@ -148,8 +144,4 @@ def _is_worth_retrying(error: Error) -> bool:
     return error.status in ("failed", "timed_out") or error.rule in LIMIT_RULES
 
 
-# As `Budget.exceeded` words it. A stored error has only its text to say which limit it was, and whose.
-_LIMIT = re.compile(
-    r"(?P<name>max_[a-z]+|timeout)=(?P<value>\d+(\.\d+)?(e[+-]\d+)?), the limit on (?P<owner>.+)\.$", re.M
-)
 _NOT_KEPT = "The store is no file, so this run cannot be resumed. Run it again with --store PATH."

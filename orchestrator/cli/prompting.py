@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from actors.result import CallId, Pending
+from actors.calls.result import CallId, Pending
 from orchestrator import Orchestrator
 from orchestrator.app import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended
@@ -13,8 +13,8 @@ from orchestrator.cli.pending import request
 from orchestrator.live.text import inert, one_line, past_tense
 from orchestrator.live.views import Screen, View
 from supervisors.events import CallEnded, InputGiven, InputNeeded
+from supervisors.run import Run
 from supervisors.store import StoreError
-from supervisors.watching import Run
 
 _CHOICES = {
     "approval": "y to approve, n [REASON] to reject, l to leave it for later",

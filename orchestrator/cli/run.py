@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from actors.signature import suggestion
-from actors.values import BadValue
+from actors.values.copying import BadValue
+from actors.values.signature import suggestion
 from orchestrator import Call, FileSkill, Skill
 from orchestrator.cli import clustering, options, process
 from orchestrator.cli.assembly import Assembly, Setup, assemble
@@ -22,7 +22,7 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.piping import piped_text
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.runners import LocalRunner, Runner
-from supervisors.watching import Run
+from supervisors.run import Run
 
 Target = Annotated[
     str | None,

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from actors.signature import suggestion
+from actors.values.signature import suggestion
 from orchestrator import MCPServer, read_mcp_json
 from orchestrator.cli.problems import WrongUsage
 from orchestrator.config.servers import configured_server

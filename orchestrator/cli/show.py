@@ -11,8 +11,8 @@ import typer
 from msgspec.structs import asdict
 from rich.console import Console, Group
 
-from actors.masking import masked
-from actors.result import Ok
+from actors.calls.result import Ok
+from actors.values.masking import masked
 from orchestrator.cli import options
 from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.output import print_report

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from actors.claims import Claim, Kind, grounds, place_of
-from actors.wording import statement_key
+from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.evidence.text_matching import statement_key
 from orchestrator.cli import options
 from orchestrator.cli.output import print_report
 from orchestrator.cli.problems import WrongUsage

@@ -8,16 +8,16 @@ from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
-from actors.result import Err
+from actors.calls.result import Err
 from orchestrator import origins
 from orchestrator.app import engine_of
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from orchestrator.recording import request_of
 from orchestrator.runners import LocalRunner
-from supervisors.journal.history import CANCEL, History
-from supervisors.store import Decision, RunActive, StoreError
-from supervisors.watching import Run
+from supervisors.journal.history import History
+from supervisors.run import Run
+from supervisors.store import CANCEL, Decision, RunActive, StoreError
 
 # A run that kills its worker takes its neighbours along. From this many deaths on, a worker starts such runs
 # one at a time and this many seconds apart, so that the culprit is the one that reaches its limit.
@@ -125,7 +125,7 @@ class Attempts:
             if (supervisor := engine.supervisor_of(run_id)) is None:
                 return ENDED  # it was cancelled just now
             if not history.began.origin.keys() & {origins.OWNER, origins.SETUP}:
-                supervisor.retry_advice = f"To go on from here: await cluster.retry({run_id!r})"
+                supervisor.state.retry_advice = f"To go on from here: await cluster.retry({run_id!r})"
             run.suspend()
             watchers = [
                 asyncio.create_task(_interrupt_on(self.leaving, run, self._drain)),
@@ -139,13 +139,13 @@ class Attempts:
             finally:
                 for watcher in watchers:
                     watcher.cancel()
-        if supervisor.journal is not None and supervisor.journal.failure is not None:
-            raise supervisor.journal.failure
-        if supervisor.halted is None:
+        if supervisor.journal is not None and supervisor.journal.buffer.failure is not None:
+            raise supervisor.journal.buffer.failure
+        if supervisor.state.halted is None:
             return ENDED
-        if supervisor.halted:
+        if supervisor.state.halted:
             return WAITING
-        if supervisor.leaving:
+        if supervisor.state.draining:
             return HANDED_OVER
         assert isinstance(run.outcome, Err)  # its code no longer fits its journal
         return await self._refuse(attempt, history, run.outcome.error.message)

@@ -12,9 +12,9 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from temporalio.service import TLSConfig
 
-from actors.call import Call
-from actors.limits import Limits
-from actors.result import Result
+from actors.calls.call import Call
+from actors.calls.limits import Limits
+from actors.calls.result import Result
 from orchestrator import origins
 from orchestrator.app import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
@@ -22,15 +22,16 @@ from orchestrator.engine import RunOptions, settled
 from orchestrator.live.remote import RemoteRun
 from orchestrator.stored_runs import require_retriable
 from orchestrator.stores.redis import RedisStore
-from supervisors.authority import Directory
-from supervisors.journal import entries, roots
-from supervisors.journal.classes import Unreadable
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.unpacking import Unpacker
-from supervisors.journal.writer import Journal
+from supervisors.policy.authority import Directory
+from supervisors.replay import root_call as roots
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.run import Run
 from supervisors.store import UNFINISHED
-from supervisors.supervisor import Request
 from supervisors.telemetry import conventions
-from supervisors.watching import Run
+from supervisors.tree.submission import RunRequest
 
 T = TypeVar("T")
 
@@ -78,9 +79,9 @@ class Cluster:
         origin = {**(options.get("origin") or {}), origins.CLUSTER: placed}
         await self.temporal.client()  # first, so that a wrong address leaves no run behind
         with self._traced(request, run_id) as request:
-            journal, directory = Journal(self.store, run_id), self._engine.authority_for(call).directory
-            journal.add(roots.describe(request, origin, journal.packer, directory))
-            _require_readable(first := journal.take(), run_id, call, directory)
+            directory = self._engine.authority_for(call).directory
+            first = JournalRecorder(self.store, run_id).first_chunk(request, origin, directory)
+            _require_readable(first, run_id, call, directory)
             async with self.app.runs.owning(run_id, (call.name, request.goal, first)):
                 pass
             try:
@@ -92,7 +93,7 @@ class Cluster:
         return run_id
 
     @contextmanager
-    def _traced(self, request: Request, run_id: str) -> Iterator[Request]:
+    def _traced(self, request: RunRequest, run_id: str) -> Iterator[RunRequest]:
         """The request with this span as its parent, so that every attempt joins one trace."""
         wire, carrier = TraceContextTextMapPropagator(), dict[str, str]()
         remote = request.caller.traceparent

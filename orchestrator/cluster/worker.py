@@ -14,7 +14,7 @@ import temporalio.worker
 from temporalio import activity
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from actors.call import Call
+from actors.calls.call import Call
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow

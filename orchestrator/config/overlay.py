@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from msgspec.structs import asdict
 
-from actors.limits import ROOT_LIMITS, Limits
-from actors.model import Model
+from actors.calls.limits import ROOT_LIMITS, Limits
+from actors.model.protocol import Model
 from orchestrator.config.settings import ModelSettings
 from orchestrator.models import ProviderModel
 from orchestrator.models.endpoint import APIS, parse_spec

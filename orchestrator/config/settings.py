@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from actors.limits import Limits
-from actors.model import Price
+from actors.calls.limits import Limits
+from actors.model.protocol import Price
 from orchestrator.config.serving import Count, Seconds
 from orchestrator.config.serving import ServeSettings as ServeSettings
 

@@ -8,7 +8,7 @@ from functools import cache
 from rich.cells import cell_len
 from rich.text import Text
 
-from actors.result import Err, Error
+from actors.calls.result import Err, Error
 from orchestrator.live.selection import select
 from orchestrator.live.text import counted, dollars, duration, one_line, past_tense, stand
 from orchestrator.live.tree import TAIL, Node, Tree, explanation

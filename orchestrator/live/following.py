@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn, TypeVar
 
-from actors.result import Err, Result
+from actors.calls.result import Err, Result
 from orchestrator.live.views import View, view_on
-from supervisors.watching import DRAIN, Run
+from supervisors.pipeline import DRAIN
+from supervisors.run import Run
 
 T = TypeVar("T")
 

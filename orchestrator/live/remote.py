@@ -9,18 +9,20 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from actors.limits import Usage
-from actors.result import Error, Pending, Result
+from actors.calls.limits import Usage
+from actors.calls.result import Error, Pending, Result
 from orchestrator.live.stored import stored_events
 from orchestrator.live.text import held_up, inert
 from orchestrator.stored_runs import StoredRuns, final_result, held_up_by
+from supervisors.event_log import EventLog
 from supervisors.events import CallEnded, CallStarted, ClaimMade, Event, InputGiven, InputNeeded
 from supervisors.journal.entries import StoredResult
 from supervisors.journal.history import History
 from supervisors.journal.packing import stored_error
 from supervisors.journal.unpacking import Unpacker
+from supervisors.pipeline import DRAIN
+from supervisors.run import Frame, Run
 from supervisors.store import StoreError
-from supervisors.watching import DRAIN, EventLog, Frame, Run
 
 FIRST_POLL, LAST_POLL = 0.05, 0.5
 CHECK_SECONDS = 10.0

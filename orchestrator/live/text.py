@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from actors.encoding import to_json
-from actors.masking import MASK, is_secret, masked
+from actors.values.encoding import to_json
+from actors.values.masking import MASK, is_secret, masked
 from supervisors.events import ClaimMade
 from supervisors.store import Decision
 

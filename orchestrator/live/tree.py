@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from actors.result import CallId, Err, Error, Ok, Pending
+from actors.calls.result import CallId, Err, Error, Ok, Pending
 from orchestrator.live.text import brief, brief_arguments, one_line
 from supervisors.events import (
     CallEnded,
@@ -170,7 +170,7 @@ class Tree:
 
 def explanation(error: Error) -> list[str]:
     """An error's message without its heading, which repeats the status and the path."""
-    why = error.message.partition(f"{' > '.join(error.path)}\n")[2] or error.message
+    why = error.why
     return [one_line(line, 400) for line in why.split("\n", 6)[:6] if line.strip()]
 
 

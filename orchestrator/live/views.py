@@ -11,8 +11,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from actors.masking import masked
-from actors.result import Error
+from actors.calls.result import Error
+from actors.values.masking import masked
 from orchestrator.live.drawing import colour, draw, outcome
 from orchestrator.live.places import own_places
 from orchestrator.live.text import counted, dollars, duration, inert, one_line, past_tense, stand

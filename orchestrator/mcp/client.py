@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from anyio import to_thread
 
-from actors.signature import suggestion
-from actors.templates import template_fields
-from actors.tools import Tool
-from actors.toolsets import Toolset
+from actors.definitions.source_template import template_fields
+from actors.definitions.tool import Tool
+from actors.definitions.toolset import Toolset
+from actors.values.signature import suggestion
 from orchestrator.mcp.address import Address
 from orchestrator.mcp.errors import MISSING_EXTRA, MCPError, NotSent
 

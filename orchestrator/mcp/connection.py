@@ -15,7 +15,7 @@ from mcp.client._probe import negotiate_auto
 from mcp.client.subscriptions import listen
 from mcp.shared import exceptions as sdk
 
-from actors.result import OutcomeUnknown
+from actors.calls.result import OutcomeUnknown
 from orchestrator.mcp.errors import MCPError, NotSent
 from orchestrator.mcp.tools import RemoteTool, Send, text_of, tools_from
 from orchestrator.mcp.transport import Stderr, dispatching, statuses

@@ -17,17 +17,18 @@ from mcp.server.stdio import stdio_server
 from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from actors import records
-from actors.definitions import Skill
-from actors.encoding import to_json
-from actors.masking import masked
-from actors.result import Err, Result
-from actors.schema import object_schema
-from actors.signature import suggestion
-from actors.values import Portable
+from actors.calls.result import Err, Result
+from actors.definitions.skill import Skill
+from actors.values import records
+from actors.values.copying import Portable
+from actors.values.encoding import to_json
+from actors.values.masking import masked
+from actors.values.schema import object_schema
+from actors.values.signature import suggestion
 from orchestrator.app import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
-from supervisors.watching import DRAIN, Run
+from supervisors.pipeline import DRAIN
+from supervisors.run import Run
 
 _ANY_RESULT = {"type": "object", "properties": {"result": {}}, "required": ["result"]}
 

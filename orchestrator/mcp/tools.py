@@ -14,10 +14,10 @@ from jsonschema.exceptions import best_match
 from mcp import types
 from referencing import Registry
 
-from actors.encoding import to_json
-from actors.signature import Signature
-from actors.tools import Tool
-from actors.values import BadValue, Portable
+from actors.definitions.tool import Tool
+from actors.values.copying import BadValue, Portable
+from actors.values.encoding import to_json
+from actors.values.signature import Signature
 
 if TYPE_CHECKING:
     from orchestrator.mcp.client import MCPServer

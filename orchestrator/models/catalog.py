@@ -7,7 +7,7 @@ from genai_prices import Usage
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo
 
-from actors.model import TokenUsage
+from actors.model.protocol import TokenUsage
 from orchestrator.models.endpoint import Endpoint
 
 

@@ -11,7 +11,7 @@ from pydantic_ai.messages import ModelResponse as SDKResponse
 from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta, ThinkingPart
 from pydantic_ai.models import StreamedResponse
 
-from actors.model import ModelError, ModelRequest, ModelResponse
+from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from orchestrator.models import translation
 from orchestrator.models.clients import http_client, sdk_model
 from orchestrator.models.endpoint import Endpoint

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from actors.model import ModelError
+from actors.model.protocol import ModelError
 from orchestrator.urls import secrets_in
 
 

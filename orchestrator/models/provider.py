@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
-from actors.model import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
+from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
 from orchestrator.models.endpoint import APIS, Endpoint, parse_spec
 
 if TYPE_CHECKING:

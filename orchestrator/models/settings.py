@@ -8,7 +8,7 @@ from typing import Any, cast
 import msgspec
 from pydantic_ai.settings import ModelSettings
 
-from actors.model import ModelError, ModelRequest
+from actors.model.protocol import ModelError, ModelRequest
 
 _PREFIXES = ("openai_", "anthropic_", "google_")
 # These make the provider read tokens that are not in the request, so none were reserved for them.

@@ -11,7 +11,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
-from actors.model import (
+from actors.model.protocol import (
     AssistantMessage,
     ModelRequest,
     ModelResponse,

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from actors.claims import Claim
-from actors.model import AssistantMessage, ToolMessage
-from actors.result import CallId
+from actors.calls.result import CallId
+from actors.evidence.claims import Claim
+from actors.model.protocol import AssistantMessage, ToolMessage
 from orchestrator.live.text import brief_arguments
 from orchestrator.report.evidence import claims_made
 from orchestrator.report.values import shown, text

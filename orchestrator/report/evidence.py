@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from actors.claims import Claim, Kind, grounds, place_of
-from actors.exposure import Exposure
-from actors.result import CallId
-from actors.support import Support
+from actors.calls.result import CallId
+from actors.calls.support import Support
+from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.evidence.exposure import Exposure
 from orchestrator.report.values import text
-from supervisors.evidence.counting import count
+from supervisors.evidence.count import count
 from supervisors.evidence.overlap import Links, Overlap
 from supervisors.journal import entries
 from supervisors.journal.history import History

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from actors.masking import masked
+from actors.values.masking import masked
 from orchestrator.live.text import inert
 
 MAX_TEXT = 20_000

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
-from actors.definitions import Use, Uses, WithTools, read_uses
-from actors.signature import suggestion
-from actors.tools import Tool
-from actors.toolsets import Member, Toolset
+from actors.definitions.skill import Use, Uses, WithTools, read_uses
+from actors.definitions.tool import Tool
+from actors.definitions.toolset import Member, Toolset
+from actors.values.signature import suggestion
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import TOOL_NAMES
-from supervisors.authority import is_glob
+from supervisors.policy.authority import is_glob
 
 Grant: TypeAlias = Uses | Mapping[str, Uses]
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from actors.limits import Limits
+from actors.calls.limits import Limits
 from orchestrator.skillfiles import frontmatter
 from orchestrator.skillfiles.problems import Broken, SkillProblem
 from orchestrator.workspace import TOOL_NAMES

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from actors.definitions import WithTools
+from actors.definitions.skill import WithTools
 from orchestrator.skillfiles.discovery import skill_paths
 from orchestrator.skillfiles.grants import Grant, Grants
 from orchestrator.skillfiles.header import Header

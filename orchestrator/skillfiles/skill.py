@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from actors.agent import AgentSkill, AgentSpec
-from actors.prompt import quoted
-from actors.result import Halt
-from actors.tools import Tool
+from actors.agent.prompt import quoted
+from actors.calls.result import Halt
+from actors.definitions.mini_agent import AgentSkill, AgentSpec
+from actors.definitions.tool import Tool
 from orchestrator.skillfiles import frontmatter
 from orchestrator.skillfiles.header import Header
 from orchestrator.skillfiles.problems import Broken

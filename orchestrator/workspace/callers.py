@@ -5,21 +5,17 @@ A model's conversation is the record of that. It is journaled, so it holds acros
 
 from hashlib import blake2b
 
-from actors.exposure import source_name
-from actors.prompt import quoted
+from actors.agent.prompt import quoted
+from actors.evidence.exposure import source_name
 from orchestrator.workspace.files import as_shown
-from supervisors.delegation import Delegation
+from supervisors.execution.remote_call import Delegation
 
 
 class Caller:
     def __init__(self, delegation: Delegation) -> None:
-        node = delegation._node
-        assert node.parent is not None
-        self.is_model = node.parent.kind == "agent"
-        self.is_approved = bool(node.run.authority.policy.holds(node.call.name))
-        """Whether a person has seen this very call, and let it run."""
-        self._messages = node.parent.messages if self.is_model else ()
-        self._folder = node.run.folder
+        messages = delegation.callers_messages
+        self.is_model, self._messages = messages is not None, messages or ()
+        self.is_approved, self._folder = delegation.is_approved, delegation.folder
 
     def knows(self, source: str, text: str) -> bool:
         """Whether this model has read all of the text from that file, or has itself put it there."""

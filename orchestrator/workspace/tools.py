@@ -12,10 +12,10 @@ from typing import Any, Protocol, Unpack
 
 import anyio.to_thread
 
-from actors.limits import require_number
-from actors.result import OutcomeUnknown
-from actors.signature import Signature, suggestion
-from actors.tools import Tool, ToolOptions
+from actors.calls.limits import require_number
+from actors.calls.result import OutcomeUnknown
+from actors.definitions.tool import Tool, ToolOptions
+from actors.values.signature import Signature, suggestion
 from orchestrator.workspace.boundary import Boundary, real
 from orchestrator.workspace.callers import Caller
 from orchestrator.workspace.claude_settings import read_claude_settings
@@ -24,7 +24,7 @@ from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
 from orchestrator.workspace.search import find, matching_lines
 from orchestrator.workspace.secrets import folded, has_secret
-from supervisors.delegation import Delegate, Delegation
+from supervisors.execution.remote_call import Delegate, Delegation
 
 StrPath = str | os.PathLike[str]
 

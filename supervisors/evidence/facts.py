@@ -1,106 +1,129 @@
 """What a tool's result is worth: a fact, unless this run had written it."""
 
-from __future__ import annotations
+from collections.abc import Iterable
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+from msgspec import Struct
 
-from actors.claims import Kind
-from actors.encoding import as_text, to_json
-from actors.exposure import Exposure, digest, only, source_names, union
-from actors.fingerprint import fingerprint
-from actors.result import Path
-from actors.tools import Tool
-from supervisors.evidence.claiming import record
-from supervisors.journal.entries import Wrote
-
-if TYPE_CHECKING:
-    from supervisors.invocation import Invocation
+from actors.calls.result import Path
+from actors.definitions.tool import Tool
+from actors.evidence.claims import Kind
+from actors.evidence.exposure import Exposure, digest, only, source_names, union
+from actors.values.encoding import as_text, to_json
+from actors.values.fingerprint import fingerprint
+from supervisors.evidence.claims import stamp_claim
+from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
+from supervisors.tree.invocation import Invocation
 
 SAME_SOURCE_LENGTH = 200
 # A fact lasts as long as the run's results, so unless a model may quote it, it keeps only its start.
 EXCERPT = 4_000
 
 
-class Writes:
+class Write(Struct, frozen=True):
+    """A call that may have written to a source. `digest` is of its tool and arguments."""
+
+    source: str
+    digest: bytes
+    path: Path
+    exposure: Exposure | None
+
+
+class _Written:
     """All that a run may have written to one source."""
 
     def __init__(self) -> None:
         self.exposure: Exposure | None = None
-        self.writers: dict[bytes, Path] = {}  # by tool and arguments
+        self.writers: dict[bytes, Path] = {}
 
-    def add(self, source: str, write: bytes, path: Path, exposure: Exposure | None) -> None:
-        self.writers.setdefault(write, path)
-        self.exposure = union(self.exposure, exposure, (f"{source}, written by", path))
+    def add(self, write: Write) -> None:
+        self.writers.setdefault(write.digest, write.path)
+        self.exposure = union(self.exposure, write.exposure, (f"{write.source}, written by", write.path))
 
-    def other_than(self, write: bytes | None) -> Path | None:
+    def other_than(self, own: bytes | None) -> Path | None:
         """Repeating the very same call, as with a fetch that nobody marked read-only, reads nothing back."""
-        return next((path for each, path in reversed(self.writers.items()) if each != write), None)
+        return next((path for each, path in reversed(self.writers.items()) if each != own), None)
 
 
-class Observation:
-    """One tool call's dealings with its source."""
+class Facts(Middleware):
+    """Makes a claim of each tool's result, and keeps track of what the run has written."""
 
-    def __init__(self, node: Invocation, tool: Tool[..., Any]) -> None:
-        self._node = node
-        self._tool = tool
-        self._sources = source_names(tool.source_of(node.arguments), node.run.folder)
-        self._source = self._sources[0]
-        self._asked = to_json(node.arguments) if tool.evidence and node.arguments else ""
-        self._write: bytes | None = None
-        naming = tool.naming if tool.source else []
-        self._told = any(name not in naming for name in node.arguments)
-        # It is handed something and a place of the caller's choice, so its result is only a receipt.
-        self._stores = self._told and bool(naming) and not tool.read_only
+    def __init__(self, earlier: Iterable[Write]) -> None:
+        self._written: dict[str, _Written] = {}
+        for write in earlier:
+            self._note(write)
 
-    def begin(self) -> None:
-        """Noted before the tool runs, since a reader may see a write that is half done or that fails."""
-        node, tool = self._node, self._tool
+    def _note(self, write: Write) -> None:
+        self._written.setdefault(write.source, _Written()).add(write)
+
+    async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
+        node = invocation_of(call)
+        tool = node.target
+        assert isinstance(tool, Tool)
+        sources = source_names(tool.source_of(node.arguments), node.run.folder)
+        asked = (
+            to_json(node.arguments) if tool.evidence and node.arguments else ""
+        )  # before it can change them
+        own = None
         if tool.source and not tool.read_only:
-            self._write = digest(fingerprint((tool.name, node.arguments)))
-            for source in self._sources:
-                write, exposure = (source, self._write, node.envelope.path), node.envelope.exposure
-                node.run.writes.setdefault(source, Writes()).add(*write, exposure)
-                if (journal := node.run.journal) is not None:
-                    journal.add(Wrote(*write, journal.packer.optional(exposure)))
+            # Noted before the tool runs, since a reader may see a write that is half done or that fails.
+            own = digest(fingerprint((tool.name, node.arguments)))
+            for source in sources:
+                self._note(write := Write(source, own, node.envelope.path, node.envelope.exposure))
+                node.run.recorder.record(node, write)
+        try:
+            value = await proceed()
+        except BaseException:
+            # An error yields no fact, but can tell of the source as well as a result can.
+            _observe(node, tool, sources[0], self._writer(node, sources, own), asked, None)
+            raise
+        # One that swallowed its cancellation proves nothing.
+        trusted = node.task.stop_reason is None or node.task.in_thread
+        text = as_text(value) if trusted and tool.evidence else None
+        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text)
+        return value
 
-    def end(self, value: Any, returned: bool) -> None:
-        """An error yields no fact, but can tell of the source as well as a result can."""
-        node, writer = self._node, None
-        for writes in map(node.run.writes.get, self._sources):
-            other = writes.other_than(self._write) if writes else None
-            if writes and other:
+    def _writer(self, node: Invocation, sources: list[str], own: bytes | None) -> Path | None:
+        """A call of this run that wrote there. The reader has then received what that call had."""
+        writer = None
+        for written in map(self._written.get, sources):
+            if written and (other := written.other_than(own)):
                 writer = writer or other
-                node.receive(writes.exposure)
-        if not self._tool.evidence:
-            return
-        if self._told and not node.call.opts.blind:
-            node.receive(node.envelope.exposure)
-        writer = writer or (node.envelope.path if self._stores else None)
-        text = as_text(value) if returned else ""
-        content = digest(text)
-        identifies = len(text) >= SAME_SOURCE_LENGTH
-        node.receive(only(self._source, content if identifies else None))
-        if returned:
-            fields: dict[str, Any] = {"kind": Kind.FACT}
-            if writer:
-                flaw = (
-                    f"{self._source} was written in this run by {' > '.join(writer)}, so what comes "
-                    "from it is no fact. If that tool only reads, mark it read_only=True."
-                )
-                fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
-            record(
-                node,
-                text if _for_a_model(node) else text[:EXCERPT],
-                source=self._source,
-                tool=node.envelope.path,
-                content=content,
-                identifies=identifies,
-                asked=self._asked,
-                **fields,
-            )
+                node.provenance().receive(written.exposure)
+        return writer
 
 
-def _for_a_model(node: Invocation | None) -> bool:
-    while node is not None and node.kind != "agent":
-        node = node.parent
-    return node is not None
+def _observe(
+    node: Invocation, tool: Tool[..., Any], source: str, writer: Path | None, asked: str, text: str | None
+) -> None:
+    if not tool.evidence:
+        return
+    naming = tool.naming if tool.source else []
+    told = any(name not in naming for name in node.arguments)
+    if told and not node.call.opts.blind:
+        node.provenance().receive(node.envelope.exposure)
+    # If it is handed something and a place of the caller's choice, its result is only a receipt.
+    if told and naming and not tool.read_only:
+        writer = writer or node.envelope.path
+    content, identifies = digest(text or ""), len(text or "") >= SAME_SOURCE_LENGTH
+    node.provenance().receive(only(source, content if identifies else None))
+    if text is None:
+        return
+    fields: dict[str, Any] = {"kind": Kind.FACT}
+    if writer:
+        flaw = (
+            f"{source} was written in this run by {' > '.join(writer)}, so what comes "
+            "from it is no fact. If that tool only reads, mark it read_only=True."
+        )
+        fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
+    statement = text if node.for_a_model else text[:EXCERPT]
+    stamp_claim(
+        node,
+        statement,
+        source=source,
+        tool=node.envelope.path,
+        content=content,
+        identifies=identifies,
+        asked=asked,
+        **fields,
+    )

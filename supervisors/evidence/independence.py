@@ -5,10 +5,10 @@ from bisect import insort
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from actors.claims import Claim, place_of
-from actors.exposure import Exposure, Route
+from actors.evidence.claims import Claim, place_of
+from actors.evidence.exposure import Exposure, Route
 from supervisors.evidence.overlap import Overlap, Source
-from supervisors.evidence.packing import OutOfSteps, Sets, Steps, pack
+from supervisors.evidence.set_packing import OutOfSteps, Sets, Steps, pack
 
 STEPS = 500_000
 

@@ -7,7 +7,7 @@ from one count to the next, and only the parts that came or went cost any work.
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 
-from actors.exposure import Exposure
+from actors.evidence.exposure import Exposure
 
 Links = Mapping[str | bytes, Sequence[str | bytes]]
 """Names of sources and digests of their content, each with those of the other kind that go with it."""

@@ -10,14 +10,14 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 from msgspec import Meta, Struct
 
-from actors.caller import NOBODY, RemoteCaller
-from actors.claims import Kind
-from actors.exposure import Route
-from actors.limits import Usage
-from actors.model import Message, TokenUsage
-from actors.result import Failure, Path, PendingKind, Rule
-from actors.values import exact
-from supervisors.events import CallKind
+from actors.calls.call import CallKind
+from actors.calls.limits import Usage
+from actors.calls.remote_caller import NOBODY, RemoteCaller
+from actors.calls.result import Failure, Fix, Path, PendingKind, Rule
+from actors.evidence.claims import Kind
+from actors.evidence.exposure import Route
+from actors.model.protocol import Message, TokenUsage
+from actors.values.copying import exact
 from supervisors.store import StoreError
 
 Packed: TypeAlias = Any
@@ -82,6 +82,8 @@ class StoredError(Struct, omit_defaults=True):
     rule: Rule | None = None
     exception: str | None = None
     traceback: str | None = None
+    fix: Fix | None = None
+    summary: str | None = None
 
 
 class StoredResult(Struct, omit_defaults=True):
@@ -142,10 +144,11 @@ class Started(Line, kw_only=True):
 
 
 class Progress(Struct, omit_defaults=True):
-    """How far an Actor's handler got, in the positions that `supervisors.progress` counts."""
+    """How far an Actor's handler got, in the positions that `supervisors.replay.progress` counts."""
 
     stopped: Number | None = None
     cancelled: tuple[Number, ...] = ()  # the waits that ended in a cancellation
+    altered: bool = False  # middleware replaced its reply, or failed after it
 
 
 class Restarted(Line):
@@ -199,6 +202,13 @@ class Effect(Line):
 
     id: CallId
     settles: int | None = None  # the place of an earlier effect, which a person has now accounted for
+
+
+class Returned(Line):
+    """This tool has had its effect and given this value, which middleware may yet replace or fail on."""
+
+    id: CallId
+    value: Packed
 
 
 class Delegated(Line):
@@ -259,7 +269,7 @@ class HeldUp(Line):
 Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Delegated | Suspended | Resumed | Retried | HeldUp)
+) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp)
 
 
 def _plain(value: object) -> str:

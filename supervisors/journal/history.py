@@ -6,15 +6,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from actors.claims import Claim, Goals
-from actors.limits import Usage
-from actors.result import CallId, Path, Pending
+from actors.calls.limits import Usage
+from actors.calls.result import CallId, Path, Pending
+from actors.evidence.claims import Claim, Goals
 from supervisors.journal import entries
-from supervisors.journal.checking import Checker, require
 from supervisors.journal.unpacking import Unpacker
-from supervisors.store import UNFINISHED, Decision, StoredRun
-
-CANCEL = "cancel"  # the id of a decision that is about the whole run
+from supervisors.journal.validation import Checker, require
+from supervisors.store import CANCEL, UNFINISHED, Decision, StoredRun
 
 
 class StoredCall(Struct, eq=False):

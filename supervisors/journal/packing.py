@@ -18,17 +18,17 @@ from uuid import UUID
 
 import msgspec
 
-from actors import records
-from actors.claims import Answer, Claim
-from actors.exposure import Exposure
-from actors.frozen import FrozenList, FrozenSet
-from actors.mailbox import Ref
-from actors.model import Said
-from actors.result import Err, Error, Ok, Result
-from actors.size import MAX_NESTING, explodes
-from actors.snapshot import Entry
+from actors.calls.mailbox import Ref
+from actors.calls.result import Err, Error, Ok, Result
+from actors.calls.snapshot import Entry
+from actors.evidence.claims import Answer, Claim
+from actors.evidence.exposure import Exposure
+from actors.model.protocol import Said
+from actors.values import records
+from actors.values.frozen import FrozenList, FrozenSet
+from actors.values.size import MAX_NESTING, explodes
 from supervisors.journal import entries
-from supervisors.journal.classes import class_name
+from supervisors.journal.class_lookup import class_name
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
 
 MAX_DEPTH = MAX_NESTING + 10
@@ -196,4 +196,13 @@ def _leaf(value: Any) -> Packed:
 
 def stored_error(error: Error) -> StoredError:
     exception = class_name(error.exception) if error.exception else None
-    return StoredError(error.status, error.message, error.path, error.rule, exception, error.traceback)
+    return StoredError(
+        error.status,
+        error.message,
+        error.path,
+        error.rule,
+        exception,
+        error.traceback,
+        error.fix,
+        error.summary,
+    )

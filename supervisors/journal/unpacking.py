@@ -12,15 +12,15 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import asdict
 
-from actors import records
-from actors.call import call_to
-from actors.claims import Answer, Goals, make_claim
-from actors.exposure import Exposure
-from actors.mailbox import Ref
-from actors.result import Err, Error, Ok, Result
-from actors.snapshot import Entry, extended
+from actors.calls.call import call_to
+from actors.calls.mailbox import Ref
+from actors.calls.result import Err, Error, Ok, Result
+from actors.calls.snapshot import Entry, extended
+from actors.evidence.claims import Answer, Goals, make_claim
+from actors.evidence.exposure import Exposure
+from actors.values import records
 from supervisors.journal import entries
-from supervisors.journal.classes import Classes, Unreadable, as_factory, as_foreign, as_record
+from supervisors.journal.class_lookup import Classes, Unreadable, as_factory, as_foreign, as_record
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
 from supervisors.journal.packing import AS_TEXT, ON_A_CLOCK
 
@@ -83,7 +83,16 @@ class Unpacker:
             exception = self.classes.find(stored.exception) if stored.exception else None
         if exception is not None and not issubclass(exception, BaseException):
             exception = None
-        return Error(stored.status, stored.rule, stored.message, stored.path, exception, stored.traceback)
+        return Error(
+            stored.status,
+            stored.rule,
+            stored.message,
+            stored.path,
+            exception,
+            stored.traceback,
+            stored.fix,
+            stored.summary,
+        )
 
     def value(self, packed: Packed) -> Any:
         """Raises `Unreadable`."""

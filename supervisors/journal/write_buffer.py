@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from supervisors.journal import entries
 from supervisors.store import Outage, RunStatus, Store, StoreError
@@ -72,6 +73,19 @@ class WriteBuffer:
         if not self.sealed:
             self.add(last)
             self.status, self.sealed = status, True
+
+    def set_status(self, status: RunStatus) -> None:
+        """It is stored with the next entry."""
+        if not self.sealed:
+            self.status = status
+
+    @contextmanager
+    def unsealed(self) -> Iterator[None]:
+        self.sealed = False
+        try:
+            yield
+        finally:
+            self.sealed = True
 
     async def close(self) -> None:
         self.sealed = True

@@ -1,7 +1,7 @@
 """The names that spans and metrics share. The GenAI conventions still change, and their package lags."""
 
-from actors.result import Error
-from supervisors.events import CallKind
+from actors.calls.call import CallKind
+from actors.calls.result import Error
 
 SCOPE = "skill-orchestrator"
 

@@ -10,7 +10,7 @@ from opentelemetry.metrics import Histogram, MeterProvider
 # The API gives its stand-in for "no provider yet" no public name.
 from opentelemetry.metrics._internal import _ProxyMeterProvider
 
-from actors.result import CallId, Err
+from actors.calls.result import CallId, Err
 from supervisors.events import CallEnded, CallStarted, Event, ModelEnded, ModelStarted
 from supervisors.telemetry import conventions as names
 

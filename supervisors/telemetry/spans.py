@@ -10,10 +10,10 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from actors.encoding import to_json
-from actors.masking import masked
-from actors.model import Message, ToolMessage, UserMessage
-from actors.result import CallId, Err, Error
+from actors.calls.result import CallId, Err, Error
+from actors.model.protocol import Message, ToolMessage, UserMessage
+from actors.values.encoding import to_json
+from actors.values.masking import masked
 from supervisors.events import (
     CallEnded,
     CallRestarted,
@@ -179,7 +179,7 @@ class Spans:
         safe = error.status == "refused" and error.rule not in (None, "invalid_arguments")
         if self._content:
             return _content(error.message)
-        return _clip(error.message.partition("\nReason: ")[0]) if safe else error.status
+        return _clip(error.summary or error.message) if safe else error.status
 
     def _start_chat(self, event: ModelStarted) -> None:
         span = self._tracer.start_span(f"chat {event.model}", self._under(event.id), SpanKind.CLIENT)

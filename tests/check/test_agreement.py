@@ -10,7 +10,7 @@ import pytest
 from orchestrator import Actor, Call, Orchestrator, Policy, skill, tool
 from orchestrator.app import engine_of
 from orchestrator.cli.check_report import report_on
-from supervisors.routes import Routes
+from supervisors.policy.routes import Routes
 
 pytestmark = [pytest.mark.looptime, pytest.mark.filterwarnings("ignore:Blocked route")]
 

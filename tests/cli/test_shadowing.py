@@ -40,7 +40,7 @@ HELLO = "@skill\nasync def hello(ctx: Context) -> str:\n    return 'hello'"
     [
         ("actors", ["actors.py"]),
         ("supervisors", ["supervisors.py"]),
-        ("actors.model", ["actors/__init__.py", "actors/model.py"]),
+        ("actors.model.protocol", ["actors/__init__.py", "actors/model/protocol.py"]),
         ("supervisors.telemetry.spans", ["supervisors/telemetry/spans.py"]),
     ],
 )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.toolsets import Toolset
+from actors.definitions.toolset import Toolset
 from orchestrator import Call, MiniAgent, Orchestrator, Policy, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.core.kit import echo

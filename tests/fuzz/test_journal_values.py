@@ -17,12 +17,12 @@ import pydantic
 import pytest
 from hypothesis import strategies as st
 
-from actors.result import Error
+from actors.calls.result import Error
 from supervisors.journal import entries
-from supervisors.journal.checking import Checker
-from supervisors.journal.classes import Unreadable, class_name
+from supervisors.journal.class_lookup import Unreadable, class_name
 from supervisors.journal.packing import MAX_DEPTH, Packer, stored_error
 from supervisors.journal.unpacking import Unpacker
+from supervisors.journal.validation import Checker
 from supervisors.store import StoreError
 from tests.fuzz.kit import ANY_TEXT, edited, fuzz
 
@@ -148,7 +148,7 @@ def test_the_deepest_value_that_is_written_is_read(wrap):
 
 @pytest.mark.parametrize("shared", [[0] * 1000, "x" * 100_000, b"x" * 100_000], ids=type)
 def test_what_a_value_shares_counts_each_time_towards_its_size(shared, monkeypatch):
-    monkeypatch.setattr("actors.size.MAX_SIZE", 500_000)
+    monkeypatch.setattr("actors.values.size.MAX_SIZE", 500_000)
     assert through_a_journal([shared] * 9) == [shared] * 9
     with pytest.raises(Unreadable, match="too large"):
         through_a_journal([shared] * 12)

@@ -5,7 +5,7 @@ import re
 import pytest
 from hypothesis import strategies as st
 
-from actors.wording import Quotation
+from actors.evidence.text_matching import Quotation
 from tests.fuzz.kit import ANY_TEXT, fuzz, soup
 
 WORDS = st.lists(st.sampled_from(["a", "b", "ab", "aa", "+", "/"]), min_size=1, max_size=9)

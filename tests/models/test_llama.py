@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.conversation import Conversation
+from actors.agent.context_window import Conversation
 from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, UserMessage, tool
 from tests.models.requests import ANSWER, WEATHER, ask, request
 from tests.services.llama import WINDOW, llama_server

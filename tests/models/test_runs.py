@@ -73,7 +73,7 @@ async def test_a_passing_rate_limit_is_waited_out_and_charged_once(model, server
 @pytest.mark.parametrize("api", ["openai"])
 async def test_a_lasting_rate_limit_is_no_answer_and_costs_nothing(model, server, monkeypatch):
     server.will(*[Status(429)] * 100)
-    monkeypatch.setattr("supervisors.backoff.RETRY_FOR", 0.05)
+    monkeypatch.setattr("supervisors.execution.model_retry.RETRY_FOR", 0.05)
     result = await Orchestrator(model=model).run(MiniAgent("Work"))
     assert (result.status, len(server.requests)) == ("failed", 2)
     assert result.usage.tokens == 0

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from actors.masking import masked
+from actors.values.masking import masked
 from orchestrator import MiniAgent, Orchestrator, Policy, tool
 from orchestrator.report import html_report
 from orchestrator.testing import ScriptedModel, call_tool, say

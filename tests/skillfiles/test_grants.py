@@ -1,6 +1,6 @@
 import pytest
 
-from actors.toolsets import Toolset
+from actors.definitions.toolset import Toolset
 from orchestrator import BlockedRouteWarning, Call, Context, Workspace, load_skills, skill, tool
 from orchestrator.testing import call_tool, say
 from tests.skillfiles.kit import heard, offered, play, write_skill

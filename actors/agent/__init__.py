@@ -1,0 +1,1 @@
+"""A MiniAgent's model loop."""

@@ -1,0 +1,182 @@
+"""What a MiniAgent's model is offered, and how its wishes become calls."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from actors.agent.prompt import quoted
+from actors.agent.tool_search import Catalogue
+from actors.calls.call import Call
+from actors.calls.result import Halt
+from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent
+from actors.definitions.skill import Definition, Use, WithTools
+from actors.definitions.tool import Tool
+from actors.model.protocol import ToolCall, ToolSpec
+from actors.values.copying import BadValue
+from actors.values.encoding import to_json
+from actors.values.signature import Signature
+
+SPAWN = "spawn_agent"
+FINAL_ANSWER = "final_answer"
+SEARCH = "search_tools"
+USE = "use_tool"
+
+# Past either of these, a model searches for what it needs.
+MOST_SPECS = 40
+MOST_SPEC_BYTES = 40_000
+
+
+def _spawn(
+    goal: str, uses: list[str] | None = None, name: str = "agent", judges: str | None = None
+) -> None: ...
+def _search(query: str = "", offset: int = 0) -> None: ...
+def _use(name: str, arguments: dict[str, Any]) -> None: ...
+
+
+_ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
+_SPAWN_SIGNATURE = Signature(SPAWN, _spawn, hidden=0)
+_SEARCH_SIGNATURE = Signature(SEARCH, _search, hidden=0)
+_USE_SIGNATURE = Signature(USE, _use, hidden=0)
+_SEARCH_DESCRIPTION = (
+    "You have {:,} more skills and tools, which are not listed here. Search their names and descriptions "
+    f"by keywords, then call one with {USE}. Search before you conclude that nothing fits."
+)
+_USE_DESCRIPTION = f"Call a skill or tool that {SEARCH} found, with arguments that fit its parameters."
+_SPAWN_DESCRIPTION = (
+    "Delegate a goal to a new agent and get its answer. It may call those of your tools that "
+    "`uses` names, or all of them if that is left out. Several at once run in parallel. "
+    "With `judges`, a statement, it answers for, against or unknown with a quotation from a source, and "
+    "you get a SUPPORT line. Judges are independent only if they share no source with each other, "
+    "and each has all that you have read so far."
+)
+
+
+@lru_cache(4096)
+def _label(name: str) -> str:
+    """A name as the strictest provider takes it, which also keeps a model's inventions harmless."""
+    label = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    return (label if re.match("[a-zA-Z_]", label) else "_" + label)[:64]
+
+
+def read_arguments(text: str) -> dict[str, Any]:
+    try:
+        return _ARGUMENTS.decode(text.strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise BadValue(f"The arguments must be one JSON object: {error}.") from None
+
+
+class Toolbox:
+    def __init__(self, spec: AgentSpec, offered: Sequence[Definition]) -> None:
+        self._spec = spec
+        self._offered: dict[str, Definition] = {}
+        # Names that need no change choose first, so that they keep their spelling.
+        for definition in sorted(offered, key=lambda d: _label(d.name) != d.name):
+            label, number = _label(definition.name), 1
+            while label in self._offered or label in (SPAWN, FINAL_ANSWER, SEARCH, USE):
+                number += 1
+                label = f"{_label(definition.name)[:58]}_{number}"
+            self._offered[label] = definition
+        self._catalogue: Catalogue | None = None
+        if (specs := _if_few(self._offered)) is None:
+            # A handful of plain tools, such as those for files, stay in view beside skills and servers.
+            plain = {k: d for k, d in self._offered.items() if isinstance(d, Tool) and "." not in d.name}
+            specs = _if_few(plain) or ()
+            self._catalogue = Catalogue(self._offered)
+            description = _SEARCH_DESCRIPTION.format(len(self._offered) - len(specs))
+            specs += (
+                ToolSpec(SEARCH, description, _SEARCH_SIGNATURE.schema),
+                ToolSpec(USE, _USE_DESCRIPTION, _USE_SIGNATURE.schema),
+            )
+        self.specs: tuple[ToolSpec, ...] = specs
+        if spec.can_spawn:
+            self.specs += (ToolSpec(SPAWN, _SPAWN_DESCRIPTION, _SPAWN_SIGNATURE.schema),)
+
+    def unwrapped(self, wish: ToolCall) -> ToolCall:
+        """What `use_tool` stands for. From here on it is like any other wish."""
+        if wish.name != USE or self._catalogue is None:
+            return wish
+        given = read_arguments(wish.arguments)
+        inner = given.get("arguments") or {}
+        given["arguments"] = read_arguments(inner) if isinstance(inner, str) else inner
+        given = _USE_SIGNATURE.accept((), given)
+        return ToolCall(wish.id, given["name"], to_json(given["arguments"]))
+
+    def found_for(self, wish: ToolCall) -> str | None:
+        """The answer, if this is a search. It calls nothing, and shows only what the specs would have."""
+        if wish.name != SEARCH or self._catalogue is None:
+            return None
+        given = _SEARCH_SIGNATURE.accept((), read_arguments(wish.arguments))
+        offset = max(given.get("offset", 0), 0)
+        labels, total = self._catalogue.search(given.get("query", ""), offset)
+        lines = [f"CATALOGUE entry: {quoted(_entry(label, self._offered[label]))}" for label in labels]
+        if total > offset + len(labels):
+            lines.append(f"{total:,} match. For more, search again with offset={offset + len(labels)}.")
+        return "\n".join(lines) or "Nothing matches. Try other words, or an empty query to list everything."
+
+    def call_for(self, wish: ToolCall) -> Call[Any]:
+        """Raises `BadValue` if the wish cannot even be read. Admission judges the rest."""
+        arguments = read_arguments(wish.arguments)
+        if wish.name == SPAWN and self._spec.can_spawn:
+            return self._child(**_SPAWN_SIGNATURE.accept((), arguments))
+        return Call(self._real_name(wish.name), **arguments)
+
+    def only_locates(self, wish: ToolCall) -> bool:
+        return not getattr(self._offered.get(wish.name), "evidence", True)
+
+    def _real_name(self, label: str) -> str:
+        if label in self._offered:
+            return self._offered[label].name
+        # A skill's text names a tool as the registry does.
+        return label if any(d.name == label for d in self._offered.values()) else _label(label)
+
+    def _child(
+        self, goal: str, uses: list[str] | None = None, name: str = "agent", judges: str | None = None
+    ) -> Call[Any]:
+        spec, judges = self._spec, (judges or "").strip()
+        if not goal.strip():
+            raise BadValue("The new agent needs a goal.")
+        granted: Sequence[Use] = spec.uses
+        if uses is not None:
+            wide = {use.skill.name: use for use in spec.uses if isinstance(use, WithTools)}
+            granted = [wide.get(real, real) for real in map(self._real_name, uses)]
+        options: AgentOptions = {
+            "name": _label(name),
+            "model": spec.model,
+            "settings": spec.settings,
+            "max_turns": spec.max_turns,
+            "can_spawn": not judges,
+        }
+        if judges:
+            return MiniAgent(goal, granted, judges=judges, **options)
+        return MiniAgent(goal, granted, **options)
+
+
+def _if_few(offered: Mapping[str, Definition]) -> tuple[ToolSpec, ...] | None:
+    if len(offered) > MOST_SPECS:
+        return None
+    specs = tuple(_describe(label, definition) for label, definition in offered.items())
+    return specs if sum(spec.size for spec in specs) <= MOST_SPEC_BYTES else None
+
+
+def _entry(label: str, definition: Definition) -> ToolSpec | str:
+    try:
+        return _describe(label, definition)
+    except Halt as error:  # one such entry must not end a search that merely came across it
+        return str(error)
+
+
+def _describe(label: str, definition: Definition) -> ToolSpec:
+    """Kept, since every agent that is offered it would otherwise measure its schema again."""
+    try:
+        known = definition.offered
+        if known is None or (known.name, known.description) != (label, definition.description):
+            known = definition.offered = ToolSpec(label, definition.description, definition.signature.schema)
+        return known
+    except TypeError as error:
+        raise Halt(
+            "failed",
+            f"A model cannot call {definition.name!r}: {error}.\nGive it parameters that JSON can carry.",
+        ) from None

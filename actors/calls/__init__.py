@@ -1,0 +1,1 @@
+"""A call, what travels with it, and how it ends."""

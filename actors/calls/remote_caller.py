@@ -1,0 +1,41 @@
+"""What a caller in another process brings along. It can narrow a run, and grants nothing."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors.calls.limits import Limits
+from actors.calls.result import Path
+
+AUTHOR = ("the remote caller",)
+"""Its constraints bear this name, whoever it says wrote them."""
+
+
+class RemoteCaller(Struct, frozen=True, omit_defaults=True):
+    """`limits` is what remains to the last name on `path`. Only a peer that trusts us sends goals.
+
+    `skills` marks the skills on the path, to tell them from others of the same name. Without it names count.
+    """
+
+    path: Path = ()
+    skills: tuple[str, ...] | None = None
+    constraints: tuple[str, ...] = ()
+    limits: Limits = Limits()
+    root_goal: str = ""
+    goal: str = ""
+    traceparent: str | None = None
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return self.path if self.skills is None else self.skills
+
+    def tighten(self, limits: Limits) -> Limits:
+        """The receiver's limits, with depth counted from the top of the remote path."""
+        if self is NOBODY:
+            return limits
+        theirs = self.limits
+        if theirs.max_depth is not None and self.path:
+            theirs = replace(theirs, max_depth=theirs.max_depth + len(self.path) - 1)
+        return limits.tightened_by(theirs)
+
+
+NOBODY = RemoteCaller()

@@ -1,0 +1,1 @@
+"""What can be called: skills, Actors, tools and MiniAgents."""

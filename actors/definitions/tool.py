@@ -1,0 +1,116 @@
+"""Tools: plain functions, and the only way to touch the world."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Mapping
+from functools import cached_property, partial
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from actors.calls.call import Call, call_to
+from actors.definitions.skill import Definition
+from actors.definitions.source_template import template_fields
+from actors.values.signature import Signature, declared, is_async, is_deps
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    read_only: bool
+    idempotent: bool
+    source: str | None
+    evidence: bool
+
+
+class Tool(Definition, Generic[P, R]):
+    kind = "tool"
+
+    def __init__(
+        self,
+        fn: Callable[..., R],
+        *,
+        name: str | None = None,
+        read_only: bool = False,
+        idempotent: bool = False,
+        source: str | None = None,
+        evidence: bool = True,
+    ) -> None:
+        if isinstance(fn, Definition) or not callable(fn):
+            raise TypeError("@tool takes a plain function. Options go by name: @tool(name=...)")
+        super().__init__(fn.func if isinstance(fn, partial) else fn, name)
+        first = next(iter(declared(fn).parameters.values()), None)
+        if first and first.name == "ctx":
+            raise TypeError(
+                f"The tool {self.name!r} cannot take ctx. Use @skill to make calls, "
+                "or a first parameter typed Deps[...] for a connection or a user."
+            )
+        self.is_async = is_async(fn)
+        self.takes_deps = first is not None and is_deps(first, fn)
+        self.signature = Signature(self.name, fn, hidden=self.takes_deps)
+        self.fn = self.signature.with_defaults(fn)
+        self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
+        for field in self.naming:
+            if field not in self.signature.names:
+                raise ValueError(
+                    f"source={source!r} names {field!r}, but the parameters of {self.name!r} are: "
+                    + (", ".join(self.signature.names) or "none")
+                )
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether running it twice could do something twice."""
+        return not (self.read_only or self.idempotent)
+
+    @cached_property
+    def naming(self) -> list[str]:
+        """The parameters that name its source. Any others may carry what the caller knows."""
+        return template_fields(self.source or "")
+
+    def source_of(self, arguments: Mapping[str, Any]) -> str:
+        if not self.source:
+            return self.name
+        try:
+            return self.source.format_map({**self.signature.defaults, **arguments})
+        except (LookupError, AttributeError, TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"source={self.source!r} does not fit these arguments: {error!r}") from None
+
+    @overload
+    def __call__(self: Tool[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]: ...
+    @overload
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        return call_to(self, args, kwargs)
+
+
+class _Anything:
+    """Fits only a parameter typed `Any` or `object`."""
+
+
+class _OnlyDeps:
+    """Also fits a parameter typed `Deps[...]`."""
+
+    def _injected(self) -> None: ...
+
+
+class _ToolDecorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[Concatenate[_Anything, P], R], /) -> Tool[..., R]: ...
+    @overload
+    def __call__(self, fn: Callable[Concatenate[_OnlyDeps, P], R], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(fn: Callable[Concatenate[_Anything, P], R], /, **options: Unpack[ToolOptions]) -> Tool[..., R]: ...
+@overload
+def tool(fn: Callable[Concatenate[_OnlyDeps, P], R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> _ToolDecorator: ...
+def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Define a tool from a sync or async function. Tools are the only way to touch the world."""
+    return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

@@ -1,0 +1,1 @@
+"""Facts, claims, and the sources behind them."""

@@ -1,0 +1,146 @@
+"""Facts and claims. Only the runtime makes them, so every one that exists is genuine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+
+from msgspec import Struct
+
+from actors.evidence.exposure import Exposure
+from actors.values.copying import Portable
+
+if TYPE_CHECKING:
+    from actors.calls.result import CallId, Path
+
+
+class Kind(StrEnum):
+    FACT = "FACT"
+    INFERENCE = "INFERENCE"
+    HYPOTHESIS = "HYPOTHESIS"
+    RECOMMENDATION = "RECOMMENDATION"
+    DECISION = "DECISION"
+
+
+class Goals(NamedTuple):
+    root: str
+    caller: str
+    local: str
+
+
+class Verdict(Struct, frozen=True):
+    """Whether the sources are for or against the statement, or do not say.
+
+    `quote` is the passage that decides it, word for word, and `source` is where it stands.
+    """
+
+    stance: Literal["for", "against", "unknown"]
+    quote: str = ""
+    reason: str = ""
+    source: str | None = None
+
+
+class Claim(Portable):
+    """A statement with its provenance. For what a tool returned, `statement` is that text, or its start."""
+
+    statement: str
+    kind: Kind
+    supports: bool = True
+    author: Path
+    call: CallId
+    run_id: str
+    number: int  # among the claims of that call
+    goals: Goals
+    source: str | None = None  # set only for what a tool returned
+    depends_on: tuple[Claim, ...] = ()
+    model: str | None = None
+    quote: str | None = None
+
+    # What the count of support rests on.
+    key: str | None = None  # None for what a tool returned, which asserts nothing
+    exposure: Exposure | None
+    presumed: tuple[tuple[str, Path], ...] = ()  # the statements that it was made to argue, and who said so
+    circular: Path | None = None  # the ancestor that had asserted it first
+    blind: Path | None = None  # the nearest call above it that was started blind
+    flaw: str | None = None  # why it may rest on no fact
+    tool: Path | None = None
+    content: bytes | None = None  # the digest of all that the tool returned
+    identifies: bool = False  # whether that is long enough to show two names to be one source
+    asked: str = ""  # the tool's arguments, which a quotation must not merely echo
+
+    def __init__(self, *_: object, **__: object) -> None:
+        raise TypeError("Make a claim with ctx.claim(...). Facts come only from tools.")
+
+    @property
+    def id(self) -> str:
+        return f"{'.'.join(map(str, self.call))}#{self.number}"
+
+    @property
+    def root_sources(self) -> frozenset[str]:
+        """The sources of the facts that it rests on, directly or through other claims."""
+        return frozenset(c.source for c in grounds([self]) if c.kind is Kind.FACT and c.source is not None)
+
+    def __setattr__(self, *_: object) -> NoReturn:
+        raise TypeError("A claim cannot be changed. Make a new one that cites it.")
+
+    __delattr__ = __setattr__
+
+    def __deepcopy__(self, _: object = None) -> Claim:
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        if self.key is None:
+            return f"<{self.kind} from {self.source!r}>"
+        stance = "for" if self.supports else "against"
+        return f"<{self.kind} {stance} {self.statement!r} by {' > '.join(self.author)}>"
+
+    def _plain(self) -> Any:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            # What a tool returned may be a secret that its caller never passed on.
+            "statement": None if self.key is None else self.statement,
+            "supports": self.supports,
+            "author": self.author,
+            "goals": self.goals._asdict(),
+            "source": self.source,
+            "depends_on": [claim.id for claim in self.depends_on],
+            "model": self.model,
+            "quote": self.quote,
+        }
+
+    def _identity(self) -> Any:
+        return self.author, self.kind, self.statement, self.supports, self.source
+
+
+class Answer(str):
+    """What a person answered. It is an ordinary string, which `cites` takes as well."""
+
+    fact: Claim
+
+
+def make_claim(**fields: Any) -> Claim:
+    claim = object.__new__(Claim)
+    vars(claim).update(fields)
+    return claim
+
+
+def place_of(claim: Claim) -> tuple[CallId, int]:
+    """An order that does not depend on timing."""
+    return claim.call, claim.number
+
+
+def grounds(claims: Iterable[Claim]) -> Iterator[Claim]:
+    """These claims and all that they rest on, each once."""
+    waiting = list(dict.fromkeys(claims))
+    seen = set(waiting)
+    while waiting:
+        claim = waiting.pop()
+        yield claim
+        for cited in claim.depends_on:
+            if cited not in seen:
+                seen.add(cited)
+                waiting.append(cited)

@@ -1,0 +1,1 @@
+"""What the runtime knows about language models."""

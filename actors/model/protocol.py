@@ -1,0 +1,179 @@
+"""All that the runtime knows about a language model."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import asdict
+
+from actors.calls.limits import require_number
+from actors.values.copying import Portable
+from actors.values.encoding import to_json
+
+
+class ToolCall(Struct, frozen=True):
+    """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class Said(Struct, Portable, frozen=True, tag_field="role"):
+    """A message crosses as itself, which is how the runtime knows whose history it is part of."""
+
+    def _plain(self) -> Any:
+        return to_builtins(self)
+
+    def __deepcopy__(self, _: object) -> "Said":
+        return self
+
+
+class UserMessage(Said, frozen=True, tag="user"):
+    text: str
+
+
+class AssistantMessage(Said, frozen=True, tag="assistant"):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    # What only the provider understands and wants back, such as signed reasoning.
+    provider_data: str | None = None
+
+
+class ToolMessage(Said, frozen=True, tag="tool"):
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+
+
+class ToolSpec(Struct, frozen=True, dict=True):
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # the JSON Schema of an object
+
+    @cached_property
+    def size(self) -> int:
+        """Its bytes in a request."""
+        return len((self.name + self.description + to_json(self.parameters)).encode(errors="replace"))
+
+
+class ModelRequest(Struct, frozen=True, kw_only=True):
+    """One turn. With `output` set, the model answers by calling that tool, or with JSON text."""
+
+    agent: str
+    goal: str
+    conversation: str = ""  # the same for every turn of one MiniAgent, and for no other
+    instructions: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    output: ToolSpec | None = None
+    # Budgets rest on this cap, so a model must enforce it, reasoning tokens included.
+    max_output_tokens: int
+    settings: Mapping[str, Any] = {}
+
+
+class TokenUsage(Struct, frozen=True):
+    """`input` includes the cached tokens; `cache_read` and `cache_write` are parts of it."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Price(Struct, frozen=True):
+    """US dollars per million tokens. Cached tokens cost as much as other input unless given."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, rate in asdict(self).items():
+            if rate is not None:
+                require_number(f"Price({name}=)", rate)
+
+    def cost(self, usage: TokenUsage) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        plain = usage.input - usage.cache_read - usage.cache_write
+        total = plain * self.input + usage.cache_read * read + usage.cache_write * write
+        return (total + usage.output * self.output) / 1e6
+
+
+class ModelResponse(Struct, frozen=True):
+    """A reply with no `usage` is charged everything that was reserved for it."""
+
+    message: AssistantMessage
+    usage: TokenUsage | None = None
+    finish: Literal["stop", "length", "filtered"] = "stop"
+
+
+class ModelError(Exception):
+    """A request that brought no reply.
+
+    `retry` marks a passing fault, and `retry_after` is the wait that the server asked for.
+    `cut_short` says that the provider may have done, and billed, some of the work.
+    `unreached` says that the server has never answered, so that retrying stops after a few seconds.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        retry_after: float = 0,
+        cut_short: bool = False,
+        unreached: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.retry_after = retry_after
+        self.cut_short = cut_short
+        self.unreached = unreached
+
+
+class Model(Protocol):
+    """Subclass this, set `name` and write `request`. The rest is optional."""
+
+    name: str
+    provider: str = "custom"
+    window: int | None = None
+    """The most tokens that input and output may take together."""
+    max_output: int | None = None
+    """The highest output cap that the model accepts."""
+    reasons: bool = False
+    """Whether it reasons before it answers without being asked to, so that a judge needs room for that."""
+
+    async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
+        """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying."""
+
+    async def count_tokens(self, request: ModelRequest) -> int | None:
+        """The provider's own count of the input, or None if it cannot say."""
+        return None
+
+    def hidden_tokens(self, request: ModelRequest) -> int:
+        """An upper bound on what the provider adds to the input, such as its own tool prompt."""
+        return 0
+
+    def cost(self, usage: TokenUsage) -> float | None:
+        """US dollars, or None if the price is unknown."""
+        return None
+
+    def open(self) -> None:
+        """Called on an event loop before its first request. Calls nest, and each gets a `close`."""
+        return None
+
+    async def prepare(self) -> None:
+        """Awaited by each MiniAgent before anything is reserved, so that slow loading is never charged."""
+        return None
+
+    async def close(self) -> None:
+        """Undo one `open`; the last one on this event loop releases its connections."""
+        return None

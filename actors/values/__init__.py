@@ -1,0 +1,1 @@
+"""How values are copied, frozen, checked, described and compared."""

@@ -1,0 +1,1 @@
+"""What a call may spend: calls, tokens, cost, concurrency and time."""

@@ -1,0 +1,1 @@
+"""What each kind of call does once it has been admitted."""

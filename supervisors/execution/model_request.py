@@ -1,0 +1,126 @@
+"""One attempt at a model request: reserve its worst case, send it, and settle what it used."""
+
+import time
+from collections.abc import Callable
+
+import anyio
+from msgspec.structs import replace
+
+from actors.calls.result import Halt
+from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, TokenUsage
+from supervisors.budget.budget import Slot
+from supervisors.budget.deadline import queueing
+from supervisors.budget.reservation import Reservation, over_budget, plan, worst_cost
+from supervisors.events import ModelEnded, ModelStarted, TextDelta
+from supervisors.policy.refusal import Refusal
+from supervisors.replay.call_record import Reply
+from supervisors.replay.journal_recorder import Charge
+from supervisors.tree.invocation import Invocation
+
+Emit = Callable[[ModelStarted | TextDelta | ModelEnded], None]
+
+
+async def attempt(node: Invocation, model: Model, request: ModelRequest, bound: int, emit: Emit) -> Reply:
+    """`bound` is an upper bound on the request's input tokens."""
+    if node.time_left() <= 0 and not node.task.stop_reason:
+        await anyio.sleep_forever()  # a timer is overdue, and will say whose time is up
+    reservation = await _reserve(node, model, request, bound)
+    response = await _Exchange(node, model, reservation, emit).send(request)
+    cut_by: Refusal | None = None
+    if response.finish == "length" and reservation.limited_by:
+        cut_by = over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
+    return Reply(response, cut_by)
+
+
+def _require_wanted(node: Invocation) -> None:
+    """A model or middleware may have swallowed the call's cancellation."""
+    if reason := node.task.stop_reason:
+        raise Halt(reason.status, reason.why)
+
+
+async def _reserve(node: Invocation, model: Model, request: ModelRequest, bound: int) -> Reservation:
+    counted = False
+    while True:
+        _require_wanted(node)
+        reservation = plan(node.budget, model, bound, request.max_output_tokens)
+        # The bound is pessimistic. Ask for the truth when that might save the request or double its room.
+        if reservation.limited_by and reservation.cap < bound and not counted:
+            counted, bound = True, await model.count_tokens(request) or bound
+            continue
+        if reservation.cap < 1:
+            raise over_budget(reservation, f"a request of up to {bound:,} input tokens could pass").halt()
+        size = reservation.tokens, reservation.cost
+        crowded = next((budget for budget in node.budget.chain if budget.is_crowded(*size)), None)
+        if crowded is None:
+            node.budget.reserve(*size)
+            return reservation
+        with queueing(node.task.own_deadline):
+            await crowded.wait_for_room(*size)
+
+
+class _Exchange:
+    """Holds a reservation and a slot, and gives both back exactly once."""
+
+    def __init__(self, node: Invocation, model: Model, reservation: Reservation, emit: Emit) -> None:
+        self._node, self._model, self._reservation, self._emit = node, model, reservation, emit
+        self._slot = Slot(node.budget, node.task.own_deadline)
+        self._sent = 0.0
+        self._settled = False
+
+    async def send(self, request: ModelRequest) -> ModelResponse:
+        node, model = self._node, self._model
+        request = replace(request, max_output_tokens=self._reservation.cap)
+        node.task.on_abandon = lambda: self._settle(None, "CancelledError", in_full=True)
+        try:
+            await self._slot.acquire()
+            self._sent = time.time()
+            if node.run.observers:
+                path = node.envelope.path
+                self._emit(
+                    ModelStarted(
+                        id=node.id, path=path, model=model.name, provider=model.provider, request=request
+                    )
+                )
+            response = await model.request(request, self._on_text)
+            if not isinstance(response, ModelResponse):
+                raise TypeError(f"{type(model).__name__}.request must return a ModelResponse.")
+        except BaseException as error:
+            free = isinstance(error, ModelError) and not error.cut_short
+            self._settle(None, type(error).__name__, in_full=not free)
+            raise
+        self._settle(response, None, in_full=response.usage is None)
+        _require_wanted(node)
+        return response
+
+    def _on_text(self, text: str) -> None:
+        node = self._node
+        if text and node.run.observers and not self._settled:
+            self._emit(TextDelta(id=node.id, path=node.envelope.path, text=text))
+
+    def _settle(self, response: ModelResponse | None, error: str | None, in_full: bool) -> None:
+        if self._settled:
+            return
+        node, held = self._node, self._reservation
+        self._settled, node.task.on_abandon = True, None
+        self._slot.release()
+        usage, cost = TokenUsage(), None
+        try:
+            if in_full and self._sent:
+                usage = TokenUsage(held.input, held.cap)
+                cost = worst_cost(self._model, held.input, held.cap)
+            elif response and response.usage:
+                usage = response.usage
+                cost = self._model.cost(usage)
+            else:
+                cost = 0.0
+        finally:
+            tokens = usage.input + usage.output
+            node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)
+            node.charge(tokens, cost)
+            if self._sent:
+                node.run.recorder.record(node, Charge(self._model.name, usage, cost, self._sent, error))
+            if self._sent and node.run.observers:
+                path = node.envelope.path
+                self._emit(
+                    ModelEnded(id=node.id, path=path, response=response, usage=usage, cost=cost, error=error)
+                )

@@ -1,0 +1,46 @@
+"""What the bodies of one run's calls need, besides the tree."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from actors.definitions.tool import Tool
+from actors.definitions.toolset import Toolset
+from actors.model.protocol import Model
+from supervisors.approval.pending_inputs import PendingInputs
+from supervisors.events import Observer
+from supervisors.middleware import Middleware
+from supervisors.policy.authority import Authority
+from supervisors.replay.memory_recorder import MemoryRecorder
+from supervisors.tree.invocation import Body, Invocation
+
+
+class Wiring(Struct, frozen=True):
+    """What the app lends to a run."""
+
+    authority: Authority
+    model_for: Callable[[Model | str | None], Model]
+    tools_of: Callable[[Toolset], Awaitable[Mapping[str, Tool[..., Any]]]]
+    stand_ins: Mapping[str, Tool[..., Any]]
+    observers: Sequence[Observer]
+    deps: Any
+    middleware: Sequence[Middleware] = ()
+
+
+class Services(Struct, eq=False):
+    wiring: Wiring
+    recorder: MemoryRecorder
+    inputs: PendingInputs | None
+    model_layers: Callable[[Invocation], Sequence[Middleware]]
+    """The middleware around one MiniAgent's requests."""
+    handle_message: Body
+    """The body of a message with no middleware around it, for rebuilding an Actor."""
+    may_lack_deps: bool = False  # it is resumed, and its journal does not say whether it began with deps
+    actors: Any = None  # `actor_directory` keeps this
+    unavailable: set[Toolset] = set()  # those that the operator has been told of
+
+
+def services_of(node: Invocation) -> Services:
+    services: Services = node.run.services
+    return services

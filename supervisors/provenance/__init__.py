@@ -1,0 +1,1 @@
+"""Where each call's knowledge came from: its sources, its claims and its conversation."""

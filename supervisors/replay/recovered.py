@@ -1,0 +1,15 @@
+"""What a resumed run takes over from its journal."""
+
+from msgspec import Struct, field
+
+from supervisors.evidence.facts import Write
+from supervisors.provenance.transcripts import Transcripts
+from supervisors.replay.call_record import CallRecord
+
+
+class Recovered(Struct):
+    top: CallRecord = field(default_factory=lambda: CallRecord(None, "", 0))
+    records: dict[int, CallRecord] = {}  # by number
+    unsettled: dict[str | None, CallRecord] = {}  # by likeness: effects whose caller got no result
+    writes: list[Write] = []
+    transcripts: Transcripts = field(default_factory=Transcripts)

@@ -1,0 +1,55 @@
+"""A journal's model replies, put back in order as the turns of each MiniAgent."""
+
+from collections import defaultdict
+
+from supervisors.replay.call_record import CallRecord, Reply
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._calls: defaultdict[CallRecord, list[list[CallRecord]]] = defaultdict(list)  # those of each turn
+        self._resumed_at: dict[CallRecord, int] = {}  # the first turn since the last resume
+
+    def resumed(self) -> None:
+        self._resumed_at = {}
+
+    def called(self, caller: CallRecord, callee: CallRecord) -> None:
+        if caller in self._calls:
+            self._calls[caller][-1].append(callee)
+
+    def last_calls(self, agent: CallRecord) -> list[CallRecord]:
+        """Those whose results the model has not answered."""
+        return self._calls[agent][len(agent.replies) - 1]
+
+    def add(self, agent: CallRecord, reply: Reply, keyed: bool) -> None:
+        del self._calls[agent][len(agent.replies) :]  # of turns that a restart or a retry has dropped
+        self._resumed_at.setdefault(agent, len(agent.replies))
+        if keyed and agent.replies:
+            dead = self._abandoned_turns(agent)
+            del agent.replies[:dead], self._calls[agent][:dead]
+            self._resumed_at[agent] = max(self._resumed_at[agent] - dead, 0)
+        agent.replies.append(reply)
+        self._calls[agent].append([])
+
+    def _abandoned_turns(self, agent: CallRecord) -> int:
+        """The first release began a conversation again if its prompt had changed, and kept both."""
+        calls, first = self.last_calls(agent), self._resumed_at[agent]
+        if any(call.ending is None for call in calls):
+            return len(agent.replies)  # no conversation goes on while one of its calls is open
+        if first == len(agent.replies) or len(calls) >= len(agent.replies[-1].response.message.tool_calls):
+            return 0
+        # A call that never started was answered from the record, if a turn before the resume had made it.
+        return first if _wanted(agent.replies[:first]) & _wanted(agent.replies[-1:]) else 0
+
+    def finish(self) -> None:
+        for agent in self._calls:
+            agent.turn_under_way = bool(agent.replies and self.last_calls(agent))
+
+    def drop_cut_off(self, agent: CallRecord) -> None:
+        """A reply that a limit cut off ended its agent, and a retry asks for it again."""
+        if agent.replies and agent.replies[-1].response.finish != "stop":
+            agent.replies.pop()
+
+
+def _wanted(replies: list[Reply]) -> set[tuple[str, str]]:
+    return {(call.name, call.arguments) for reply in replies for call in reply.response.message.tool_calls}

@@ -1,0 +1,48 @@
+"""Whether a call may run. Nothing here waits, or changes the tree."""
+
+from actors.calls.call import Target
+from actors.definitions.mini_agent import AgentSpec
+from actors.definitions.skill import ActorDefinition, Definition, Skill
+from supervisors.policy.refusal import Refusal
+from supervisors.policy.remote_cycles import check_remote_cycle
+from supervisors.tree.endpoint import Endpoint
+from supervisors.tree.invocation import Invocation
+
+
+class UnknownName(Target):
+    """A name that stands for nothing. It is reported as a tool, which is what a model took it for."""
+
+    kind = "tool"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def check_target(parent: Invocation, target: Target) -> Refusal | None:
+    """What authority and the rule against cycles have to say."""
+    run = parent.run
+    if isinstance(target, AgentSpec):
+        return run.authority.check_agent(parent.lineage, target)
+    if isinstance(target, Endpoint):
+        return target.check_sender(parent)
+    if not isinstance(target, Definition):
+        return run.authority.check_call(parent.lineage, target.name)
+    if target.open_to_all:
+        return None
+    refusal = run.authority.check_call(parent.lineage, target)
+    if refusal is None and isinstance(target, ActorDefinition):
+        return Refusal(
+            "invalid_arguments",
+            f"{target.name!r} is an Actor, which takes messages, not calls.\n"
+            f"In a skill: ref = await ctx.start({target.name}); await ctx.call(ref.message(...))",
+        )
+    if refusal is None and run.caller.path and isinstance(target, Skill):
+        refusal = check_remote_cycle(run.caller, run.authority.grants(target))
+    if refusal is None:
+        parent.last_allowed = target
+    return refusal
+
+
+def check_start(parent: Invocation, definition: Definition) -> Refusal | None:
+    """Whether a call may bring an endpoint of this definition to life."""
+    return parent.run.authority.check_call(parent.lineage, definition) or parent.budget.check_actor()

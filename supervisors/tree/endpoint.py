@@ -1,0 +1,29 @@
+"""A target that lives in the run, and so has a say in the calls that it gets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+from actors.calls.call import Target
+from actors.definitions.skill import Definition
+from supervisors.policy.refusal import Refusal
+from supervisors.tree.invocation import Invocation
+
+
+class Endpoint(Target, ABC):
+    kind = "message"
+    definition: Definition
+    """Where its grants, limits and restarts come from."""
+
+    @abstractmethod
+    def check_sender(self, sender: Invocation) -> Refusal | None: ...
+
+    @abstractmethod
+    def post(self, message: Invocation) -> None:
+        """This call has been admitted."""
+
+    @abstractmethod
+    def ahead_of(self, message: Invocation) -> Invocation | None:
+        """The call in hand, if this one is queued behind it."""
+
+    @abstractmethod
+    def queued_behind(self, message: Invocation) -> Iterable[Invocation]: ...

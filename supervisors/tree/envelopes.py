@@ -1,0 +1,42 @@
+"""What a call is sent off with: its caller's envelope, plus its own options."""
+
+from typing import Any
+
+from actors.calls.call import NO_OPTIONS, Call, Target
+from actors.calls.envelope import Envelope, constrained
+from actors.calls.snapshot import extended
+from actors.definitions.mini_agent import AgentSkill
+from actors.evidence.exposure import union
+from actors.evidence.text_matching import statement_key
+from actors.values.copying import BadValue
+from supervisors.policy.refusal import Refusal
+from supervisors.tree.invocation import Invocation
+
+
+def envelope_for(parent: Invocation, call: Call[Any], target: Target) -> tuple[Envelope, Refusal | None]:
+    """The envelope, and a refusal if the call's options cannot be applied."""
+    above, options, kind = parent.envelope, call.opts, target.kind
+    goal, constraints, presumed, shared = above.goal, above.constraints, above.presumed, parent.shared
+    path, exposure, blind, misuse = (*above.path, target.name), parent.exposure, above.blind, None
+    if options is not NO_OPTIONS:
+        goal = goal if options.goal is None else options.goal
+        constraints = constrained(constraints, options.constraints, above.path)
+        presumed += tuple((statement_key(text), above.path) for text in options.presumes)
+        if options.only is not None:
+            shared = {key: shared[key] for key in options.only if key in shared}
+        if options.shared:
+            try:
+                shared = extended(shared, options.shared, parent.run.given, above.path, exposure)
+            except BadValue as error:
+                misuse = Refusal("invalid_arguments", str(error))
+        if options.blind and kind != "tool":  # what a tool writes, its caller wrote
+            exposure, blind = None, path
+    if kind == "agent" and isinstance(target, AgentSkill):
+        task = call.arguments.get("task")
+        goal = task if task and isinstance(task, str) else goal
+    if exposure is not None:
+        exposure = union(None, exposure, ("its caller", above.path))
+    depth = above.depth + 1 if kind != "tool" else max(above.depth, 0)
+    return Envelope(
+        above.root_goal, above.goal, goal, constraints, path, depth, shared, exposure, presumed, blind
+    ), misuse
