@@ -3,36 +3,45 @@
 BREAKS = {
     # Termination and progress
     "A parent is not woken when its last child ends": (
-        "parent.wake is not None and not parent.children",
+        "parent.task.wake is not None and not parent.children",
         "False",
     ),
     "Code that ignores its cancellation is never abandoned": ("_set_timer(node, GRACE, _abandon)", "pass"),
-    "A circle of messages is let through": ("circle := self._circle(sender.holding)", "circle := None"),
-    "An abandoned tool keeps its slot": ("node.on_abandon = slot.release", "pass"),
+    "A circle of messages is let through": (
+        "circle := self._circle(_kept_busy_by(sender))",
+        "circle := None",
+    ),
+    "An abandoned tool keeps its slot": ("node.task.on_abandon = slot.release", "pass"),
     "A settled reservation wakes nobody": ("budget._released.set()", "pass"),
     # Events and spans
     "A refused call has no start event": (
-        "self.announce() self.finish(",
-        "self.started_at = 0.0; self.finish(",
+        "announce(node) finish(",
+        "node.task.started_at = 0.0; finish(",
     ),
     "An abandoned call ends twice": ("return # it was abandoned", "node.result = None"),
-    "A skill does not wait for what it spawned": ("while node.children:", "while False:"),
+    "A skill does not wait for what it spawned": (
+        "if returned: while node.children:",
+        "if returned:\n        node.children.clear()\n        while False:",
+    ),
     "Spans hang under the root": ("self._under(event.id[:-1])", "self._under(event.id[:-1][:1])"),
     "A request's span is never ended": ("span, before = self._chats.pop(event.id)", "return"),
     # Lifetime
-    "Abandonment is not reported": ("abandoned=self.abandoned", "abandoned=False"),
-    "The store's poller outlives the run": ("run.people.close()", "pass"),
+    "Abandonment is not reported": ("abandoned=task.abandoned", "abandoned=False"),
+    "The store's poller outlives the run": ("self.inputs.close()", "pass"),
     "An Actor takes two messages at once": ("anyio.Semaphore(1, fast_acquire=True)", "anyio.Semaphore(2)"),
     "Cancellation does not reach the children": (
-        "_interrupt(node, verdict)",
-        "_interrupt(node, verdict); node.children or leaves.append((node, node.attempt)); continue",
+        "_cancel(node, reason)",
+        "_cancel(node, reason); node.children or leaves.append((node, task.attempt)); continue",
     ),
-    "A failing skill lets its children run on": ("() if returned else list(node.children)", "()"),
+    "A failing skill lets its children run on": ("for child in list(node.children):", "for child in ():"),
     "Timeouts fire late": ("self._loop.time() + seconds", "self._loop.time() + seconds + 0.2"),
     "Timeouts fire early": ("self._loop.time() + seconds", "self._loop.time() + seconds * 0.8"),
     "The grace period is too short": ("_set_timer(node, GRACE, _abandon)", "_set_timer(node, 1, _abandon)"),
-    "A clean-up may call skills": ('(kind != "tool" or self.halted is not None)', "self.halted is not None"),
-    "A spawned failure is dropped": ("if node.unawaited:", "if False:"),
+    "A clean-up may call skills": (
+        '(target.kind != "tool" or run.halted is not None)',
+        "run.halted is not None",
+    ),
+    "A spawned failure is dropped": ("if task.unawaited:", "if False:"),
     "One restart too many": ("recent < restart.times", "recent <= restart.times"),
     # Authority and goals
     "`uses` is not checked": ("if not lineage[-1].lists(name):", "if False:"),
@@ -46,7 +55,7 @@ BREAKS = {
     "An Actor's starter needs no grant": ("for lineage in (sender, starter):", "for lineage in (sender,):"),
     "`with_tools` grants nothing": ("self._wide([*skill.uses, *lent])", "frozenset()"),
     "A rejection counts as an approval": ('if decision.action != "approve":', "if False:"),
-    "An approval covers later attempts": ('(f"-r{node.attempt}" if node.attempt else "")', '""'),
+    "An approval covers later attempts": ('(f"-r{attempt}" if attempt else "")', '""'),
     "A message loses its starter's constraints": ("starter.envelope.constraints,", "(),"),
     "A model is told only the last constraint": (
         "for rule in envelope.constraints",
@@ -68,7 +77,7 @@ BREAKS = {
     ),
     "An abandoned request keeps its reservation": (
         "node.budget.settle(held.tokens,",
-        "node.budget.settle(held.tokens * (not node.abandoned),",
+        "node.budget.settle(held.tokens * (not node.task.abandoned),",
     ),
     "A failed request keeps the cost that it reserved": (
         "node.budget.settle(held.tokens, held.cost,",
@@ -81,25 +90,28 @@ BREAKS = {
     "A request that is cut short is free": ("in_full=not free", "in_full=False"),
     "An error response is charged": ("in_full=not free", "in_full=True"),
     "Tokens are not added to the callers' usage": (
-        "node.tokens += tokens",
-        "node.tokens += tokens * (node is self)",
+        "spent.tokens += tokens",
+        "spent.tokens += tokens * (node is self)",
     ),
     # Evidence
-    "A child does not inherit its caller's exposure": ("None if blind or inherited is None", "None if True"),
+    "A child does not inherit its caller's exposure": (
+        'union(None, exposure, ("its caller", above.path))',
+        "None",
+    ),
     "Reading the snapshot exposes nothing": (
         'self.receive(entry.exposure, ("a snapshot entry of", entry.author))',
         "pass",
     ),
-    "An Actor's state exposes nothing": ("self.exposure = message.exposure", "pass"),
+    "An Actor's state exposes nothing": ("self._exposure = message.exposure", "pass"),
     "A restart clears exposure": (
-        "node.attempt += 1",
-        "node.attempt += 1; node.exposure = node.envelope.exposure",
+        "task.attempt += 1",
+        "task.attempt += 1; node.provenance().exposure = node.envelope.exposure",
     ),
     "What the run wrote is read back as a fact": (
-        "writes.other_than(self._write) if writes else None",
+        "written.other_than(own)",
         "None",
     ),
-    "A copy counts as another source": ("len(text) >= SAME_SOURCE_LENGTH", "False"),
+    "A copy counts as another source": ('len(text or "") >= SAME_SOURCE_LENGTH', "False"),
     "A circular claim counts": ("_asserted_above(node, key) if supports else None", "None"),
     "A presumed claim counts": ("claim.presumed if supports else ()", "()"),
     "An invented quotation counts": (
@@ -110,27 +122,30 @@ BREAKS = {
     "A decision ignores the opposition": ("max(require, opposition + 1)", "require"),
     # Restarts and resuming
     "An effect of unknown outcome does not block a restart": (
-        "node.run.people is None and any(has_effect for _, has_effect in node.doubts)",
+        "task.effect_in_doubt and not run.recorder.durable",
         "False",
     ),
     "An effect's start is not synced": ("sync=tool.has_effect or bool(tool.source)", "sync=False"),
-    "An effect with no recorded end runs again": ("if place.in_doubt or place.succeeded:", "if False:"),
+    "An effect with no recorded end runs again": (
+        "if record.in_doubt or record.succeeded or record.read_outcome or record.remote_task:",
+        "if False:",
+    ),
     "An effect with new arguments runs unasked": ("suspect=bool(self._unmatched)", "suspect=False"),
-    "A result is seen before it is stored": ("await node.run.journal.written()", "pass"),
+    "A result is seen before it is stored": ("await run.recorder.flushed() finally:", "pass\n    finally:"),
     "A model's replies are not recalled": ("next(self._recorded, None)", "None"),
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
-    "A resume forgets what the run wrote": ("run.writes.setdefault(entry.source, Writes())", "Writes()"),
+    "A resume forgets what the run wrote": ("recovered.writes if recovered else ()", "()"),
     "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
     "A message on a lent Ref does not wait for the rebuilding": (
-        "(ready := self._ready) is not None",
-        "False",
+        "while self.is_held:",
+        "while False:",
     ),
     "A try that timed out is not replayed": (
         "call in self._inboxes and not entry.missed",
         "call in self._inboxes and not entry.missed and entry.cut_after is None",
     ),
     "A recorded result loses its exposure": (
-        "node.replay(replace(result,",
-        "node.replay(replace(result, exposure=None,",
+        "answer(node, replace(result,",
+        "answer(node, replace(result, exposure=None,",
     ),
 }

@@ -8,7 +8,8 @@ from functools import cache
 from pathlib import Path
 from types import CodeType
 
-import orchestrator.recording  # noqa: F401  # so that the journal's modules are loaded too
+import orchestrator  # noqa: F401
+import supervisors.replay.recovery  # so that the journal's modules are loaded too
 import supervisors.telemetry.spans  # noqa: F401
 
 
@@ -18,7 +19,7 @@ class DoesNotApply(Exception):
 
 @cache
 def _sources():
-    wanted = ("actors.", "supervisors.", "orchestrator.recording")
+    wanted = ("actors.", "supervisors.")
     modules = (module for name, module in sys.modules.items() if name.startswith(wanted))
     return {module: Path(module.__file__).read_text() for module in modules}
 

@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator import Orchestrator
 from supervisors.journal import entries
-from supervisors.journal.writer import Journal
+from supervisors.journal.write_buffer import WriteBuffer
 from tests.store.processes import Ledger, Process, outcome_of, until
 from tests.store.workflow import see_through
 
@@ -132,8 +132,8 @@ class Forgetful:
         self.kind = kind
 
     def __call__(self, *arguments):
-        add = Journal.add
-        Journal.add = lambda journal, entry: None if isinstance(entry, self.kind) else add(journal, entry)
+        add = WriteBuffer.add
+        WriteBuffer.add = lambda journal, entry: None if isinstance(entry, self.kind) else add(journal, entry)
         return see_through(*arguments)
 
 
