@@ -76,7 +76,6 @@ async def test_an_agent_added_to_a_gather_does_not_take_its_siblings_approval(ma
     assert sorted(paid) == ["Ann", "Bob"]
 
 
-@pytest.mark.parametrize("where", ["text", "constraints", "input", "shared"])
 @pytest.mark.looptime
 async def test_an_agent_with_a_new_goal_starts_afresh_and_pays_once(machine, pay, paid):
     text = "Pay Ann"
