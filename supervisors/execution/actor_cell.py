@@ -139,7 +139,7 @@ class ActorCell(Endpoint):
         if not again:
             await self._queue_up(message)
         # Only its own `Restart` gives it fresh state. A sender's merely sends the message again.
-        retried = again or (message.record is not None and message.record.attempt)
+        retried = again or (message.record is not None and message.record.earlier.attempt)
         if retried and self.alive and self.definition.restart:
             self._instance = self.definition.cls(**recopied(self._arguments))
         if self._instance is None:

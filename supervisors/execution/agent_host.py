@@ -78,10 +78,10 @@ class AgentHost:
         }
         self.history_bound = bound_of(spec.history, node.provenance().learn_history(spec.history))
         record = record_of(node)
-        self._recorded = iter(record.replies if record else ())
+        self._recorded = iter(record.turns.replies if record else ())
         # A lower limit must not drop calls that have begun, so the turn that reads their results is allowed.
-        self.recorded_turns = len(record.replies) + record.turn_under_way if record else 0
-        self.turns_before = record.turns_before if record else 0
+        self.recorded_turns = len(record.turns.replies) + record.turns.under_way if record else 0
+        self.turns_before = record.turns.before_retry if record else 0
         self._notice = ""
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}

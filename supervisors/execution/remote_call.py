@@ -61,8 +61,8 @@ class Delegation:
         while node.parent is not None:
             attempts.append(node.task.attempt)
             node = node.parent
-        if (record := record_of(self._node)) is not None and record.remote_failures:
-            attempts.append(-record.remote_failures)
+        if (record := record_of(self._node)) is not None and record.effect.remote_failures:
+            attempts.append(-record.effect.remote_failures)
         return digest(repr((node.run.nonce, node.run.run_id, self._node.id, attempts))).hex()[:32]
 
     @property
@@ -73,7 +73,7 @@ class Delegation:
     @property
     def task(self) -> str | None:
         """The id of the remote task that this call has begun, perhaps in an earlier process."""
-        return record.remote_task if (record := record_of(self._node)) else None
+        return record.effect.remote_task if (record := record_of(self._node)) else None
 
     async def record_task(self, task: str) -> None:
         """From here on a resume can pick the task up, so an interruption need not wait for it."""

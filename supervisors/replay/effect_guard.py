@@ -16,6 +16,7 @@ from supervisors.journal.class_lookup import Unreadable
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.replay.call_record import CallRecord, record_of
 from supervisors.replay.identity import likeness
+from supervisors.replay.lookup import displaced_by, settle
 from supervisors.replay.memory_recorder import MemoryRecorder
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.waiting import resolve, when_quiet
@@ -79,7 +80,7 @@ class RepeatGuard(Middleware):
             record.note_effect(tool.name)
         if self._keeps_outcomes and record is not None and not (run.on_record or node.task.effect_in_doubt):
             kept = recopied(value)
-            record.read_outcome = lambda: recopied(kept)
+            record.effect.read_outcome = lambda: recopied(kept)
             self._recorder.record(node, EffectReturned(value))
             await self._recorder.flushed()
         return value
@@ -90,7 +91,8 @@ class RepeatGuard(Middleware):
         unsettled, skipped = self._recorder.unsettled, self._recorder.skipped
         if record is not None:
             record.likeness = same
-            if record.in_doubt or record.succeeded or record.read_outcome or record.remote_task:
+            effect = record.effect
+            if effect.in_doubt or record.succeeded or effect.read_outcome or effect.remote_task:
                 run = await self._check_its_own(node, tool, record)
                 unsettled.pop(same, None)
                 return run
@@ -101,7 +103,7 @@ class RepeatGuard(Middleware):
         if record is None:
             return ToolRun()
         earlier = await self._displaced(node, record, tool.name) or skipped.get(same)
-        if earlier is None and not record.questioned:
+        if earlier is None and not record.effect.questioned:
             return ToolRun()
         problem = (
             f"{earlier.tool if earlier else tool.name!r} already had an effect here that is not being asked "
@@ -112,34 +114,40 @@ class RepeatGuard(Middleware):
         # An approval says only that this call is new. The earlier effect may still come back in another.
         if value is _RUN_IT or earlier is None:
             return ToolRun(value)
-        earlier.settle()
+        settle(earlier)
         skipped.pop(same, None)
         return ToolRun(value, earlier)
 
     async def _check_its_own(self, node: Invocation, tool: Tool[..., Any], record: CallRecord) -> ToolRun:
-        cause = "its outcome is unknown" if record.in_doubt else "its recorded result no longer fits the code"
-        if record.read_outcome is not None and not record.in_doubt:
+        cause = (
+            "its outcome is unknown"
+            if record.effect.in_doubt
+            else "its recorded result no longer fits the code"
+        )
+        if record.effect.read_outcome is not None and not record.effect.in_doubt:
             try:
-                return ToolRun(tool.checked(record.read_outcome()), on_record=True)
+                return ToolRun(tool.checked(record.effect.read_outcome()), on_record=True)
             except (Unreadable, BadValue):
                 pass
-        elif record.remote_task is not None and not record.succeeded:  # its agent knows what became of it
-            record.in_doubt = False
+        elif (
+            record.effect.remote_task is not None and not record.succeeded
+        ):  # its agent knows what became of it
+            record.effect.in_doubt = False
             return ToolRun()
         question = f"{tool.name!r} had started, but {cause}. Did it happen?"
         value = await self._ask(node, tool, own_suffix(record), question)
-        record.in_doubt, record.read_outcome = False, None
+        record.effect.in_doubt, record.effect.read_outcome = False, None
         return ToolRun(value)
 
     async def _displaced(self, node: Invocation, record: CallRecord, tool: str) -> CallRecord | None:
         any_tool = self._recorder.recovered is not None
-        if record.displaced(tool, any_tool) is None:
+        if displaced_by(record, tool, any_tool) is None:
             return None
         # The skill's other tasks may still be going through their recorded calls.
         quiet = node.run.loop.create_future()
         when_quiet(node.run, lambda: resolve(quiet))
         await quiet
-        return record.displaced(tool, any_tool)
+        return displaced_by(record, tool, any_tool)
 
     async def _ask_about_repeat(self, node: Invocation, tool: Tool[..., Any], problem: str, fix: str) -> Any:
         if self._inputs is None:
@@ -175,7 +183,7 @@ class WriteAhead(Middleware):
             if run.draining:
                 await anyio.sleep_forever()
             run.must_finish.add(node)
-            node.record.effects_begun += 1
+            node.record.effect.starts += 1
             run.recorder.record(node, EffectStarting(node.state.settles))
             node.on_end(run.release)
         # So is a write to a source, or it could be read back as a fact after a loss of power.
@@ -187,7 +195,7 @@ class WriteAhead(Middleware):
 
 def own_suffix(record: CallRecord) -> str:
     """Ends the id of the item that asks how this effect's last start ended."""
-    return f"-e{record.effects_begun}"
+    return f"-e{record.effect.starts}"
 
 
 def _result_from(text: str, tool: Tool[..., Any]) -> Any:

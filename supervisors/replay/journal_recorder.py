@@ -27,6 +27,7 @@ from supervisors.provenance.transcripts import after
 from supervisors.replay.call_record import CallRecord, Reply, record_of
 from supervisors.replay.effect_guard import EffectReturned, EffectStarting, own_suffix
 from supervisors.replay.identity import context_key, exact_key, likeness
+from supervisors.replay.lookup import recognise
 from supervisors.replay.memory_recorder import MemoryRecorder, history_digest
 from supervisors.replay.progress import Tracker
 from supervisors.replay.recovered import Recovered
@@ -89,7 +90,7 @@ class JournalRecorder(MemoryRecorder):
         """A new MiniAgent must not be taken for a recorded one that comes later in the same gather."""
         if self.recovered is None or not parent.record.children:
             return
-        parent.record.reserved = keys = set[str]()
+        parent.record.matching.reserved = keys = set[str]()
         for call in calls:
             if isinstance(target := call.target, AgentSpec):
                 with suppress(BadValue):
@@ -105,7 +106,7 @@ class JournalRecorder(MemoryRecorder):
         in_order = node.parent is not None and asyncio.current_task() is node.parent.task.handle
         if self.recovered is not None and (in_order or not isinstance(target, AgentSpec)):
             goal = None if is_tool else node.envelope.goal
-            above.recognise(key, target.name, partial(likeness, target, node.arguments, goal), context)
+            recognise(above, key, target.name, partial(likeness, target, node.arguments, goal), context)
         record = super()._new(node, above, key, history)
         record.context = context
         return record
@@ -154,7 +155,7 @@ class JournalRecorder(MemoryRecorder):
         line = entries.Restarted(
             node.id, time.time(), stored_error(error), *exposures, tuple(map(packer.ref, seen.claims))
         )
-        line.in_doubt = node.record.in_doubt
+        line.in_doubt = node.record.effect.in_doubt
         if isinstance(node.state, Tracker):
             line.cut_after, line.progress = node.state.how_far(node.task.stop_reason is not None, False)
         else:
@@ -203,7 +204,7 @@ class JournalRecorder(MemoryRecorder):
             case EffectReturned(value):
                 add(entries.Returned(node.id, packer.value(value)))
             case RemoteTask(task):
-                node.record.note_remote_task(task)
+                node.record.effect.note_remote_task(task)
                 add(entries.Delegated(node.id, task))
             case Write(source, digest, path, exposure):
                 add(entries.Wrote(source, digest, path, packer.optional(exposure)))
@@ -238,10 +239,10 @@ class JournalRecorder(MemoryRecorder):
         self.buffer.seal("needs_input" if pending else "interrupted", line)
 
     def was_held(self, node: Invocation) -> bool:
-        return bool(node.record and node.record.held)
+        return bool(node.record and node.record.earlier.held)
 
     def approval_version(self, node: Invocation) -> int:
-        defaults, earlier = self._defaults(node), node.record.held
+        defaults, earlier = self._defaults(node), node.record.earlier.held
         return earlier.index(defaults) if defaults in earlier else len(earlier)
 
     def _defaults(self, node: Invocation) -> dict[str, entries.Packed]:

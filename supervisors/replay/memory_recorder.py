@@ -15,6 +15,7 @@ from actors.values.copying import BadValue, recopied
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.replay.call_record import CallRecord, RecordedResult, record_of
 from supervisors.replay.identity import exact_key
+from supervisors.replay.lookup import has_child, next_child
 from supervisors.replay.progress import Tracker
 from supervisors.replay.recovered import Recovered
 from supervisors.tree.admission import UnknownName
@@ -61,17 +62,19 @@ class MemoryRecorder:
     def _locate(self, node: Invocation, above: CallRecord, well_formed: bool) -> CallRecord:
         target = node.target
         if above is self.top:
-            return above.child("", self._numbers)
+            return next_child(above, "", self._numbers)
         if not well_formed or isinstance(target, UnknownName):
-            return above.child(f"?{target.name}", self._numbers)
+            return next_child(above, f"?{target.name}", self._numbers)
         history = history_digest(node, target)
         key = exact_key(target, node.arguments, node.envelope, history)
         return (
-            above.child(key, self._numbers) if above.has_child(key) else self._new(node, above, key, history)
+            next_child(above, key, self._numbers)
+            if has_child(above, key)
+            else self._new(node, above, key, history)
         )
 
     def _new(self, node: Invocation, above: CallRecord, key: str, history: str) -> CallRecord:
-        return above.child(key, self._numbers)
+        return next_child(above, key, self._numbers)
 
     def _answered(self, node: Invocation, ending: RecordedResult) -> bool:
         if not ending.is_final:
@@ -104,7 +107,7 @@ class MemoryRecorder:
         _carry_on(node, record)
         node.provenance().receive(ending.result.exposure)
         node.provenance().carry(ending.result.claims)
-        node.task.unknown_outcomes = ending.unknown_outcomes if record.in_doubt else ()
+        node.task.unknown_outcomes = ending.unknown_outcomes if record.effect.in_doubt else ()
         margin = 0 if parent.task.stop_reason else MARGIN  # nobody is left to stop a clean-up's call
 
         async def wait(_: Invocation) -> Any:
@@ -124,7 +127,7 @@ class MemoryRecorder:
         record.keeps = record.keeps or node.task.restart is not None
         if record.id is not None:
             _carry_on(node, record)
-        if record.in_doubt:
+        if record.effect.in_doubt:
             node.task.unknown_outcomes = ((node.envelope.path, True),)
 
     def started(self, node: Invocation) -> None: ...
@@ -135,14 +138,16 @@ class MemoryRecorder:
         record: CallRecord = node.record
         _note_doubt(node, record)
         record.restart()
-        record.match_exactly()
+        # The code is the same across a restart, so a MiniAgent with another model is meant as another call.
+        record.matching.unasked = {}
 
     def ended(self, node: Invocation, result: Result[Any]) -> None:
         if (record := record_of(node)) is None:
             return
         _note_doubt(node, record)
         if result.status == "ok":
-            self.skipped.update((each.likeness, each) for each in record.unmatched_effects())
+            for effects in record.matching.unmatched.values() if record.children else ():
+                self.skipped.update((each.likeness, each) for each in effects)
             if record.keeps:
                 record.keep(RecordedResult(recopied(result)))
 
@@ -169,20 +174,20 @@ def history_digest(node: Invocation, target: Target) -> str:
 
 def _note_doubt(node: Invocation, record: CallRecord) -> None:
     if node.kind == "tool" and node.task.effect_in_doubt:
-        record.in_doubt = True
+        record.effect.in_doubt = True
         record.note_effect(node.call.name)
 
 
 def _carry_on(node: Invocation, record: CallRecord) -> None:
     """Take up an interrupted call. The budgets further up have its spending already."""
-    spent = record.spent
-    node.spent, node.task.attempt = Spending(spent.calls, spent.tokens, spent.cost), record.attempt
+    spent = record.earlier.spent
+    node.spent, node.task.attempt = Spending(spent.calls, spent.tokens, spent.cost), record.earlier.attempt
     if node.own is not None:
         node.own.calls, node.own.tokens, node.own.cost = spent.calls, spent.tokens, spent.cost or 0.0
     _charge_group(node, spent)
-    if record.carried is not None:
+    if record.earlier.carried is not None:
         provenance = node.provenance()
-        exposure, provenance.below, claims = record.carried
+        exposure, provenance.below, claims = record.earlier.carried
         provenance.receive(exposure)
         provenance.carry(claims)
         provenance.claims_made = sum(claim.call == node.id for claim in claims)

@@ -50,27 +50,27 @@ class _Recovery:
                 self._started(entry)
             case entries.Restarted():
                 self._restarted(entry)
-            case entries.Asked(kind="approval") if entry.defaults not in records[entry.call].held:
-                records[entry.call].held += (entry.defaults,)
+            case entries.Asked(kind="approval") if entry.defaults not in records[entry.call].earlier.held:
+                records[entry.call].earlier.held += (entry.defaults,)
             case entries.Asked(kind="effect") if entry.id.endswith(REPEAT):
-                records[entry.call].questioned = True
+                records[entry.call].effect.questioned = True
             case entries.Claimed():
                 claim = unpacker.get(entry.claim)
                 if claim.circular is not None:
                     self._circular[claim.call].setdefault(claim.circular, []).append(claim.key)
             case entries.Effect(id=call):
-                records[call].effects_begun += 1
-                records[call].in_doubt, records[call].read_outcome = True, None
+                records[call].effect.starts += 1
+                records[call].effect.in_doubt, records[call].effect.read_outcome = True, None
                 if entry.settles is not None:
-                    recovered.records[entry.settles].settled = True
+                    recovered.records[entry.settles].effect.settled = True
             case entries.Returned(id=call):
-                records[call].in_doubt, records[call].read_outcome = (
+                records[call].effect.in_doubt, records[call].effect.read_outcome = (
                     False,
                     partial(unpacker.value, entry.value),
                 )
                 records[call].note_effect(records[call].name)
             case entries.Delegated(id=call):
-                records[call].note_remote_task(entry.task)
+                records[call].effect.note_remote_task(entry.task)
             case entries.Ended(result=stored) if stored.id in records:
                 self._ended(entry)
             case entries.Replied(id=call):
@@ -98,7 +98,7 @@ class _Recovery:
         if entry.place not in numbered:
             numbered[entry.place] = parent.adopt(entry.key, entry.place, entry.suspect)
         record = self._records[call] = numbered[entry.place]
-        record.id, record.next_id, record.spent = call, 0, stored.usage
+        record.id, record.next_id, record.earlier.spent = call, 0, stored.usage
         record.name, record.context = entry.name, entry.context
         if not entry.key.startswith("?"):
             record.read_likeness = partial(self._likeness, stored)
@@ -119,9 +119,14 @@ class _Recovery:
                 RecordedMessage(record.as_it_is(), sent.started, end, self._circular[call], unpacker)
             )
         record.restart()
-        record.attempt += 1
-        record.in_doubt = record.in_doubt and entry.in_doubt
-        record.carried = unpacker.get(entry.exposure), unpacker.get(entry.below), unpacker.all(entry.claims)
+        record.earlier.reopened = False
+        record.earlier.attempt += 1
+        record.effect.in_doubt = record.effect.in_doubt and entry.in_doubt
+        record.earlier.carried = (
+            unpacker.get(entry.exposure),
+            unpacker.get(entry.below),
+            unpacker.all(entry.claims),
+        )
 
     def _ended(self, entry: entries.Ended) -> None:
         stored = entry.result
@@ -138,8 +143,8 @@ class _Recovery:
                 started.admitted,
             )
         )
-        record.in_doubt = record.in_doubt and bool(entry.doubts)
-        if record.effects_begun and stored.error is None:
+        record.effect.in_doubt = record.effect.in_doubt and bool(entry.doubts)
+        if record.effect.starts and stored.error is None:
             record.note_effect(stored.path[-1])
         if result.messages:
             self._recovered.transcripts.add(result)
@@ -163,9 +168,9 @@ class _Recovery:
         for record in self._unfinished(lambda each: not each.delivered):
             if record.ending is not None and not record.ending.admitted:
                 record.id = None  # it was refused, so this time it is counted as a new call
-            record.ending, record.finished, record.reopened = None, 0, True
-            if record.replies:
-                record.turns_before = len(record.replies)
+            record.ending, record.finished, record.earlier.reopened = None, 0, True
+            if record.turns.replies:
+                record.turns.before_retry = len(record.turns.replies)
             else:
                 record.put_successes_first()
 
@@ -173,17 +178,17 @@ class _Recovery:
         found = [self._records[(0,)]]
         for record in found:
             self._turns.drop_cut_off(record)
-            calls = self._turns.last_calls(record) if record.replies else record.each_child()
+            calls = self._turns.last_calls(record) if record.turns.replies else record.each_child()
             found += (child for child in calls if not child.succeeded and include(child))
         return dict.fromkeys(found)
 
     def finish(self) -> Recovered:
         recovered = self._recovered
         for record in recovered.records.values():
-            if record.in_doubt:
+            if record.effect.in_doubt:
                 record.note_effect(record.name)
-            unconfirmed = record.in_doubt or (record.read_outcome and not record.succeeded)
-            if unconfirmed and record.ending is not None and not record.settled:
+            unconfirmed = record.effect.in_doubt or (record.effect.read_outcome and not record.succeeded)
+            if unconfirmed and record.ending is not None and not record.effect.settled:
                 recovered.unsettled[record.likeness] = record
         self._turns.finish()
         recovered.top.rewind()

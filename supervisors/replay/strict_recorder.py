@@ -19,7 +19,7 @@ class StrictRecorder(MemoryRecorder):
     def __init__(self, message: RecordedMessage, envelope: Envelope, live: MemoryRecorder) -> None:
         super().__init__()
         self.top = CallRecord(None, "", 0)
-        self.recovered, self._numbers, self._new = live.recovered, live._numbers, live._new  # type: ignore[method-assign]
+        self._live = live
         self._message, self.envelope = message, envelope
         self.unrecorded_calls: list[str] = []
 
@@ -37,6 +37,9 @@ class StrictRecorder(MemoryRecorder):
             self.unrecorded_calls.append(node.call.name)
             refuse(node, Error.at(node.envelope.path, "cancelled", "The record holds no such call."))
         return Recall.ANSWERED
+
+    def _new(self, node: Invocation, above: CallRecord, key: str, history: str) -> CallRecord:
+        return self._live._new(node, above, key, history)  # which allows for changed code
 
     def admitted(self, node: Invocation) -> None:
         node.task.restart = None  # each try has a recorded message of its own

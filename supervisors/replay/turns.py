@@ -19,36 +19,38 @@ class Turns:
 
     def last_calls(self, agent: CallRecord) -> list[CallRecord]:
         """Those whose results the model has not answered."""
-        return self._calls[agent][len(agent.replies) - 1]
+        return self._calls[agent][len(agent.turns.replies) - 1]
 
     def add(self, agent: CallRecord, reply: Reply, keyed: bool) -> None:
-        del self._calls[agent][len(agent.replies) :]  # of turns that a restart or a retry has dropped
-        self._resumed_at.setdefault(agent, len(agent.replies))
-        if keyed and agent.replies:
+        del self._calls[agent][len(agent.turns.replies) :]  # of turns that a restart or a retry has dropped
+        self._resumed_at.setdefault(agent, len(agent.turns.replies))
+        if keyed and agent.turns.replies:
             dead = self._abandoned_turns(agent)
-            del agent.replies[:dead], self._calls[agent][:dead]
+            del agent.turns.replies[:dead], self._calls[agent][:dead]
             self._resumed_at[agent] = max(self._resumed_at[agent] - dead, 0)
-        agent.replies.append(reply)
+        agent.turns.replies.append(reply)
         self._calls[agent].append([])
 
     def _abandoned_turns(self, agent: CallRecord) -> int:
         """The first release began a conversation again if its prompt had changed, and kept both."""
         calls, first = self.last_calls(agent), self._resumed_at[agent]
         if any(call.ending is None for call in calls):
-            return len(agent.replies)  # no conversation goes on while one of its calls is open
-        if first == len(agent.replies) or len(calls) >= len(agent.replies[-1].response.message.tool_calls):
+            return len(agent.turns.replies)  # no conversation goes on while one of its calls is open
+        if first == len(agent.turns.replies) or len(calls) >= len(
+            agent.turns.replies[-1].response.message.tool_calls
+        ):
             return 0
         # A call that never started was answered from the record, if a turn before the resume had made it.
-        return first if _wanted(agent.replies[:first]) & _wanted(agent.replies[-1:]) else 0
+        return first if _wanted(agent.turns.replies[:first]) & _wanted(agent.turns.replies[-1:]) else 0
 
     def finish(self) -> None:
         for agent in self._calls:
-            agent.turn_under_way = bool(agent.replies and self.last_calls(agent))
+            agent.turns.under_way = bool(agent.turns.replies and self.last_calls(agent))
 
     def drop_cut_off(self, agent: CallRecord) -> None:
         """A reply that a limit cut off ended its agent, and a retry asks for it again."""
-        if agent.replies and agent.replies[-1].response.finish != "stop":
-            agent.replies.pop()
+        if agent.turns.replies and agent.turns.replies[-1].response.finish != "stop":
+            agent.turns.replies.pop()
 
 
 def _wanted(replies: list[Reply]) -> set[tuple[str, str]]:

@@ -127,10 +127,10 @@ BREAKS = {
     ),
     "An effect's start is not synced": ("sync=tool.has_effect or bool(tool.source)", "sync=False"),
     "An effect with no recorded end runs again": (
-        "if record.in_doubt or record.succeeded or record.read_outcome or record.remote_task:",
+        "if effect.in_doubt or record.succeeded or effect.read_outcome or effect.remote_task:",
         "if False:",
     ),
-    "An effect with new arguments runs unasked": ("suspect=bool(self._unmatched)", "suspect=False"),
+    "An effect with new arguments runs unasked": ("bool(matching.unmatched) and", "False and"),
     "A result is seen before it is stored": ("await run.recorder.flushed() finally:", "pass\n    finally:"),
     "A model's replies are not recalled": ("next(self._recorded, None)", "None"),
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
