@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from orchestrator.shadowing import require_own_packages
+from orchestrator.name_clash import require_own_packages
 
 require_own_packages()
 
@@ -45,8 +45,8 @@ from actors.model.protocol import (
 )
 from actors.values.encoding import to_json
 from actors.values.signature import Deps
-from orchestrator.app import Orchestrator
-from orchestrator.main_agent import main_agent
+from orchestrator.app.main_agent import main_agent
+from orchestrator.app.orchestrator import Orchestrator
 from orchestrator.models import ProviderModel
 from orchestrator.telemetry import setup_telemetry
 from supervisors.events import (
@@ -69,7 +69,7 @@ from supervisors.run import Frame, Run
 from supervisors.store import Decision, RunActive, RunInfo, StoreError
 
 if typing.TYPE_CHECKING:
-    from orchestrator.a2a.remote import RemoteAgent
+    from orchestrator.a2a.client.remote_agent import RemoteAgent
     from orchestrator.mcp import MCPError, MCPServer, read_mcp_json
     from orchestrator.skillfiles import (
         FileSkill,
@@ -94,7 +94,7 @@ else:
 
 
 _ON_FIRST_USE = {
-    "RemoteAgent": "a2a.remote",
+    "RemoteAgent": "a2a.client.remote_agent",
     "MCPError": "mcp",
     "MCPServer": "mcp",
     "read_mcp_json": "mcp",

@@ -18,13 +18,26 @@ from opentelemetry.sdk import environment_variables as otel_sdk
 
 import orchestrator
 from actors.definitions.mini_agent import AgentSpec
-from orchestrator.cli import commands
+from orchestrator.cli import program
 from orchestrator.config import Config, read_config
 from tests.pages import PAGES, ROOT, blocks, prose, rows, sections
 
 API, CLI, CONFIGURATION = (sections(ROOT / f"docs/{name}.md") for name in ("api", "cli", "configuration"))
 # They serve the command line, or `orchestrator` exports all of theirs that is public.
-INTERNAL = {"a2a", "cli", "config", "mcp", "models", "skillfiles", "stores", "telemetry", "workspace"}
+INTERNAL = {
+    "a2a",
+    "app",
+    "check",
+    "cli",
+    "config",
+    "mcp",
+    "models",
+    "runs",
+    "skillfiles",
+    "storage",
+    "telemetry",
+    "workspace",
+}
 # The reference writes a member as `ctx.call`. These are the classes that are not named like their instance.
 INSTANCES = {"ctx": "Context", "app": "Orchestrator", "scripted": "ScriptedModel", "server": "A2AServer"}
 FULLY_LISTED = {"ctx", "app", "run", "handle", "ref", "cluster", "worker", "scripted", "step"}
@@ -117,7 +130,7 @@ def real_options():
     """For each command, its options by flag."""
     return {
         name: {flag: option for option in command.params for flag in option.opts if flag.startswith("--")}
-        for name, command in typer.main.get_command(commands).commands.items()
+        for name, command in typer.main.get_command(program).commands.items()
     }
 
 

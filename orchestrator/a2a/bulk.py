@@ -16,7 +16,7 @@ from a2a import types
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message as Proto
 
-from orchestrator.a2a.visit import Visit
+from orchestrator.a2a.request_state import Visit
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Proto)

@@ -6,27 +6,27 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.backup import backup
-from orchestrator.cli.check import check, show_blocked_routes_plainly
-from orchestrator.cli.deciding import answer, approve, cancel, reject
-from orchestrator.cli.mcp import mcp
+from orchestrator.cli.commands.backup import backup
+from orchestrator.cli.commands.check import check, show_blocked_routes_plainly
+from orchestrator.cli.commands.decide import answer, approve, cancel, reject
+from orchestrator.cli.commands.mcp import mcp
+from orchestrator.cli.commands.resume import resume
+from orchestrator.cli.commands.retry import retry
+from orchestrator.cli.commands.run import run
+from orchestrator.cli.commands.runs import prune, runs
+from orchestrator.cli.commands.serve import serve
+from orchestrator.cli.commands.show import show
+from orchestrator.cli.commands.why import why
+from orchestrator.cli.commands.worker import worker
+from orchestrator.cli.errors import FAILED, Problem
 from orchestrator.cli.output import say
-from orchestrator.cli.problems import FAILED, Problem
 from orchestrator.cli.process import outliving_its_reader
-from orchestrator.cli.resume import resume
-from orchestrator.cli.retry import retry
-from orchestrator.cli.run import run
-from orchestrator.cli.runs import prune, runs
-from orchestrator.cli.serve import serve
-from orchestrator.cli.show import show
-from orchestrator.cli.why import why
-from orchestrator.cli.worker import worker
 from orchestrator.live.views import write
 from supervisors.store import StoreError
 
 __all__ = ["main"]
 
-commands = typer.Typer(
+program = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -51,7 +51,7 @@ for command in (
     serve,
     worker,
 ):
-    commands.command()(command)
+    program.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -62,7 +62,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@commands.callback()
+@program.callback()
 def _orchestrator(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -77,7 +77,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     show_blocked_routes_plainly()
     try:
-        commands()
+        program()
     except (Problem, StoreError) as problem:
         say(f"Error: {problem}")
         sys.exit(problem.exit_code if isinstance(problem, Problem) else FAILED)

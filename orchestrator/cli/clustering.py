@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import Orchestrator
+from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.options import check_model
-from orchestrator.cli.problems import WrongUsage
 
 if TYPE_CHECKING:
     from orchestrator.cluster import Cluster

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 
+from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import say
-from orchestrator.cli.problems import WrongUsage
 from orchestrator.config.settings import TracingSettings
 from orchestrator.telemetry import export_requested
 

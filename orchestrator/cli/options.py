@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from orchestrator import ModelError, Orchestrator, ProviderModel
-from orchestrator.cli.problems import Problem, WrongUsage
+from orchestrator.cli.errors import Problem, WrongUsage
 
 File = Annotated[str | None, typer.Argument(metavar="[FILE.py]", help="A file that defines Python skills.")]
 Input = Annotated[

@@ -9,10 +9,10 @@ from typing import Any, TextIO
 import msgspec
 
 from orchestrator import to_json
-from orchestrator.cli.problems import Problem
+from orchestrator.cli.errors import Problem
 from orchestrator.cli.process import print_result
-from orchestrator.live.text import inert
 from orchestrator.live.views import write
+from orchestrator.runs.text import inert
 
 # Spelling out an integer takes time that grows with the square of its length.
 MOST_DIGITS = 100_000

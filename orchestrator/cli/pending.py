@@ -9,13 +9,13 @@ from pathlib import Path
 
 from actors.calls.result import Err, Error, OutcomeUnknown, Pending
 from actors.values.masking import masked
+from orchestrator.cli.errors import Problem
 from orchestrator.cli.output import json_text
-from orchestrator.cli.problems import Problem
-from orchestrator.cli.storage import DEFAULT, located, name_of
+from orchestrator.cli.store import DEFAULT, located, name_of
 from orchestrator.mcp.errors import MCPError
-from orchestrator.origins import OWNER, SETUP, is_submitted
-from orchestrator.stored_runs import final_result
-from orchestrator.stores import path_of, url_of
+from orchestrator.runs.origin import OWNER, SETUP, is_submitted
+from orchestrator.runs.stored import final_result
+from orchestrator.storage.backends import path_of, url_of
 from orchestrator.workspace.project import project_root
 from supervisors.budget.budget import Budget
 from supervisors.journal.history import History

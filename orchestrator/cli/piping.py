@@ -5,8 +5,8 @@ import sys
 import threading
 from concurrent.futures import Future
 
+from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import note
-from orchestrator.cli.problems import WrongUsage
 
 MAX_BYTES = 1_000_000
 PATIENCE = 3

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
-from orchestrator.cli.problems import FAILED, Problem
+from orchestrator.cli.errors import FAILED, Problem
 from orchestrator.live.views import write
 
 THREAD_GRACE = 2.0

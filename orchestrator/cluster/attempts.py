@@ -9,12 +9,12 @@ from typing import Any
 from temporalio.exceptions import ApplicationError
 
 from actors.calls.result import Err
-from orchestrator import origins
-from orchestrator.app import engine_of
+from orchestrator.app.orchestrator import engine_of
+from orchestrator.app.resume import request_of
+from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster.client import Cluster
 from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
-from orchestrator.recording import request_of
-from orchestrator.runners import LocalRunner
+from orchestrator.runs import origin as origins
 from supervisors.journal.history import History
 from supervisors.run import Run
 from supervisors.store import CANCEL, Decision, RunActive, StoreError

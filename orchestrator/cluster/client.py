@@ -15,13 +15,13 @@ from temporalio.service import TLSConfig
 from actors.calls.call import Call
 from actors.calls.limits import Limits
 from actors.calls.result import Result
-from orchestrator import origins
-from orchestrator.app import Orchestrator, engine_of
+from orchestrator.app.engine import RunOptions, settled
+from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
-from orchestrator.engine import RunOptions, settled
-from orchestrator.live.remote import RemoteRun
-from orchestrator.stored_runs import require_retriable
-from orchestrator.stores.redis import RedisStore
+from orchestrator.runs import origin as origins
+from orchestrator.runs.stored import require_retriable
+from orchestrator.runs.stored_run import RemoteRun
+from orchestrator.storage.redis.runs import RedisStore
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.unpacking import Unpacker

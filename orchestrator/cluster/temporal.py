@@ -17,7 +17,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
-from orchestrator.origins import CLUSTER, Origin
+from orchestrator.runs.origin import CLUSTER, Origin
 from supervisors.journal.history import History
 from supervisors.store import Outage, StoreError
 

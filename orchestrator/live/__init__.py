@@ -1,5 +1,5 @@
 """A run's invocation tree in the terminal: `result = await watch(run)`."""
 
-from orchestrator.live.following import watch
+from orchestrator.live.watching import watch
 
 __all__ = ["watch"]

@@ -13,10 +13,10 @@ from rich.text import Text
 
 from actors.calls.result import Error
 from actors.values.masking import masked
-from orchestrator.live.drawing import colour, draw, outcome
-from orchestrator.live.places import own_places
-from orchestrator.live.text import counted, dollars, duration, inert, one_line, past_tense, stand
-from orchestrator.live.tree import Node, Tree, explanation
+from orchestrator.live.render import colour, draw, outcome
+from orchestrator.live.tracebacks import own_places
+from orchestrator.runs.text import counted, dollars, duration, inert, one_line, past_tense, stand
+from orchestrator.runs.view import Node, Tree, explanation
 from supervisors.events import (
     CallEnded,
     CallRestarted,

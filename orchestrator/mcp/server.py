@@ -25,7 +25,7 @@ from actors.values.encoding import to_json
 from actors.values.masking import masked
 from actors.values.schema import object_schema
 from actors.values.signature import suggestion
-from orchestrator.app import Orchestrator, engine_of
+from orchestrator.app.orchestrator import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run

@@ -6,9 +6,9 @@ from typing import Any
 from actors.calls.result import CallId
 from actors.evidence.claims import Claim
 from actors.model.protocol import AssistantMessage, ToolMessage
-from orchestrator.live.text import brief_arguments
 from orchestrator.report.evidence import claims_made
 from orchestrator.report.values import shown, text
+from orchestrator.runs.text import brief_arguments
 from supervisors.journal import entries
 from supervisors.journal.history import History, StoredCall
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from actors.values.masking import masked
-from orchestrator.live.text import inert
+from orchestrator.runs.text import inert
 
 MAX_TEXT = 20_000
 

@@ -1,8 +1,7 @@
 """Where served tasks are kept, with their events, shares, push configurations and outbox."""
 
-from orchestrator.tasks.backend import Unreachable
-from orchestrator.tasks.duties import Cleanup, Dispatch, Progress, Retry
-from orchestrator.tasks.records import (
+from orchestrator.storage.tasks.protocol import Unreachable
+from orchestrator.storage.tasks.records import (
     RUNNING,
     TERMINAL,
     Conflict,
@@ -21,8 +20,9 @@ from orchestrator.tasks.records import (
     TaskHead,
     TaskNotFound,
 )
+from orchestrator.tasks.owner_view import View
+from orchestrator.tasks.server_access import Cleanup, Dispatch, Progress, Retry
 from orchestrator.tasks.store import TaskStore, task_store_at
-from orchestrator.tasks.view import View
 
 __all__ = [
     "RUNNING",

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
-from orchestrator.tasks.backend import Backend
-from orchestrator.tasks.duties import Cleanup, Dispatch, Progress, Retry
-from orchestrator.tasks.pages import PageTokens
-from orchestrator.tasks.view import View
+from orchestrator.storage.tasks.page_tokens import PageTokens
+from orchestrator.storage.tasks.protocol import Backend
+from orchestrator.tasks.owner_view import View
+from orchestrator.tasks.server_access import Cleanup, Dispatch, Progress, Retry
 
 
 class TaskStore:
@@ -41,11 +41,11 @@ def task_store_at(location: str | os.PathLike[str], page_keys: Sequence[bytes]) 
     tokens = PageTokens(page_keys)
     where = os.fspath(location)
     if where.startswith(("redis://", "rediss://")):
-        from orchestrator.tasks.redis import RedisTasks
+        from orchestrator.storage.redis.tasks import RedisTasks
 
         return TaskStore(RedisTasks(where), tokens)
     if not where or "://" in where:
         raise ValueError('A task store is the path of a SQLite file, ":memory:", or a redis:// URL.')
-    from orchestrator.tasks.sqlite import SQLiteTasks
+    from orchestrator.storage.sqlite.tasks import SQLiteTasks
 
     return TaskStore(SQLiteTasks(where), tokens)

@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 from orchestrator import Actor, Call, Orchestrator, Policy, skill, tool
-from orchestrator.app import engine_of
-from orchestrator.cli.check_report import report_on
+from orchestrator.app.orchestrator import engine_of
+from orchestrator.check.report import report_on
 from supervisors.policy.routes import Routes
 
 pytestmark = [pytest.mark.looptime, pytest.mark.filterwarnings("ignore:Blocked route")]

@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import logging
-from orchestrator.cli.hosting import log_to_stderr
+from orchestrator.cli.commands.hosting import log_to_stderr
 
 log_to_stderr()
 try:

@@ -8,8 +8,8 @@ import pytest
 import redis
 
 from orchestrator import Orchestrator, Workspace
-from orchestrator.cli.storage import keep_out_of_reach
-from orchestrator.stores import store_at
+from orchestrator.cli.store import keep_out_of_reach
+from orchestrator.storage.backends import store_at
 from tests.cli.command import COMMAND, execute, write
 from tests.cli.test_stored_runs import FLOW
 from tests.config.project import configure

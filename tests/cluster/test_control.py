@@ -8,7 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from orchestrator import Call, Limits, Orchestrator, Policy, StoreError
-from orchestrator.a2a.jobs import ATTEMPTS
+from orchestrator.a2a.server.jobs import ATTEMPTS
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.temporal import Placement, address_for
 from tests.cluster import shop
@@ -122,8 +122,8 @@ def test_the_runs_own_address_is_used_unless_a_key_belongs_to_another(monkeypatc
 
 
 async def test_a_server_without_the_cluster_neither_runs_nor_fails_its_task(fleet, monkeypatch, caplog):
-    monkeypatch.setattr("orchestrator.a2a.reconciler.POLL_SECONDS", 0.2)
-    monkeypatch.setattr("orchestrator.a2a.jobs.LONGEST_PAUSE", 0.05)
+    monkeypatch.setattr("orchestrator.a2a.server.reconciler.POLL_SECONDS", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.server.jobs.LONGEST_PAUSE", 0.05)
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
     app, local = (Orchestrator([shop.echo], store=fleet.store) for _ in range(2))
     cluster = Cluster(app, fleet.address, task_queue="unattended")

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 import pytest
 
 from orchestrator import Limits, Orchestrator, RunActive, StoreError
+from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.workflow import Attempt
-from orchestrator.runners import LocalRunner
-from orchestrator.stores.redis import RedisStore
+from orchestrator.storage.redis.runs import RedisStore
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
 from tests.services.temporal import relay
@@ -243,7 +243,7 @@ async def test_an_a2a_task_survives_its_server_and_its_worker(fleet):
 
 
 async def test_a_running_server_reports_the_task_of_one_that_has_gone(fleet, monkeypatch):
-    monkeypatch.setattr("orchestrator.a2a.reconciler.POLL_SECONDS", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.server.reconciler.POLL_SECONDS", 0.2)
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
 
     def server():

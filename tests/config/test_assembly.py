@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.project.assemble import Setup, assemble
 from tests.cli.command import COMMAND, on_terminal, run, write
 from tests.config.project import MODEL, configure, found_server, played, skill_file, tools
 from tests.models.server import Reply, ScriptedServer

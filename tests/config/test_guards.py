@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from orchestrator.cli.assembly import Setup, assemble
+from orchestrator.cli.project.assemble import Setup, assemble
 from tests.cli.command import COMMAND, PATIENCE, execute, run, started, write
 from tests.config.project import MODEL, configure, found_server, played, skill_file, tools
 from tests.mcp.conftest import SHOP, until

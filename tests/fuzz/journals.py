@@ -11,10 +11,10 @@ import looptime
 import typer
 
 from orchestrator import Actor, MiniAgent, Orchestrator, Policy, Price, Restart, StoreError, skill, tool
-from orchestrator.cli.problems import Problem
-from orchestrator.cli.resume import resume
-from orchestrator.cli.show import show
-from orchestrator.cli.why import why
+from orchestrator.cli.commands.resume import resume
+from orchestrator.cli.commands.show import show
+from orchestrator.cli.commands.why import why
+from orchestrator.cli.errors import Problem
 from orchestrator.testing import ScriptedModel, call_tool, say, verdict
 from supervisors.store import RunInfo, StoredRun
 
@@ -158,8 +158,8 @@ def commands(store, page):
 
 def read_everywhere(store, page, monkeypatch):
     """Gives the refusals. Any other exception is a fault."""
-    monkeypatch.setattr("orchestrator.cli.storage.located", lambda _: store)
-    monkeypatch.setattr("orchestrator.cli.storage.Shelf.exists", True)
+    monkeypatch.setattr("orchestrator.cli.store.located", lambda _: store)
+    monkeypatch.setattr("orchestrator.cli.store.Shelf.exists", True)
     refusals = []
     for command in *commands(store, page), lambda: virtually(app_on(store.copy()).resume("r")):
         try:

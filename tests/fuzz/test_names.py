@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from orchestrator import MCPServer, Orchestrator, skill, tool
 from orchestrator.skillfiles.grants import _within
+from orchestrator.storage.tasks.keys import key, parts
+from orchestrator.storage.tasks.page_tokens import PageTokens
 from orchestrator.tasks import Invalid, Query
-from orchestrator.tasks.keys import key, parts
-from orchestrator.tasks.pages import PageTokens
 from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.patterns import alternatives, fits
 from orchestrator.workspace.search import find

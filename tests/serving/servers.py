@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager, contextmanager
 import httpx
 
 from orchestrator.a2a.identity import Identity
-from orchestrator.a2a.listening import Listener
 from orchestrator.a2a.server import A2AServer
+from orchestrator.a2a.server.listening import Listener
 from orchestrator.config.settings import ServeSettings
 from tests.services.process import HOST, free_port, running
 

@@ -9,8 +9,8 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from orchestrator.a2a import issuer as module
 from orchestrator.a2a.identity import Identity, IdentityError, IssuerDown, NotAdmitted, Unauthenticated
+from orchestrator.a2a.identity import oidc as module
 from tests.services.oidc import provider
 from tests.serving.push_listener import listener
 

@@ -5,7 +5,7 @@ import re
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from orchestrator.tasks.keys import key, parts
+from orchestrator.storage.tasks.keys import key, parts
 
 NAMES = st.text(st.characters() | st.sampled_from(":%3A*?[]{}\\\0\ud800"))
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from a2a.types import StreamResponse, TaskPushNotificationConfig
 
+from orchestrator.a2a.keys import Keys
 from orchestrator.a2a.push import ConfigNotFound, Dispatcher, PushConfigs, Sender, Targets
-from orchestrator.a2a.secrets import Keys
 from orchestrator.tasks import Invalid, Snapshot, TaskNotFound, task_store_at
 from tests.serving.push_listener import SILENCE, listener, resolver, until
 

@@ -282,7 +282,7 @@ async def test_failed_polls_are_tried_again(binding):
 
 
 async def test_a_task_that_cannot_be_polled_is_left_running(monkeypatch):
-    monkeypatch.setattr("orchestrator.a2a.remote_task.PATIENCE", 0.2)
+    monkeypatch.setattr("orchestrator.a2a.client.remote_task.PATIENCE", 0.2)
     async with served(wrap=failing("GetTask", 1_000)) as agent:
         result = await Orchestrator().run(RemoteAgent("peer", agent.url)("hang").options(restart=Restart(2)))
         assert (result.error.exception, len(agent.messages)) == (OutcomeUnknown, 1)

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from orchestrator import Context, Limits, Orchestrator, Policy, RemoteAgent, skill, tool
-from orchestrator.a2a.remote_peer import Peer
+from orchestrator.a2a.client.transport import Peer
 from tests.services.process import HOST, free_ports
 from tests.serving.servers import pending, pick, serving, state
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from orchestrator import Context, Decision, Orchestrator, Policy, RunActive, StoreError, skill, tool
-from orchestrator.stores import store_at
+from orchestrator.storage.backends import store_at
 from tests.store.kit import Machine
 
 

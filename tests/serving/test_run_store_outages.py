@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from orchestrator import Context, Orchestrator, RunActive, StoreError, skill, tool
-from orchestrator.stored_runs import StoredRuns
-from orchestrator.stores.redis import RedisStore
+from orchestrator.runs.stored import StoredRuns
+from orchestrator.storage.redis.runs import RedisStore
 from tests.cluster.fleet import until
 from tests.services.valkey import valkey
 
@@ -70,7 +70,7 @@ async def test_an_effect_that_ends_while_redis_is_away_is_recorded_when_it_is_ba
 
 
 async def test_a_lock_that_outlasts_sqlites_own_wait_is_waited_out(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("orchestrator.stores.database.BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("orchestrator.storage.sqlite.database.BUSY_SECONDS", 0.01)
     await Orchestrator(store=(path := tmp_path / "runs.db")).runs.runs()
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         await assert_waited_out(path, lambda: other.execute("BEGIN IMMEDIATE"), other.rollback, caplog)

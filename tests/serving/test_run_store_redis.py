@@ -12,8 +12,8 @@ import pytest
 import redis
 
 from orchestrator import Context, Decision, Orchestrator, RunActive, StoreError, skill
-from orchestrator.stored_runs import StoredRuns
-from orchestrator.stores.redis import RedisStore
+from orchestrator.runs.stored import StoredRuns
+from orchestrator.storage.redis.runs import RedisStore
 from tests.services.process import free_port
 from tests.services.valkey import valkey
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.service
 OWNER = """
 import asyncio, sys
 from orchestrator import Context, Orchestrator, skill, tool
-from orchestrator.stores.redis import RedisStore
+from orchestrator.storage.redis.runs import RedisStore
 
 @tool
 def effect() -> None:
@@ -147,7 +147,7 @@ async def test_no_error_holds_the_password():
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.delitem(sys.modules, "orchestrator.stores.redis")
+    monkeypatch.delitem(sys.modules, "orchestrator.storage.redis.runs")
     monkeypatch.setitem(sys.modules, "redis", None)
     with pytest.raises(StoreError, match=r'pip install "\.\[cluster\]"'):
         Orchestrator(store="redis://127.0.0.1")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator.a2a.identity import Identity
-from orchestrator.a2a.secrets import Keys, SecretError, Undecryptable, secret_file
+from orchestrator.a2a.keys import Keys, SecretError, Undecryptable, secret_file
 from orchestrator.workspace.boundary import Boundary
 
 OLD, NEW = "o" * 32, "n" * 32

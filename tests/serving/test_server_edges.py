@@ -8,8 +8,9 @@ from email.utils import parsedate_to_datetime
 import pytest
 
 from orchestrator import Context, Orchestrator, OutcomeUnknown, Policy, skill
-from orchestrator.a2a import jobs, remote_task
-from orchestrator.a2a.remote_peer import Peer, Unreachable
+from orchestrator.a2a.client import remote_task
+from orchestrator.a2a.client.transport import Peer, Unreachable
+from orchestrator.a2a.server import jobs
 from tests.serving.servers import message, pending, pick, serving, state
 from tests.serving.test_remote_servers import only_task, relay, remote
 from tests.serving.test_server_protocol import Shop, code_of

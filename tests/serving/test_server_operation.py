@@ -21,7 +21,7 @@ from tests.serving.test_server_protocol import Shop, eventually
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr("orchestrator.a2a.reconciler.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("orchestrator.a2a.server.reconciler.POLL_SECONDS", 0.02)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ async def test_a_task_that_an_earlier_release_left_waiting_is_found_and_never_ex
 async def test_by_default_an_old_task_and_its_run_are_kept(tmp_path, monkeypatch):
     async with serving(Shop().app(), tmp_path / "runs.db") as served:
         with monkeypatch.context() as long_ago:
-            long_ago.setattr("orchestrator.tasks.sqlite.time", SimpleNamespace(time=lambda: 0))
+            long_ago.setattr("orchestrator.storage.sqlite.tasks.time", SimpleNamespace(time=lambda: 0))
             task = await served.alice.send(pick("buy", amount=1))
     async with serving(app := Shop().app(), tmp_path / "runs.db") as served:
         await served.alice.send(pick("greet"))

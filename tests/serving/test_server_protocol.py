@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from orchestrator import Context, Deps, Orchestrator, Policy, skill, tool
-from orchestrator.app import engine_of
+from orchestrator.app.orchestrator import engine_of
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.services.valkey import valkey
 from tests.serving.servers import SECRET, RpcError, message, pending, pick, serving, state, value
@@ -405,7 +405,7 @@ async def test_the_main_agent_carries_on_after_an_approval(shop):
 @pytest.mark.service
 async def test_a_task_waits_out_an_outage_of_its_store(shop, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
-    monkeypatch.setattr("orchestrator.a2a.jobs.ATTEMPTS", 2)
+    monkeypatch.setattr("orchestrator.a2a.server.jobs.ATTEMPTS", 2)
     monkeypatch.setattr("supervisors.journal.write_buffer.PATIENCE", 0)
 
     async def held_up_thrice():
@@ -427,7 +427,7 @@ async def test_a_task_waits_out_an_outage_of_its_store(shop, tmp_path, monkeypat
 
 
 async def test_a_task_that_cannot_be_started_fails_without_saying_why(shop, monkeypatch):
-    monkeypatch.setattr("orchestrator.a2a.jobs.ATTEMPTS", 2)
+    monkeypatch.setattr("orchestrator.a2a.server.jobs.ATTEMPTS", 2)
 
     async def deps(owner):
         raise KeyError("SECRET-123")

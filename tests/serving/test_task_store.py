@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks import listing
 from benchmarks.workloads import WrongResult
-from orchestrator.stores import store_at
+from orchestrator.storage.backends import store_at
+from orchestrator.storage.tasks.records import MAX_OWNER, MAX_SHARES
 from orchestrator.tasks import (
     TERMINAL,
     Conflict,
@@ -20,7 +21,6 @@ from orchestrator.tasks import (
     TaskNotFound,
     task_store_at,
 )
-from orchestrator.tasks.records import MAX_OWNER, MAX_SHARES
 from supervisors.store import StoreError
 from tests.serving.task_store_kit import *  # noqa: F403
 from tests.serving.task_store_kit import KEY, add, contents, move, versions

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from orchestrator.storage.tasks.records import MAX_CONFIGS
 from orchestrator.tasks import Conflict, Event, LimitReached, PushConfig, Subscriber
-from orchestrator.tasks.records import MAX_CONFIGS
 from tests.serving.task_store_kit import *  # noqa: F403
 from tests.serving.task_store_kit import SOON, add, asleep, move
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from orchestrator import Orchestrator, StoreError
-from orchestrator.stores import store_at
+from orchestrator.storage.backends import store_at
 
 
 class Mortal:

@@ -13,8 +13,8 @@ _FORKS.set_forkserver_preload(
         "pytest",
         "anyio._backends._asyncio",
         "anyio.to_thread",
-        "orchestrator.recording",
-        "orchestrator.stores.sqlite",
+        "orchestrator.app.resume",
+        "orchestrator.storage.sqlite.runs",
         "tests.store.workflow",
     ]
 )

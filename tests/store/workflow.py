@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from orchestrator import Actor, Deps, MiniAgent, Orchestrator, Policy, Price, Restart, skill, tool
-from orchestrator.stores import store_at
+from orchestrator.storage.backends import store_at
 from orchestrator.testing import ScriptedModel, call_tool, say, verdict
 from tests.store.processes import Ledger, die
 

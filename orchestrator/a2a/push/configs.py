@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from a2a.types import SendMessageConfiguration, TaskPushNotificationConfig
 from a2a.utils.errors import A2AError
 
+from orchestrator.a2a.keys import Keys, Undecryptable
 from orchestrator.a2a.push.targets import BadTarget, Targets
 from orchestrator.a2a.push.webhooks import Webhook, seal, unseal
-from orchestrator.a2a.secrets import Keys, Undecryptable
 from orchestrator.tasks import Conflict, Invalid, LimitReached, PushConfig, View
 
 

@@ -11,9 +11,9 @@ from a2a.types import StreamResponse
 from google.protobuf.json_format import MessageToJson
 
 from orchestrator.a2a.bulk import convert
+from orchestrator.a2a.keys import Keys, Undecryptable
 from orchestrator.a2a.push.sender import NotDelivered, Sender
 from orchestrator.a2a.push.webhooks import unseal
-from orchestrator.a2a.secrets import Keys, Undecryptable
 from orchestrator.tasks import Delivery, Dispatch, Retry
 from supervisors.store import StoreError
 

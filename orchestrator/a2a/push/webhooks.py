@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from orchestrator.a2a.secrets import Keys, Undecryptable
+from orchestrator.a2a.keys import Keys, Undecryptable
 from orchestrator.tasks import Invalid, PushConfig
 
 LONGEST_SECRET = 8192

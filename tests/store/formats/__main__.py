@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.stores import database, redis
+from orchestrator.storage.redis import runs as redis
+from orchestrator.storage.sqlite import database
 from tests.services.valkey import valkey
 from tests.store.formats.dumps import dump
 from tests.store.kept import FORMATS, SECRET, make_runs, make_tasks

@@ -1,0 +1,1 @@
+"""Delegating to another A2A agent."""

@@ -1,0 +1,134 @@
+"""The `RemoteAgent` that users hold: another A2A agent as a tool. It loads an HTTP client on first use."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from anyio import to_thread
+
+from actors.calls.limits import require_type
+from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.signature import Deps
+from orchestrator.a2a import wire
+from orchestrator.urls import is_loopback
+from supervisors.execution.remote_call import Delegate, Delegation
+
+if TYPE_CHECKING:
+    from orchestrator.a2a.client.remote_task import RemoteTask
+
+MISSING_EXTRA = (
+    "A RemoteAgent needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
+    'Anywhere else: pip install "httpx>=0.28.1"'
+)
+CARD = "/.well-known/agent-card.json"
+
+
+class RemoteAgent(Delegate):
+    """An A2A 1.0 agent at `url`, under which its card is found. Call it with a `message` in plain text.
+
+    With `skill` it takes that skill's arguments by name, which `parameters` (names to types) can spell out
+    for a model. The bearer token is `token`, or the environment variable named by `token_env`. Only a
+    `trusted` agent is told the goals above the call.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        *,
+        skill: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        description: str = "",
+        token: str | None = None,
+        token_env: str | None = None,
+        trusted: bool = False,
+        read_only: bool = False,
+        idempotent: bool = False,
+    ) -> None:
+        for label, text in {"url": url, "skill": skill, "token": token, "token_env": token_env}.items():
+            require_type(f"RemoteAgent({label}=)", text, str)
+        require_type("RemoteAgent(trusted=)", trusted, bool)
+        require_type("RemoteAgent(parameters=)", parameters, Mapping)
+        if token is not None and token_env is not None:
+            raise ValueError(f"RemoteAgent {name!r}: give token= or token_env=, not both.")
+        if token_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", token_env):
+            raise ValueError(
+                f"RemoteAgent {name!r}: token_env= is a variable's name. A token goes in token=."
+            )
+        if parameters is not None and skill is None:
+            raise ValueError(f"RemoteAgent {name!r}: parameters= describes a skill, so name it with skill=.")
+        self.url = _checked(name, url, has_token=token is not None or token_env is not None)
+        self.skill, self.trusted = skill, trusted
+        self._token, self._token_env = token, token_env
+        self._task: type[RemoteTask] | None = None
+
+        async def by_text(_delegation: Deps[Delegation], message: str) -> Any:
+            return await self._delegate(_delegation, wire.part_for(message))
+
+        async def by_skill(_delegation: Deps[Delegation], **arguments: Any) -> Any:
+            part: wire.Json = {}
+            with suppress(*wire.UNWRITABLE):
+                part = wire.part_for({"skill": skill, "input": arguments})
+            if "data" not in part:
+                why = "A2A cannot carry integers past 2**53 or very deep nesting. Send them as strings."
+                raise Halt("refused", why, "invalid_arguments")
+            return await self._delegate(_delegation, part)
+
+        if parameters is not None:
+            first = inspect.signature(by_skill).parameters["_delegation"]
+            named = (inspect.Parameter(key, first.kind, annotation=hint) for key, hint in parameters.items())
+            by_skill.__signature__ = inspect.Signature([first, *named])  # type: ignore[attr-defined]
+        fn = by_text if skill is None else by_skill
+        super().__init__(fn, name=name, read_only=read_only, idempotent=idempotent)
+        self.description = description or f"Delegate to the remote agent {name!r}."
+
+    def source_of(self, arguments: Mapping[str, Any]) -> str:
+        """One agent is one source, under whatever names and skills it is called."""
+        return f"a2a:{self.url}"
+
+    def _bearer(self) -> str | None:
+        token = os.environ.get(self._token_env, "") if self._token_env else self._token
+        if token is not None and not re.fullmatch(r"[!-~]+", token := token.strip()):
+            where = f"The environment variable {self._token_env}" if self._token_env else "token="
+            raise Halt("failed", f"{where} must hold the token for {self.name!r}, in ASCII with no spaces.")
+        return token
+
+    async def _delegate(self, delegation: Delegation, part: wire.Json) -> Any:
+        with delegation.budgeted():
+            if self._task is None:
+                self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
+            begun = delegation.task
+            try:
+                return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
+            except Halt as error:
+                if begun is not None and delegation.task == begun:
+                    raise OutcomeUnknown(f"{error}\nIts task {begun[:200]!r} may still be running.") from None
+                raise
+
+
+def _load() -> type[RemoteTask]:
+    try:
+        from orchestrator.a2a.client.remote_task import RemoteTask
+    except ImportError as error:
+        raise Halt("failed", f"{MISSING_EXTRA}\n({error})") from None
+    return RemoteTask
+
+
+def _checked(name: str, url: str, has_token: bool) -> str:
+    """The URL is not quoted, since a wrong one may hold a secret."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        plain = not (parts.query or parts.fragment or "@" in parts.netloc) and parts.port != 0
+        schemes = ("https",) if has_token and not is_loopback(parts.hostname) else ("http", "https")
+        if parts.scheme in schemes and parts.hostname and plain:
+            return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.removesuffix(CARD).rstrip('/')}"
+    raise ValueError(
+        f"RemoteAgent {name!r}: url is http(s)://HOST/PATH, with no user, password or query. "
+        "With a token it must be https, unless the agent is on this machine."
+    )

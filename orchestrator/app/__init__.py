@@ -1,0 +1,1 @@
+"""The Orchestrator, and how it starts and resumes runs."""

@@ -1,0 +1,311 @@
+"""Behind an Orchestrator: what it holds, and how a run begins. The other parts use this; users do not."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+
+from msgspec.structs import replace
+
+from actors.calls.call import Call, require_call, strings
+from actors.calls.limits import ROOT_LIMITS, Limits, require_type
+from actors.calls.remote_caller import NOBODY, RemoteCaller
+from actors.calls.result import Halt, Result
+from actors.model.protocol import Model
+from actors.values.copying import exact
+from orchestrator import telemetry
+from orchestrator.app.connections import Connections
+from orchestrator.app.overrides import override_of
+from orchestrator.app.registry import Registry
+from orchestrator.runs import origin as origins
+from supervisors.event_log import EventLog
+from supervisors.events import Observer
+from supervisors.execution.services import Wiring
+from supervisors.middleware import Middleware
+from supervisors.pipeline import Supervisor
+from supervisors.policy.authority import Authority
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.run import LocalRun, Run
+from supervisors.store import Decision, Store, StoreError
+from supervisors.tree.submission import RunRequest
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+    from orchestrator.runs.stored import StoredRuns
+
+T = TypeVar("T")
+_NO_MODEL = (
+    "This MiniAgent has no model.\n"
+    'Pass Orchestrator(model="anthropic:MODEL") or MiniAgent(model=...), or --model on the command line.'
+)
+_refusals: list[Callable[[Call[Any]], Exception]] = []
+
+
+class RunOptions(TypedDict, total=False):
+    goal: str | None
+    constraints: str | Iterable[str]
+    shared: Mapping[str, Any] | None
+    limits: Limits | None
+    deps: Any
+    run_id: str | None
+    origin: Mapping[str, Any] | None
+    caller: RemoteCaller | None
+
+
+class ResumeOptions(TypedDict, total=False):
+    deps: Any
+    call: Call[Any] | None
+
+
+async def settled(opening: AbstractAsyncContextManager[Run[T]], interrupts: bool = True) -> Result[T]:
+    """Wait until the run ends, or only waits for people. `interrupts` says what cancelling the wait does."""
+    async with opening as run:
+        run.suspend()
+        try:
+            return await run.result()
+        except asyncio.CancelledError:
+            if interrupts:
+                run.interrupt()
+            else:
+                run.cancel()
+            raise
+
+
+@contextmanager
+def refusing_runs(error_for: Callable[[Call[Any]], Exception]) -> Iterator[None]:
+    """In this block no app, in any thread, starts or submits a run."""
+    _refusals.append(error_for)
+    try:
+        yield
+    finally:
+        _refusals.remove(error_for)
+
+
+@dataclass(eq=False)
+class Engine:
+    registry: Registry
+    model: Model | str | None
+    ceiling: Limits
+    """Without the defaults: what a worker holds submitted runs to."""
+    store: Store | None
+    tracer_provider: TracerProvider | None
+    meter_provider: MeterProvider | None
+    middleware: tuple[Middleware, ...] = ()
+    limits: Limits = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.limits = ROOT_LIMITS.overridden_by(self.ceiling)
+        self._live: dict[
+            str, tuple[Supervisor, origins.Origin]
+        ] = {}  # the stored runs that are under way here
+        self._runs: StoredRuns | None = None
+        self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
+
+    @property
+    def runs(self) -> StoredRuns:
+        if self.store is None:
+            raise StoreError('This app has no store. Pass Orchestrator(store="runs.db") or store=":memory:".')
+        if self._runs is None or self._runs.store is not self.store:
+            from orchestrator.runs.stored import StoredRuns
+
+            self._runs = StoredRuns(self.store)
+        return self._runs
+
+    def request(
+        self,
+        call: Call[Any],
+        *,
+        goal: str | None = None,
+        constraints: str | Iterable[str] = (),
+        shared: Mapping[str, Any] | None = None,
+        limits: Limits | None = None,
+        deps: Any = None,
+        run_id: str | None = None,
+        origin: Mapping[str, Any] | None = None,
+        caller: RemoteCaller | None = None,
+    ) -> tuple[str, RunRequest]:
+        """A new run's id, and what it is asked to do."""
+        require_call(call)
+        if _refusals:
+            raise _refusals[-1](call)
+        require_type("goal=", goal, str)
+        require_type("shared=", shared, Mapping)
+        require_type("limits=", limits, Limits)
+        require_type("run_id=", run_id, str)
+        require_type("caller=", caller, RemoteCaller)
+        if run_id is not None and not (0 < len(run_id) <= 200 and run_id.isprintable()):
+            raise ValueError("run_id= takes 1 to 200 printable characters.")
+        rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
+        caller = caller or NOBODY
+        goal = exact(goal or call.opts.goal or caller.goal)
+        inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
+        request = RunRequest(call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited)
+        return run_id or os.urandom(16).hex(), request
+
+    def authority_for(self, call: Call[Any]) -> Authority:
+        return self.registry.authority_for(call, resumable=self.store is not None)
+
+    @asynccontextmanager
+    async def started(
+        self, call: Call[T], log: EventLog | None, **options: Unpack[RunOptions]
+    ) -> AsyncIterator[Run[T]]:
+        # No task group or cancel scope spans the yield, so an async generator can use this.
+        run_id, request = self.request(call, **options)
+        async with AsyncExitStack() as stack:
+            authority = self.authority_for(call)
+            wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller)
+            origin, journal = options.get("origin") or {}, None
+            if self.store is not None:
+                journal = JournalRecorder(self.store, run_id)
+                first = call.name, request.goal, journal.first_chunk(request, origin, authority.directory)
+                await stack.enter_async_context(self.runs.owning(run_id, first))
+            yield self._begin(stack, Supervisor(run_id, wiring, journal), request, log, origin)
+
+    @asynccontextmanager
+    async def reopened(
+        self,
+        run_id: str,
+        log: EventLog | None,
+        as_worker: bool = False,
+        /,
+        *,
+        deps: Any = None,
+        call: Call[Any] | None = None,
+        retry: Limits | None = None,
+    ) -> AsyncIterator[Run[Any]]:
+        """A worker owns the run already. With `retry`, a run that ended badly goes on under those limits."""
+        from orchestrator.app.resume import (
+            EndedRun,
+            reopened_journal,
+            request_of,
+            require_deps,
+            with_retry_limits,
+        )
+        from orchestrator.runs.stored import require_retriable
+
+        if call is not None:
+            require_call(call)
+            self.authority_for(call)
+        async with AsyncExitStack() as stack:
+            if not as_worker:
+                await stack.enter_async_context(self.runs.owning(run_id))
+            history = await self.runs.end_if_cancelled(run_id)
+            if retry is not None:
+                require_retriable(history, retry)
+            elif history.finished:
+                await stack.aclose()
+                yield EndedRun(history)
+                return
+            if (submitted := origins.is_submitted(history)) and not as_worker:
+                raise StoreError(
+                    f"The run {run_id} belongs to a cluster, whose workers have its policy and deps.\n"
+                    f"Use await cluster.resume({run_id!r}), or --temporal on the command line."
+                )
+            authority = self.registry.authority_to_resume(origins.submitters_policy(history))
+            request = request_of(history, authority, call)
+            require_deps(history, deps)
+            if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
+                await self.runs.mark_retried(history, retry)
+            request = with_retry_limits(request, history, self.limits)
+            if submitted:
+                request = replace(request, limits=request.limits.tightened_by(self.ceiling))
+            wiring = self._wiring(stack, authority, log, deps, request.caller)
+            supervisor = Supervisor(run_id, wiring, reopened_journal(self.runs.store, history, authority))
+            unknown = history.began.has_deps is None or submitted
+            supervisor.services.may_lack_deps = unknown and bool(history.calls)
+            yield self._begin(stack, supervisor, request, log, history.began.origin)
+
+    def _wiring(
+        self,
+        stack: AsyncExitStack,
+        authority: Authority,
+        log: EventLog | None,
+        deps: Any,
+        caller: RemoteCaller,
+    ) -> Wiring:
+        kept, own = self.open(), Connections()
+        stack.push_async_callback(self.close)
+        stack.push_async_callback(own.close)
+        override = override_of(self)
+
+        def model_for(asked: Model | str | None) -> Model:
+            choice = override.model or asked or self.model
+            if choice is None:
+                raise Halt("failed", _NO_MODEL)
+            return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
+
+        watchers = telemetry.observers(self.tracer_provider, self.meter_provider, caller.traceparent)
+        observers: list[Observer] = [*watchers, *([log] if log else [])]
+        return Wiring(
+            authority,
+            model_for,
+            lambda tools: kept.open(tools).tools(),
+            override.tools,
+            observers,
+            deps,
+            self.middleware,
+        )
+
+    def _begin(
+        self,
+        stack: AsyncExitStack,
+        supervisor: Supervisor,
+        request: RunRequest,
+        log: EventLog | None,
+        origin: origins.Origin,
+    ) -> Run[Any]:
+        if supervisor.journal is not None:
+            from orchestrator.app.resume import put_away
+
+            stack.push_async_callback(put_away, self.runs, supervisor)
+            if not origin.keys() & origins.NOT_FROM_PYTHON:
+                supervisor.state.retry_advice = (
+                    f"To go on from here: await app.retry({supervisor.state.run_id!r})"
+                )
+        supervisor.begin(request)
+        run = LocalRun[Any](supervisor, log or EventLog())
+        stack.push_async_callback(run.close)
+        if supervisor.journal is not None:
+            self._live[run.run_id] = supervisor, origin
+            stack.callback(self._live.pop, run.run_id)
+        return run
+
+    def supervisor_of(self, run_id: str) -> Supervisor | None:
+        """Of a stored run that is under way here."""
+        return live[0] if (live := self._live.get(run_id)) else None
+
+    async def decide(self, run_id: str, item: str, action: str, text: str, by: str | None) -> None:
+        from orchestrator.runs.stored import Waiting
+
+        run, origin = self._live.get(run_id, (None, {}))
+        pending = run.inputs.items.get(item) if run and run.inputs else None
+        live = Waiting(origin, pending.kind) if pending else None
+        self._tell(run_id, await self.runs.decide(run_id, item, action, text, by, live))
+
+    async def cancel(self, run_id: str, by: str | None) -> None:
+        self._tell(run_id, await self.runs.cancel(run_id, by))
+
+    def _tell(self, run_id: str, decision: Decision) -> None:
+        """A run in another process finds the decision in the store."""
+        if (run := self.supervisor_of(run_id)) and run.inputs:
+            run.state.loop.call_soon_threadsafe(run.inputs.tell, [decision])
+
+    def open(self) -> Connections:
+        """This event loop's connections. Calls nest, and each gets a `close`."""
+        connections = self._connections.setdefault(asyncio.get_running_loop(), Connections())
+        connections.users += 1
+        if self.store is not None:
+            connections.open(self.store)
+        return connections
+
+    async def close(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._connections[loop].users -= 1
+        if not self._connections[loop].users:
+            await self._connections.pop(loop).close()

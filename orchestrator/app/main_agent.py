@@ -1,0 +1,41 @@
+"""The main agent: a root MiniAgent over an app's entry points."""
+
+from typing import Any
+
+from actors.definitions.mini_agent import MiniAgent
+from actors.definitions.skill import Uses, read_uses
+from orchestrator.app.orchestrator import Orchestrator, engine_of
+
+INSTRUCTIONS = (
+    "You are the main agent. Reach the user's goal with the skills and tools that you have. Prefer a skill "
+    "that fits, and tell it all that it needs: it cannot see this conversation. Make calls that do not "
+    "depend on each other in one turn, and they run in parallel. To check a statement that matters, spawn "
+    "judges in one turn, each sent to a different source, before you read those sources yourself. Report the "
+    "independent count of the SUPPORT line, not how many agreed. Say plainly what failed or was refused."
+)
+
+
+def main_agent(
+    app: Orchestrator,
+    goal: str,
+    tools: Uses = (),
+    *,
+    input: Any = None,
+    instructions: str = "",
+    max_turns: int = 20,
+) -> MiniAgent[str]:
+    """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself.
+
+    `input` is data that goes with the goal, such as a log to sum up.
+    """
+    given: dict[str, Any] = {} if input is None else {"input": input}
+    skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
+    return MiniAgent(
+        goal,
+        [*skills, *read_uses(tools)],
+        name="main",
+        instructions=f"{INSTRUCTIONS}\n\n{instructions}".strip(),
+        max_turns=max_turns,
+        can_spawn=True,
+        **given,
+    )

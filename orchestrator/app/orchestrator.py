@@ -1,0 +1,163 @@
+"""The Orchestrator: a registry and its settings, from which runs start."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+
+from actors.calls.call import Call, require_call
+from actors.calls.limits import Limits, require_type
+from actors.calls.result import Result
+from actors.definitions.mini_agent import require_model
+from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
+from actors.model.protocol import Model
+from orchestrator.app.engine import Engine, ResumeOptions, RunOptions, settled
+from orchestrator.app.overrides import StandIns, overridden
+from orchestrator.app.registry import Registry
+from orchestrator.app.run_sync import run_blocking
+from orchestrator.models import ProviderModel
+from orchestrator.storage.backends import store_at
+from supervisors.event_log import EventLog
+from supervisors.middleware import Middleware, read_middleware
+from supervisors.policy.policy import Policy
+from supervisors.policy.routes import blocked_route_warning
+from supervisors.run import Run
+from supervisors.store import Store
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+    from orchestrator.runs.stored import StoredRuns
+
+T = TypeVar("T")
+
+
+class Orchestrator:
+    """Registers `skills` and all that their `uses` lead to. One app serves any number of runs at once."""
+
+    def __init__(
+        self,
+        skills: Uses = (),
+        *,
+        model: Model | str | None = None,
+        limits: Limits | None = None,
+        policy: Policy | None = None,
+        store: str | PathLike[str] | Store | None = None,
+        middleware: Iterable[Middleware] = (),
+        tracer_provider: TracerProvider | None = None,
+        meter_provider: MeterProvider | None = None,
+    ) -> None:
+        require_model("Orchestrator(model=)", model)
+        require_type("Orchestrator(limits=)", limits, Limits)
+        require_type("Orchestrator(policy=)", policy, Policy)
+        given = [definition_of(use.skill if isinstance(use, WithTools) else use) for use in read_uses(skills)]
+        self._engine = Engine(
+            Registry(given, policy or Policy()),
+            ProviderModel(model) if isinstance(model, str) else model,
+            limits or Limits(),
+            None if store is None else store_at(store),
+            tracer_provider,
+            meter_provider,
+            read_middleware(middleware),
+        )
+        if warning := blocked_route_warning(self._engine.registry.authority):
+            warnings.warn(warning, stacklevel=2)
+
+    @property
+    def entry_points(self) -> Mapping[str, Skill[..., Any]]:
+        return self._engine.registry.entry_points
+
+    @property
+    def model(self) -> Model | str | None:
+        return self._engine.model
+
+    @property
+    def limits(self) -> Limits:
+        return self._engine.limits
+
+    @property
+    def store(self) -> Store | None:
+        return self._engine.store
+
+    @property
+    def runs(self) -> StoredRuns:
+        """The store's runs: list them, read one's history, prune old ones."""
+        return self._engine.runs
+
+    async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
+        """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here.
+
+        If only waits for people remain, the run is suspended and the status is `needs_input`.
+        Cancelling the task that awaits this interrupts a stored run, which can then be resumed.
+        """
+        return await settled(self._engine.started(call, None, **options))
+
+    def run_sync(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
+        """`run`, for code with no event loop. Ctrl-C cancels the run."""
+        require_call(call)
+        return run_blocking(settled(self._engine.started(call, None, **options), interrupts=False))
+
+    def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AbstractAsyncContextManager[Run[T]]:
+        """Start a run and watch it. Leaving the block cancels it, or suspends it if it waits for people."""
+        return self._engine.started(call, EventLog(), **options)
+
+    async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Any]:
+        """Carry a stored run on, or give its result if it has ended. Pass its `deps` again."""
+        return await settled(self._engine.reopened(run_id, None, **options))
+
+    async def retry(
+        self, run_id: str, *, limits: Limits | None = None, **options: Unpack[ResumeOptions]
+    ) -> Result[Any]:
+        """Carry on a stored run that ended `failed`, `timed_out` or refused by a limit.
+
+        Calls that were `ok` return their recorded results, and the others run again. An effect of unknown
+        outcome goes to a person, and a rejection stands. Usage continues, under `limits` and the app's own
+        limits of today. A MiniAgent goes on from its last turn, with `max_turns` anew.
+        Raises `StoreError` for any other run.
+        """
+        return await settled(self._engine.reopened(run_id, None, retry=limits or Limits(), **options))
+
+    def reopen(self, run_id: str, **options: Unpack[ResumeOptions]) -> AbstractAsyncContextManager[Run[Any]]:
+        """`resume`, with a run to watch as from `start`."""
+        return self._engine.reopened(run_id, EventLog(), **options)
+
+    async def approve(self, run_id: str, id: str, *, by: str | None = None) -> None:
+        """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed."""
+        await self._engine.decide(run_id, id, "approve", "", by)
+
+    async def reject(self, run_id: str, id: str, reason: str = "", *, by: str | None = None) -> None:
+        await self._engine.decide(run_id, id, "reject", reason, by)
+
+    async def answer(self, run_id: str, id: str, text: str, *, by: str | None = None) -> None:
+        """Answer a question, or give the result of an effect that did happen."""
+        await self._engine.decide(run_id, id, "answer", text, by)
+
+    async def cancel(self, run_id: str, *, by: str | None = None) -> None:
+        """End a run for good, whether it is live, here or in another process, or stored."""
+        await self._engine.cancel(run_id, by)
+
+    async def __aenter__(self) -> Self:
+        """Keep connections open between runs."""
+        self._engine.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._engine.close()
+
+    def override(
+        self, *, model: Model | str | None = None, tools: StandIns = ()
+    ) -> AbstractContextManager[None]:
+        """For tests: runs that start in this block use this model for every MiniAgent, and these tools.
+
+        `tools` maps a tool or its name to a function, or lists tools named like those they replace.
+        """
+        return overridden(self._engine, self._engine.registry.authority, model, tools)
+
+
+def engine_of(app: Orchestrator) -> Engine:
+    """The one way in for the command line, the servers and the cluster."""
+    return app._engine

@@ -1,0 +1,150 @@
+"""Tying a run to its journal, from its first start or a resume until it is put away."""
+
+from typing import Any
+
+import anyio
+from msgspec.structs import asdict, replace
+
+from actors.calls.call import Call
+from actors.calls.limits import Limits
+from actors.calls.result import Pending, Result
+from actors.definitions.mini_agent import AgentSpec
+from actors.values.copying import BadValue
+from orchestrator.runs.origin import is_submitted
+from orchestrator.runs.stored import StoredRuns, final_result
+from supervisors.event_log import EventLog
+from supervisors.events import CallEnded, CallStarted
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
+from supervisors.journal.history import History
+from supervisors.journal.packing import Packer
+from supervisors.pipeline import Supervisor
+from supervisors.policy.authority import Authority
+from supervisors.replay import root_call as roots
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.replay.recovery import recover
+from supervisors.run import Frame, Run
+from supervisors.store import RunActive, Store, StoreError
+from supervisors.tree.submission import RunRequest
+
+
+def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
+    """For a caller that owns the run. One that was only submitted begins like any new run."""
+    recovered = None if _only_submitted(history) else recover(history, authority)
+    return JournalRecorder(store, history.info.run_id, history, recovered)
+
+
+async def put_away(stored: StoredRuns, supervisor: Supervisor) -> None:
+    with anyio.CancelScope(shield=True):
+        await supervisor.close()
+        if (journal := supervisor.journal) and isinstance(journal.buffer.failure, RunActive):
+            await stored.leave_outcomes(supervisor.state.run_id, journal.unrecorded)
+
+
+def _only_submitted(history: History) -> bool:
+    return is_submitted(history) and not history.calls
+
+
+def request_of(history: History, authority: Authority, call: Call[Any] | None) -> RunRequest:
+    """What the run was asked. Whatever would make it fail at once is raised, so that it stays resumable."""
+    heading = f"The run {history.info.run_id} cannot be resumed"
+    try:
+        request = roots.restore(history.began, history.unpacker, authority.directory, call)
+    except Unreadable as error:
+        raise StoreError(
+            f"{heading}: {error}.\nLoad the code that it began with, or pass its call again as call=."
+        ) from None
+    target = request.call.target
+    if request.call.name != history.info.name:
+        raise StoreError(
+            f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}."
+        )
+    if call is not None:  # an approval of the stored call must not pass to another
+        again = roots.describe(request, {}, Packer(lambda _: None), authority.directory).call
+        for part in ("arguments", "options"):
+            if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
+                raise StoreError(f"{heading} with this call: its {part} are not those that it began with.")
+    refusal = authority.check_agent((), target) if isinstance(target, AgentSpec) else None
+    found = authority.find(target) if isinstance(target, str) else target
+    if refusal or found is None:
+        raise StoreError(
+            f"{heading}. {refusal.message if refusal else f'No skill named {target!r} is registered.'}"
+        )
+    try:
+        if not _only_submitted(history):  # admission refuses that one, as it would any new call
+            found.signature.accept(request.call.args, request.call.kwargs)
+    except BadValue as error:
+        raise StoreError(f"{heading}, since the code has changed. {error}") from None
+    return request
+
+
+def require_deps(history: History, deps: Any) -> None:
+    if history.began.has_deps and deps is None:
+        raise StoreError(
+            f"The run {history.info.run_id} began with deps, which the store does not keep.\n"
+            "Pass them again as deps=."
+        )
+
+
+def with_retry_limits(request: RunRequest, history: History, app: Limits) -> RunRequest:
+    """A retried run has the app's limits of today, where it had the app's, and then those of its retries."""
+    if not history.retries:
+        return request
+    try:
+        today = {name: getattr(app, name) for name in history.began.inherited}
+        given = {name: value for retry in history.retries for name, value in retry.limits.items()}
+        given = {name: history.unpacker.value(value) for name, value in given.items()}
+        limits = Limits(**asdict(request.limits) | today | given)
+    except (Unreadable, AttributeError, TypeError, ValueError) as error:
+        raise entries.damaged(error) from None
+    call = request.call
+    if (own := call.opts.limits) is not None:
+        call = call.options()
+        raised = {name: value for name, value in given.items() if getattr(own, name) is not None}
+        call.opts, call.submitted = replace(call.opts, limits=replace(own, **raised)), True
+    return replace(request, call=call, limits=limits)
+
+
+class EndedRun(Run[Any]):
+    """A stored run that has nothing left to do."""
+
+    def __init__(self, history: History) -> None:
+        self.run_id = history.info.run_id
+        self._result = result = final_result(history)
+        self._log = EventLog()
+        kind, goal = history.calls[(0,)].started.kind, history.info.goal
+        self._log.notify(
+            CallStarted(
+                id=result.id,
+                path=result.path,
+                run_id=self.run_id,
+                kind=kind,
+                depth=0,
+                goal=goal,
+                arguments=result.call.arguments,
+            )
+        )
+        self._log.notify(CallEnded(id=result.id, path=result.path, result=result))
+
+    @property
+    def outcome(self) -> Result[Any]:
+        return self._result
+
+    async def result(self) -> Result[Any]:
+        return self._result
+
+    def stack(self) -> list[Frame]:
+        return []
+
+    def pending(self) -> list[Pending]:
+        return []
+
+    def suspend(self) -> None: ...
+
+    def keep_waiting(self) -> None: ...
+
+    def cancel(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def interrupt(self, drain: float = 0) -> None: ...

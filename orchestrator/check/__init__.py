@@ -1,0 +1,1 @@
+"""What `orchestrator check` finds in a registry and its policy."""

@@ -1,0 +1,136 @@
+"""What `check` finds beyond the registry: in SKILL.md files, grants and MCP servers."""
+
+import asyncio
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from actors.values.signature import suggestion
+from orchestrator import FileSkill, MCPError, MCPServer
+from orchestrator.app.run_sync import run_blocking
+from orchestrator.check.report import Finding, Report, ServerEntry, report_on, some
+from orchestrator.cli.project.assemble import Assembly
+from orchestrator.cli.project.mcp_servers import enabling_flag
+from orchestrator.mcp.config import UnusedKeys
+from orchestrator.skillfiles.grants import disallows, name_of
+from orchestrator.skillfiles.header import READER
+from orchestrator.workspace import TOOL_NAMES
+
+
+def full_report(made: Assembly, start_servers: bool) -> Report:
+    authority = made.authority
+    report = report_on(authority, made.app.entry_points)
+    files = {name: skill for name, skill in authority.directory.items() if isinstance(skill, FileSkill)}
+    report.problems = [problem for problem in report.problems if not _is_precaution(problem, made)]
+    for problem in report.problems:
+        if problem.kind == "blocked" and problem.path[0] in files:
+            if wanted := [name for name in problem.names if not disallows(files[problem.path[0]], name)]:
+                problem.fix = _grant_line(problem.path[0], wanted, made)
+            else:
+                problem.severity, problem.fix = "note", "Its disallowed-tools asks for this."
+    for entry in report.skills:
+        if skill := files.get(entry.name):
+            entry.file, entry.requests, entry.lacks = _shown(skill.path), skill.requests, skill.lacks
+            report.problems += _lacks(skill, made)
+    for each in made.skill_problems:
+        finding = Finding("file", _text(each.cause), "", file=_shown(each.path), line=each.line)
+        finding.severity = "error" if each.severity == "error" else "note"
+        report.problems.append(finding)
+    for line in made.servers.problems:
+        severity: Literal["note", "error"] = "note" if isinstance(line, UnusedKeys) else "error"
+        report.problems.append(Finding("server", _text(line), "", severity=severity))
+    report.problems += (Finding("settings", _text(line), "", severity="note") for line in made.unenforced)
+    _add_servers(report, made, start_servers)
+    return report
+
+
+def _text(text: str) -> str:
+    """JSON cannot hold the lone surrogates of a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _shown(path: os.PathLike[str]) -> str:
+    return _text(os.fspath(path).removeprefix(os.path.join(os.getcwd(), "")))
+
+
+def _is_precaution(problem: Finding, made: Assembly) -> bool:
+    """A policy may speak of a built-in tool that nobody is granted, or of a server that is not enabled."""
+    if problem.kind != "unmatched" or problem.path:
+        return False
+    glob = problem.names[0]
+    return glob.partition(".")[0] in made.servers.left_out or any(
+        fnmatchcase(n, glob) for n in (*TOOL_NAMES, READER)
+    )
+
+
+def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
+    """The whole line, since TOML takes a key only once."""
+    key, value = (
+        json.dumps(part, ensure_ascii=False)
+        for part in (skill, list(dict.fromkeys([*made.config.grants.get(skill, ()), *names])))
+    )
+    return f"To grant it, under [grants] in {made.config_path or 'orchestrator.toml'}: {key} = {value}"
+
+
+def _lacks(skill: FileSkill, made: Assembly) -> Iterator[Finding]:
+    authority = made.authority
+    waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
+    grantable = [name for name in skill.lacks if name in TOOL_NAMES or authority.find(name)]
+    unknown = [name for name in skill.lacks if name not in waiting and name not in grantable]
+    flags = " ".join(dict.fromkeys(enabling_flag(name.partition(".")[0]) for name in waiting))
+    for names, fix in (
+        (grantable, _grant_line(skill.name, grantable, made)),
+        (waiting, f"To enable the server: {flags}"),
+        (unknown, "Nothing here goes by such a name, so no grant would help."),
+    ):
+        if names:
+            message = f"{skill.name!r} runs without {some(names)}."
+            yield Finding("lacks", message, fix, (skill.name,), names, "note")
+
+
+def _add_servers(report: Report, made: Assembly, start: bool) -> None:
+    usable = {s.server_name: s for s in made.authority.directory.values() if isinstance(s, MCPServer)}
+    offered = run_blocking(_offered(usable, report.problems)) if start else {}
+    report.servers = [
+        ServerEntry(name, server.summary, name in usable, server.trusted, offered.get(name))
+        for name, server in sorted((made.servers.left_out | usable).items())
+    ]
+    for name in made.servers.left_out:
+        message = f"{name!r} is in {made.servers.file}, but not enabled."
+        fix = f"To enable it: {enabling_flag(name)}, or a table [mcp.{name}] in orchestrator.toml"
+        report.problems.append(Finding("server", message, fix, names=[name], severity="note"))
+    for where, name in dict.fromkeys(_written_names(made) if offered else ()):
+        server, dot, _ = name.partition(".")
+        if dot and server in offered and not any(fnmatchcase(tool, name) for tool in offered[server]):
+            message = f"{where}: the server has no tool {name!r}.{suggestion(name, offered[server])}"
+            report.problems.append(Finding("unknown", message, "Correct it or remove it.", names=[name]))
+
+
+def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
+    authority = made.authority
+    for name, definition in authority.directory.items():
+        written = definition.requests if isinstance(definition, FileSkill) else map(name_of, definition.uses)
+        yield from ((f"The uses of {name!r}", each) for each in written)
+    yield from ((where, name) for name, where in made.granted.items())
+    policy = authority.policy
+    lists = policy.deny, policy.approve, *policy.indirect.values()
+    yield from (("The policy", name) for names in lists for name in names)
+
+
+async def _offered(servers: Mapping[str, MCPServer], problems: list[Finding]) -> dict[str, list[str]]:
+    offered: dict[str, list[str]] = {}
+
+    async def ask(name: str, server: MCPServer) -> Finding | None:
+        server.open()
+        try:
+            offered[name] = sorted(await server.tools())
+        except MCPError as error:
+            return Finding("server", _text(str(error)), "", names=[name])
+        finally:
+            await server.close()
+        return None
+
+    problems += filter(None, await asyncio.gather(*(ask(*each) for each in servers.items())))
+    return offered

@@ -1,0 +1,134 @@
+"""`orchestrator show`: a stored run's tree, what waits in it, and who decided what."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import asdict
+from rich.console import Console, Group
+
+from actors.calls.result import Ok
+from actors.values.masking import masked
+from orchestrator.cli import options
+from orchestrator.cli.advice import in_command_terms
+from orchestrator.cli.errors import Problem, WrongUsage
+from orchestrator.cli.output import print_report
+from orchestrator.cli.pending import Commands, labelled, visible
+from orchestrator.cli.store import Shelf
+from orchestrator.live.render import WIDEST, draw
+from orchestrator.runs.stored import held_up_by
+from orchestrator.runs.stored_view import stored_tree
+from orchestrator.runs.text import held_up, moment, past_tense
+from orchestrator.runs.view import Node, Tree
+from supervisors.journal.history import History
+from supervisors.store import Decision
+
+
+def show(
+    run: options.RunId,
+    html: Annotated[
+        str | None,
+        typer.Option("--html", metavar="FILE", help="Write the run as one page that works offline."),
+    ] = None,
+    rows: Annotated[
+        int,
+        typer.Option("--rows", metavar="N", min=3, help="The most rows for the tree. The rest are counted."),
+    ] = 1000,
+    store: options.StorePath = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a run's tree, what waits in it, and who decided what. The run may be live, or killed."""
+    shelf = Shelf(store)
+    history = shelf.history(run)
+    info = history.info
+    if html is not None:
+        _write_page(history, html, shelf)
+        return print_report(
+            as_json, {"run_id": info.run_id, "html": os.path.abspath(html)}, [f"Wrote {html}"]
+        )
+    tree = stored_tree(history)
+    if as_json:
+        return print_report(True, _data(history, tree), ())
+    heading = f"Run {info.run_id}  {info.status}{' (live)' * info.active}  started {moment(info.created)}"
+    print_report(False, None, [heading, ""])
+    if sys.stdout.isatty():
+        console = Console(markup=False, emoji=False, highlight=False)
+        console.print(Group(*draw(tree, console.width, rows)))
+    else:
+        print_report(False, None, (line.plain.rstrip() for line in draw(tree, WIDEST, rows)))
+    if rest := list(_below(history, Commands(shelf.store, Path.cwd()))):
+        print_report(False, None, map(masked, rest))
+
+
+def _below(history: History, commands: Commands) -> Iterator[str]:
+    root = history.calls.get((0,))
+    if root and root.ended and root.ended.result.error:
+        yield from ("", masked(in_command_terms(history.unpacker.error(root.ended.result.error)).message))
+    if history.decisions:
+        yield from ("", "Decisions")
+    for decision in _decisions(history):
+        asked = history.asked.get(decision.id)
+        what = f"{decision.id} {' > '.join(history.calls[asked.call].path)}" if asked else "the run"
+        yield visible(f"  {moment(decision.time)}  {decision.by} {past_tense(decision)} {what}")
+        if asked and asked.kind != "approval":
+            yield from labelled("  Question", asked.question)
+        if decision.text:
+            yield from labelled("  Answer" if decision.action == "answer" else "  Reason", decision.text)
+    yield from commands.waiting(history.info.run_id, history.pending, secrets=False)
+    for why in held_up_by(history):
+        yield from ("", held_up(history.info.run_id, why))
+    if step := commands.after_its_end(history) if history.finished else commands.next_step(history):
+        yield from ("", step)
+
+
+def _decisions(history: History) -> list[Decision]:
+    return sorted(history.decisions.values(), key=lambda decision: decision.time)
+
+
+def _data(history: History, tree: Tree) -> dict[str, Any]:
+    asked = history.asked
+    return asdict(history.info) | {
+        "calls": [_call(node, history) for _, node in sorted(tree.nodes.items())],
+        "pending": history.pending,
+        "held_up": held_up_by(history),
+        "decisions": [
+            asdict(each) | {"item": history.item(asked[each.id]) if each.id in asked else None}
+            for each in _decisions(history)
+        ],
+    }
+
+
+def _call(node: Node, history: History) -> dict[str, Any]:
+    start, result = node.start, node.end.result if node.end else None
+    return {
+        "id": start.id,
+        "path": start.path,
+        "kind": start.kind,
+        "status": node.status,
+        "goal": start.goal,
+        "arguments": start.arguments,
+        "started": start.time,
+        "ended": node.end.time if node.end else None,
+        "usage": history.calls[start.id].usage,
+        "value": result.value if isinstance(result, Ok) else None,
+        "error": None if result is None or isinstance(result, Ok) else result.error,
+    }
+
+
+def _write_page(history: History, file: str, shelf: Shelf) -> None:
+    from orchestrator.report import html_report
+
+    if shelf.path and os.path.exists(file) and os.path.samefile(file, shelf.path):
+        raise WrongUsage(f"{file} is the store itself. Name another file for --html.")
+    page = html_report(history).encode(errors="replace")
+    try:
+        with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as written:
+            if stat.S_ISREG(os.fstat(written.fileno()).st_mode):
+                os.chmod(file, 0o600)  # it may have been there, and open to others
+            written.write(page)
+    except OSError as error:
+        raise Problem(f"Cannot write {file!r}: {error.strerror}.") from None

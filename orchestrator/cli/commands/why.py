@@ -1,0 +1,160 @@
+"""`orchestrator why`: from a decision down to the claims, authors, goals and sources behind it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+import typer
+
+from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.evidence.text_matching import statement_key
+from orchestrator.cli import options
+from orchestrator.cli.errors import WrongUsage
+from orchestrator.cli.output import print_report
+from orchestrator.cli.store import Shelf
+from orchestrator.runs.stored_view import claims_made
+from orchestrator.runs.text import counted, moment, one_line, stand
+from supervisors.events import ClaimMade
+from supervisors.journal.history import History
+
+# For the text. --json has everything.
+MOST_CLAIMS, MOST_LISTED, DEEPEST = 200, 20, 12
+MOST_COMPARED = 2000
+
+
+def why(
+    run: options.RunId,
+    statement: Annotated[str, typer.Argument(metavar="STATEMENT", help="Case and spacing do not matter.")],
+    store: options.StorePath = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show who decided or claimed a statement, under which goals, and on which sources."""
+    history, key = Shelf(store).history(run), statement_key(statement)
+    every = claims_made(history)
+    made = [each for each in every if each.claim.key == key]
+    if not made:
+        raise WrongUsage(f"Nobody in this run claimed {statement!r}.{_nearest(key, every)}")
+    made.sort(key=lambda each: (each.support is None, place_of(each.claim)))
+    print_report(as_json, _data(history, made) if as_json else None, _lines(history, made))
+
+
+def _nearest(key: str, every: Sequence[ClaimMade]) -> str:
+    decisions_first = sorted(every, key=lambda each: each.support is None)
+    known = {(each.claim.key or "")[:200]: each.claim.statement for each in decisions_first}
+    near = [other for other in known if key and key in other]
+    near = near or get_close_matches(key[:200], list(known)[:MOST_COMPARED])
+    if not known:
+        return " It holds no claims: they come from ctx.claim and MiniAgent(judges=)."
+    listed = "".join(f"\n  {one_line(known[other], 400)}" for other in (near or list(known))[:10])
+    return f" {'Did you mean' if near else 'These were claimed'}:{listed}"
+
+
+def _sources(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
+    """The facts beneath these claims, by source."""
+    found: dict[str, list[Claim]] = {}
+    for claim in sorted(grounds(claims), key=place_of):
+        if claim.kind is Kind.FACT and claim.source is not None:
+            found.setdefault(claim.source, []).append(claim)
+    return found
+
+
+def _shortfalls(history: History, statement: str) -> list[str]:
+    """What `ctx.decide` said where it found too little. Its message is the only record of that."""
+    errors = (call.ended.result.error for call in history.calls.values() if call.ended)
+    quoted = statement_key(repr(statement))
+    found = (e.message for e in errors if e and e.status == "insufficient_evidence")
+    return [message for message in dict.fromkeys(found) if quoted in statement_key(message)]
+
+
+def _data(history: History, made: Sequence[ClaimMade]) -> dict[str, Any]:
+    claims = [each.claim for each in made]
+    return {
+        "run_id": history.info.run_id,
+        "statement": claims[0].statement,
+        "decisions": [
+            {"claim": each.claim.id, "author": each.claim.author, "time": each.time, "support": each.support}
+            for each in made
+            if each.support
+        ],
+        "asserted": [claim.id for claim in claims],
+        "claims": sorted(grounds(claims), key=place_of),
+        "root_sources": sorted(_sources(claims)),
+        "shortfalls": _shortfalls(history, claims[0].statement),
+    }
+
+
+def _lines(history: History, made: Sequence[ClaimMade]) -> Iterator[str]:
+    claims, decisions = [each.claim for each in made], [each for each in made if each.support]
+    yield one_line(claims[0].statement, 1000)
+    if history.info.goal:
+        yield f"The run's goal: {one_line(history.info.goal, 400)}"
+    yield ""
+    for each in decisions[:MOST_LISTED]:
+        assert each.support is not None
+        yield f"Decided by {_author(each.claim)} at {moment(each.time)}: {stand(each)}"
+        for finding in each.support.findings[:MOST_LISTED]:
+            first, *details = str(finding).splitlines()[:MOST_LISTED]
+            yield f"  - {one_line(first, 600)}"
+            yield from (f"      {one_line(detail, 600)}" for detail in details)
+    if not decisions:
+        stances = Counter(claim.supports for claim in claims)
+        yield f"Nobody decided this. Claims: {stances[True]:,} for, {stances[False]:,} against."
+    for message in _shortfalls(history, claims[0].statement)[:3]:
+        yield from (f"  {one_line(line, 600)}" for line in message.splitlines()[:MOST_LISTED])
+    yield ""
+    yield from _chains(claims)
+    sources = _sources(claims)
+    yield from ("", "Root sources" if sources else "No source stands behind it.")
+    for source, facts in list(sources.items())[:MOST_LISTED]:
+        readers = list(dict.fromkeys(map(_author, facts)))
+        yield f"  {one_line(source)}  {counted(len(facts), 'fact')}, through {one_line(', '.join(readers))}"
+    if len(sources) > MOST_LISTED:
+        yield f"  and {len(sources) - MOST_LISTED:,} more, in --json"
+
+
+def _chains(tops: Sequence[Claim]) -> Iterator[str]:
+    """Each claim once, under the first that rests on it. Chains can be any length, so nothing recurses."""
+    seen: set[Claim] = set()
+    waiting, left = [(claim, 0) for claim in reversed(tops)], MOST_CLAIMS
+    while waiting and left:
+        claim, depth = waiting.pop()
+        indent = "   " * (min(depth, DEEPEST) - 1) + "└─ " * bool(depth)
+        if claim in seen:
+            if depth:
+                left -= 1
+                yield f"{indent}{claim.kind} {claim.id}, as above"
+            continue
+        seen.add(claim)
+        left -= 1
+        head, *details = _described(claim, tops[0].key)
+        yield indent + head
+        yield from (f"{' ' * len(indent)}   {line}" for line in details)
+        waiting += ((cited, depth + 1) for cited in reversed(claim.depends_on))
+    if rest := sum(claim not in seen for claim in grounds(tops)):
+        yield f"… and {counted(rest, 'more claim')}, in --json"
+
+
+def _described(claim: Claim, key: str | None) -> Iterator[str]:
+    if claim.key is None:
+        yield f"{claim.kind} {claim.id} from {one_line(claim.source or '')}, through {_author(claim)}"
+        return
+    model = f" ({one_line(claim.model, 60)})" if claim.model else ""
+    yield f"{claim.kind} {claim.id} {'for' if claim.supports else 'against'}, by {_author(claim)}{model}"
+    goals = claim.goals
+    details = {
+        "says": claim.key != key and claim.statement,
+        "goal": goals.local != goals.root and goals.local,
+        "caller's goal": goals.caller not in (goals.root, goals.local) and goals.caller,
+        "quotes": claim.quote,
+        "circular": claim.circular and f"{' > '.join(claim.circular)} had asserted it first",
+        "presumed by": next(
+            (" > ".join(by) or "the run" for said, by in claim.presumed if said == claim.key), ""
+        ),
+        "ungrounded": claim.flaw or (not claim.depends_on and "It cites nothing."),
+    }
+    yield from (f"{label}: {one_line(text, 400)}" for label, text in details.items() if text)
+
+
+def _author(claim: Claim) -> str:
+    return one_line(" > ".join(claim.author), 400)

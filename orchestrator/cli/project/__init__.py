@@ -1,0 +1,1 @@
+"""From a project's files and the command line to an app."""

@@ -1,0 +1,76 @@
+"""Turns the operator's words, from flags and the configuration, into what skills and the main agent get."""
+
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from actors.definitions.skill import Definition, Skill, Use
+from actors.values.signature import suggestion
+from orchestrator import Policy, Workspace
+from orchestrator.cli.errors import WrongUsage
+from orchestrator.cli.project.mcp_servers import Servers
+from orchestrator.config.settings import PolicySettings
+from orchestrator.skillfiles.grants import registry_name, restricted_names
+
+
+class Granting:
+    def __init__(self, workspace: Workspace, servers: Servers, defined: Mapping[str, Definition]) -> None:
+        """`defined` has the names in the Python file, which go before those of built-in tools."""
+        self._servers, self._defined, self._settings = servers, defined, workspace.claude_settings
+        self._built_in = {tool.name: tool for tool in workspace if tool.name not in defined}
+        # Granted as objects, so that metadata.uses can tell them from tools.
+        self._skills = [each for each in defined.values() if isinstance(each, Skill)]
+        self.reading = [tool for tool in workspace.read_only if tool.name not in defined]
+        self.names: dict[str, str] = {}
+        """Every name or glob that was granted, and where."""
+
+    def _name(self, word: str, where: str) -> str:
+        """The registry's name for Bash, mcp__git__log or a server as a whole."""
+        if word in self._defined:
+            return word
+        name = registry_name(word)
+        if "(" in name:
+            raise WrongUsage(f"{where}: a pattern such as {word!r} cannot be enforced. Name whole tools.")
+        is_server = name in self._servers.usable or name in self._servers.left_out
+        return f"{name}.*" if is_server and name not in self._built_in else name
+
+    def policy(self, written: PolicySettings, where: str, skills: Collection[str]) -> Policy:
+        """It takes the same spellings as a grant, or else `deny` or `approve` would miss what was granted."""
+
+        def names(words: list[str]) -> list[str]:
+            read = [self._name(word, where) for word in words]
+            return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
+
+        def restricted(words: list[str], others: list[str]) -> list[str]:
+            """Another program's settings also name tools that only it has."""
+            shell = any(self._name(w, where) == "bash" and w != "bash" for w in words)
+            theirs = [name for word in others for name in restricted_names(word) if "(" not in name]
+            theirs += ["write_file"] if "edit_file" in theirs else []  # there, Edit covers every change
+            known = [name for name in theirs if not self.unknown(name, [*self._defined, *skills, *toolsets])]
+            return names([*words, *["run_script"] * shell, *known])
+
+        toolsets = [server.name for server in self._servers.usable.values()]
+        deny = restricted(written.deny, self._settings.denied)
+        approve = restricted(written.approve, self._settings.held)
+        indirect = {skill: names(words) for skill, words in written.indirect.items()}
+        return Policy(indirect=indirect, deny=deny, approve=approve)
+
+    def uses(self, words: Iterable[str], where: str) -> list[Use]:
+        uses: list[Use] = []
+        for word in words:
+            name = self._name(word, where)
+            server, dot, _ = name.partition(".")
+            if not dot or name in self._defined or server not in self._servers.left_out:
+                self.names[name] = where
+                uses += [tool for key, tool in self._built_in.items() if fnmatchcase(key, name)]
+                uses += [skill for skill in self._skills if fnmatchcase(skill.name, name)]
+                uses += [] if name in self._built_in else [name]
+        return uses
+
+    def unknown(self, name: str, registry: Collection[str]) -> str | None:
+        """What to say of a name or a glob that matches nothing. A server's tools get the benefit of doubt."""
+        known = [*self._built_in, *registry]
+        server, dot, _ = name.partition(".")
+        on_server = dot and (f"{server}.*" in registry or server in self._servers.left_out)
+        if on_server or any(fnmatchcase(each, name) for each in known):
+            return None
+        return f"there is no tool or skill {name!r}.{suggestion(name, known)}"

@@ -1,0 +1,1 @@
+"""Runs as they are read back: stored, followed or drawn, without their code."""

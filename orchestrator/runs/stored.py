@@ -1,0 +1,254 @@
+"""What can be done with stored runs without running them, and so without their code."""
+
+import getpass
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import anyio
+
+from actors.calls.limits import Limits, require_type
+from actors.calls.result import Failure, PendingKind, Result
+from actors.values.encoding import to_json
+from actors.values.signature import suggestion
+from orchestrator.runs.origin import CLUSTER, Origin
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
+from supervisors.journal.history import History
+from supervisors.replay import stored_chunks
+from supervisors.store import CANCEL, UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
+from supervisors.tree.failures import LIMIT_RULES
+
+if TYPE_CHECKING:
+    from orchestrator.cluster.temporal import Temporal
+
+_LAST_OWNER = "the process that ran it"
+_TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
+
+
+def takes(kind: PendingKind) -> tuple[str, ...]:
+    return _TAKES.get(kind, ("approve", "reject", "answer"))
+
+
+class Waiting(NamedTuple):
+    """What a decision needs to know of its run and its item."""
+
+    origin: Origin
+    kind: PendingKind | None
+
+
+class StoredRuns:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
+        # The last run decided on, so that the next decision on it reads only what is new.
+        self._deciding: History | None = None
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Store]:
+        self.store.open()
+        try:
+            yield self.store
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.store.close()
+
+    @asynccontextmanager
+    async def owning(self, run_id: str, first: tuple[str, str, bytes] | None = None) -> AsyncIterator[None]:
+        """Own a stored run, or with `first` (its name, goal and first chunk) a new one."""
+        if self._deciding and self._deciding.info.run_id == run_id:
+            self._deciding = None
+        async with self.opened() as store:
+            mine = True  # if the wait below is cancelled, the store may have given it to us all the same
+            try:
+                try:
+                    await (store.create(run_id, *first) if first else store.acquire(run_id))
+                except StoreError:
+                    mine = False
+                    raise
+                yield
+            finally:
+                # An owner that cannot sign off still frees the run when it closes the store.
+                with anyio.CancelScope(shield=True), suppress(StoreError):
+                    if mine:
+                        await store.release(run_id)
+
+    async def runs(self) -> list[RunInfo]:
+        async with self.opened() as store:
+            return await store.runs()
+
+    async def history(self, run_id: str) -> History:
+        async with self.opened() as store:
+            return History(await store.read(run_id))
+
+    async def decide(
+        self,
+        run_id: str,
+        item: str,
+        action: Any,
+        text: str = "",
+        by: str | None = None,
+        live: Waiting | None = None,
+    ) -> Decision:
+        """`live` is what the run itself says, if it is in this process."""
+        if not isinstance(text, str):
+            raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
+        async with self.opened() as store:
+            fits = live and live.kind and action in takes(live.kind)
+            waiting = live if live and fits else await self._check(run_id, item, action)
+            decision = Decision(item, action, text, by or _user(), time.time())
+            await store.decide(run_id, decision)
+            await self._wake(run_id, waiting.origin)
+            return decision
+
+    async def _check(self, run_id: str, item: str, action: str) -> Waiting:
+        """Raises unless the item takes this action. The store refuses one that is already decided."""
+        history, self._deciding = self._deciding, None  # taken, as another task may be deciding too
+        info = await self.store.info(run_id) if history and history.info.run_id == run_id else None
+        if history is None or info is None or info.created != history.info.created:
+            history = await self.history(run_id)
+        elif info != history.info or info.active or not history.waiting(item):
+            await self.catch_up(history)
+        self._deciding, asked = history, history.waiting(item)
+        if history.finished:
+            raise StoreError(f"The run {run_id} has ended as {history.info.status}, so nothing in it waits.")
+        if asked is None and item not in history.decisions:
+            pending = [each.id for each in history.pending]
+            listed = f"These wait: {', '.join(pending[:20])}" if pending else "Nothing waits now."
+            raise StoreError(
+                f"The run {run_id} has no pending item {item!r}.{suggestion(item, pending)} {listed}"
+            )
+        if asked and action not in (fitting := takes(asked.kind)):
+            raise StoreError(f"{history.item(asked)} takes {' or '.join(fitting)}, not {action}.")
+        return Waiting(history.began.origin, asked.kind if asked else None)
+
+    async def leave_outcomes(self, run_id: str, outcomes: Mapping[str, Any]) -> None:
+        """For an owner that has lost its run: answer what the new one will ask about these effects."""
+        for item, value in outcomes.items():
+            with suppress(StoreError, TypeError, ValueError):  # then a person is asked
+                text = to_json(value, strict=True)
+                await self.store.decide(run_id, Decision(item, "answer", text, _LAST_OWNER, time.time()))
+                await self._wake(run_id, (await self.history(run_id)).began.origin)
+
+    async def catch_up(self, history: History) -> None:
+        """Read what has been written since."""
+        async with self.opened() as store:
+            history.extend(await store.read(history.info.run_id, history.chunks, len(history.decisions)))
+
+    async def reopen_for_retry(self, run_id: str, limits: Limits | None = None) -> None:
+        """Make a run that ended badly unfinished again, so that the next resume retries it."""
+        async with self.owning(run_id):
+            history = await self.history(run_id)
+            require_retriable(history, limits)
+            await self.mark_retried(history, limits)
+
+    async def mark_retried(self, history: History, limits: Limits | None) -> None:
+        """For its owner."""
+        chunk = stored_chunks.retried(limits or Limits())
+        await self.store.append(history.info.run_id, chunk, "interrupted", sync=True)
+        await self.catch_up(history)
+
+    async def _wake(self, run_id: str, origin: Origin) -> None:
+        if CLUSTER in origin:
+            from orchestrator.cluster.temporal import nudge
+
+            await nudge(run_id, origin, self.temporal)
+
+    async def cancel(self, run_id: str, by: str | None = None) -> Decision:
+        """A run that has an owner is left a request, which that owner sees within a second."""
+        async with self.opened() as store:
+            history = await self.history(run_id)
+            if history.finished:
+                raise StoreError(f"The run {run_id} has already ended as {history.info.status}.")
+            decision = history.decisions.get(CANCEL) or Decision(
+                CANCEL, "cancel", "", by or _user(), time.time()
+            )
+            if CANCEL not in history.decisions:
+                await store.decide(run_id, decision)
+            with suppress(RunActive):
+                async with self.owning(run_id):
+                    await self.end_if_cancelled(run_id)
+            await self._wake(run_id, history.began.origin)
+            return decision
+
+    async def end_if_cancelled(self, run_id: str) -> History:
+        """For its owner: the run's history, after honouring any request to cancel it."""
+        history = await self.history(run_id)
+        if history.finished or CANCEL not in history.decisions:
+            return history
+        return await self.end(
+            history, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}."
+        )
+
+    async def end(self, history: History, status: Failure, why: str) -> History:
+        """For its owner: end a run that is not running."""
+        run_id = history.info.run_id
+        await self.store.append(run_id, stored_chunks.ending(history, status, why), status, sync=True)
+        return await self.history(run_id)
+
+    async def hold_up(self, run_id: str, why: str) -> None:
+        """For its owner: say why it cannot go on. However often it is tried, a reason is written once."""
+        history = await self.history(run_id)
+        if why not in held_up_by(history):
+            await self.store.append(run_id, stored_chunks.held_up(why), history.info.status, sync=False)
+
+    async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
+        """Delete the runs that are so many seconds old. Unfinished ones stay unless asked for."""
+        async with self.opened() as store:
+            gone = []
+            for info in await store.runs():
+                if info.updated <= time.time() - older_than and (unfinished or info.status not in UNFINISHED):
+                    with suppress(RunActive):
+                        await store.delete(info.run_id)
+                        gone.append(info)
+            return gone
+
+
+def require_retriable(history: History, limits: Limits | None) -> None:
+    require_type("retry(limits=)", limits, Limits)
+    run_id, status = history.info.run_id, history.info.status
+    if isinstance(history.entries[-1], entries.Retried):
+        return  # the last retry never got going
+    if not history.finished:
+        raise StoreError(f"The run {run_id} has not ended, so there is nothing to retry. Resume it.")
+    ended = history.calls[(0,)].ended
+    error = ended.result.error if ended else None
+    rule = error.rule if error else None
+    # A skill may let through the cancellation of a call below it, which no person asked for.
+    from_below = status == "cancelled" and error is not None and len(error.path) > 1
+    if status not in ("failed", "timed_out") and rule not in LIMIT_RULES and not from_below:
+        raise StoreError(
+            f"The run {run_id} ended as {status}{f' ({rule})' if rule else ''}. Only one that failed, "
+            "timed out or reached a limit can be retried. Start a new run."
+        )
+
+
+def held_up_by(history: History) -> list[str]:
+    """Why the workers that have had the run since it last moved could not carry it on."""
+    reasons: list[str] = []
+    for entry in reversed(history.entries):
+        if not isinstance(entry, entries.HeldUp):
+            break
+        reasons.insert(0, entry.why)
+    return reasons
+
+
+def final_result(history: History) -> Result[Any]:
+    """A finished run's result. Its value is plain data if its classes are not at hand."""
+    ended = history.calls[(0,)].ended
+    assert ended is not None
+    try:
+        value = history.unpacker.value(ended.result.value)
+    except Unreadable:
+        value = history.unpacker.plain(ended.result.value)
+    result = history.unpacker.result(ended.result, value)
+    result.call.kwargs = history.arguments(history.calls[(0,)])
+    return result
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,89 @@
+"""Loading folders of skill files into one flat collection."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from actors.definitions.skill import WithTools
+from orchestrator.skillfiles.discovery import skill_paths
+from orchestrator.skillfiles.grants import Grant, Grants
+from orchestrator.skillfiles.header import Header
+from orchestrator.skillfiles.names import Naming
+from orchestrator.skillfiles.problems import Broken, SkillFileWarning, SkillProblem
+from orchestrator.skillfiles.skill import FileSkill
+from orchestrator.workspace import WorkspaceTool
+
+_MOST_WARNED = 10
+
+
+class SkillFiles:
+    """The skills that loaded, for `Orchestrator([...])` or `uses=`, and the `problems` that were met."""
+
+    def __init__(
+        self, skills: Mapping[str, FileSkill], problems: list[SkillProblem], clashes: list[SkillProblem]
+    ) -> None:
+        self._skills = skills
+        self.problems = tuple(sorted(problems + clashes, key=lambda each: (each.path, each.line or 0)))
+        lost = set(clashes)
+        self.left_out = tuple(each for each in self.problems if each.severity == "error" or each in lost)
+        """The problems that kept a file from loading."""
+        self.unheeded = tuple(problem for skill in skills.values() for problem in skill.header.unheeded)
+        """The warnings about fields that do not take effect as written, such as `hooks`."""
+
+    @property
+    def with_tools(self) -> tuple[WithTools, ...]:
+        return tuple(skill.with_tools for skill in self)
+
+    def __iter__(self) -> Iterator[FileSkill]:
+        return iter(self._skills.values())
+
+    def __len__(self) -> int:
+        return len(self._skills)
+
+    def __contains__(self, skill: object) -> bool:
+        return skill in self._skills or skill in self._skills.values()
+
+    def __getitem__(self, name: str) -> FileSkill:
+        return self._skills[name]
+
+    def __repr__(self) -> str:
+        return f"<SkillFiles: {len(self)} skills, {len(self.problems)} problems>"
+
+
+def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFiles:
+    """Load each SKILL.md in or below these folders. Of two with one name, only one stays.
+
+    `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
+    """
+    grants = Grants(grant)
+    headers: list[Header] = []
+    broken: list[Path] = []
+    problems: list[SkillProblem] = []
+    seen: set[str] = set()
+    roots = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]
+    for folder, root in zip(folders, roots, strict=True):
+        if not root.exists():
+            raise FileNotFoundError(f"There is no skill folder {str(folder)!r}. Check the path.")
+        for path in skill_paths(root, seen, problems):
+            try:
+                header = Header(path)
+                if header.name in grants.taken:
+                    raise Broken(f"{header.name!r} is the name of something granted. Rename the skill.")
+            except Broken as error:
+                problems.append(SkillProblem(path, error.line, str(error), "error"))
+                broken.append(path)
+            else:
+                headers.append(header)
+    naming = Naming(headers, broken, roots, grants.addresses)
+    skills = {name: FileSkill(header) for name, header in naming.chosen.items()}
+    grants.apply(skills, naming.contested)
+    for workspace in dict.fromkeys(use.workspace for use in grants.objects if isinstance(use, WorkspaceTool)):
+        workspace.add_skills(skills.values())
+    problems += (problem for skill in skills.values() for problem in skill.header.problems)
+    loaded = SkillFiles(skills, problems, naming.left_out)
+    if errors := [str(problem) for problem in loaded.problems if problem.severity == "error"]:
+        more = [f"And {len(errors) - _MOST_WARNED} more, in .problems"] if errors[_MOST_WARNED:] else []
+        text = "\n".join(["Some skill files were not loaded:", *errors[:_MOST_WARNED], *more])
+        warnings.warn(SkillFileWarning(text), stacklevel=2)
+    return loaded

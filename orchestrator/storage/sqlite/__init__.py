@@ -1,0 +1,1 @@
+"""Runs and served tasks in one SQLite file."""

@@ -1,0 +1,129 @@
+"""Runs in one SQLite file, which several processes may share. All of its work is done in one thread."""
+
+import time
+
+from orchestrator.storage.sqlite import rows
+from orchestrator.storage.sqlite.database import DatabaseFile
+from orchestrator.storage.sqlite.owner_lock import Owner
+from orchestrator.storage.sqlite.rows import Damaged, Database, RunRow
+from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
+
+
+class SQLiteStore:
+    def __init__(self, location: str) -> None:
+        self._file = DatabaseFile(location)
+        self._do = self._file.do
+        self.path = self._file.path
+        self._owner = Owner(self.path and self.path.with_name(f"{self.path.name}-owners"))
+        self._owned: set[str] = set()
+
+    def open(self) -> None:
+        self._file.open()
+
+    async def close(self) -> None:
+        await self._file.close(then=self._owner.leave)
+
+    def _row(self, db: Database, run_id: str) -> RunRow:
+        row = rows.find_run(db, run_id)
+        if row is None:
+            if any(each.run_id == run_id for each in rows.all_runs(db)):
+                raise Damaged(f"its index lacks the run {run_id}")
+            raise StoreError(
+                f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs"
+            )
+        return row
+
+    def _is_active(self, row: RunRow) -> bool:
+        if row.owner == self._owner.name:
+            return row.run_id in self._owned
+        return bool(row.owner and self._owner.sees_alive(row.owner))
+
+    def _info(self, row: RunRow) -> RunInfo:
+        active = self._is_active(row)
+        status = "interrupted" if row.status == "running" and not active else row.status
+        return RunInfo(row.run_id, row.name, row.goal, status, row.created, row.updated, active)
+
+    def _require_idle(self, db: Database, run_id: str) -> RunRow:
+        row = self._row(db, run_id)
+        if self._is_active(row):
+            raise RunActive(
+                f"The run {run_id} is already active. Wait for it, or stop the process that has it."
+            )
+        if row.owner and row.owner != self._owner.name:
+            self._owner.forget(row.owner)
+        return row
+
+    async def create(self, run_id: str, name: str, goal: str, chunk: bytes) -> None:
+        def create(db: Database) -> None:
+            if rows.find_run(db, run_id):
+                raise StoreError(f"There is a run {run_id!r} already. Resume it, or choose another run_id.")
+            self._owner.appear()
+            row = rows.add_run(db, run_id, name, goal, time.time(), self._owner.name)
+            rows.add_chunk(db, row, chunk, "running", row.created)
+            self._own(db, run_id)
+
+        await self._do(create)
+
+    async def acquire(self, run_id: str) -> None:
+        def acquire(db: Database) -> None:
+            row = self._require_idle(db, run_id)
+            self._read(db, row)  # a damaged run is refused before anything is written
+            self._owner.appear()
+            rows.update_run(db, row, owner=self._owner.name)
+            self._own(db, run_id)
+
+        await self._do(acquire)
+
+    def _own(self, db: Database, run_id: str) -> None:
+        db.commit()  # which may fail, as on a full disk
+        self._owned.add(run_id)
+
+    async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
+        def append(db: Database) -> None:
+            row = self._row(db, run_id)
+            if row.owner != self._owner.name:
+                raise RunActive(f"The run {run_id} has been taken over by another process.")
+            rows.add_chunk(db, row, chunk, status, time.time())
+
+        await self._do(append, sync=sync)
+
+    async def release(self, run_id: str) -> None:
+        def release(db: Database) -> None:
+            if (row := rows.find_run(db, run_id)) and row.owner == self._owner.name:
+                rows.update_run(db, row, owner=None)
+
+        try:
+            await self._do(release)
+        finally:
+            self._owned.discard(run_id)
+
+    def _read(self, db: Database, row: RunRow, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        return StoredRun(
+            self._info(row), rows.chunks(db, row, after), rows.decisions(db, row, decisions_after)
+        )
+
+    async def info(self, run_id: str) -> RunInfo:
+        return await self._do(lambda db: self._info(self._row(db, run_id)), "DEFERRED")
+
+    async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
+        return await self._do(
+            lambda db: self._read(db, self._row(db, run_id), after, decisions_after), "DEFERRED"
+        )
+
+    async def decide(self, run_id: str, decision: Decision) -> None:
+        def decide(db: Database) -> None:
+            row = self._row(db, run_id)
+            if earlier := rows.find_decision(db, row, decision.id):
+                raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
+            rows.add_decision(db, row, decision)
+
+        await self._do(decide, sync=True)
+
+    async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
+        return await self._do(lambda db: rows.decisions(db, self._row(db, run_id), after), "DEFERRED")
+
+    async def runs(self) -> list[RunInfo]:
+        return await self._do(lambda db: list(map(self._info, rows.all_runs(db))), "DEFERRED")
+
+    async def delete(self, run_id: str) -> None:
+        await self._do(lambda db: rows.delete_run(db, self._require_idle(db, run_id)))

@@ -1,0 +1,1 @@
+"""What every back end for served tasks provides and shares."""
