@@ -2,15 +2,49 @@
 
 import asyncio
 import os
+import sys
+from pathlib import Path
 
 import pytest
+
+from tests.cli import fork_server
 
 # No test may export to the developer's own collector, or depend on their settings.
 for variable in [name for name in os.environ if name.startswith("OTEL_")]:
     del os.environ[variable]
 
+# Hundreds of tests start a process, which would otherwise compile every import again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--thorough",
+        action="store_true",
+        help="as in CI: run the slow tests too, and start every command in a new interpreter",
+    )
+
+
+def names_only_files(config):
+    return all(Path(config.invocation_params.dir, word.partition("::")[0]).is_file() for word in config.args)
+
+
+def pytest_xdist_auto_num_workers(config):
+    """None for single files. Otherwise two for each core, because many tests wait for a server."""
+    return 0 if names_only_files(config) else min(2 * (os.cpu_count() or 1), 8)
+
+
+def pytest_collection_modifyitems(config, items):
+    """A slow test runs with `--thorough`, with `-m`, or when its file is named."""
+    if not (config.option.thorough or config.option.markexpr or names_only_files(config)):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
 
 def pytest_configure(config):
+    fork_server.enabled = not config.option.thorough
+    config.addinivalue_line("markers", "slow: a long drill or a real model, left to `pytest --thorough`")
     config.addinivalue_line("markers", "service: starts a real program from .ci/install-services")
     config.addinivalue_line(
         "markers",

@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import dedent
 
+from tests.cli import fork_server
+
 COMMAND = str(Path(sys.executable).parent / "orchestrator")
 PATIENCE = 60
 PRELUDE = """\
@@ -42,9 +44,12 @@ def environment(**extra):
 
 
 def execute(*command, **env):
-    return subprocess.run(
-        command, env=environment(**env), capture_output=True, encoding="utf-8", timeout=PATIENCE
-    )
+    """Run a program to its end. Our command starts from a fork server, where that makes no difference."""
+    read_at_startup = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env)
+    options = {"env": environment(**env), "timeout": PATIENCE}
+    if command[0] == COMMAND and fork_server.enabled and not read_at_startup:
+        return fork_server.run(command, preload=("orchestrator.cli",), **options)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
 
 
 def run(*arguments, **env):

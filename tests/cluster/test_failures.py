@@ -24,6 +24,7 @@ pytestmark = pytest.mark.service
 RUNS, CHARGES = 100, 5
 
 
+@pytest.mark.slow
 async def test_a_hundred_runs_outlive_kills_a_pause_and_a_restart_of_the_store(address, tmp_path):
     (disk := tmp_path / "valkey").mkdir()
     with ExitStack() as stack:

@@ -7,7 +7,7 @@ from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, Use
 from tests.models.requests import ANSWER, WEATHER, ask, request
 from tests.services.llama import WINDOW, llama_server
 
-pytestmark = pytest.mark.service
+pytestmark = [pytest.mark.service, pytest.mark.slow]
 both_apis = pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
 
 

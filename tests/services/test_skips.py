@@ -9,7 +9,17 @@ import pytest
 def test_a_skip_fails_in_ci_only(tmp_path, body):
     (tmp_path / "test_skips.py").write_text(f"import pytest\ndef test_fine(): pass\n{body}\n")
     (tmp_path / "test_passes.py").write_text("def test_fine(): pass\n")
-    command = [sys.executable, "-m", "pytest", "-p", "tests.conftest", "-p", "no:cacheprovider", tmp_path]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "tests.conftest",
+        "-p",
+        "no:cacheprovider",
+        "-n0",
+        tmp_path,
+    ]
 
     def under(ci):
         env = os.environ | {"CI": ci, "PYTEST_ADDOPTS": ""}
