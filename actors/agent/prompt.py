@@ -46,6 +46,8 @@ def instructions(envelope: Envelope, own: str, judges: str | None, labelled: boo
     if judges is not None:
         lines.append(f"Statement to judge: {quoted(judges)}")
         lines.append("Answer for, against or unknown. For or against needs a word-for-word quote of a FACT.")
+        # Some servers let prose come before a required call, and a small model may never get to the call.
+        lines.append("Reply with tool calls only. Give your verdict by calling final_answer.")
     return "\n".join([*lines, LEGEND] if labelled else lines)
 
 
