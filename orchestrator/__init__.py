@@ -29,20 +29,8 @@ from actors.definitions.mini_agent import MiniAgent
 from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
 from actors.evidence.claims import Claim, Kind, Verdict
-from actors.model.protocol import (
-    AssistantMessage,
-    Message,
-    Model,
-    ModelError,
-    ModelRequest,
-    ModelResponse,
-    Price,
-    TokenUsage,
-    ToolCall,
-    ToolMessage,
-    ToolSpec,
-    UserMessage,
-)
+from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage, ToolSpec
 from actors.values.encoding import to_json
 from actors.values.signature import Deps
 from orchestrator.app.main_agent import main_agent

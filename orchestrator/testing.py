@@ -12,15 +12,8 @@ from msgspec.structs import replace
 
 from actors.definitions.skill import Definition
 from actors.evidence.claims import Verdict
-from actors.model.protocol import (
-    AssistantMessage,
-    Model,
-    ModelRequest,
-    ModelResponse,
-    Price,
-    TokenUsage,
-    ToolCall,
-)
+from actors.model.messages import AssistantMessage, ToolCall
+from actors.model.protocol import Model, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.encoding import to_json
 
 __all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]

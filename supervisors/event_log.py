@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 import anyio
 from msgspec.structs import replace
 
-from actors.calls.result import CallId
 from actors.values.copying import recopied
+from actors.values.ids import CallId
 from supervisors.events import CallEnded, CallStarted, Event, Observer, TextDelta
 
 

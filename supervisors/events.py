@@ -7,10 +7,11 @@ from typing import Any, Protocol
 from msgspec import Struct, field
 
 from actors.calls.call import CallKind
-from actors.calls.result import CallId, Error, Path, Pending, Result
+from actors.calls.result import Error, Pending, Result
 from actors.calls.support import Support
 from actors.evidence.claims import Claim
 from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
+from actors.values.ids import CallId, Path
 from supervisors.store import Decision
 
 

@@ -5,9 +5,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from actors.calls.call import CallKind
-from actors.calls.result import CallId, Path
 from actors.model.protocol import ModelRequest, ModelResponse
 from actors.values.copying import Copier
+from actors.values.ids import CallId, Path
 from supervisors.tree.invocation import Body, Invocation
 
 Proceed = Callable[[], Awaitable[Any]]

@@ -9,8 +9,10 @@ import anyio
 from msgspec import Struct
 
 from actors.calls.call import CallKind
-from actors.calls.limits import Usage, require_number
-from actors.calls.result import CallId, Path, Pending, Result
+from actors.calls.limits import Usage
+from actors.calls.result import Pending, Result
+from actors.values.ids import CallId, Path
+from actors.values.options import require_number
 from supervisors.event_log import EventLog
 from supervisors.events import Event
 from supervisors.pipeline import DRAIN, Supervisor

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from actors.evidence.claims import Claim, Kind, Verdict
 from actors.evidence.exposure import source_names
 from actors.evidence.text_matching import Quotation
-from actors.model.protocol import AssistantMessage, Message
+from actors.model.messages import AssistantMessage, Message
 from actors.values.copying import BadValue
 
 

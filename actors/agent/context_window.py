@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from actors.model.protocol import AssistantMessage, Message, ModelRequest, ToolMessage
+from actors.model.messages import AssistantMessage, Message, ToolMessage
+from actors.model.protocol import ModelRequest
 
 # Role markers and the like, which a chat template puts around each message, call and tool.
 FRAME_TOKENS = 12

@@ -19,16 +19,8 @@ from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import Definition
 from actors.evidence.claims import Claim, Verdict
 from actors.evidence.text_matching import statement_key
-from actors.model.protocol import (
-    AssistantMessage,
-    Message,
-    Model,
-    ModelRequest,
-    ModelResponse,
-    ToolCall,
-    ToolMessage,
-    UserMessage,
-)
+from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.copying import BadValue
 
 ANSWER_RETRIES = 3

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.calls.envelope import Envelope
-from actors.calls.result import Err, Ok, Path, Result
+from actors.calls.result import Err, Ok, Result
 from actors.calls.snapshot import Entry
 from actors.evidence.claims import Claim, Kind
 from actors.evidence.exposure import digest
 from actors.values.copying import Copier, Portable
 from actors.values.encoding import as_text, to_json
+from actors.values.ids import Path
 
 LEGEND = (
     "What you receive has a label at the start of its line, then JSON. Only a FACT comes from a source. "

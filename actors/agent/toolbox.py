@@ -14,7 +14,8 @@ from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent
 from actors.definitions.skill import Definition, Use, WithTools
 from actors.definitions.tool import Tool
-from actors.model.protocol import ToolCall, ToolSpec
+from actors.model.messages import ToolCall
+from actors.model.protocol import ToolSpec
 from actors.values.copying import BadValue
 from actors.values.encoding import to_json
 from actors.values.signature import Signature

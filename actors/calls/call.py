@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.calls.limits import Limits, Restart, require_type
+from actors.calls.limits import Limits, Restart
 from actors.values.copying import BadValue, Copier, Portable, exact
-
-if TYPE_CHECKING:
-    from actors.values.signature import Signature
+from actors.values.options import require_type, strings
+from actors.values.signature import Signature
 
 T = TypeVar("T", covariant=True)
 
@@ -48,15 +47,6 @@ class Options(Struct, frozen=True):
 
 
 NO_OPTIONS = Options()
-
-
-def strings(label: str, values: str | Iterable[str]) -> tuple[str, ...]:
-    """A lone string counts as a list of one."""
-    items = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
-    for item in items:
-        if not isinstance(item, str):
-            raise TypeError(f"{label} takes a string or a list of strings, not {type(item).__name__}.")
-    return tuple(map(exact, items))
 
 
 class Call(Generic[T]):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from actors.calls.result import Path
 from actors.calls.snapshot import Snapshot
 from actors.evidence.exposure import Exposure
+from actors.values.ids import Path
 
 
 class Constraint(Struct, frozen=True):

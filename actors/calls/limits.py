@@ -1,10 +1,11 @@
 """What a call may spend, what it did spend, and how often it may start again."""
 
-import math
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, force_setattr, replace
+
+from actors.values.options import require_number
 
 
 class Limits(Struct, frozen=True):
@@ -76,22 +77,6 @@ class Restart(Struct, frozen=True):
     @property
     def triggers(self) -> tuple[Trigger, ...]:
         return tuple(self.on) if isinstance(self.on, tuple | list) else (self.on,)
-
-
-def require_number(label: str, value: object, *, whole: bool = False, positive: bool = False) -> None:
-    if isinstance(value, int if whole else int | float) and not isinstance(value, bool):
-        assert isinstance(value, int | float)
-        if 1e308 < value < math.inf:
-            raise ValueError(f"{label} is too large to reckon with. Give a smaller number.")
-        if value > 0 if positive else value >= 0:
-            return
-    kind = "a whole number" if whole else "a number"
-    raise ValueError(f"{label} must be {kind} {'above 0' if positive else 'of 0 or more'}, not {value!r}.")
-
-
-def require_type(label: str, value: object, expected: type) -> None:
-    if value is not None and not isinstance(value, expected):
-        raise TypeError(f"{label} takes a {expected.__name__}, not {type(value).__name__}.")
 
 
 ROOT_LIMITS = Limits(max_depth=8, max_calls=1_000, max_tokens=1_000_000, timeout=1_800, max_concurrency=16)

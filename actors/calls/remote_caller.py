@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.calls.limits import Limits
-from actors.calls.result import Path
+from actors.values.ids import Path
 
 AUTHOR = ("the remote caller",)
 """Its constraints bear this name, whoever it says wrote them."""

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from actors.calls.call import Call
 from actors.calls.limits import Usage
 from actors.evidence.claims import Claim, Goals
 from actors.evidence.exposure import Exposure
-from actors.model.protocol import Message
+from actors.model.messages import Message
 from actors.values.copying import Copier, Portable
-
-if TYPE_CHECKING:
-    from actors.calls.call import Call
+from actors.values.ids import CallId, Path
 
 T = TypeVar("T", covariant=True)
 
@@ -35,14 +34,6 @@ Rule = Literal[
     "denied",
     "invalid_arguments",
 ]
-Path: TypeAlias = tuple[str, ...]
-CallId: TypeAlias = tuple[int, ...]
-"""A call's position: its parent's id and its number among that parent's calls. The root is (0,)."""
-
-
-def dotted(id: CallId) -> str:
-    """A call's id as people see it, such as 0.2.1."""
-    return ".".join(map(str, id))
 
 
 class Fix(Struct, frozen=True):

@@ -7,10 +7,10 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from actors.calls.result import Path
 from actors.evidence.exposure import Exposure
 from actors.values.copying import BadValue, Copier, Portable, exact
 from actors.values.fingerprint import fingerprint
+from actors.values.ids import Path
 from actors.values.records import refuse_write
 
 

@@ -11,10 +11,11 @@ from typing import Any, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overloa
 from actors.calls.call import Call
 from actors.calls.limits import Limits
 from actors.calls.mailbox import Ref
-from actors.calls.result import Path, Result
+from actors.calls.result import Result
 from actors.calls.support import Support
 from actors.definitions.skill import Actor
 from actors.evidence.claims import Answer, Claim, Kind
+from actors.values.ids import Path
 
 P = ParamSpec("P")
 T = TypeVar("T")

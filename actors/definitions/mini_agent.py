@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from actors.calls.call import Call, Options, Target
-from actors.calls.limits import Limits, require_number, require_type
+from actors.calls.limits import Limits
 from actors.definitions.context import Context
 from actors.definitions.skill import Skill, Use, Uses, read_uses
 from actors.definitions.tool import Tool
 from actors.evidence.claims import Verdict
-from actors.model.protocol import Message, Model
+from actors.model.messages import Message
+from actors.model.protocol import Model
 from actors.values.copying import Portable, exact
+from actors.values.options import require_number, require_type
 from actors.values.signature import Signature
 from actors.values.validation import checker
 

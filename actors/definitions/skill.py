@@ -23,12 +23,13 @@ from typing import (
 from msgspec import Struct
 
 from actors.calls.call import Call, Target, call_to
-from actors.calls.limits import Limits, Restart, require_type
+from actors.calls.limits import Limits, Restart
+from actors.model.protocol import ToolSpec
+from actors.values.options import require_type
 from actors.values.signature import Signature, declared, resolved
 
 if TYPE_CHECKING:
     from actors.definitions.context import Context
-    from actors.model.protocol import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")

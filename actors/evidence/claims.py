@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from msgspec import Struct
 
 from actors.evidence.exposure import Exposure
 from actors.values.copying import Portable
-
-if TYPE_CHECKING:
-    from actors.calls.result import CallId, Path
+from actors.values.ids import CallId, Path, dotted
 
 
 class Kind(StrEnum):
@@ -74,7 +72,7 @@ class Claim(Portable):
 
     @property
     def id(self) -> str:
-        return f"{'.'.join(map(str, self.call))}#{self.number}"
+        return f"{dotted(self.call)}#{self.number}"
 
     @property
     def root_sources(self) -> frozenset[str]:

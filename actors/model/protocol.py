@@ -4,51 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from msgspec.structs import asdict
 
-from actors.calls.limits import require_number
-from actors.values.copying import Portable
+from actors.model.messages import AssistantMessage, Message
 from actors.values.encoding import to_json
-
-
-class ToolCall(Struct, frozen=True):
-    """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
-
-    id: str
-    name: str
-    arguments: str
-
-
-class Said(Struct, Portable, frozen=True, tag_field="role"):
-    """A message crosses as itself, which is how the runtime knows whose history it is part of."""
-
-    def _plain(self) -> Any:
-        return to_builtins(self)
-
-    def __deepcopy__(self, _: object) -> "Said":
-        return self
-
-
-class UserMessage(Said, frozen=True, tag="user"):
-    text: str
-
-
-class AssistantMessage(Said, frozen=True, tag="assistant"):
-    text: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
-    # What only the provider understands and wants back, such as signed reasoning.
-    provider_data: str | None = None
-
-
-class ToolMessage(Said, frozen=True, tag="tool"):
-    call_id: str
-    name: str
-    text: str
-    is_error: bool = False
-
-
-Message = UserMessage | AssistantMessage | ToolMessage
+from actors.values.options import require_number
 
 
 class ToolSpec(Struct, frozen=True, dict=True):

@@ -10,7 +10,7 @@ from decimal import Decimal
 from enum import Enum
 from operator import length_hint
 from pathlib import PurePath
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 import msgspec
@@ -44,6 +44,8 @@ class Portable:
     """One of the runtime's own values, which knows how to cross."""
 
     __slots__ = ()
+    _from_data: ClassVar[bool] = False
+    """Whether one may be built from plain data, such as JSON. Otherwise only the runtime makes it."""
 
     def _crossed(self, copier: Copier) -> Any:
         return self

@@ -3,9 +3,8 @@
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import cached_property, partial, wraps
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, cast, get_type_hints
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, 
 from actors.values.copying import BadValue, Copier, Portable, copied, is_small_scalar
 from actors.values.encoding import to_json
 from actors.values.fields import alias_of, annotated, is_field
+from actors.values.options import suggestion
 from actors.values.schema import object_schema
 from actors.values.validation import Check, checker
 
@@ -72,11 +72,6 @@ def is_deps(parameter: inspect.Parameter, fn: Any) -> bool:
             except NameError:
                 return head.rpartition(".")[2] == "Deps"
     return _DEPS in getattr(hint, "__metadata__", ())
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = get_close_matches(name, list(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 class Signature:

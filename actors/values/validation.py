@@ -27,7 +27,6 @@ from typing import (
 
 import msgspec
 
-from actors.model.protocol import Said
 from actors.values import records
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
@@ -158,13 +157,12 @@ def _literal(value: Any, choices: tuple[Any, ...]) -> Any:
 
 def _instance(cls: type, hint: Any) -> Check:
     args = get_args(hint)
-    ours = issubclass(cls, Portable)
     is_record = records.field_names(cls) is not None or hasattr(cls, "_fields")
-    has_fields = is_record and not ours
+    has_fields = is_record and not issubclass(cls, Portable)
 
     def check(value: Any) -> Any:
         if not isinstance(value, cls) or (cls is int and isinstance(value, bool)):
-            if ours and not issubclass(cls, Said):
+            if issubclass(cls, Portable) and not cls._from_data:
                 raise _expected(cls.__name__, value)
             value = _convert(value, hint)
             # msgspec has checked all but the constraints that are pydantic's.

@@ -13,8 +13,9 @@ from msgspec import Meta, Struct
 
 from actors.calls.limits import Usage
 from actors.calls.remote_caller import NOBODY, RemoteCaller
-from actors.calls.result import Ok, Path, Result, Rule, Status
+from actors.calls.result import Ok, Result, Rule, Status
 from actors.values.encoding import to_json
+from actors.values.ids import Path
 
 KEY = "orchestrator"
 MAX_BYTES, MAX_PATH, MAX_NAME, MAX_CONSTRAINTS = 256 * 1024, 256, 256, 1_000

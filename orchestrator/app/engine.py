@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from actors.calls.call import Call, require_call, strings
-from actors.calls.limits import ROOT_LIMITS, Limits, require_type
+from actors.calls.call import Call, require_call
+from actors.calls.limits import ROOT_LIMITS, Limits
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Halt, Result
 from actors.model.protocol import Model
 from actors.values.copying import exact
+from actors.values.options import require_type, strings
 from orchestrator import telemetry
 from orchestrator.app.connections import Connections
 from orchestrator.app.overrides import override_of

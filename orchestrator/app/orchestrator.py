@@ -9,11 +9,12 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from actors.calls.call import Call, require_call
-from actors.calls.limits import Limits, require_type
+from actors.calls.limits import Limits
 from actors.calls.result import Result
 from actors.definitions.mini_agent import require_model
 from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
 from actors.model.protocol import Model
+from actors.values.options import require_type
 from orchestrator.app.engine import Engine, ResumeOptions, RunOptions, settled
 from orchestrator.app.overrides import StandIns, overridden
 from orchestrator.app.registry import Registry

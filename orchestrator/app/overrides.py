@@ -11,7 +11,7 @@ from actors.definitions.mini_agent import require_model
 from actors.definitions.skill import definition_of
 from actors.definitions.tool import Tool
 from actors.model.protocol import Model
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from supervisors.policy.authority import Authority
 
 StandIns = Mapping[Any, Callable[..., Any]] | Iterable[Tool[..., Any]]

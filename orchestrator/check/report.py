@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from supervisors.policy.authority import Authority, is_glob
 from supervisors.policy.graph import Graph
 from supervisors.policy.routes import Path, Route, Routes, grant_line

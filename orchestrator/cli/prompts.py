@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from actors.calls.result import CallId, Pending
+from actors.calls.result import Pending
+from actors.values.ids import CallId
 from orchestrator import Orchestrator
 from orchestrator.app.orchestrator import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended

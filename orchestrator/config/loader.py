@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import fields
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.config.settings import Config, ModelSettings, ServerSettings
 from orchestrator.workspace.project import CONFIG_NAME
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.config.settings import ServerSettings
 from orchestrator.mcp import MCPServer
 from orchestrator.mcp.config import expand

@@ -14,7 +14,7 @@ from anyio import to_thread
 from actors.definitions.source_template import template_fields
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.mcp.address import Address
 from orchestrator.mcp.errors import MISSING_EXTRA, MCPError, NotSent
 

@@ -23,8 +23,8 @@ from actors.values import records
 from actors.values.copying import Portable
 from actors.values.encoding import to_json
 from actors.values.masking import masked
+from actors.values.options import suggestion
 from actors.values.schema import object_schema
-from actors.values.signature import suggestion
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 from supervisors.events import CallEnded, CallStarted, Event
 from supervisors.pipeline import DRAIN

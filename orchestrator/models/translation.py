@@ -11,16 +11,8 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
-from actors.model.protocol import (
-    AssistantMessage,
-    ModelRequest,
-    ModelResponse,
-    TokenUsage,
-    ToolCall,
-    ToolMessage,
-    ToolSpec,
-    UserMessage,
-)
+from actors.model.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage, ToolSpec
 
 _REPLY = TypeAdapter(sdk.ModelResponse)
 _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {

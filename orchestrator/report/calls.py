@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from actors.calls.result import CallId
 from actors.evidence.claims import Claim
-from actors.model.protocol import AssistantMessage, ToolMessage
+from actors.model.messages import AssistantMessage, ToolMessage
+from actors.values.ids import CallId
 from orchestrator.report.evidence import claims_made
 from orchestrator.report.values import shown, text
 from orchestrator.runs.text import brief_arguments

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from actors.calls.result import CallId
 from actors.calls.support import Support
 from actors.evidence.claims import Claim, Kind, grounds, place_of
 from actors.evidence.exposure import Exposure
+from actors.values.ids import CallId
 from orchestrator.report.values import text
 from supervisors.evidence.count import count
 from supervisors.evidence.overlap import Links, Overlap

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 
-from actors.calls.limits import Limits, require_type
+from actors.calls.limits import Limits
 from actors.calls.result import Failure, PendingKind, Result
 from actors.values.encoding import to_json
-from actors.values.signature import suggestion
+from actors.values.options import require_type, suggestion
 from orchestrator.runs.origin import CLUSTER, Origin
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable

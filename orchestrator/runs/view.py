@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from actors.calls.result import CallId, Err, Error, Ok, Pending
+from actors.calls.result import Err, Error, Ok, Pending
+from actors.values.ids import CallId
 from orchestrator.runs.text import brief, brief_arguments, one_line
 from supervisors.events import (
     CallEnded,

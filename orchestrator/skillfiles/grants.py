@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from actors.definitions.skill import Use, Uses, WithTools, read_uses
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Member, Toolset
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import TOOL_NAMES
 from supervisors.policy.authority import is_glob

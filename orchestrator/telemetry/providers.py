@@ -12,7 +12,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 
-from actors.calls.limits import require_number
+from actors.values.options import require_number
 from orchestrator.telemetry.delivery import Collector, MetricDelivery, SpanDelivery
 from orchestrator.telemetry.destinations import CONSOLE, GRPC, Destination, Signal
 from supervisors.telemetry.conventions import SCOPE

@@ -12,10 +12,10 @@ from typing import Any, Protocol, Unpack
 
 import anyio.to_thread
 
-from actors.calls.limits import require_number
 from actors.calls.result import OutcomeUnknown
 from actors.definitions.tool import Tool, ToolOptions
-from actors.values.signature import Signature, suggestion
+from actors.values.options import require_number, suggestion
+from actors.values.signature import Signature
 from orchestrator.workspace.boundary import Boundary, real
 from orchestrator.workspace.callers import Caller
 from orchestrator.workspace.claude_settings import read_claude_settings

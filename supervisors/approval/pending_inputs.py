@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from actors.calls.result import Halt, Pending, PendingKind, dotted
+from actors.calls.result import Halt, Pending, PendingKind
 from actors.evidence.claims import Goals
+from actors.values.ids import dotted
 from supervisors.approval.blocked import Blocked
 from supervisors.events import InputGiven, InputNeeded
 from supervisors.middleware import frozen_arguments

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from actors.calls.result import Err, Ok, Path
+from actors.calls.result import Err, Ok
 from actors.calls.support import Support
 from actors.definitions.context import Citable
 from actors.evidence.claims import Answer, Claim, Goals, Kind, grounds, make_claim
 from actors.evidence.text_matching import statement_key
 from actors.values.copying import exact
+from actors.values.ids import Path
 from supervisors.events import ClaimMade
 from supervisors.tree.invocation import Invocation
 

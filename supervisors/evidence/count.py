@@ -3,10 +3,10 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 
-from actors.calls.result import CallId
 from actors.calls.support import Finding, Support
 from actors.evidence.claims import Claim, Kind, place_of
 from actors.evidence.exposure import Exposure
+from actors.values.ids import CallId
 from supervisors.evidence import findings
 from supervisors.evidence.findings import Flaw
 from supervisors.evidence.independence import Choice

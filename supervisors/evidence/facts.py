@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from actors.calls.result import Path
 from actors.definitions.tool import Tool
 from actors.evidence.claims import Kind
 from actors.evidence.exposure import Exposure, digest, only, source_names, union
 from actors.values.encoding import as_text, to_json
 from actors.values.fingerprint import fingerprint
+from actors.values.ids import Path
 from supervisors.evidence.claims import stamp_claim
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from actors.calls.result import Path
 from actors.calls.support import Finding, FindingKind
 from actors.evidence.claims import Claim, place_of
+from actors.values.ids import Path
 from supervisors.evidence.independence import Choice
 from supervisors.evidence.overlap import Overlap, Source
 

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from actors.calls.envelope import Constraint, Envelope, joined
 from actors.calls.mailbox import Mailbox
-from actors.calls.result import Halt, Path
+from actors.calls.result import Halt
 from actors.definitions.skill import Actor, ActorDefinition
 from actors.evidence.exposure import Exposure, union
 from actors.values.copying import recopied
+from actors.values.ids import Path
 from supervisors.execution.resume_order import ResumeOrder
 from supervisors.policy.refusal import Refusal
 from supervisors.provenance.knowledge import Knowledge

@@ -5,9 +5,9 @@ from typing import Any
 
 from actors.calls.call import call_to
 from actors.calls.mailbox import Ref
-from actors.calls.result import dotted
 from actors.definitions.skill import ActorDefinition
 from actors.values.copying import BadValue, Portable
+from actors.values.ids import dotted
 from supervisors.execution.actor_cell import ActorCell
 from supervisors.execution.actor_replay import rebuild
 from supervisors.execution.resume_order import Gates, ResumeOrder

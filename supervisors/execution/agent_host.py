@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from actors.agent.loop import AgentLoop
 from actors.agent.prompt import quoted
 from actors.calls.call import Call
-from actors.calls.result import Halt, Ok, Result, dotted
+from actors.calls.result import Halt, Ok, Result
 from actors.calls.snapshot import Entry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
@@ -20,8 +20,10 @@ from actors.definitions.skill import ActorDefinition, Definition
 from actors.definitions.toolset import Member, Toolset
 from actors.evidence.claims import Claim, Kind, Verdict
 from actors.evidence.exposure import digest
-from actors.model.protocol import Message, ModelError, ModelRequest, ModelResponse
+from actors.model.messages import Message
+from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from actors.values.encoding import as_text
+from actors.values.ids import dotted
 from supervisors.evidence.claims import assert_claim, key_of
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.model_retry import OutOfPatience

@@ -6,8 +6,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from actors.agent.context_window import request_bound
-from actors.calls.limits import require_number
-from actors.model.protocol import AssistantMessage, Model, ModelRequest, ModelResponse
+from actors.model.messages import AssistantMessage
+from actors.model.protocol import Model, ModelRequest, ModelResponse
+from actors.values.options import require_number
 from supervisors.events import ModelEnded, ModelStarted, TextDelta
 from supervisors.execution.model_request import attempt
 from supervisors.middleware import Middleware, Send

@@ -13,7 +13,8 @@ from actors.calls.limits import Limits, Usage
 from actors.calls.remote_caller import RemoteCaller
 from actors.definitions.tool import Tool
 from actors.evidence.exposure import digest
-from actors.model.protocol import Message, TokenUsage
+from actors.model.messages import Message
+from actors.model.protocol import TokenUsage
 from supervisors.approval.middleware import answer_to
 from supervisors.budget.budget import Slot
 from supervisors.budget.deadline import queueing

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from actors.calls.call import Call, require_call, strings
-from actors.calls.limits import Limits, require_number, require_type
+from actors.calls.call import Call, require_call
+from actors.calls.limits import Limits
 from actors.calls.mailbox import Ref
-from actors.calls.result import Path, Result
+from actors.calls.result import Result
 from actors.calls.snapshot import SharedView, extended
 from actors.calls.support import InsufficientEvidence, Support
 from actors.definitions.context import Citable, MergeRules
@@ -18,6 +18,8 @@ from actors.definitions.skill import ActorDefinition, definition_of
 from actors.evidence.claims import Answer, Claim, Kind
 from actors.evidence.exposure import source_name
 from actors.values.copying import exact
+from actors.values.ids import Path
+from actors.values.options import require_number, require_type, strings
 from supervisors.approval.middleware import ASK_USER
 from supervisors.evidence import count as counting
 from supervisors.evidence.claims import assert_claim, key_of

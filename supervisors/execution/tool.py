@@ -12,7 +12,7 @@ from actors.calls.result import Halt
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Member, Toolset
 from actors.values.copying import BadValue
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from supervisors.approval.middleware import ASK_USER, answer_to
 from supervisors.budget.budget import Slot
 from supervisors.execution.remote_call import Delegate, Delegation

@@ -13,11 +13,13 @@ from msgspec import Meta, Struct
 from actors.calls.call import CallKind
 from actors.calls.limits import Usage
 from actors.calls.remote_caller import NOBODY, RemoteCaller
-from actors.calls.result import Failure, Fix, Path, PendingKind, Rule
+from actors.calls.result import Failure, Fix, PendingKind, Rule
 from actors.evidence.claims import Kind
 from actors.evidence.exposure import Route
-from actors.model.protocol import Message, TokenUsage
+from actors.model.messages import Message
+from actors.model.protocol import TokenUsage
 from actors.values.copying import exact
+from actors.values.ids import Path
 from supervisors.store import StoreError
 
 Packed: TypeAlias = Any

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec import Struct, field
 
 from actors.calls.limits import Usage
-from actors.calls.result import CallId, Path, Pending
+from actors.calls.result import Pending
 from actors.evidence.claims import Claim, Goals
+from actors.values.ids import CallId, Path
 from supervisors.journal import entries
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.validation import Checker, require

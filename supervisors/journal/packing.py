@@ -23,7 +23,7 @@ from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import Entry
 from actors.evidence.claims import Answer, Claim
 from actors.evidence.exposure import Exposure
-from actors.model.protocol import Said
+from actors.model.messages import BaseMessage
 from actors.values import records
 from actors.values.frozen import FrozenList, FrozenSet
 from actors.values.size import MAX_NESTING, explodes
@@ -100,7 +100,7 @@ class Packer:
                 else "frozenset"
             )
             return {kind: list(map(inner, value))}
-        if isinstance(value, Claim | Said):
+        if isinstance(value, Claim | BaseMessage):
             return {"object": self.ref(value)}
         if isinstance(value, Ok | Err):
             return {"result": [value.run_id, msgspec.to_builtins(self.result(value, inner))]}
@@ -126,7 +126,7 @@ class Packer:
     def optional(self, thing: Exposure | None) -> ObjectId | None:
         return None if thing is None else self.ref(thing)
 
-    def ref(self, thing: Exposure | Claim | Said | Entry) -> ObjectId:
+    def ref(self, thing: Exposure | Claim | BaseMessage | Entry) -> ObjectId:
         """Define it, after all that it is made of. Chains can be any length, so there is no recursion."""
         waiting: list[Any] = [thing]
         while waiting:

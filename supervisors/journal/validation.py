@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from actors.calls.support import Finding, Support
 from actors.evidence.claims import Claim, Kind
 from actors.evidence.exposure import Exposure
-from actors.model.protocol import AssistantMessage, Said
+from actors.model.messages import AssistantMessage, BaseMessage
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable, class_name, current_name
 from supervisors.journal.entries import ObjectId, Packed, StoredResult
@@ -100,7 +100,7 @@ class Checker:
     def _in_result(self, result: StoredResult) -> list[Packed]:
         self._refer(Exposure, result.exposure)
         self._refer(Claim, *result.claims)
-        self._refer(Said, *result.messages)
+        self._refer(BaseMessage, *result.messages)
         return [result.value]
 
     def _values(self, level: Iterable[Packed]) -> None:
@@ -131,7 +131,7 @@ class Checker:
             case "answer":
                 self._refer(Claim, body[1])
             case "object":
-                self._refer(Claim | Said, body)
+                self._refer(Claim | BaseMessage, body)
             case "foreign":
                 _require_shallow(body[1])
         return parts

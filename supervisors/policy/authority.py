@@ -14,7 +14,7 @@ from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Member, Toolset
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from supervisors.policy.graph import Graph
 from supervisors.policy.policy import Policy
 from supervisors.policy.refusal import Refusal

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from actors.calls.call import strings
-from actors.calls.limits import require_type
+from actors.values.options import require_type, strings
 
 
 class Policy:

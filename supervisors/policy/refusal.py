@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from actors.calls.result import Error, Fix, Halt, Path, Rule
+from actors.calls.result import Error, Fix, Halt, Rule
+from actors.values.ids import Path
 
 
 class Refusal(Struct, frozen=True):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from actors.calls.result import CallId
 from actors.evidence.claims import Claim
+from actors.values.ids import CallId
 
 
 class Knowledge:

@@ -6,7 +6,7 @@ from actors.calls.result import Outcome
 from actors.calls.snapshot import Entry
 from actors.evidence.claims import Claim
 from actors.evidence.exposure import Exposure, Route, union
-from actors.model.protocol import Message
+from actors.model.messages import Message
 from actors.values.copying import Portable
 from supervisors.provenance.knowledge import Knowledge
 from supervisors.provenance.transcripts import Transcript, Transcripts, after

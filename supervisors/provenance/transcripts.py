@@ -8,7 +8,7 @@ from typing import Any
 from actors.agent.context_window import message_bound
 from actors.calls.result import Result
 from actors.evidence.claims import Claim
-from actors.model.protocol import Message
+from actors.model.messages import Message
 from actors.values.fingerprint import key_from
 
 

@@ -11,10 +11,11 @@ from msgspec import Struct, field
 
 from actors.calls.envelope import Constraint, Envelope
 from actors.calls.limits import Usage
-from actors.calls.result import CallId, Path, Result
+from actors.calls.result import Result
 from actors.evidence.claims import Claim
 from actors.evidence.exposure import Exposure
 from actors.model.protocol import ModelResponse
+from actors.values.ids import CallId, Path
 from supervisors.journal.entries import Ended, Started
 from supervisors.journal.unpacking import Unpacker
 from supervisors.policy.refusal import Refusal

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
 
-from actors.calls.result import CallId, Path
 from actors.model.protocol import ModelResponse
+from actors.values.ids import CallId, Path
 from supervisors.evidence.facts import Write
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable

@@ -10,7 +10,8 @@ from opentelemetry.metrics import Histogram, MeterProvider
 # The API gives its stand-in for "no provider yet" no public name.
 from opentelemetry.metrics._internal import _ProxyMeterProvider
 
-from actors.calls.result import CallId, Err
+from actors.calls.result import Err
+from actors.values.ids import CallId
 from supervisors.events import CallEnded, CallStarted, Event, ModelEnded, ModelStarted
 from supervisors.telemetry import conventions as names
 

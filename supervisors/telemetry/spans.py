@@ -10,9 +10,10 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from actors.calls.result import CallId, Err, Error
-from actors.model.protocol import Message, ToolMessage, UserMessage
+from actors.calls.result import Err, Error
+from actors.model.messages import Message, ToolMessage, UserMessage
 from actors.values.encoding import to_json
+from actors.values.ids import CallId
 from actors.values.masking import masked
 from supervisors.events import (
     CallEnded,

@@ -9,8 +9,9 @@ from contextvars import copy_context
 from typing import Any
 
 from actors.calls.call import Call
-from actors.calls.limits import Limits, require_number, require_type
+from actors.calls.limits import Limits
 from actors.calls.result import Result
+from actors.values.options import require_number, require_type
 from supervisors.budget.budget import Budget
 from supervisors.tree import lifetime, waiting
 from supervisors.tree.conclusion import take

@@ -5,8 +5,9 @@ from asyncio import CancelledError
 
 from msgspec.structs import replace
 
-from actors.calls.result import CallFailed, Error, Halt, Path
+from actors.calls.result import CallFailed, Error, Halt
 from actors.model.protocol import ModelError
+from actors.values.ids import Path
 
 LIMIT_RULES = "max_depth", "max_calls", "max_tokens", "max_cost", "max_turns"
 

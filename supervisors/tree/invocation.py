@@ -11,9 +11,10 @@ from msgspec import Struct
 from actors.calls.call import Call, CallKind, Target
 from actors.calls.envelope import Envelope
 from actors.calls.limits import Restart, Usage
-from actors.calls.result import CallId, Failure, Fix, Path, Result
+from actors.calls.result import Failure, Fix, Result
 from actors.calls.snapshot import Entry, Snapshot
 from actors.evidence.exposure import Exposure
+from actors.values.ids import CallId, Path
 from supervisors.budget.budget import Budget
 from supervisors.budget.deadline import Deadline, time_left
 from supervisors.policy.authority import Lineage

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from anyio import to_thread
 
-from actors.calls.limits import require_type
 from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.options import require_type
 from actors.values.signature import Deps
 from orchestrator.a2a import wire
 from orchestrator.urls import is_loopback

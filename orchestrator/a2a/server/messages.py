@@ -10,7 +10,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 from msgspec import Struct
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.a2a import wire
 from orchestrator.a2a.server.jobs import Forbidden
 from orchestrator.runs.stored import takes

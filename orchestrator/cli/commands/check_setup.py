@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.check.report import Finding, Report, ServerEntry, report_on, some

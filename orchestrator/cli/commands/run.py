@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from actors.values.copying import BadValue
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import Call, FileSkill, Skill
 from orchestrator.app.runner import LocalRunner, Runner
 from orchestrator.cli import clustering, options, process

@@ -16,7 +16,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from actors.definitions.skill import Definition, Use
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import (
     BlockedRouteWarning,
     FileSkill,

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from actors.definitions.skill import ActorDefinition, Definition
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import Orchestrator, Skill, Tool
 from orchestrator.cli.errors import Problem, WrongUsage, described
 from orchestrator.cli.project.load_file import split_target

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from actors.definitions.skill import Definition, Skill, Use
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.project.mcp_servers import Servers

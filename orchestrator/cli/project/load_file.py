@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from actors.calls.call import Call
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator.app.engine import refusing_runs
 from orchestrator.cli.errors import Problem, WrongUsage, described
 

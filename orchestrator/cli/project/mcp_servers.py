@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from actors.values.signature import suggestion
+from actors.values.options import suggestion
 from orchestrator import MCPServer, read_mcp_json
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.config.mcp_servers import configured_server

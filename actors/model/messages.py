@@ -1,0 +1,48 @@
+"""The messages of a conversation with a model."""
+
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from actors.values.copying import Portable
+
+
+class ToolCall(Struct, frozen=True):
+    """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+class BaseMessage(Struct, Portable, frozen=True, tag_field="role"):
+    """A message crosses as itself, which is how the runtime knows whose history it is part of."""
+
+    _from_data = True
+
+    def _plain(self) -> Any:
+        return to_builtins(self)
+
+    def __deepcopy__(self, _: object) -> "BaseMessage":
+        return self
+
+
+class UserMessage(BaseMessage, frozen=True, tag="user"):
+    text: str
+
+
+class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    # What only the provider understands and wants back, such as signed reasoning.
+    provider_data: str | None = None
+
+
+class ToolMessage(BaseMessage, frozen=True, tag="tool"):
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
