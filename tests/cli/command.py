@@ -48,7 +48,9 @@ def execute(*command, **env):
     read_at_startup = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env)
     options = {"env": environment(**env), "timeout": PATIENCE}
     if command[0] == COMMAND and fork_server.enabled and not read_at_startup:
-        return fork_server.run(command, preload=("orchestrator.cli",), **options)
+        # The provider's SDK takes several times as long to import as all the rest.
+        sdk = ("pydantic_ai.models.anthropic",) if "ANTHROPIC_BASE_URL" in env else ()
+        return fork_server.run(command, preload=("orchestrator.cli", *sdk), **options)
     return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
 
 
