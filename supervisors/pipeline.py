@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from actors.definitions.tool import Tool
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from supervisors.approval.middleware import Approval
 from supervisors.approval.pending_inputs import PendingInputs
 from supervisors.evidence.facts import Facts
@@ -81,7 +81,7 @@ class Supervisor:
         """Which layers a tool needs depends on the tool, and a toolset's are known only once it is asked."""
         tool = node.target
         assert isinstance(tool, Tool)
-        if isinstance(tool, Member | Toolset) and tool.name not in self._wiring.stand_ins:
+        if isinstance(tool, ToolsetMember | Toolset) and tool.name not in self._wiring.stand_ins:
             return self._run_member(node)
         sort = tool.has_effect, tool.read_only
         if sort not in self._tool_bodies:

@@ -22,7 +22,7 @@ def quoted_facts(
     quote = Quotation(verdict.quote)
     if not quote:
         raise Ungrounded("a stance for or against needs a quotation")
-    # A skill may have read more than it passed on, and a judge must not get to guess at that.
+    # The quotation must also be in the conversation, since a skill may have read more than it passed on.
     shown = (
         m.text for m in messages if not isinstance(m, AssistantMessage) and not getattr(m, "is_error", False)
     )

@@ -21,7 +21,7 @@ def _start(text: str, size: int) -> str:
 
 
 def message_bound(message: Message) -> int:
-    """No tokenizer makes more than a token of a byte."""
+    """An upper bound on a message's tokens: no tokenizer makes more than one token per byte."""
     size = FRAME_TOKENS + _bytes(message.text)
     if isinstance(message, ToolMessage):
         return size + _bytes(message.call_id + message.name)

@@ -13,7 +13,7 @@ from actors.agent.toolbox import FINAL_ANSWER, SPAWN, Toolbox
 from actors.calls.call import Call
 from actors.calls.envelope import Envelope
 from actors.calls.result import Fix, Halt, Result
-from actors.calls.snapshot import Entry
+from actors.calls.snapshot import SharedEntry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import Definition
@@ -24,7 +24,7 @@ from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.copying import BadValue
 
 ANSWER_RETRIES = 3
-MOST_FINDINGS = 3
+MAX_FINDINGS = 3
 BE_BRIEF = (
     "Your reply was too long, and was dropped. Make one call and write nothing else. "
     f"In {FINAL_ANSWER}, quote one sentence and give a reason of one sentence."
@@ -39,21 +39,23 @@ class AgentHost(Protocol):
     conversation: str
     folder: str
     offered: Sequence[Definition]
-    shared: Mapping[str, Entry]
+    shared: Mapping[str, SharedEntry]
     history_bound: int
     """An upper bound on the tokens of the `history`."""
     recorded_turns: int
-    """How many turns the record allows, whatever `max_turns` is today."""
+    """How many turns the journal holds. They are all replayed, even if `max_turns` is lower now."""
     turns_before: int
     """How many of those came before the last retry, and no longer count against any limit."""
 
     async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
         """Ask the model, within the budget."""
 
-    async def gather(self, calls: Sequence[Call[Any]], wish_ids: Sequence[str]) -> Sequence[Result[Any]]: ...
+    async def gather(
+        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str]
+    ) -> Sequence[Result[Any]]: ...
 
     def readings(self) -> Mapping[Claim, str]:
-        """What tools returned to the agent or below it, each with as much of its text as is at hand."""
+        """The results of tools that the agent or its descendants called, each with the text that was kept."""
 
     def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
         """Record a judge's stance as a claim."""
@@ -72,7 +74,7 @@ class AgentLoop:
         self._toolbox = Toolbox(spec, host.offered)
         self._format = None if spec.output is str else answer_format(spec.output)
         self._bad_answers = 0
-        self._rambled = False
+        self._warned_of_length = False
         labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
         first = ModelRequest(
             agent=spec.name,
@@ -86,28 +88,28 @@ class AgentLoop:
             settings=spec.settings,
         )
         host.record(spec.history)
-        self._talk = Conversation(first, host.model.hidden_tokens(first) + host.history_bound)
+        self._conversation = Conversation(first, host.model.hidden_tokens(first) + host.history_bound)
 
     async def run(self) -> Any:
         allowed = self._spec.max_turns
         turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
         for turn in range(1, turns + 1):
             if turn <= self._host.turns_before + 1:
-                self._bad_answers, self._rambled = 0, False
+                self._bad_answers, self._warned_of_length = 0, False
             reply = await self._ask()
             if reply is None:
                 continue
-            if all(self._format and wish.name == FINAL_ANSWER for wish in reply.tool_calls):
+            if all(self._format and tool_call.name == FINAL_ANSWER for tool_call in reply.tool_calls):
                 try:
                     answer = self._read_answer(reply)
                     if self._spec.judges is not None:
-                        answer = self._ground(
+                        answer = self._check_quotation(
                             answer, last=turn == turns or self._bad_answers == ANSWER_RETRIES
                         )
                 except BadValue as error:
                     self._reject(reply, error)
                 else:
-                    self._add(reply, [ToolMessage(w.id, w.name, "Accepted.") for w in reply.tool_calls])
+                    self._add(reply, [ToolMessage(c.id, c.name, "Accepted.") for c in reply.tool_calls])
                     return answer
             elif turn < turns:  # after the last turn nobody would read the results
                 self._add(reply, await self._make_calls(reply.tool_calls))
@@ -118,9 +120,9 @@ class AgentLoop:
     async def _ask(self) -> AssistantMessage | None:
         """The model's reply, or None if a judge was cut off and gets another turn."""
         request = await self._fit_window()
-        response = await self._host.request(request, self._talk.bound)
+        response = await self._host.request(request, self._conversation.bound)
         if response.finish == "length":
-            if self._spec.is_brief and self._give_another_chance(response.message):
+            if self._spec.is_brief and self._retry_after_cutoff(response.message):
                 return None
             raise Halt(
                 "failed",
@@ -130,43 +132,45 @@ class AgentLoop:
         if response.finish == "filtered":
             raise Halt("failed", "The provider withheld the answer. Reword the goal or use another model.")
         if response.usage:
-            self._talk.bound = response.usage.input
+            self._conversation.bound = response.usage.input
         return response.message
 
-    def _give_another_chance(self, cut: AssistantMessage) -> bool:
+    def _retry_after_cutoff(self, cut: AssistantMessage) -> bool:
         """More room for a judge that was reasoning, and one warning for one that rambled."""
-        talk, roomy = self._talk, self._spec.cap_for(self._host.model, reasons=True)
-        cap = talk.request.max_output_tokens
+        conversation, reasoning_cap = self._conversation, self._spec.cap_for(self._host.model, reasons=True)
+        cap = conversation.request.max_output_tokens
         visible = len(cut.text) + sum(len(call.arguments) for call in cut.tool_calls)
         # With fewer characters than tokens, the rest went on reasoning that the provider does not show.
-        if cap < roomy and (cut.provider_data or visible < cap):
-            talk.request = replace(talk.request, max_output_tokens=roomy)
-        elif self._rambled:
+        if cap < reasoning_cap and (cut.provider_data or visible < cap):
+            conversation.request = replace(conversation.request, max_output_tokens=reasoning_cap)
+        elif self._warned_of_length:
             return False
         else:
-            self._rambled = True
-            talk.add([UserMessage(BE_BRIEF)])  # without the reply, which a small model would carry on
+            self._warned_of_length = True
+            conversation.add(
+                [UserMessage(BE_BRIEF)]
+            )  # the cut reply is left out, or a small model continues it
         return True
 
     async def _fit_window(self) -> ModelRequest:
-        talk, model = self._talk, self._host.model
-        cap = talk.request.max_output_tokens
-        if model.window is None or talk.bound + cap <= model.window:
-            return talk.request
+        conversation, model = self._conversation, self._host.model
+        cap = conversation.request.max_output_tokens
+        if model.window is None or conversation.bound + cap <= model.window:
+            return conversation.request
         kept_for_output = min(cap, model.window // 4)
-        if talk.bound > model.window - kept_for_output:
-            counted = await model.count_tokens(talk.request)
+        if conversation.bound > model.window - kept_for_output:
+            counted = await model.count_tokens(conversation.request)
             if counted is not None and counted <= model.window - kept_for_output:
-                talk.bound = counted
+                conversation.bound = counted
             else:
-                talk.shorten_results(model.window - kept_for_output)
+                conversation.shorten_results(model.window - kept_for_output)
         # Bytes overstate tokens several times, so an input that only seems too long is still sent.
-        room = max(model.window - talk.bound, kept_for_output)
-        return replace(talk.request, max_output_tokens=min(cap, room))
+        room = max(model.window - conversation.bound, kept_for_output)
+        return replace(conversation.request, max_output_tokens=min(cap, room))
 
     def _add(self, reply: AssistantMessage, answers: Sequence[Message]) -> None:
-        self._talk.add([reply, *answers])
-        self._host.record(self._talk.request.messages)
+        self._conversation.add([reply, *answers])
+        self._host.record(self._conversation.request.messages)
 
     def _read_answer(self, reply: AssistantMessage) -> Any:
         if len(reply.tool_calls) > 1:
@@ -177,13 +181,13 @@ class AgentLoop:
             raise BadValue("it is empty")
         return self._format.from_text(reply.text) if self._format else reply.text
 
-    def _ground(self, verdict: Verdict, last: bool) -> Verdict:
+    def _check_quotation(self, verdict: Verdict, last: bool) -> Verdict:
         """A quotation that cannot be found goes back to the model. In the end it is dropped."""
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
         try:
             facts = quoted_facts(
-                verdict, self._host.readings(), self._talk.request.messages, self._host.folder
+                verdict, self._host.readings(), self._conversation.request.messages, self._host.folder
             )
         except Ungrounded as error:
             if not last:
@@ -197,7 +201,9 @@ class AgentLoop:
     def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
         again = f"Call {FINAL_ANSWER} with a corrected one." if self._format else "Answer again."
         text = f"Your answer was not accepted: {prompt.quoted(str(error))}. {again}"
-        answers = [ToolMessage(wish.id, wish.name, text, is_error=True) for wish in reply.tool_calls]
+        answers = [
+            ToolMessage(tool_call.id, tool_call.name, text, is_error=True) for tool_call in reply.tool_calls
+        ]
         self._add(reply, answers or [UserMessage(text)])
         self._bad_answers += 1
         if self._bad_answers > ANSWER_RETRIES:
@@ -207,35 +213,38 @@ class AgentLoop:
                 "Simplify the output type, or use a stronger model.",
             )
 
-    async def _make_calls(self, wishes: Sequence[ToolCall]) -> list[ToolMessage]:
-        """One answer for every wish, in order: providers refuse a conversation that lacks one."""
+    async def _make_calls(self, tool_calls: Sequence[ToolCall]) -> list[ToolMessage]:
+        """One result for every tool call, in order: providers refuse a conversation that lacks one."""
         calls: dict[int, Call[Any]] = {}
         answers: dict[int, tuple[str, bool]] = {}
-        meant = list(wishes)
-        for index, wish in enumerate(wishes):
+        resolved = list(tool_calls)
+        for index, tool_call in enumerate(tool_calls):
             try:
-                if self._format and wish.name == FINAL_ANSWER:
+                if self._format and tool_call.name == FINAL_ANSWER:
                     raise BadValue(f"Read the other results first, then call {FINAL_ANSWER} alone.")
-                meant[index] = self._toolbox.unwrapped(wish)
-                if (found := self._toolbox.found_for(meant[index])) is not None:
+                resolved[index] = self._toolbox.unwrapped(tool_call)
+                if (found := self._toolbox.search_result(resolved[index])) is not None:
                     answers[index] = found, False
                 else:
-                    calls[index] = self._toolbox.call_for(meant[index])
+                    calls[index] = self._toolbox.call_for(resolved[index])
             except BadValue as error:
                 answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
-        results = await self._host.gather(list(calls.values()), [wishes[index].id for index in calls])
+        results = await self._host.gather(list(calls.values()), [tool_calls[index].id for index in calls])
         judged: dict[str, tuple[int, str]] = {}
         for index, result in zip(calls, results, strict=True):
-            text = prompt.answer(result, self._toolbox.only_locates(meant[index]))
+            text = prompt.answer(result, self._toolbox.is_listing(resolved[index]))
             answers[index] = text, result.status != "ok"
-            if meant[index].name == SPAWN:
+            if resolved[index].name == SPAWN:
                 judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}
         for index, statement in judged.values():
-            # Second, where it survives if the result is shortened.
+            # The count goes on the second line, which is kept if the result is shortened.
             first, *rest = answers[index][0].split("\n")
             line = _support_line(self._host.support(statement))
             answers[index] = "\n".join([first, line, *rest]), answers[index][1]
-        return [ToolMessage(wish.id, wish.name, *answers[index]) for index, wish in enumerate(wishes)]
+        return [
+            ToolMessage(tool_call.id, tool_call.name, *answers[index])
+            for index, tool_call in enumerate(tool_calls)
+        ]
 
 
 def _judged(call: Call[Any], result: Result[Any]) -> list[str]:
@@ -243,7 +252,7 @@ def _judged(call: Call[Any], result: Result[Any]) -> list[str]:
     if isinstance(call.target, AgentSpec) and call.target.judges is not None:
         return [call.target.judges]
     below = dict.fromkeys(claim.statement for claim in result.claims if claim.key and claim.model)
-    return list(below)[: prompt.MOST_CLAIMS]
+    return list(below)[: prompt.MAX_CLAIMS]
 
 
 def _support_line(support: Support) -> str:
@@ -253,6 +262,6 @@ def _support_line(support: Support) -> str:
         "supporters": support.supporters,
         "opposed": support.opposed,
         "exact": support.exact,
-        "findings": [str(finding) for finding in support.findings[:MOST_FINDINGS]],
+        "findings": [str(finding) for finding in support.findings[:MAX_FINDINGS]],
     }
     return f"SUPPORT counted by the runtime: {prompt.quoted(counts)}"

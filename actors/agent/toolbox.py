@@ -1,4 +1,4 @@
-"""What a MiniAgent's model is offered, and how its wishes become calls."""
+"""What a MiniAgent's model is offered, and how its tool calls become calls."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,9 +25,9 @@ FINAL_ANSWER = "final_answer"
 SEARCH = "search_tools"
 USE = "use_tool"
 
-# Past either of these, a model searches for what it needs.
-MOST_SPECS = 40
-MOST_SPEC_BYTES = 40_000
+# With more tools or bytes than this, a model gets a search tool in place of the full list.
+MAX_SPECS = 40
+MAX_SPEC_BYTES = 40_000
 
 
 def _spawn(
@@ -57,7 +57,7 @@ _SPAWN_DESCRIPTION = (
 
 @lru_cache(4096)
 def _label(name: str) -> str:
-    """A name as the strictest provider takes it, which also keeps a model's inventions harmless."""
+    """A tool name that every provider accepts. It also sanitises names that a model made up."""
     label = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
     return (label if re.match("[a-zA-Z_]", label) else "_" + label)[:64]
 
@@ -81,10 +81,10 @@ class Toolbox:
                 label = f"{_label(definition.name)[:58]}_{number}"
             self._offered[label] = definition
         self._catalogue: Catalogue | None = None
-        if (specs := _if_few(self._offered)) is None:
+        if (specs := _specs_if_they_fit(self._offered)) is None:
             # A handful of plain tools, such as those for files, stay in view beside skills and servers.
             plain = {k: d for k, d in self._offered.items() if isinstance(d, Tool) and "." not in d.name}
-            specs = _if_few(plain) or ()
+            specs = _specs_if_they_fit(plain) or ()
             self._catalogue = Catalogue(self._offered)
             description = _SEARCH_DESCRIPTION.format(len(self._offered) - len(specs))
             specs += (
@@ -95,21 +95,21 @@ class Toolbox:
         if spec.can_spawn:
             self.specs += (ToolSpec(SPAWN, _SPAWN_DESCRIPTION, _SPAWN_SIGNATURE.schema),)
 
-    def unwrapped(self, wish: ToolCall) -> ToolCall:
-        """What `use_tool` stands for. From here on it is like any other wish."""
-        if wish.name != USE or self._catalogue is None:
-            return wish
-        given = read_arguments(wish.arguments)
+    def unwrapped(self, tool_call: ToolCall) -> ToolCall:
+        """The tool call that a `use_tool` call wraps. Any other is returned as it is."""
+        if tool_call.name != USE or self._catalogue is None:
+            return tool_call
+        given = read_arguments(tool_call.arguments)
         inner = given.get("arguments") or {}
         given["arguments"] = read_arguments(inner) if isinstance(inner, str) else inner
         given = _USE_SIGNATURE.accept((), given)
-        return ToolCall(wish.id, given["name"], to_json(given["arguments"]))
+        return ToolCall(tool_call.id, given["name"], to_json(given["arguments"]))
 
-    def found_for(self, wish: ToolCall) -> str | None:
-        """The answer, if this is a search. It calls nothing, and shows only what the specs would have."""
-        if wish.name != SEARCH or self._catalogue is None:
+    def search_result(self, tool_call: ToolCall) -> str | None:
+        """The reply to a `search_tools` call, or None for any other. It shows only tools that are offered."""
+        if tool_call.name != SEARCH or self._catalogue is None:
             return None
-        given = _SEARCH_SIGNATURE.accept((), read_arguments(wish.arguments))
+        given = _SEARCH_SIGNATURE.accept((), read_arguments(tool_call.arguments))
         offset = max(given.get("offset", 0), 0)
         labels, total = self._catalogue.search(given.get("query", ""), offset)
         lines = [f"CATALOGUE entry: {quoted(_entry(label, self._offered[label]))}" for label in labels]
@@ -117,20 +117,20 @@ class Toolbox:
             lines.append(f"{total:,} match. For more, search again with offset={offset + len(labels)}.")
         return "\n".join(lines) or "Nothing matches. Try other words, or an empty query to list everything."
 
-    def call_for(self, wish: ToolCall) -> Call[Any]:
-        """Raises `BadValue` if the wish cannot even be read. Admission judges the rest."""
-        arguments = read_arguments(wish.arguments)
-        if wish.name == SPAWN and self._spec.can_spawn:
+    def call_for(self, tool_call: ToolCall) -> Call[Any]:
+        """Raises `BadValue` if the arguments cannot be parsed. Admission checks everything else."""
+        arguments = read_arguments(tool_call.arguments)
+        if tool_call.name == SPAWN and self._spec.can_spawn:
             return self._child(**_SPAWN_SIGNATURE.accept((), arguments))
-        return Call(self._real_name(wish.name), **arguments)
+        return Call(self._real_name(tool_call.name), **arguments)
 
-    def only_locates(self, wish: ToolCall) -> bool:
-        return not getattr(self._offered.get(wish.name), "evidence", True)
+    def is_listing(self, tool_call: ToolCall) -> bool:
+        return not getattr(self._offered.get(tool_call.name), "evidence", True)
 
     def _real_name(self, label: str) -> str:
         if label in self._offered:
             return self._offered[label].name
-        # A skill's text names a tool as the registry does.
+        # A skill's instructions may use a tool's registered name rather than its label.
         return label if any(d.name == label for d in self._offered.values()) else _label(label)
 
     def _child(
@@ -155,11 +155,11 @@ class Toolbox:
         return MiniAgent(goal, granted, **options)
 
 
-def _if_few(offered: Mapping[str, Definition]) -> tuple[ToolSpec, ...] | None:
-    if len(offered) > MOST_SPECS:
+def _specs_if_they_fit(offered: Mapping[str, Definition]) -> tuple[ToolSpec, ...] | None:
+    if len(offered) > MAX_SPECS:
         return None
     specs = tuple(_describe(label, definition) for label, definition in offered.items())
-    return specs if sum(spec.size for spec in specs) <= MOST_SPEC_BYTES else None
+    return specs if sum(spec.size for spec in specs) <= MAX_SPEC_BYTES else None
 
 
 def _entry(label: str, definition: Definition) -> ToolSpec | str:
@@ -170,7 +170,7 @@ def _entry(label: str, definition: Definition) -> ToolSpec | str:
 
 
 def _describe(label: str, definition: Definition) -> ToolSpec:
-    """Kept, since every agent that is offered it would otherwise measure its schema again."""
+    """The spec is cached on the definition, so that each agent need not measure its schema again."""
     try:
         known = definition.offered
         if known is None or (known.name, known.description) != (label, definition.description):

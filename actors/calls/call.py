@@ -22,7 +22,7 @@ T = TypeVar("T", covariant=True)
 CallKind = Literal["skill", "tool", "agent", "message"]
 
 
-class Target:
+class CallTarget:
     """What a call is addressed to: a skill, a tool, a MiniAgent's description or an Actor."""
 
     __slots__ = ()
@@ -56,7 +56,7 @@ class Call(Generic[T]):
 
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
-    target: Target | str
+    target: CallTarget | str
     opts: Options
     submitted: bool
     _receipt: Call[Any] | bool  # True in a receipt itself
@@ -66,7 +66,7 @@ class Call(Generic[T]):
             raise TypeError("Call(...) takes a name. If you have the skill or tool itself, just call it.")
         self._address(exact(name), (), arguments)
 
-    def _address(self, target: Target | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Self:
+    def _address(self, target: CallTarget | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Self:
         self.target, self.args, self.kwargs = target, args, kwargs
         self.opts = NO_OPTIONS
         self.submitted = False
@@ -99,7 +99,7 @@ class Call(Generic[T]):
         `presumes` lists statements that the goal argues for, which then earn no support below it. `blind`
         starts the call without its caller's exposure: your word that it is told nothing from those sources.
         """
-        self.submitted = True  # the copy takes over the duty to be run
+        self.submitted = True  # only the copy warns if it is never run
         require_type("options(goal=)", goal, str)
         require_type("options(limits=)", limits, Limits)
         require_type("options(restart=)", restart, Restart)
@@ -121,13 +121,13 @@ class Call(Generic[T]):
         return clone
 
     def receipt(self, brief: bool = False) -> Call[Any]:
-        """A read-only copy, made once, so that a result which moves on brings no sender's objects along."""
+        """A cached read-only copy, for a result that is passed on. With `brief` it has no arguments."""
         if not brief and (known := getattr(self, "_receipt", None)) is not None:
             return self if known is True else known
         clone = call_to(self.target, (), {})
         clone.submitted = clone._receipt = True
         if not brief:
-            with suppress(BadValue):  # the very reason why this call was refused
+            with suppress(BadValue):  # arguments that cannot be copied are why this call was refused
                 clone.kwargs = Copier(freezing=True, brief=True)(self.arguments)
             clone.opts, self._receipt = replace(self.opts, shared={}), clone
         return clone
@@ -154,16 +154,16 @@ class Call(Generic[T]):
             )
 
 
-def call_to(target: Target | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call[Any]:
+def call_to(target: CallTarget | str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Call[Any]:
     return object.__new__(Call)._address(target, args, kwargs)
 
 
 def require_call(call: object) -> None:
-    """Catch the usual slips. From here on the call counts as submitted, whatever becomes of it."""
+    """Raise a helpful TypeError unless this is a `Call`, which then counts as submitted."""
     if isinstance(call, Call):
         call.submitted = True
         return
-    if isinstance(call, Target):
+    if isinstance(call, CallTarget):
         raise TypeError(f"Pass a call, not {call.name} itself: {call.name}(...)")
     if inspect.iscoroutine(call):
         call.close()

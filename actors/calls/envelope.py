@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from actors.calls.snapshot import Snapshot
+from actors.calls.snapshot import SharedSnapshot
 from actors.evidence.exposure import Exposure
 from actors.values.ids import Path
 
@@ -21,7 +21,7 @@ class Envelope(Struct, frozen=True, gc=False):
     constraints: tuple[Constraint, ...]
     path: Path
     depth: int
-    shared: Snapshot
+    shared: SharedSnapshot
     exposure: Exposure | None
     presumed: tuple[tuple[str, Path], ...] = ()  # the statements that its goal argues for, and who said so
     blind: Path | None = None  # the nearest call on the path that was started blind

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import anyio
 
-from actors.calls.call import Call, Target, call_to
+from actors.calls.call import Call, CallTarget, call_to
 from actors.values.copying import Portable
 
 M = TypeVar("M", contravariant=True)
@@ -18,7 +18,7 @@ class Ref(Portable, Generic[M, R]):
 
     __slots__ = ("_actor", "_label")
 
-    def __init__(self, actor: Target, label: str) -> None:
+    def __init__(self, actor: CallTarget, label: str) -> None:
         self._actor = actor
         self._label = label
 
@@ -26,8 +26,8 @@ class Ref(Portable, Generic[M, R]):
         """`ctx.call` this to ask, or `ctx.spawn` it to tell."""
         return call_to(self._actor, (message,), {})
 
-    def _rebind(self, actor: Target) -> None:
-        """Its starter has started it again, after a restart or a resume."""
+    def _rebind(self, actor: CallTarget) -> None:
+        """Point at the new instance of the Actor, after a restart or a resume."""
         self._actor = actor
 
     def _plain(self) -> Any:
@@ -38,7 +38,7 @@ class Ref(Portable, Generic[M, R]):
 
 
 class Mailbox:
-    """Holds one message. The calls of the others wait their turn in order, so nothing piles up unowned."""
+    """Admits one message at a time. Other senders wait in order, so each queued message has a live call."""
 
     def __init__(self) -> None:
         self.current: object | None = None

@@ -7,7 +7,7 @@ from actors.calls.limits import Limits
 from actors.values.ids import Path
 
 AUTHOR = ("the remote caller",)
-"""Its constraints bear this name, whoever it says wrote them."""
+"""The author of every constraint that a remote caller sends, whichever author it claims."""
 
 
 class RemoteCaller(Struct, frozen=True, omit_defaults=True):

@@ -14,7 +14,7 @@ from actors.values.ids import Path
 from actors.values.records import refuse_write
 
 
-class Entry:
+class SharedEntry:
     """One frozen value. `author` is empty for an entry that was given to the run."""
 
     def __init__(self, value: Any, author: Path, exposure: Exposure | None, found: list[Portable]) -> None:
@@ -29,20 +29,20 @@ class Entry:
 
     @cached_property
     def lasting_digest(self) -> str:
-        """One that outlasts a new optional field in a class of its value."""
+        """A digest that stays the same when a class in the value gains an optional field."""
         return fingerprint([self.value], defaults=False)
 
 
-Snapshot = Mapping[str, Entry]
+SharedSnapshot = Mapping[str, SharedEntry]
 
 
 def extended(
-    snapshot: Snapshot,
+    snapshot: SharedSnapshot,
     values: Mapping[str, Any],
-    given: Snapshot,
+    given: SharedSnapshot,
     author: Path = (),
     exposure: Exposure | None = None,
-) -> Snapshot:
+) -> SharedSnapshot:
     """A new version with these values. `given` is the run's own snapshot, whose keys are taken."""
     entries = dict(snapshot)
     holds_claims = any(entry.found for entry in entries.values())
@@ -58,7 +58,7 @@ def extended(
             found: list[Portable] = []
             copier = Copier(freezing=True, found=found)
             copier.reuse, copier.size = not holds_claims, size
-            entries[exact(key)] = Entry(copier(value), author, exposure, found)
+            entries[exact(key)] = SharedEntry(copier(value), author, exposure, found)
             size = copier.size
         except BadValue as error:
             raise BadValue(f"The shared entry {key!r}: {error}.") from None
@@ -70,7 +70,7 @@ class SharedView(Mapping[str, Any]):
 
     __slots__ = ("_entries", "_on_read")
 
-    def __init__(self, entries: Snapshot, on_read: Callable[[Entry], Entry]) -> None:
+    def __init__(self, entries: SharedSnapshot, on_read: Callable[[SharedEntry], SharedEntry]) -> None:
         self._entries = entries
         self._on_read = on_read
 

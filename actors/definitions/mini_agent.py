@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from actors.calls.call import Call, Options, Target
+from actors.calls.call import Call, CallTarget, Options
 from actors.calls.limits import Limits
 from actors.definitions.context import Context
 from actors.definitions.skill import Skill, Use, Uses, read_uses
@@ -36,7 +36,7 @@ class AgentOptions(TypedDict, total=False):
     name: str
 
 
-class AgentSpec(Target):
+class AgentSpec(CallTarget):
     """All that describes a MiniAgent, apart from its goal and input."""
 
     kind = "agent"

@@ -22,7 +22,7 @@ from typing import (
 
 from msgspec import Struct
 
-from actors.calls.call import Call, Target, call_to
+from actors.calls.call import Call, CallTarget, call_to
 from actors.calls.limits import Limits, Restart
 from actors.model.protocol import ToolSpec
 from actors.values.options import require_type
@@ -37,14 +37,14 @@ M = TypeVar("M")
 A = TypeVar("A", bound="Actor[Any, Any]")
 
 
-class Definition(Target):
+class Definition(CallTarget):
     """A named entry of the registry."""
 
     uses: tuple[Use, ...] = ()
     limits: Limits | None = None
     restart: Restart | None = None
     open_to_all = False  # whether any skill may call it, with no grant
-    offered: ToolSpec | None = None  # how a model last saw it
+    offered: ToolSpec | None = None  # a cache of its description for models
 
     def __init__(self, source: Any, name: str | None) -> None:
         self.name = getattr(source, "__name__", "") if name is None else name

@@ -85,7 +85,7 @@ class Tool(Definition, Generic[P, R]):
 
 
 class _Anything:
-    """Fits only a parameter typed `Any` or `object`."""
+    """For the overloads of `tool`: matches only a parameter typed `Any` or `object`."""
 
 
 class _OnlyDeps:

@@ -30,7 +30,7 @@ class Toolset(Tool[..., Any]):
     async def close(self) -> None: ...
 
 
-class Member(Tool[..., Any]):
+class ToolsetMember(Tool[..., Any]):
     """A name or a glob within a toolset, which may turn out to match nothing."""
 
     def __init__(self, toolset: Toolset, name: str) -> None:

@@ -64,7 +64,7 @@ class Claim(Portable):
     flaw: str | None = None  # why it may rest on no fact
     tool: Path | None = None
     content: bytes | None = None  # the digest of all that the tool returned
-    identifies: bool = False  # whether that is long enough to show two names to be one source
+    identifies: bool = False  # whether the content is long enough that an equal digest means one source
     asked: str = ""  # the tool's arguments, which a quotation must not merely echo
 
     def __init__(self, *_: object, **__: object) -> None:
@@ -127,7 +127,7 @@ def make_claim(**fields: Any) -> Claim:
 
 
 def place_of(claim: Claim) -> tuple[CallId, int]:
-    """An order that does not depend on timing."""
+    """A sort key for claims that does not depend on timing."""
     return claim.call, claim.number
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from hashlib import blake2b
 
-Route = tuple[str, tuple[str, ...]]
+ExposureRoute = tuple[str, tuple[str, ...]]
 """How something arrived: a phrase, and the path that completes it."""
 
 
@@ -21,7 +21,7 @@ class Exposure:
         self,
         old: Exposure | None,
         new: Exposure | None,
-        route: Route | None,
+        route: ExposureRoute | None,
         source: str | None = None,
         content: bytes | None = None,
     ) -> None:
@@ -37,7 +37,7 @@ def only(source: str, content: bytes | None = None) -> Exposure:
     return Exposure(None, None, None, source, content)
 
 
-def union(old: Exposure | None, new: Exposure | None, route: Route | None = None) -> Exposure | None:
+def union(old: Exposure | None, new: Exposure | None, route: ExposureRoute | None = None) -> Exposure | None:
     if new is None or new is old:
         return old
     return new if old is None and route is None else Exposure(old, new, route)

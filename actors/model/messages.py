@@ -16,7 +16,7 @@ class ToolCall(Struct, frozen=True):
 
 
 class BaseMessage(Struct, Portable, frozen=True, tag_field="role"):
-    """A message crosses as itself, which is how the runtime knows whose history it is part of."""
+    """The base of all messages. They are never copied, as the runtime tracks their origin by identity."""
 
     _from_data = True
 

@@ -1,4 +1,4 @@
-"""What may cross from one actor to another, and the copies that do the crossing."""
+"""Which values may be passed between actors, and the deep copies that keep actors isolated."""
 
 from __future__ import annotations
 
@@ -37,11 +37,15 @@ _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
 
 
 class BadValue(ValueError):
-    """A value cannot cross, or does not fit its annotation."""
+    """A value cannot be passed between actors, or does not fit its annotation."""
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem}\n{advice}" if advice else problem)
+        self.problem = problem
 
 
 class Portable:
-    """One of the runtime's own values, which knows how to cross."""
+    """A value of the runtime's own, such as a result, that defines how it is copied and encoded."""
 
     __slots__ = ()
     _from_data: ClassVar[bool] = False

@@ -50,14 +50,14 @@ def _shape(value: Any, of: Callable[[Any], str], defaults: bool) -> str:
     if records.field_names(type(value)) is not None:
         cls, fields = records.own_class(value), records.fields_of(value)
         if not defaults:
-            usual = _usual_values(cls)
+            usual = _field_defaults(cls)
             fields = {name: v for name, v in fields.items() if name not in usual or of(usual[name]) != of(v)}
         return cls.__qualname__ + of(fields)
-    return repr(value)  # that of a secret hides it, which keeps even its digest out of a store
+    return repr(value)  # a secret's repr hides its value, so not even its digest is stored
 
 
 @lru_cache(1024)
-def _usual_values(cls: Any) -> dict[str, Any]:
+def _field_defaults(cls: Any) -> dict[str, Any]:
     """Each field's default. Of factories only the built-in ones are called, since others may have effects."""
     described = (
         msgspec.structs.fields(cls)

@@ -62,7 +62,7 @@ _FORMS = [
 
 # Where JSON may begin within text: an object, an array, or a string that has escapes in it.
 _JSON_START = re.compile(r"""\{\s*"|\[\s*["{\[]|(?<![\w\\"])"[^"\\\n]*+\\""")
-_MOST_FALSE_STARTS = 100  # each costs a pass over the text
+_MAX_FALSE_STARTS = 100  # each costs a pass over the text
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -123,7 +123,7 @@ def _masked_json(text: str) -> str:
     """JSON within text is masked as the data that it stands for. What holds no secret keeps its spelling."""
     pieces: list[str] = []
     copied_to = at = false_starts = 0
-    while false_starts < _MOST_FALSE_STARTS and (found := _JSON_START.search(text, at)):
+    while false_starts < _MAX_FALSE_STARTS and (found := _JSON_START.search(text, at)):
         start = found.start()
         try:
             plain, at = _decode(text, start)

@@ -163,8 +163,8 @@ def refuse_write(*_: object, **__: object) -> NoReturn:
     )
 
 
-class _Unannounced:
-    """As a first base, it keeps the other bases' `__init_subclass__` from hearing of a class."""
+class _SkipSubclassHooks:
+    """As a first base, it stops the other bases' `__init_subclass__` hooks from running."""
 
     __slots__ = ()
 
@@ -197,5 +197,5 @@ def read_only_class(cls: Any, thaw: Callable[[Any], Any]) -> type:
         body["model_dump_json"] = lambda self, **options: thaw(self).model_dump_json(**options)
     # Calling the user's metaclass, or pydantic's, would run hooks that may register the class or refuse it.
     maker: Any = next(each for each in (type(Struct), ABCMeta, type) if isinstance(cls, each))
-    read_only: type = maker.__new__(type(cls), cls.__name__, (_Unannounced, cls), body, **options)
+    read_only: type = maker.__new__(type(cls), cls.__name__, (_SkipSubclassHooks, cls), body, **options)
     return read_only

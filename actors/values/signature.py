@@ -32,7 +32,7 @@ else:
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
-    # There an annotation needs no quotes to name a class that is defined further down.
+    # From Python 3.14 an annotation needs no quotes to name a class that is defined further down.
     declared = partial(inspect.signature, annotation_format=Format.FORWARDREF)
 else:
     declared = inspect.signature
@@ -234,4 +234,4 @@ class Signature:
             raise BadValue(f"The return value of {self.name!r}: {error}.") from None
 
     def _misuse(self, problem: str) -> BadValue:
-        return BadValue(f"{self.name!r} {problem}\nCall it as {self.name}({', '.join(self.names)}).")
+        return BadValue(f"{self.name!r} {problem}", f"Call it as {self.name}({', '.join(self.names)}).")

@@ -48,7 +48,7 @@ class Measure:
             raise RecursionError
         size, below = len(items) * PART_LENGTH, 0
         self.distinct += size
-        self._known[key] = _EMPTY  # a circle is for the caller to report
+        self._known[key] = _EMPTY  # ends the walk at a circular reference, which the caller reports
         for part in (*items, *keys) if keys else items:
             if (cls := type(part)) is str or cls is bytes:
                 size += len(part)

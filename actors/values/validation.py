@@ -49,7 +49,7 @@ _COLLECTIONS: dict[Any, type] = {
 _CONSTRAINTS = "gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz"
 
 
-class Misfit(BadValue):
+class Mismatch(BadValue):
     where = ""
 
     def __str__(self) -> str:
@@ -108,15 +108,15 @@ def _constrained(hint: Any, metas: list[msgspec.Meta]) -> Check:
     return check
 
 
-def _expected(what: str, value: Any) -> Misfit:
-    return Misfit(f"expected {what}, got {'None' if value is None else type(value).__name__}")
+def _expected(what: str, value: Any) -> Mismatch:
+    return Mismatch(f"expected {what}, got {'None' if value is None else type(value).__name__}")
 
 
 def _inside(step: str, key: Any, check: Check, value: Any) -> Any:
     try:
         return check(value)
-    except Misfit as misfit:
-        misfit.where = step.format(key) + misfit.where
+    except Mismatch as mismatch:
+        mismatch.where = step.format(key) + mismatch.where
         raise
 
 
@@ -124,7 +124,7 @@ def _convert(value: Any, hint: Any, strict: bool = True) -> Any:
     try:
         return msgspec.convert(value, hint, strict=strict, dec_hook=_build)
     except Exception as error:  # a validator may raise anything
-        raise Misfit(
+        raise Mismatch(
             (str(error) or repr(error)).replace("Expected", "expected").replace("`", "").rstrip(".")
         ) from None
 
@@ -137,7 +137,7 @@ def _by_pydantic(value: Any, hint: Any) -> Any:
     except Exception as error:
         with suppress(Exception):  # a strict model takes dates and the like as text only from JSON
             return adapter.validate_json(to_json(value), by_alias=True, by_name=True)
-        raise Misfit(str(error)) from None
+        raise Mismatch(str(error)) from None
 
 
 def _build(cls: Any, value: Any) -> Any:
@@ -152,7 +152,7 @@ def _literal(value: Any, choices: tuple[Any, ...]) -> Any:
     for choice in choices:
         if value == choice and isinstance(value, bool) == isinstance(choice, bool):
             return choice
-    raise Misfit(f"expected one of {', '.join(map(repr, choices))}")
+    raise Mismatch(f"expected one of {', '.join(map(repr, choices))}")
 
 
 def _instance(cls: type, hint: Any) -> Check:
@@ -212,7 +212,7 @@ def _field_hints(cls: Any) -> dict[str, Any]:
     try:
         hints = get_type_hints(cls, localns=names | {cls.__name__: cls}, include_extras=True)
     except NameError as error:
-        raise Misfit(f"cannot read the annotations of {cls.__name__} ({error}); import it there") from None
+        raise Mismatch(f"cannot read the annotations of {cls.__name__} ({error}); import it there") from None
     fields = records.field_names(cls) or getattr(cls, "_fields", hints)
     return {name: hints[name] for name in fields if name in hints}
 
@@ -231,7 +231,7 @@ def _typed_dict(value: Any, cls: Any, args: tuple[Any, ...]) -> Any:
         if key not in value and (
             mark is Required or (key in cls.__required_keys__ and mark is not NotRequired)
         ):
-            raise Misfit(f"missing the key {key!r}")
+            raise Mismatch(f"missing the key {key!r}")
     checks = _field_checks(cls, args)
     return {key: _inside("[{!r}]", key, checks.get(key, _accept), item) for key, item in value.items()}
 
@@ -254,7 +254,7 @@ def _collection(cls: type, check_item: Check) -> Check:
         try:
             return (type(value) if keeps_type else _COLLECTIONS[cls])(items)
         except TypeError as error:
-            raise Misfit(str(error)) from None
+            raise Mismatch(str(error)) from None
 
     return check
 
@@ -283,23 +283,23 @@ def _union(hint: Any, options: tuple[Any, ...]) -> Check:
 
     def check(value: Any) -> Any:
         fits: list[tuple[Any, Any]] = []
-        misfits: list[Misfit] = []
+        mismatches: list[Mismatch] = []
         # Arms of the value's own class go first, so that nothing is converted needlessly.
         for cls, check_arm in sorted(arms, key=lambda arm: arm[0] not in type(value).__mro__):
             try:
                 fits.append((cls, check_arm(value)))
-            except Misfit as misfit:
-                misfits.append(misfit)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
             if fits and not (isinstance(value, dict) and records.field_names(type(fits[0][1]))):
                 break
         if len(fits) > 1:
             names = " and ".join(_name(cls) for cls, _ in fits)
-            raise Misfit(f"it fits both {names}; pass an instance, or give each class a tag")
+            raise Mismatch(f"it fits both {names}; pass an instance, or give each class a tag")
         if fits:
             return fits[0][1]
         if len(options) == 2 and NoneType in options:
-            raise misfits[0] if value is None or options[0] is not NoneType else misfits[-1]
-        raise next((m for m in misfits if m.where), _expected(" | ".join(map(_name, options)), value))
+            raise mismatches[0] if value is None or options[0] is not NoneType else mismatches[-1]
+        raise next((m for m in mismatches if m.where), _expected(" | ".join(map(_name, options)), value))
 
     return check
 

@@ -6,7 +6,7 @@ from typing import Any
 from actors.calls.call import Call
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition, Skill, Use, WithTools
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from orchestrator.app.misspellings import require_no_misspelling
 from supervisors.policy.authority import Authority, Directory
 from supervisors.policy.policy import Policy
@@ -85,5 +85,5 @@ def _registered(uses: Iterable[Use], known: Directory) -> dict[str, Definition]:
         key = name.partition(".")[0] + ".*"
         toolset = found.get(key) or known.get(key)
         if isinstance(toolset, Toolset) and name.startswith(toolset.prefix) and name not in known:
-            found.setdefault(name, Member(toolset, name))
+            found.setdefault(name, ToolsetMember(toolset, name))
     return found

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from actors.definitions.skill import Use, Uses, WithTools, read_uses
 from actors.definitions.tool import Tool
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.options import suggestion
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import TOOL_NAMES
@@ -30,7 +30,7 @@ _MOST_COMPARED = 100  # looking for a near name costs every skill a pass over al
 _LONGEST = 128
 _NAME = re.compile(rf"[\w.:/*-]{{1,{_LONGEST}}}")
 # The registry takes one object for a name, however many skills ask for it.
-_members: WeakValueDictionary[tuple[Toolset, str], Member] = WeakValueDictionary()
+_members: WeakValueDictionary[tuple[Toolset, str], ToolsetMember] = WeakValueDictionary()
 
 
 def registry_name(word: str) -> str:
@@ -66,7 +66,7 @@ def _met(request: str, granted: Iterable[Use]) -> list[Use]:
         elif isinstance(use, str) and _within(request, use):
             found.append(request)
         elif isinstance(use, Toolset) and _within(request, use.name):
-            found.append(_members.setdefault((use, request), Member(use, request)))
+            found.append(_members.setdefault((use, request), ToolsetMember(use, request)))
     return found
 
 

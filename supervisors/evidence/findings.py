@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from actors.calls.support import Finding, FindingKind
 from actors.evidence.claims import Claim, place_of
-from actors.values.ids import Path
+from actors.values.ids import Path, dotted
 from supervisors.evidence.independence import Choice
 from supervisors.evidence.overlap import Overlap, Source
 
@@ -101,7 +101,7 @@ def _path(path: Path) -> str:
 
 def _one(claim: Claim) -> str:
     """Siblings often share a name, so add the id."""
-    return _path(claim.author) + (f" (call {'.'.join(map(str, claim.call))})" if claim.call[1:] else "")
+    return _path(claim.author) + (f" (call {dotted(claim.call)})" if claim.call[1:] else "")
 
 
 def _all(claims: Sequence[Claim]) -> str:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.evidence.claims import Claim, place_of
-from actors.evidence.exposure import Exposure, Route
+from actors.evidence.exposure import Exposure, ExposureRoute
 from supervisors.evidence.overlap import Overlap, Source
 from supervisors.evidence.set_packing import OutOfSteps, Sets, Steps, pack
 
@@ -65,7 +65,7 @@ class Taken:
             elif (source := self._overlap.source(part.source)) in self.owners:
                 self._first[part] = source
 
-    def routes(self, source: Source, claim: Claim) -> list[Route]:
+    def routes(self, source: Source, claim: Claim) -> list[ExposureRoute]:
         """The shortest way by which the claim got the source, from its own end."""
         target = exposure_of(claim)
         came_from: dict[Exposure, Exposure | None] = dict.fromkeys(source.leaves)

@@ -13,11 +13,11 @@ from actors.agent.loop import AgentLoop
 from actors.agent.prompt import quoted
 from actors.calls.call import Call
 from actors.calls.result import Halt, Ok, Result
-from actors.calls.snapshot import Entry
+from actors.calls.snapshot import SharedEntry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.evidence.claims import Claim, Kind, Verdict
 from actors.evidence.exposure import digest
 from actors.model.messages import Message
@@ -75,7 +75,7 @@ class AgentHost:
         # The snapshot may be large or private, so a model sees only the entries that its call names.
         options = node.call.opts
         named = (*(options.only or ()), *options.shared)
-        self.shared: Mapping[str, Entry] = {
+        self.shared: Mapping[str, SharedEntry] = {
             key: node.read(node.shared[key]) for key in named if key in node.shared
         }
         self.history_bound = bound_of(spec.history, node.provenance().learn_history(spec.history))
@@ -100,8 +100,8 @@ class AgentHost:
         toolsets: dict[Toolset, None] = {}
         for name in sorted(name for name in grants.direct if not _wholly_denied(name, policy)):
             found = run.authority.find(name)
-            if isinstance(found, Member | Toolset):
-                toolsets[found.toolset if isinstance(found, Member) else found] = None
+            if isinstance(found, ToolsetMember | Toolset):
+                toolsets[found.toolset if isinstance(found, ToolsetMember) else found] = None
             elif found is not None and not isinstance(found, ActorDefinition):
                 offered[name] = found
         failures: dict[Toolset, Exception] = {}

@@ -7,6 +7,7 @@ from actors.calls.result import Result
 from actors.definitions.context import MergeRules
 from actors.values import records
 from actors.values.copying import recopied
+from actors.values.ids import dotted
 
 
 class MergeConflict(Exception):
@@ -51,4 +52,4 @@ def _fields(result: Result[Any]) -> Mapping[str, Any]:
 
 
 def _writer(result: Result[Any]) -> str:
-    return f"{' > '.join(result.path)} (call {'.'.join(map(str, result.id))})"
+    return f"{' > '.join(result.path)} (call {dotted(result.id)})"

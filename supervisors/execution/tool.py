@@ -10,7 +10,7 @@ import anyio.to_thread
 
 from actors.calls.result import Halt
 from actors.definitions.tool import Tool
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.copying import BadValue
 from actors.values.options import suggestion
 from supervisors.approval.middleware import ASK_USER, answer_to
@@ -27,8 +27,10 @@ from supervisors.tree.invocation import Body, Invocation
 async def resolve_member(node: Invocation) -> None:
     """Ask the toolset, which may have to start first, and check what admission could not know."""
     wanted = node.target
-    assert isinstance(wanted, Member | Toolset)
-    tools = await services_of(node).wiring.tools_of(wanted.toolset if isinstance(wanted, Member) else wanted)
+    assert isinstance(wanted, ToolsetMember | Toolset)
+    tools = await services_of(node).wiring.tools_of(
+        wanted.toolset if isinstance(wanted, ToolsetMember) else wanted
+    )
     if wanted.name not in tools:
         hint = suggestion(wanted.name, tools) or f" There are: {', '.join(list(tools)[:20])}"
         raise Halt("refused", f"There is no tool named {wanted.name!r}.{hint}", "undeclared")

@@ -15,7 +15,7 @@ from actors.calls.limits import Usage
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Failure, Fix, PendingKind, Rule
 from actors.evidence.claims import Kind
-from actors.evidence.exposure import Route
+from actors.evidence.exposure import ExposureRoute
 from actors.model.messages import Message
 from actors.model.protocol import TokenUsage
 from actors.values.copying import exact
@@ -37,7 +37,7 @@ class Line(Struct, tag=True, omit_defaults=True, kw_only=True):
 class ExposureDef(Line):
     old: ObjectId | None = None
     new: ObjectId | None = None
-    route: Route | None = None
+    route: ExposureRoute | None = None
     source: str | None = None
     content: bytes | None = None
 

@@ -20,7 +20,7 @@ import msgspec
 
 from actors.calls.mailbox import Ref
 from actors.calls.result import Err, Error, Ok, Result
-from actors.calls.snapshot import Entry
+from actors.calls.snapshot import SharedEntry
 from actors.evidence.claims import Answer, Claim
 from actors.evidence.exposure import Exposure
 from actors.model.messages import BaseMessage
@@ -126,7 +126,7 @@ class Packer:
     def optional(self, thing: Exposure | None) -> ObjectId | None:
         return None if thing is None else self.ref(thing)
 
-    def ref(self, thing: Exposure | Claim | BaseMessage | Entry) -> ObjectId:
+    def ref(self, thing: Exposure | Claim | BaseMessage | SharedEntry) -> ObjectId:
         """Define it, after all that it is made of. Chains can be any length, so there is no recursion."""
         waiting: list[Any] = [thing]
         while waiting:
@@ -155,7 +155,7 @@ class Packer:
             fields = {name: value for name, value in vars(thing).items() if name not in _LINKS}
             links = tuple(map(self.ref, thing.depends_on))
             return entries.ClaimDef(**fields, exposure=self.optional(thing.exposure), depends_on=links)
-        if isinstance(thing, Entry):
+        if isinstance(thing, SharedEntry):
             return entries.EntryDef(self.value(thing.value), thing.author, self.optional(thing.exposure))
         return entries.MessageDef(thing)
 

@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 from actors.calls.call import call_to
 from actors.calls.mailbox import Ref
 from actors.calls.result import Err, Error, Ok, Result
-from actors.calls.snapshot import Entry, extended
+from actors.calls.snapshot import SharedEntry, extended
 from actors.evidence.claims import Answer, Goals, make_claim
 from actors.evidence.exposure import Exposure
 from actors.values import records
@@ -34,7 +34,7 @@ class Unpacker:
         self.objects: list[Any] = []
         self.classes = Classes()
         self.ref_to: Callable[[str, str], Ref[Any, Any]] | None = None
-        self._entries: dict[ObjectId, Entry] = {}
+        self._entries: dict[ObjectId, SharedEntry] = {}
 
     def define(self, line: entries.Definition) -> None:
         thing: object = line  # an entry's value waits until its classes are needed
@@ -53,7 +53,7 @@ class Unpacker:
     def all(self, numbers: tuple[ObjectId, ...]) -> tuple[Any, ...]:
         return tuple(self.objects[number] for number in numbers)
 
-    def entry(self, number: ObjectId) -> Entry:
+    def entry(self, number: ObjectId) -> SharedEntry:
         if number not in self._entries:
             line = self.objects[number]
             values = {"": self.value(line.value)}

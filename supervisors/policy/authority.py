@@ -13,7 +13,7 @@ from actors.calls.result import Fix
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
-from actors.definitions.toolset import Member, Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.options import suggestion
 from supervisors.policy.graph import Graph
 from supervisors.policy.policy import Policy
@@ -88,7 +88,7 @@ class Authority:
             if tool.name == name:
                 return tool
         if (found := self.directory.get(name)) is None and (toolset := self.toolset_of(name)):
-            return Member(toolset, name)
+            return ToolsetMember(toolset, name)
         return found
 
     def names(self, uses: Iterable[Use]) -> frozenset[str]:
@@ -194,7 +194,7 @@ class Authority:
         name = callee if isinstance(callee, str) else callee.name
         registered = self.find(name)
         if registered is not None:
-            twins = isinstance(callee, Member) and callee.toolset is self.toolset_of(name)
+            twins = isinstance(callee, ToolsetMember) and callee.toolset is self.toolset_of(name)
             if isinstance(callee, str) or callee is registered or twins:
                 return None
             return Refusal(

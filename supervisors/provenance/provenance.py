@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from actors.calls.result import Outcome
-from actors.calls.snapshot import Entry
+from actors.calls.snapshot import SharedEntry
 from actors.evidence.claims import Claim
-from actors.evidence.exposure import Exposure, Route, union
+from actors.evidence.exposure import Exposure, ExposureRoute, union
 from actors.model.messages import Message
 from actors.values.copying import Portable
 from supervisors.provenance.knowledge import Knowledge
@@ -23,9 +23,9 @@ class Provenance:
         self.exposure = exposure
         self.claims: dict[Claim, None] = {}  # of its whole subtree
         self._transcripts = transcripts
-        self._entries_read: set[Entry] = set()
+        self._entries_read: set[SharedEntry] = set()
 
-    def receive(self, exposure: Exposure | None, route: Route | None = None) -> None:
+    def receive(self, exposure: Exposure | None, route: ExposureRoute | None = None) -> None:
         self.exposure = union(self.exposure, exposure, route)
 
     def knows(self) -> Knowledge:
@@ -60,7 +60,7 @@ class Provenance:
         self.learn(after(base, history))
         return base
 
-    def read(self, entry: Entry) -> None:
+    def read(self, entry: SharedEntry) -> None:
         """Reading from the snapshot is receiving."""
         if entry not in self._entries_read:
             self._entries_read.add(entry)

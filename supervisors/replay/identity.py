@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from actors.calls.call import Target
+from actors.calls.call import CallTarget
 from actors.calls.envelope import Envelope
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.tool import Tool
 from actors.values.fingerprint import fingerprint, key_from
 
 
-def exact_key(target: Target, arguments: dict[str, Any], envelope: Envelope, history: str) -> str:
+def exact_key(target: CallTarget, arguments: dict[str, Any], envelope: Envelope, history: str) -> str:
     """All about a call but its limits, which may depend on the clock. `history` is a MiniAgent's digest."""
     parts: list[Any] = [getattr(target, "label", target.name), _essential(target, arguments), envelope.goal]
     if envelope.constraints or envelope.presumed or envelope.blind or envelope.shared:
@@ -25,7 +25,7 @@ def exact_key(target: Target, arguments: dict[str, Any], envelope: Envelope, his
     return key_from(*parts)
 
 
-def likeness(target: Target, arguments: Mapping[str, Any], goal: str | None) -> str:
+def likeness(target: CallTarget, arguments: Mapping[str, Any], goal: str | None) -> str:
     """What a call was asked to do. It can be worked out from a journal, under today's classes.
 
     A tool never sees its goal, so it is given None.
@@ -33,7 +33,7 @@ def likeness(target: Target, arguments: Mapping[str, Any], goal: str | None) -> 
     return key_from(target.name, _essential(target, arguments), goal)
 
 
-def context_key(target: Target, envelope: Envelope, history: str) -> str:
+def context_key(target: CallTarget, envelope: Envelope, history: str) -> str:
     """What must be the same besides the `likeness`. A deploy may change the rest, such as instructions."""
     parts: list[Any] = [getattr(target, "label", ""), envelope.constraints, envelope.presumed, envelope.blind]
     parts.append({key: entry.lasting_digest for key, entry in envelope.shared.items()})
@@ -42,7 +42,7 @@ def context_key(target: Target, envelope: Envelope, history: str) -> str:
     return key_from(*parts) if any(parts) else ""
 
 
-def _essential(target: Target, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+def _essential(target: CallTarget, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
     """A model may ask for one effect with a default spelt out or left out, and with 10 or 10.0."""
     if not (isinstance(target, Tool) and target.has_effect):
         return arguments

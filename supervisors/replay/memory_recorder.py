@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
-from actors.calls.call import Call, Target
+from actors.calls.call import Call, CallTarget
 from actors.calls.limits import Usage
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
@@ -168,7 +168,7 @@ class MemoryRecorder:
         return 0
 
 
-def history_digest(node: Invocation, target: Target) -> str:
+def history_digest(node: Invocation, target: CallTarget) -> str:
     return node.run.transcripts.digest(target.history) if isinstance(target, AgentSpec) else ""
 
 

@@ -1,6 +1,6 @@
 """Whether a call may run. Nothing here waits, or changes the tree."""
 
-from actors.calls.call import Target
+from actors.calls.call import CallTarget
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition, Skill
 from supervisors.policy.refusal import Refusal
@@ -9,7 +9,7 @@ from supervisors.tree.endpoint import Endpoint
 from supervisors.tree.invocation import Invocation
 
 
-class UnknownName(Target):
+class UnknownName(CallTarget):
     """A name that stands for nothing. It is reported as a tool, which is what a model took it for."""
 
     kind = "tool"
@@ -18,7 +18,7 @@ class UnknownName(Target):
         self.name = name
 
 
-def check_target(parent: Invocation, target: Target) -> Refusal | None:
+def check_target(parent: Invocation, target: CallTarget) -> Refusal | None:
     """What authority and the rule against cycles have to say."""
     run = parent.run
     if isinstance(target, AgentSpec):

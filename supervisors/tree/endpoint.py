@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from actors.calls.call import Target
+from actors.calls.call import CallTarget
 from actors.definitions.skill import Definition
 from supervisors.policy.refusal import Refusal
 from supervisors.tree.invocation import Invocation
 
 
-class Endpoint(Target, ABC):
+class Endpoint(CallTarget, ABC):
     kind = "message"
     definition: Definition
     """Where its grants, limits and restarts come from."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from actors.calls.call import NO_OPTIONS, Call, Target
+from actors.calls.call import NO_OPTIONS, Call, CallTarget
 from actors.calls.envelope import Envelope, constrained
 from actors.calls.snapshot import extended
 from actors.definitions.mini_agent import AgentSkill
@@ -13,7 +13,7 @@ from supervisors.policy.refusal import Refusal
 from supervisors.tree.invocation import Invocation
 
 
-def envelope_for(parent: Invocation, call: Call[Any], target: Target) -> tuple[Envelope, Refusal | None]:
+def envelope_for(parent: Invocation, call: Call[Any], target: CallTarget) -> tuple[Envelope, Refusal | None]:
     """The envelope, and a refusal if the call's options cannot be applied."""
     above, options, kind = parent.envelope, call.opts, target.kind
     goal, constraints, presumed, shared = above.goal, above.constraints, above.presumed, parent.shared

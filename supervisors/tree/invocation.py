@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from actors.calls.call import Call, CallKind, Target
+from actors.calls.call import Call, CallKind, CallTarget
 from actors.calls.envelope import Envelope
 from actors.calls.limits import Restart, Usage
 from actors.calls.result import Failure, Fix, Result
-from actors.calls.snapshot import Entry, Snapshot
+from actors.calls.snapshot import SharedEntry, SharedSnapshot
 from actors.evidence.exposure import Exposure
 from actors.values.ids import CallId, Path
 from supervisors.budget.budget import Budget
@@ -81,9 +81,9 @@ class Invocation(Struct, eq=False):
     id: CallId
     order: CallId  # like `id`, which a resume may replace with the recorded one
     call: Call[Any]
-    target: Target
+    target: CallTarget
     envelope: Envelope
-    shared: Snapshot
+    shared: SharedSnapshot
     budget: Budget
     task: TaskState
     group: Budget | None = None  # the limits of the gather or run that it directly belongs to
@@ -96,7 +96,7 @@ class Invocation(Struct, eq=False):
 
     children: dict[Invocation, None] = {}  # those that have not ended
     submitted: int = 0
-    last_allowed: Target | None = None  # so that a loop of calls to one target is judged once
+    last_allowed: CallTarget | None = None  # so that a loop of calls to one target is judged once
     result: Result[Any] | None = None
 
     # Each is made on first use.
@@ -132,7 +132,7 @@ class Invocation(Struct, eq=False):
             self.seen = Provenance(self.exposure, self.run.transcripts)
         return self.seen
 
-    def read(self, entry: Entry) -> Entry:
+    def read(self, entry: SharedEntry) -> SharedEntry:
         """Take an entry of the snapshot, and with it what is behind it."""
         if entry.exposure or entry.found:
             self.provenance().read(entry)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from actors.calls.call import CallKind
 from actors.calls.remote_caller import NOBODY
 from actors.calls.result import Error, Pending
-from actors.calls.snapshot import Snapshot
+from actors.calls.snapshot import SharedSnapshot
 from supervisors.budget.deadline import Deadline
 from supervisors.events import Event, Observer
 from supervisors.policy.authority import Authority
@@ -54,7 +54,7 @@ class RunState(Generic[Node]):
         self.transcripts = transcripts
         self.folder = folder  # where the run first began, which names of files are relative to
         self.loop = asyncio.get_running_loop()
-        self.given: Snapshot = {}
+        self.given: SharedSnapshot = {}
         self.must_finish: set[Node] = set()
 
     def emit(self, event: Event) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from actors.calls.call import Call, Target
+from actors.calls.call import Call, CallTarget
 from actors.calls.envelope import Envelope, constrained
 from actors.calls.limits import Limits
 from actors.calls.remote_caller import AUTHOR, NOBODY, RemoteCaller
@@ -26,7 +26,7 @@ from supervisors.tree.invocation import Invocation, TaskState
 from supervisors.tree.recorder import Recall
 from supervisors.tree.run_state import RunState
 
-_OPERATOR = Target()
+_OPERATOR = CallTarget()
 
 
 class RunRequest(Struct, frozen=True):
@@ -164,6 +164,6 @@ def _admit(parent: Invocation, node: Invocation, handed: list[Portable]) -> None
         _endpoint(target).post(node)
 
 
-def _endpoint(target: Target) -> Endpoint:
+def _endpoint(target: CallTarget) -> Endpoint:
     assert isinstance(target, Endpoint)
     return target
