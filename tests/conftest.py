@@ -1,7 +1,9 @@
 """What holds for every test."""
 
 import asyncio
+import gc
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +18,12 @@ for variable in [name for name in os.environ if name.startswith("OTEL_")]:
 # Hundreds of tests start a process, which would otherwise compile every import again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# Under `nohup` or `&`, the processes that tests stop would inherit that these signals are ignored.
+# A handler that does nothing is not inherited.
+for number in signal.SIGHUP, signal.SIGINT:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):
@@ -40,6 +48,10 @@ def pytest_collection_modifyitems(config, items):
     if not (config.option.thorough or config.option.markexpr or names_only_files(config)):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full garbage collection would walk through all the SDKs that were just imported
 
 
 def pytest_configure(config):

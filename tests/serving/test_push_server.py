@@ -87,7 +87,9 @@ async def test_a_silent_webhook_is_logged_and_the_next_server_delivers(location,
 async def test_what_a_killed_server_was_sending_is_sent_again(location, tmp_path):
     (tmp_path / "orchestrator.toml").write_text('[serve]\npush_allow = ["127.0.0.1"]')
     (file := tmp_path / "quick.py").write_text(
-        "from orchestrator import Context, skill\n@skill\nasync def quick(ctx: Context) -> None: ..."
+        "from orchestrator import Context, skill\n@skill\nasync def quick(ctx: Context) -> None: ...\n"
+        # The second server has to wait until the first one's lease on the delivery is over.
+        "from orchestrator.a2a.push import dispatcher\ndispatcher.LEASE_MARGIN = 0"
     )
     async with listener(SILENCE, 200) as hook:
         with serving_process(file, location) as served:
