@@ -15,13 +15,14 @@ from actors.evidence.claims import Verdict
 from actors.model.messages import AssistantMessage, ToolCall
 from actors.model.protocol import Model, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.encoding import to_json
+from actors.values.keywords import ChecksKeywords, checks_keywords
 
 __all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]
 
 _FREE = Price(0, 0)
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, metaclass=ChecksKeywords):
     """One reply of a model."""
 
     text: str = ""
@@ -30,6 +31,7 @@ class Step(Struct, frozen=True):
     usage: TokenUsage | None = None
     finish: Literal["stop", "length", "filtered"] = "stop"
 
+    @checks_keywords("step.options")
     def options(
         self,
         *,
@@ -47,6 +49,7 @@ def say(answer: Any) -> Step:
     return Step(text=answer if isinstance(answer, str) else to_json(answer))
 
 
+@checks_keywords("verdict")
 def verdict(
     stance: Literal["for", "against", "unknown"], quote: str = "", reason: str = "", source: str | None = None
 ) -> Step:
@@ -63,6 +66,7 @@ Reply = Step | Sequence[Step] | Exception
 Script = Step | Sequence[Reply] | Callable[[ModelRequest], Reply]
 
 
+@checks_keywords("scripted")
 class ScriptedModel(Model):
     """Plays a script to each MiniAgent whose name is its key, or whose goal contains it; "" fits all.
 

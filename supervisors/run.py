@@ -12,6 +12,7 @@ from actors.calls.call import CallKind
 from actors.calls.limits import Usage
 from actors.calls.result import Pending, Result
 from actors.values.ids import CallId, Path
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_number
 from supervisors.event_log import EventLog
 from supervisors.events import Event
@@ -124,6 +125,7 @@ class LocalRun(Run[T]):
     def cancel(self) -> None:
         lifetime.stop(self._root, "cancelled", "The run was cancelled.")
 
+    @checks_keywords("run.interrupt")
     def interrupt(self, drain: float = DRAIN) -> None:
         require_number("interrupt(drain=)", drain)
         self._supervisor.interrupt(drain)

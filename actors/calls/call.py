@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from actors.calls.limits import Limits, Restart
 from actors.values.copying import BadValue, Copier, Portable, exact
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, strings
 from actors.values.signature import Signature
 
@@ -82,6 +83,7 @@ class Call(Generic[T]):
             return dict(self.kwargs)
         return self.target.signature.named(self.args, self.kwargs)
 
+    @checks_keywords("call.options")
     def options(
         self,
         *,

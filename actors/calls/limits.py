@@ -5,10 +5,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict, force_setattr, replace
 
+from actors.values.keywords import ChecksKeywords
 from actors.values.options import require_number
 
 
-class Limits(Struct, frozen=True):
+class Limits(Struct, frozen=True, metaclass=ChecksKeywords):
     """Bounds on a whole subtree, counted from the call that carries them. An unset field inherits."""
 
     max_depth: int | None = None
@@ -49,7 +50,7 @@ class Usage(Struct, frozen=True, gc=False):
 Trigger = type[BaseException] | Literal["failed", "timed_out"]
 
 
-class Restart(Struct, frozen=True):
+class Restart(Struct, frozen=True, metaclass=ChecksKeywords):
     """Start a call again up to `times` times, or that often in any `within` seconds.
 
     The first wait is `backoff` seconds and each later one doubles. `on` lists the exception

@@ -5,12 +5,13 @@ from msgspec.structs import replace
 
 from actors.calls.limits import Limits
 from actors.values.ids import Path
+from actors.values.keywords import ChecksKeywords
 
 AUTHOR = ("the remote caller",)
 """The author of every constraint that a remote caller sends, whichever author it claims."""
 
 
-class RemoteCaller(Struct, frozen=True, omit_defaults=True):
+class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeywords):
     """`limits` is what remains to the last name on `path`. Only a peer that trusts us sends goals.
 
     `skills` marks the skills on the path, to tell them from others of the same name. Without it names count.

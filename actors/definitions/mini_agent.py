@@ -14,6 +14,7 @@ from actors.evidence.claims import Verdict
 from actors.model.messages import Message
 from actors.model.protocol import Model
 from actors.values.copying import Portable, exact
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, require_type
 from actors.values.signature import Signature
 from actors.values.validation import checker
@@ -104,6 +105,7 @@ def require_model(label: str, model: object) -> None:
         )
 
 
+@checks_keywords("call")
 class MiniAgent(Call[T]):
     """Has a model work toward `goal`, calling what `uses` lists, until it gives an `output`."""
 

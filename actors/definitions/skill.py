@@ -25,6 +25,7 @@ from msgspec import Struct
 from actors.calls.call import Call, CallTarget, call_to
 from actors.calls.limits import Limits, Restart
 from actors.model.protocol import ToolSpec
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
 from actors.values.signature import Signature, declared, resolved
 
@@ -177,6 +178,7 @@ def skill(source: Callable[Concatenate[Context, P], Coroutine[Any, Any, R]], /) 
 def skill(
     *, uses: Uses = (), name: str | None = None, limits: Limits | None = None, restart: Restart | None = None
 ) -> _SkillDecorator: ...
+@checks_keywords("skill")
 def skill(
     source: Any = None,
     /,

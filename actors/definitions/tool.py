@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, Ty
 from actors.calls.call import Call, call_to
 from actors.definitions.skill import Definition
 from actors.definitions.source_template import template_fields
+from actors.values.keywords import checks_keywords
 from actors.values.signature import Signature, declared, is_async, is_deps
 
 P = ParamSpec("P")
@@ -24,6 +25,7 @@ class ToolOptions(TypedDict, total=False):
     evidence: bool
 
 
+@checks_keywords("tool")
 class Tool(Definition, Generic[P, R]):
     kind = "tool"
 
@@ -111,6 +113,7 @@ def tool(fn: Callable[Concatenate[_OnlyDeps, P], R], /, **options: Unpack[ToolOp
 def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> _ToolDecorator: ...
+@checks_keywords("tool")
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Define a tool from a sync or async function. Tools are the only way to touch the world."""
     return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

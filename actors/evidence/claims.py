@@ -11,6 +11,7 @@ from msgspec import Struct
 from actors.evidence.exposure import Exposure
 from actors.values.copying import Portable
 from actors.values.ids import CallId, Path, dotted
+from actors.values.keywords import ChecksKeywords
 
 
 class Kind(StrEnum):
@@ -27,7 +28,7 @@ class Goals(NamedTuple):
     local: str
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, metaclass=ChecksKeywords):
     """Whether the sources are for or against the statement, or do not say.
 
     `quote` is the passage that decides it, word for word, and `source` is where it stands.

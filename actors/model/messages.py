@@ -5,9 +5,10 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from actors.values.copying import Portable
+from actors.values.keywords import ChecksKeywords
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, metaclass=ChecksKeywords):
     """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
 
     id: str
@@ -15,7 +16,7 @@ class ToolCall(Struct, frozen=True):
     arguments: str
 
 
-class BaseMessage(Struct, Portable, frozen=True, tag_field="role"):
+class BaseMessage(Struct, Portable, frozen=True, tag_field="role", metaclass=ChecksKeywords):
     """The base of all messages. They are never copied, as the runtime tracks their origin by identity."""
 
     _from_data = True

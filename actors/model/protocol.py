@@ -9,10 +9,11 @@ from msgspec.structs import asdict
 
 from actors.model.messages import AssistantMessage, Message
 from actors.values.encoding import to_json
+from actors.values.keywords import ChecksKeywords, checks_keywords
 from actors.values.options import require_number
 
 
-class ToolSpec(Struct, frozen=True, dict=True):
+class ToolSpec(Struct, frozen=True, dict=True, metaclass=ChecksKeywords):
     name: str
     description: str
     parameters: Mapping[str, Any]  # the JSON Schema of an object
@@ -23,7 +24,7 @@ class ToolSpec(Struct, frozen=True, dict=True):
         return len((self.name + self.description + to_json(self.parameters)).encode(errors="replace"))
 
 
-class ModelRequest(Struct, frozen=True, kw_only=True):
+class ModelRequest(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
     """One turn. With `output` set, the model answers by calling that tool, or with JSON text."""
 
     agent: str
@@ -38,7 +39,7 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     settings: Mapping[str, Any] = {}
 
 
-class TokenUsage(Struct, frozen=True):
+class TokenUsage(Struct, frozen=True, metaclass=ChecksKeywords):
     """`input` includes the cached tokens; `cache_read` and `cache_write` are parts of it."""
 
     input: int = 0
@@ -47,7 +48,7 @@ class TokenUsage(Struct, frozen=True):
     cache_write: int = 0
 
 
-class Price(Struct, frozen=True):
+class Price(Struct, frozen=True, metaclass=ChecksKeywords):
     """US dollars per million tokens. Cached tokens cost as much as other input unless given."""
 
     input: float
@@ -68,7 +69,7 @@ class Price(Struct, frozen=True):
         return (total + usage.output * self.output) / 1e6
 
 
-class ModelResponse(Struct, frozen=True):
+class ModelResponse(Struct, frozen=True, metaclass=ChecksKeywords):
     """A reply with no `usage` is charged everything that was reserved for it."""
 
     message: AssistantMessage
@@ -76,6 +77,7 @@ class ModelResponse(Struct, frozen=True):
     finish: Literal["stop", "length", "filtered"] = "stop"
 
 
+@checks_keywords("error")
 class ModelError(Exception):
     """A request that brought no reply.
 

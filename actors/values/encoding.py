@@ -11,6 +11,7 @@ import msgspec
 
 from actors.values import records
 from actors.values.copying import BadValue, Portable
+from actors.values.keywords import checks_keywords
 from actors.values.size import SCALARS, explodes
 
 
@@ -58,6 +59,7 @@ def _key(key: Any) -> Any:
 _encoder = msgspec.json.Encoder(enc_hook=_encodable)
 
 
+@checks_keywords("to_json")
 def to_json(value: Any, *, strict: bool = False) -> str:
     """JSON for a model, a span or a terminal. What has no JSON form shows as its type's name.
 

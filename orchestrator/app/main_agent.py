@@ -4,6 +4,7 @@ from typing import Any
 
 from actors.definitions.mini_agent import MiniAgent
 from actors.definitions.skill import Uses, read_uses
+from actors.values.keywords import checks_keywords
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 
 INSTRUCTIONS = (
@@ -15,6 +16,7 @@ INSTRUCTIONS = (
 )
 
 
+@checks_keywords("main_agent")
 def main_agent(
     app: Orchestrator,
     goal: str,

@@ -14,6 +14,7 @@ from actors.calls.result import Result
 from actors.definitions.mini_agent import require_model
 from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
 from actors.model.protocol import Model
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
 from orchestrator.app.engine import Engine, ResumeOptions, RunOptions, settled
 from orchestrator.app.overrides import StandIns, overridden
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+@checks_keywords("app")
 class Orchestrator:
     """Registers `skills` and all that their `uses` lead to. One app serves any number of runs at once."""
 
@@ -66,7 +68,7 @@ class Orchestrator:
             read_middleware(middleware),
         )
         if warning := blocked_route_warning(self._engine.registry.authority):
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)  # 2 is checks_keywords
 
     @property
     def entry_points(self) -> Mapping[str, Skill[..., Any]]:

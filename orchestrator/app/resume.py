@@ -10,6 +10,7 @@ from actors.calls.limits import Limits
 from actors.calls.result import Pending, Result
 from actors.definitions.mini_agent import AgentSpec
 from actors.values.copying import BadValue
+from actors.values.keywords import checks_keywords
 from orchestrator.runs.origin import is_submitted
 from orchestrator.runs.stored import StoredRuns, final_result
 from supervisors.event_log import EventLog
@@ -147,4 +148,5 @@ class EndedRun(Run[Any]):
 
     async def close(self) -> None: ...
 
+    @checks_keywords("run.interrupt")
     def interrupt(self, drain: float = 0) -> None: ...

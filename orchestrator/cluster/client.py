@@ -15,6 +15,7 @@ from temporalio.service import TLSConfig
 from actors.calls.call import Call
 from actors.calls.limits import Limits
 from actors.calls.result import Result
+from actors.values.keywords import checks_keywords
 from orchestrator.app.engine import RunOptions, settled
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
@@ -36,6 +37,7 @@ from supervisors.tree.submission import RunRequest
 T = TypeVar("T")
 
 
+@checks_keywords("cluster")
 class Cluster:
     """An app whose runs are carried out by workers. Decide and cancel through the app, as ever.
 

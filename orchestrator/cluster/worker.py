@@ -15,6 +15,7 @@ from temporalio import activity
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from actors.calls.call import Call
+from actors.values.keywords import checks_keywords
 from orchestrator.app.main_agent import main_agent
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster.attempts import Attempts
@@ -28,6 +29,7 @@ _CLEAN_UP = 10.0
 _log = logging.getLogger("orchestrator.cluster")
 
 
+@checks_keywords("worker")
 class Worker:
     """Carries out the runs of a cluster's task queue, up to `max_runs` at once.
 

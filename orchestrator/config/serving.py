@@ -4,11 +4,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from actors.values.keywords import ChecksKeywords
+
 Count = Annotated[int, Meta(gt=0)]
 Seconds = Annotated[float, Meta(gt=0)]
 
 
-class ServeSettings(Struct, frozen=True, kw_only=True):
+class ServeSettings(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
     name: str = "skill-orchestrator"
     description: str = "Runs skills under a supervisor."
     version: str = "1.0.0"

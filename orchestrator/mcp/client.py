@@ -14,6 +14,7 @@ from anyio import to_thread
 from actors.definitions.source_template import template_fields
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset
+from actors.values.keywords import checks_keywords
 from actors.values.options import suggestion
 from orchestrator.mcp.address import Address
 from orchestrator.mcp.errors import MISSING_EXTRA, MCPError, NotSent
@@ -32,6 +33,7 @@ class _Lease:
     connections: "list[Connection]" = field(default_factory=list)
 
 
+@checks_keywords("server")
 class MCPServer(Toolset):
     """The tools of an MCP server, named `NAME.TOOL`. Give a `command` to start, or a `url`.
 

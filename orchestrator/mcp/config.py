@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from actors.values.keywords import checks_keywords
 from orchestrator.mcp.client import MCPServer
 
 MAX_BYTES = 2**20
@@ -53,6 +54,7 @@ class _Object(dict[str, Any]):
         self.repeated = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
 
 
+@checks_keywords("read_mcp_json")
 def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> MCPConfig:
     """The file's servers, none of them started or trusted, and a line for each thing that is wrong."""
     environ = os.environ if environ is None else environ  # as a default, help() would print its keys

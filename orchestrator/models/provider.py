@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from anyio import to_thread
 
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
+from actors.values.keywords import checks_keywords
 from orchestrator.models.endpoint import APIS, Endpoint, parse_spec
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class _Lease:
     connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+@checks_keywords("model")
 class ProviderModel(Model):
     """A model behind an HTTP API: "openai:NAME", "openai-chat:NAME", "anthropic:NAME" or "google:NAME".
 

@@ -11,6 +11,7 @@ import anyio
 from actors.calls.limits import Limits
 from actors.calls.result import Failure, PendingKind, Result
 from actors.values.encoding import to_json
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, suggestion
 from orchestrator.runs.origin import CLUSTER, Origin
 from supervisors.journal import entries
@@ -193,6 +194,7 @@ class StoredRuns:
         if why not in held_up_by(history):
             await self.store.append(run_id, stored_chunks.held_up(why), history.info.status, sync=False)
 
+    @checks_keywords("app.runs.prune")
     async def prune(self, older_than: float, unfinished: bool = False) -> Sequence[RunInfo]:
         """Delete the runs that are so many seconds old. Unfinished ones stay unless asked for."""
         async with self.opened() as store:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from actors.calls.limits import Usage
 from actors.calls.result import Error, Pending, Result
+from actors.values.keywords import checks_keywords
 from orchestrator.runs.stored import StoredRuns, final_result, held_up_by
 from orchestrator.runs.stored_view import stored_events
 from orchestrator.runs.text import held_up, inert
@@ -206,6 +207,7 @@ class RemoteRun(Run[Any]):
     def cancel(self) -> None:
         self._cancelling = True
 
+    @checks_keywords("run.interrupt")
     def interrupt(self, drain: float = DRAIN) -> None:
         """Stop following. The run itself goes on, since it needs nothing from this process."""
         self._interrupted = not self._cancelling

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from actors.values.keywords import checks_keywords
 from orchestrator.skillfiles.problems import SkillProblem
 from orchestrator.workspace.boundary import SKILL_FOLDERS
 from orchestrator.workspace.project import project_root
@@ -14,6 +15,7 @@ MAX_FOLDERS = 50_000
 _SKIPPED = frozenset({".git", "node_modules", "__pycache__", ".venv"})
 
 
+@checks_keywords("conventional_folders")
 def conventional_folders(project: str | os.PathLike[str] = ".") -> list[Path]:
     """Those of a project's usual skill folders that exist, the one that wins a clash first.
 

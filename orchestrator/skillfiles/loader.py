@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from actors.definitions.skill import WithTools
+from actors.values.keywords import checks_keywords
 from orchestrator.skillfiles.discovery import skill_paths
 from orchestrator.skillfiles.grants import Grant, Grants
 from orchestrator.skillfiles.header import Header
@@ -51,6 +52,7 @@ class SkillFiles:
         return f"<SkillFiles: {len(self)} skills, {len(self.problems)} problems>"
 
 
+@checks_keywords("load_skills")
 def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFiles:
     """Load each SKILL.md in or below these folders. Of two with one name, only one stays.
 
@@ -85,5 +87,5 @@ def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFil
     if errors := [str(problem) for problem in loaded.problems if problem.severity == "error"]:
         more = [f"And {len(errors) - _MOST_WARNED} more, in .problems"] if errors[_MOST_WARNED:] else []
         text = "\n".join(["Some skill files were not loaded:", *errors[:_MOST_WARNED], *more])
-        warnings.warn(SkillFileWarning(text), stacklevel=2)
+        warnings.warn(SkillFileWarning(text), stacklevel=3)  # 2 is checks_keywords
     return loaded

@@ -6,6 +6,7 @@ from time import monotonic
 
 from msgspec.structs import replace
 
+from actors.values.keywords import checks_keywords
 from orchestrator.storage.tasks.keys import checked
 from orchestrator.storage.tasks.notifier import wait
 from orchestrator.storage.tasks.page_tokens import PageTokens
@@ -29,6 +30,7 @@ RECHECK_SECONDS = 15  # in case a ring was lost on a connection that only looks 
 OUTAGE_SECONDS = 60
 
 
+@checks_keywords("view")
 class View:
     """A task that the caller neither owns nor has a share in raises `TaskNotFound`, as a missing one does."""
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import AsyncIterator, Collection, Mapping
 
+from actors.values.keywords import checks_keywords
 from orchestrator.storage.tasks.notifier import OUTBOX, wait
 from orchestrator.storage.tasks.protocol import Backend
 from orchestrator.storage.tasks.records import (
@@ -22,6 +23,7 @@ class _Duty:
         self._backend = backend
 
 
+@checks_keywords("progress")
 class Progress(_Duty):
     """For the code that runs tasks."""
 
@@ -68,6 +70,7 @@ class Progress(_Duty):
         return await self._backend.running(owner)
 
 
+@checks_keywords("dispatch")
 class Dispatch(_Duty):
     """For the code that sends pushes."""
 
@@ -124,6 +127,7 @@ class Retry(_Duty):
         return await self._backend.abandon(delivery)
 
 
+@checks_keywords("cleanup")
 class Cleanup(_Duty):
     """For the code that removes old tasks. It learns their ids and nothing else."""
 

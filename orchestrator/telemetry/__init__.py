@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from actors.values.keywords import checks_keywords
 from orchestrator.telemetry.destinations import destinations, export_requested, sdk_disabled
 from supervisors.events import Observer
 
@@ -39,6 +40,7 @@ def observers(
     return found
 
 
+@checks_keywords("setup_telemetry")
 def setup_telemetry(
     endpoint: str | None = None,
     *,

@@ -14,6 +14,7 @@ import anyio.to_thread
 
 from actors.calls.result import OutcomeUnknown
 from actors.definitions.tool import Tool, ToolOptions
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, suggestion
 from actors.values.signature import Signature
 from orchestrator.workspace.boundary import Boundary, real
@@ -62,6 +63,7 @@ class _FileTool(WorkspaceTool, Delegate):
         self.signature = Signature(self.name, fn, hidden=1)
 
 
+@checks_keywords("workspace")
 class Workspace:
     """The built-in tools for one folder. Iterating gives them all, the shell included.
 

@@ -19,6 +19,7 @@ from actors.evidence.claims import Answer, Claim, Kind
 from actors.evidence.exposure import source_name
 from actors.values.copying import exact
 from actors.values.ids import Path
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, require_type, strings
 from supervisors.approval.middleware import ASK_USER
 from supervisors.evidence import count as counting
@@ -62,6 +63,7 @@ class SpawnHandle:
             self._parent.task.unawaited.pop(self._child, None)
 
 
+@checks_keywords("ctx")
 class SkillContext:
     __slots__ = ("_attempt", "_node")
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, strings
 
 
+@checks_keywords("policy")
 class Policy:
     """All fields take names or globs.
 

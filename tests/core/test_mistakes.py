@@ -1,14 +1,32 @@
 """The usual slips, each of which should be told what to write instead."""
 
 import asyncio
+import inspect
+import re
 import subprocess
 import sys
 import textwrap
 
 import pytest
 
-from orchestrator import Actor, Context, Deps, MiniAgent, Orchestrator, skill, tool
+from actors.values.keywords import has_options, keywords_of
+from orchestrator import (
+    Actor,
+    Call,
+    Context,
+    Deps,
+    Limits,
+    MiniAgent,
+    Orchestrator,
+    Policy,
+    ProviderModel,
+    Run,
+    Skill,
+    skill,
+    tool,
+)
 from tests.core.kit import echo, nap, run
+from tests.public import is_ours, public_members, public_objects
 
 
 async def test_awaiting_a_call_shows_the_right_way():
@@ -117,3 +135,87 @@ def test_abandoned_work_does_not_keep_the_process_alive():
         [sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True, timeout=60
     )
     assert (done.returncode, done.stdout) == (0, "timed_out\n") and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("slip", "name", "wrong", "right"),
+    [
+        (lambda: MiniAgent("Chat", instruction=""), "MiniAgent", "instruction", "instructions"),
+        (lambda: skill(use=[]), "skill", "use", "uses"),
+        (lambda: tool(readonly=True), "tool", "readonly", "read_only"),
+        (lambda: Limits(max_token=1), "Limits", "max_token", "max_tokens"),
+        (lambda: Policy(aprove="pay"), "Policy", "aprove", "approve"),
+        (lambda: Orchestrator(modle=None), "Orchestrator", "modle", "model"),
+        (lambda: ProviderModel("openai:x", baseurl=""), "ProviderModel", "baseurl", "base_url"),
+        (lambda: Call.options(None, gaol=""), "call.options", "gaol", "goal"),
+        (lambda: Orchestrator().run(None, gaol=""), "app.run", "gaol", "goal"),
+        (lambda: Orchestrator().resume("id", dep=1), "app.resume", "dep", "deps"),
+    ],
+)
+async def test_a_mistyped_option_names_the_function_and_the_nearest_option(slip, name, wrong, right):
+    with pytest.raises(TypeError) as caught:
+        await slip()
+    assert str(caught.value).startswith(f"{name}() has no option {wrong!r}. Did you mean {right!r}?")
+
+
+@pytest.mark.parametrize(
+    ("method", "option"),
+    [
+        ("gather", "fail_fast"),
+        ("as_completed", "concurrency"),
+        ("merge", "rules"),
+        ("claim", "cites"),
+        ("support", "given"),
+        ("decide", "require"),
+    ],
+)
+async def test_a_mistyped_option_in_a_skill(method, option):
+    @skill
+    async def careless(ctx: Context):
+        await getattr(ctx, method)([], **{option[:-1]: None})
+
+    result = await Orchestrator([careless]).run(careless())
+    assert f"ctx.{method}() has no option {option[:-1]!r}. Did you mean {option!r}?" in result.error.message
+
+
+async def test_a_mistyped_option_of_a_run():
+    async with Orchestrator([echo]).start(echo(1)) as started:
+        with pytest.raises(TypeError, match=r"run.interrupt\(\) has no option 'drian'. Did you mean 'drain'"):
+            started.interrupt(drian=1)
+
+
+# The runtime makes these, most of them for every call, and users only read them.
+RECORDS = """Ok Err Error Usage Support Finding Pending Decision RunInfo Frame SkillProblem CallStarted
+    CallRestarted CallEnded ModelStarted TextDelta ModelEnded ClaimMade InputNeeded InputGiven StoredTask
+    Event TaskHead Page Subscriber Delivery"""
+INTERNAL = {"checked", "receipt"}  # methods that only the runtime calls
+
+
+def callables_with_options():
+    """Each as its own name, the callable and its keywords. `ctx` and `run` are tested above."""
+    for thing in filter(is_ours, public_objects()):
+        if inspect.isfunction(thing):
+            functions = {thing.__name__: thing}
+        elif thing in (Context, Run, Skill) or thing.__name__ in RECORDS.split():
+            continue
+        else:
+            functions = {name: getattr(thing, name) for name in public_members(thing).keys() - INTERNAL}
+            if thing.__name__ == "StoredRuns":  # its other methods with options are not in the reference
+                functions = {"prune": thing.prune}
+            if fields := getattr(thing, "__struct_fields__", None):
+                yield thing.__name__, thing, fields
+            elif inspect.isfunction(thing.__init__) and has_options(thing.__init__):
+                yield thing.__name__, thing, keywords_of(thing.__init__)
+        for name, function in functions.items():
+            if inspect.isroutine(function) and hasattr(function, "__code__") and has_options(function):
+                yield name, function, keywords_of(function)
+
+
+async def test_every_public_callable_explains_each_mistyped_option():
+    found = list(callables_with_options())
+    assert len(found) > 50
+    for name, function, keywords in found:
+        for keyword in keywords:
+            expected = f"{name}() has no option '{keyword}_'. Did you mean '{keyword}'?"
+            with pytest.raises(TypeError, match=re.escape(expected)):
+                await function(**{f"{keyword}_": None})

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from anyio import to_thread
 
 from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
 from actors.values.signature import Deps
 from orchestrator.a2a import wire
@@ -29,6 +30,7 @@ MISSING_EXTRA = (
 CARD = "/.well-known/agent-card.json"
 
 
+@checks_keywords("agent")
 class RemoteAgent(Delegate):
     """An A2A 1.0 agent at `url`, under which its card is found. Call it with a `message` in plain text.
 

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from actors.values.keywords import checks_keywords
 from orchestrator.a2a.identity.admission import Admission
 from orchestrator.a2a.identity.errors import (
     UNKNOWN_TOKEN,
@@ -29,6 +30,7 @@ _TOKEN = re.compile(r"[!-~]+")
 _SHAPE = 'It takes a JSON object from tokens to owners, such as {"TOKEN": "alice"}.'
 
 
+@checks_keywords("identity")
 class Identity:
     """Who is calling. With no tokens and no issuer, `made_token` is a new token of the owner `local`.
 
@@ -72,6 +74,7 @@ class Identity:
                 raise IdentityError(f"The approver {name!r} cannot sign in. Add {subject!r} to `subjects`.")
 
     @classmethod
+    @checks_keywords("Identity.from_environment")
     def from_environment(
         cls,
         *,

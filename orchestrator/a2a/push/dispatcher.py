@@ -10,6 +10,7 @@ from typing import Self
 from a2a.types import StreamResponse
 from google.protobuf.json_format import MessageToJson
 
+from actors.values.keywords import checks_keywords
 from orchestrator.a2a.bulk import convert
 from orchestrator.a2a.keys import Keys, Undecryptable
 from orchestrator.a2a.push.sender import NotDelivered, Sender
@@ -25,6 +26,7 @@ RECHECK_SECONDS = 5
 _log = logging.getLogger("orchestrator.a2a.push")
 
 
+@checks_keywords("dispatcher")
 class Dispatcher:
     """Delivers for the length of an `async with` block. Any number of servers may each run one.
 

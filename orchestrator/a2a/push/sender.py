@@ -12,6 +12,7 @@ from functools import cached_property
 
 import h11
 
+from actors.values.keywords import checks_keywords
 from orchestrator.a2a.push.targets import BadTarget, Target, Targets
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -24,6 +25,7 @@ class NotDelivered(Exception):
     """The message is fit for the log: it holds no token, path or query, and none of the reply's text."""
 
 
+@checks_keywords("sender")
 class Sender:
     """`timeout` bounds one whole attempt, in seconds. `connect` is given only addresses that passed."""
 

@@ -10,6 +10,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 import httpx
 
+from actors.values.keywords import checks_keywords
+
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 Address = IPv4Address | IPv6Address
 
@@ -48,6 +50,7 @@ async def resolve(host: str) -> list[str]:
     return [str(each[4][0]) for each in found]
 
 
+@checks_keywords("targets")
 class Targets:
     """`allow` lists host names, addresses and networks that may be private, and may take plain HTTP."""
 

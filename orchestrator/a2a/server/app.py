@@ -19,6 +19,7 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from actors.calls.call import Call
+from actors.values.keywords import checks_keywords
 from orchestrator.a2a.identity.tokens import Identity
 from orchestrator.a2a.keys import Keys
 from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from orchestrator.cluster import Cluster
 
 
+@checks_keywords("server")
 class A2AServer:
     """Serve it with any ASGI server that runs lifespans. Mounted in another app, it needs `running()`.
 

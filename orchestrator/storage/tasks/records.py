@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from actors.values.keywords import ChecksKeywords
+
 State = Literal[
     "submitted", "working", "input-required", "auth-required", "completed", "failed", "canceled", "rejected"
 ]
@@ -42,7 +44,7 @@ class LimitReached(Exception):
     """Too many running tasks, shares or push configurations. The message is fit for the caller."""
 
 
-class Snapshot(Struct, frozen=True):
+class Snapshot(Struct, frozen=True, metaclass=ChecksKeywords):
     """A task at one moment. `status_time` is in microseconds since 1970, and orders the listing."""
 
     state: State
@@ -94,7 +96,7 @@ class Event(Struct, frozen=True):
     data: bytes
 
 
-class Query(Struct, frozen=True):
+class Query(Struct, frozen=True, metaclass=ChecksKeywords):
     """Filters of a listing. `since` is the earliest `status_time`, inclusive."""
 
     context_id: str | None = None
@@ -110,7 +112,7 @@ class Page(Struct, frozen=True):
     next_token: str
 
 
-class PushConfig(Struct, frozen=True):
+class PushConfig(Struct, frozen=True, metaclass=ChecksKeywords):
     id: str
     data: bytes
 
