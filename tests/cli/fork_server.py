@@ -68,9 +68,11 @@ def _serve(script, *preload):
     """Returns in each fork, once it has become the process that was asked for."""
     sys.argv = [script]
     sys.path.insert(0, os.path.dirname(script))
+    gc.disable()
     for module in preload:
         importlib.import_module(module)
     gc.freeze()  # or each fork would copy every page, in order to collect garbage at its exit
+    gc.enable()
     while line := sys.stdin.readline():
         if (child := os.fork()) == 0:
             return _become(*json.loads(line))

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from orchestrator import Orchestrator
 from orchestrator.cluster import Cluster
+from tests.services.process import QUICK_START
 
 SHOP = Path(__file__).with_name("shop.py")
-COMMAND = [sys.executable, "-c", "from orchestrator.cli import main; main()"]
+COMMAND = [sys.executable, "-c", f"{QUICK_START}; from orchestrator.cli import main; main()"]
 
 
 async def until(check, timeout=90):

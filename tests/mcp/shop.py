@@ -3,6 +3,11 @@
 With a port as its argument it speaks HTTP. With $LEGACY set it knows only the handshake protocols.
 """
 
+# ruff: noqa: E402
+import gc
+
+gc.disable()  # This starts dozens of times, and collecting during the SDK's import takes a third of that.
+
 import json
 import os
 import sys
@@ -124,5 +129,7 @@ def over_http(port):
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
     note("started")
     over_http(int(sys.argv[1])) if sys.argv[1:] else anyio.run(over_stdio)

@@ -63,10 +63,12 @@ async def test_a_missing_program_or_folder_is_named(tmp_path):
 
 
 async def test_a_stdio_server_is_started_again_but_a_call_is_never_sent_again(shop, era):
-    async with Orchestrator([shop.stdio(era | {"TOKEN": "hunter2"})]) as app:
+    async with Orchestrator([server := shop.stdio(era | {"TOKEN": "hunter2"})]) as app:
         first = int((await app.run(Call("shop.pid"))).unwrap())
+        connection = await server._connected()
         os.kill(first, signal.SIGKILL)
-        await until(lambda: not is_alive(first))
+        # A call that is sent before the client has read the end of the pipe rightly has an unknown outcome.
+        await until(lambda: not is_alive(first) and connection.retired)
         assert int((await app.run(Call("shop.pid"))).unwrap()) != first
         error = (await app.run(Call("shop.die").options(restart=Restart(3)))).error
         assert error.exception is OutcomeUnknown and "not restarted" in error.message

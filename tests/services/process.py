@@ -17,6 +17,8 @@ import pytest
 HOST = "127.0.0.1"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skill-orchestrator"
 SERVICES = CACHE / "services"
+# For the start of a `python -c` program. Collecting garbage during large imports takes a third of their time.
+QUICK_START = "import gc; gc.set_threshold(100_000)"
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -13,7 +13,7 @@ from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.server import A2AServer
 from orchestrator.a2a.server.listening import Listener
 from orchestrator.config.settings import ServeSettings
-from tests.services.process import HOST, free_port, running
+from tests.services.process import HOST, QUICK_START, free_port, running
 
 SECRET = "a-secret-for-tests-that-is-long-enough"
 TOKENS = {f"token-{name}": name for name in ("alice", "bob", "carol")}
@@ -134,7 +134,18 @@ def serving_process(file, store, *flags, port=None, env=None, descriptors=None):
     start = f"import os; os.chdir({str(file.parent)!r}); from orchestrator.cli import main; main()"
     if descriptors:
         start = f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({descriptors},) * 2); {start}"
-    command = [sys.executable, "-c", start, "serve", file, "--store", store, "--port", port, *flags]
+    command = [
+        sys.executable,
+        "-c",
+        f"{QUICK_START}; {start}",
+        "serve",
+        file,
+        "--store",
+        store,
+        "--port",
+        port,
+        *flags,
+    ]
     env = {"ORCHESTRATOR_TOKENS": json.dumps(TOKENS), "ORCHESTRATOR_SECRET": SECRET} | (env or {})
     with running(command, ready=f"http://{HOST}:{port}/health", env=env, timeout=120) as process:
         yield Served(f"http://{HOST}:{port}", process=process)
