@@ -51,7 +51,10 @@ NO_OPTIONS = Options()
 
 
 class Call(Generic[T]):
-    """Made by calling a skill or a tool, or by name: `Call("search", query="actors")`."""
+    """A request to run something. Nothing happens until `ctx.call` or `app.run` is given it.
+
+    Calling a skill or a tool makes one. This constructor goes by name: `Call("search", query="actors")`.
+    """
 
     __slots__ = ("_receipt", "args", "kwargs", "opts", "submitted", "target")
 
@@ -75,10 +78,12 @@ class Call(Generic[T]):
 
     @property
     def name(self) -> str:
+        """The name of the skill, tool, MiniAgent or Actor that it is addressed to."""
         return self.target if isinstance(self.target, str) else self.target.name
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """Its arguments by name, as they were given: unchecked, and without defaults."""
         if isinstance(self.target, str):
             return dict(self.kwargs)
         return self.target.signature.named(self.args, self.kwargs)
@@ -96,10 +101,22 @@ class Call(Generic[T]):
         presumes: str | Iterable[str] = (),
         blind: bool | None = None,
     ) -> Self:
-        """A copy with a local goal, more constraints, tighter limits or another view of the snapshot.
+        """Return a copy of this call with other options.
 
-        `presumes` lists statements that the goal argues for, which then earn no support below it. `blind`
-        starts the call without its caller's exposure: your word that it is told nothing from those sources.
+            await ctx.call(research("tides").options(goal="Find the cause", limits=Limits(timeout=30)))
+
+        Args:
+            goal: What this call is for. The root's goal and the caller's travel with it.
+            constraints: Rules in words, added to those that it inherits.
+            limits: Bounds on it and everything below it. They can only tighten.
+            restart: When to start it again.
+            shared: Entries to add to the snapshot that it sees.
+            only: The keys of the snapshot that it may see.
+            presumes: Statements that the goal argues for, which then earn no support below it.
+            blind: Start it without the caller's exposure. You vouch that it is told nothing from those
+                sources.
+
+        Raises `TypeError` for an option of the wrong type.
         """
         self.submitted = True  # only the copy warns if it is never run
         require_type("options(goal=)", goal, str)

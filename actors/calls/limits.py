@@ -10,7 +10,20 @@ from actors.values.options import require_number
 
 
 class Limits(Struct, frozen=True, metaclass=ChecksKeywords):
-    """Bounds on a whole subtree, counted from the call that carries them. An unset field inherits."""
+    """Bounds on a call and everything below it. A field that is None is inherited.
+
+        await app.run(report(), limits=Limits(max_cost=2.0, timeout=600))
+
+    Args:
+        max_depth: How deeply calls may nest.
+        max_calls: How many calls may be made.
+        max_tokens: Input and output tokens, over all model requests.
+        max_cost: US dollars, over all model requests.
+        timeout: Seconds until the call ends as `timed_out`.
+        max_concurrency: How much work may be in flight at once.
+
+    Raises `ValueError` for a value that is negative or not a number.
+    """
 
     max_depth: int | None = None
     max_calls: int | None = None
@@ -27,9 +40,11 @@ class Limits(Struct, frozen=True, metaclass=ChecksKeywords):
                 require_number(f"Limits({name}=)", value, whole=whole, positive=positive)
 
     def overridden_by(self, other: "Limits | None") -> "Limits":
+        """A copy in which each field that `other` sets replaces this one's."""
         return self if other is None else replace(self, **other._given())
 
     def tightened_by(self, other: "Limits | None") -> "Limits":
+        """A copy with the lower value of each field. An unset field is no bound."""
         if other is None:
             return self
         mine = self._given()
@@ -77,6 +92,7 @@ class Restart(Struct, frozen=True, metaclass=ChecksKeywords):
 
     @property
     def triggers(self) -> tuple[Trigger, ...]:
+        """The exception classes and statuses of `on`, always as a tuple."""
         return tuple(self.on) if isinstance(self.on, tuple | list) else (self.on,)
 
 

@@ -23,7 +23,7 @@ class Ref(Portable, Generic[M, R]):
         self._label = label
 
     def message(self, message: M) -> Call[R]:
-        """`ctx.call` this to ask, or `ctx.spawn` it to tell."""
+        """A `Call` that delivers `message`. Pass it to `ctx.call` for the reply, or to `ctx.spawn`."""
         return call_to(self._actor, (message,), {})
 
     def _rebind(self, actor: CallTarget) -> None:

@@ -12,9 +12,11 @@ AUTHOR = ("the remote caller",)
 
 
 class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeywords):
-    """`limits` is what remains to the last name on `path`. Only a peer that trusts us sends goals.
+    """What arrives with a call from an agent in another process. It narrows a run and grants nothing.
 
-    `skills` marks the skills on the path, to tell them from others of the same name. Without it names count.
+    `path` is the caller's chain of calls, and `limits` is what remains to the last of them. `skills`
+    identifies the skills on that path, to tell them from others of the same name; without it, names are
+    compared. `root_goal` and `goal` come only from a peer that trusts this one.
     """
 
     path: Path = ()
@@ -27,6 +29,7 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeyw
 
     @property
     def marks(self) -> tuple[str, ...]:
+        """What identifies the callers when cycles are checked: `skills`, or else `path`."""
         return self.path if self.skills is None else self.skills
 
     def tighten(self, limits: Limits) -> Limits:

@@ -141,10 +141,17 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
 
 
 class Ok(Outcome, Generic[T], frozen=True, kw_only=True):
+    """The result of a call that succeeded, with its return value in `value`.
+
+    Like `Err`, it has the `call`, its `path`, `id` and `run_id`, the `usage` of its subtree, the `claims`
+    behind it and, for a MiniAgent, its `messages`.
+    """
+
     value: T
     status: Literal["ok"] = "ok"
 
     def unwrap(self) -> T:
+        """Return the call's value. On an `Err` this raises `CallFailed`."""
         return self.value
 
     def __repr__(self) -> str:
@@ -152,11 +159,17 @@ class Ok(Outcome, Generic[T], frozen=True, kw_only=True):
 
 
 class Err(Outcome, frozen=True, kw_only=True):
+    """The result of a call that did not succeed. `status` says how it ended, and `error` why.
+
+    With the status `needs_input`, `pending` lists what waits for a person. The other fields are as in `Ok`.
+    """
+
     status: Failure
     error: Error
     pending: tuple[Pending, ...] = ()
 
     def unwrap(self) -> NoReturn:
+        """Raise `Refused` if a rule refused the call, and `CallFailed` otherwise."""
         raise (Refused if self.status == "refused" else CallFailed)(self)
 
     def __repr__(self) -> str:

@@ -11,7 +11,10 @@ FindingKind = Literal["echo", "circular", "presumed", "ungrounded", "blind", "gi
 
 
 class Finding(Struct, frozen=True):
-    """`message` says who shares what, by which path, and what would help. `claims` lists them all."""
+    """Why some claims count for less, or were taken on trust.
+
+    `message` says who shares what, by which path, and what would help. `claims` lists all that are affected.
+    """
 
     kind: FindingKind
     message: str
@@ -23,6 +26,11 @@ class Finding(Struct, frozen=True):
 
 
 class Support(Struct, frozen=True):
+    """How well a statement is supported, as `ctx.support` counts it. Print it for a summary.
+
+    `findings` says why `independent` is lower than `supporters`, and what would raise it.
+    """
+
     statement: str
     independent: int
     """The most eligible supporters that have no source in common."""

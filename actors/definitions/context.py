@@ -37,25 +37,42 @@ class GatherOptions(TypedDict, total=False):
 
 
 class Handle(Protocol[T_co]):
-    """A call that is under way."""
+    """A call that is under way, as `ctx.spawn` returns it."""
 
     async def result(self) -> Result[T_co]:
-        """Wait for it. Its failure is then yours to handle, and no longer fails the skill."""
+        """Wait for the call and return its `Result`. Its failure then no longer fails this skill."""
 
-    def cancel(self) -> None: ...
+    def cancel(self) -> None:
+        """Stop the call and everything below it. If it has already ended, its result stands."""
 
 
 class Context(Protocol):
-    """The first parameter of every skill."""
+    """The first parameter of every skill, through which it makes calls and claims.
+
+        @skill(uses=[search])
+        async def research(ctx: Context, topics: list[str]) -> list[str]:
+            results = await ctx.gather([search(topic) for topic in topics])
+            return [result.value for result in results if result.status == "ok"]
+
+    Once its call has ended, starting anything through it raises `RuntimeError`.
+    """
 
     @property
-    def root_goal(self) -> str: ...
+    def root_goal(self) -> str:
+        """The user's goal for the whole run."""
+
     @property
-    def caller_goal(self) -> str: ...
+    def caller_goal(self) -> str:
+        """The goal of the call that made this one."""
+
     @property
-    def goal(self) -> str: ...
+    def goal(self) -> str:
+        """What this call is for, as set by `call.options(goal=...)` or inherited."""
+
     @property
-    def constraints(self) -> tuple[str, ...]: ...
+    def constraints(self) -> tuple[str, ...]:
+        """Every constraint that binds this call, from the user and from each caller above."""
+
     @property
     def path(self) -> Path:
         """The names from the root down to this call."""
@@ -66,19 +83,28 @@ class Context(Protocol):
 
     @property
     def shared(self) -> Mapping[str, Any]:
-        """The read-only snapshot."""
+        """The shared snapshot. Writing to it, or to a value in it, raises `TypeError`."""
 
     def share(self, /, **values: Any) -> None:
-        """Make a new version of the snapshot, for this actor and its later children."""
+        """Add `values` to the snapshot that this call and its later children see.
+
+        Raises `ValueError` for a key that was given to the run, or a value that is not data.
+        """
 
     async def call(self, call: Call[T]) -> T:
-        """Run a call and return its value, or raise `CallFailed`."""
+        """Run a call and return its value: `hits = await ctx.call(search("tides"))`.
+
+        Raises `CallFailed` if it does not end `ok`, or its subclass `Refused` if a rule refused it.
+        """
 
     async def attempt(self, call: Call[T]) -> Result[T]:
-        """Run a call and return how it ended."""
+        """Run a call and return its `Ok` or `Err`. A failure is not raised."""
 
     def spawn(self, call: Call[T]) -> Handle[T]:
-        """Start a call now. This skill does not end before it does."""
+        """Start a call now and return its `Handle`. This skill does not end before the call does.
+
+        If the call fails and nobody has asked for its result, this skill fails too.
+        """
 
     @overload
     async def gather(
@@ -103,22 +129,41 @@ class Context(Protocol):
     @overload
     async def gather(self, calls: Iterable[Call[T]], **options: Unpack[GatherOptions]) -> list[Result[T]]: ...
     async def gather(self, calls: Iterable[Call[Any]], **options: Unpack[GatherOptions]) -> Sequence[Any]:
-        """Run calls side by side, and return their results in the order given.
+        """Run calls concurrently, and return an `Ok` or `Err` for each, in the order given.
 
-        `concurrency` bounds how many run at once, `limits` is one budget for all of them, and with
-        `fail_fast` the first failure cancels the rest.
+            results = await ctx.gather([fetch(url) for url in urls], concurrency=4)
+
+        Args:
+            calls: Any iterable of calls. A tuple gives a tuple, typed item by item.
+            concurrency: How many may run at once.
+            limits: One budget for all of them together.
+            fail_fast: Cancel the rest at the first failure.
         """
 
     def as_completed(
         self, calls: Iterable[Call[T]], *, concurrency: int | None = None
     ) -> AbstractAsyncContextManager[AsyncIterator[Result[T]]]:
-        """Iterate over results as the calls end. Leaving the block cancels the rest."""
+        """Run calls, at most `concurrency` at once, and iterate over the results as they end.
+
+            async with ctx.as_completed(calls) as results:
+                async for result in results:
+                    ...
+
+        Leaving the block cancels those that have not ended.
+        """
 
     async def start(self, actor: Callable[P, Actor[A, B]], /, *args: P.args, **kwargs: P.kwargs) -> Ref[A, B]:
-        """Start an Actor. It stops when this call ends."""
+        """Start an Actor with these constructor arguments, and return its `Ref`.
+
+        It stops when this call ends. Raises `TypeError` for anything but an Actor class.
+        """
 
     def merge(self, results: Iterable[Result[Any]], rules: MergeRules | None = None) -> dict[str, Any]:
-        """Join mapping or struct outputs. `rules` says how to combine two values of a key."""
+        """Join the mapping or struct values of `results` into one dict.
+
+        `rules` maps a key to a function that combines two of its values. Raises `MergeConflict` if two
+        results differ on a key that has no rule.
+        """
 
     def claim(
         self,
@@ -127,10 +172,19 @@ class Context(Protocol):
         cites: Citable | Iterable[Citable] = (),
         supports: bool = True,
     ) -> Claim:
-        """Take a stand for or against a statement, on the grounds of these results and claims."""
+        """Record a stand on `statement`, and return the `Claim`.
+
+        Args:
+            kind: `INFERENCE`, `HYPOTHESIS` or `RECOMMENDATION`. `FACT` and `DECISION` raise `ValueError`.
+            cites: The results, claims and people's answers that it rests on.
+            supports: False to speak against the statement.
+        """
 
     def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
-        """Count the claims that this actor has made or received. `given` sources count for nobody."""
+        """Count the support for `statement` among the claims that this call has made or received.
+
+        `given` names sources that everyone was handed, which then count for nobody.
+        """
 
     def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:
         """Record a decision if independent support reaches `require` and exceeds the opposition.

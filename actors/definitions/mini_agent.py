@@ -107,7 +107,26 @@ def require_model(label: str, model: object) -> None:
 
 @checks_keywords("call")
 class MiniAgent(Call[T]):
-    """Has a model work toward `goal`, calling what `uses` lists, until it gives an `output`."""
+    """A `Call` in which a model works toward `goal`, calling what `uses` lists, until it answers.
+
+        summary = await ctx.call(MiniAgent("Summarise the report", [read], output=Summary))
+
+    Args:
+        goal: What to do, in words.
+        uses: The skills and tools that the model is offered. The caller must be allowed to use them.
+        output: The type of the answer. An answer that does not fit goes back to the model.
+        input: Data that goes with the goal.
+        history: The `messages` of an earlier result, to continue that conversation.
+        instructions: Text for the system prompt.
+        model: A `Model`, or a name such as "anthropic:MODEL". The default is the app's.
+        settings: Settings for the provider, such as `max_tokens` and `temperature`.
+        max_turns: How many replies the model gets before the call is refused. The default is 20.
+        can_spawn: Let the model delegate to MiniAgents of its own.
+        judges: A statement to judge. The answer is then a `Verdict`, whose quotation is checked.
+        name: Its name in paths, events and traces.
+
+    Raises `ValueError` for an empty goal, and `TypeError` or `ValueError` for an invalid option.
+    """
 
     __slots__ = ()
 

@@ -79,10 +79,13 @@ class Delegator(Definition):
 
     @property
     def with_tools(self) -> WithTools:
+        """For `uses=`: this skill, and permission to cause every tool that it reaches."""
         return WithTools(self)
 
 
 class Skill(Delegator, Generic[P, R]):
+    """What `@skill` makes of an async function. Calling it gives a `Call` and runs nothing yet."""
+
     def __init__(self, fn: Callable[..., Coroutine[Any, Any, R]], **options: Any) -> None:
         super().__init__(fn, **options)
         _require_handler(fn, f"async def {self.name}(ctx: Context, ...)", position=0)
@@ -94,13 +97,25 @@ class Skill(Delegator, Generic[P, R]):
 
 
 class Actor(Generic[M, R]):
-    """A skill that keeps state in `self` and handles one message at a time."""
+    """A skill that keeps state in `self` and handles one message at a time.
+
+        @skill
+        class Counter(Actor[int, int]):
+            total = 0
+
+            async def receive(self, ctx: Context, message: int) -> int:
+                self.total += message
+                return self.total
+
+    Start one with `ref = await ctx.start(Counter)`, and ask it with `await ctx.call(ref.message(1))`.
+    """
 
     with_tools: ClassVar[WithTools]
 
     def __init__(self) -> None: ...
 
     async def receive(self, ctx: Context, message: M) -> R:
+        """Handle one message and return the reply. `ctx` is valid for this message only."""
         raise NotImplementedError
 
 
@@ -188,7 +203,21 @@ def skill(
     limits: Limits | None = None,
     restart: Restart | None = None,
 ) -> Any:
-    """Define a skill from `async def f(ctx, ...)` or an `Actor` class. `uses` lists what it may call."""
+    """Define a skill from `async def f(ctx, ...)` or an `Actor` class, with or without parentheses.
+
+        @skill(uses=[search], limits=Limits(max_calls=20))
+        async def research(ctx: Context, topic: str) -> list[str]:
+            return await ctx.call(search(topic))
+
+    Args:
+        uses: The skills and tools that it may call, as objects, names or globs.
+        name: Its registered name. The default is that of the function or class.
+        limits: Bounds on each call of it, and on everything below that call.
+        restart: When to start a call of it again.
+
+    Returns a `Skill`, or the Actor class itself. Raises `TypeError` if the function is not async or does
+    not take `ctx` first.
+    """
     options: dict[str, Any] = {"uses": uses, "name": name, "limits": limits, "restart": restart}
 
     def define(source: Any) -> Any:

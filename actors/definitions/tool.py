@@ -27,6 +27,8 @@ class ToolOptions(TypedDict, total=False):
 
 @checks_keywords("tool")
 class Tool(Definition, Generic[P, R]):
+    """What `@tool` makes of a function. Calling it gives a `Call`, and `fn` is the plain function."""
+
     kind = "tool"
 
     def __init__(
@@ -71,6 +73,7 @@ class Tool(Definition, Generic[P, R]):
         return template_fields(self.source or "")
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
+        """The source that a call with these arguments names. Raises `ValueError` if they do not fit."""
         if not self.source:
             return self.name
         try:
@@ -115,5 +118,22 @@ def tool(fn: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: .
 def tool(**options: Unpack[ToolOptions]) -> _ToolDecorator: ...
 @checks_keywords("tool")
 def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Define a tool from a sync or async function. Tools are the only way to touch the world."""
+    """Define a tool from a sync or async function. Tools are the only way to touch the world.
+
+        @tool(read_only=True, source="file:{path}")
+        def read(path: str) -> str:
+            return Path(path).read_text()
+
+    A model sees the function's docstring and parameters. Arguments are checked against its annotations.
+
+    Args:
+        name: Its registered name. The default is the function's.
+        read_only: It changes nothing, so it may run again.
+        idempotent: Running it twice does the same as once, so it may run again.
+        source: A template over its arguments that names what it reads or writes.
+        evidence: False for a listing or an index, whose result is no fact.
+
+    Returns a `Tool`. Raises `TypeError` if the function takes `ctx`, and `ValueError` if `source` names a
+    parameter that it lacks.
+    """
     return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

@@ -27,7 +27,8 @@ class Toolset(Tool[..., Any]):
     def open(self) -> None:
         """As for a `Model`: calls nest, and each gets a `close` on the same event loop."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Undo one `open`. The last one on this event loop releases its connections."""
 
 
 class ToolsetMember(Tool[..., Any]):

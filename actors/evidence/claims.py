@@ -15,6 +15,8 @@ from actors.values.keywords import ChecksKeywords
 
 
 class Kind(StrEnum):
+    """What sort of statement a claim is. Only tools give a `FACT`, and only `ctx.decide` a `DECISION`."""
+
     FACT = "FACT"
     INFERENCE = "INFERENCE"
     HYPOTHESIS = "HYPOTHESIS"
@@ -73,6 +75,7 @@ class Claim(Portable):
 
     @property
     def id(self) -> str:
+        """Its identifier within the run: its call's id and its number there, such as `0.2#1`."""
         return f"{dotted(self.call)}#{self.number}"
 
     @property

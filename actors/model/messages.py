@@ -9,7 +9,7 @@ from actors.values.keywords import ChecksKeywords
 
 
 class ToolCall(Struct, frozen=True, metaclass=ChecksKeywords):
-    """A model's wish to call something. `arguments` is its JSON text, which may be malformed."""
+    """A model's request to call a tool. `arguments` is its JSON text, which may be malformed."""
 
     id: str
     name: str
@@ -29,10 +29,14 @@ class BaseMessage(Struct, Portable, frozen=True, tag_field="role", metaclass=Che
 
 
 class UserMessage(BaseMessage, frozen=True, tag="user"):
+    """What a model is told as the user: its goal and input, or a correction."""
+
     text: str
 
 
 class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
+    """A model's reply: `text`, `tool_calls`, or both."""
+
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     # What only the provider understands and wants back, such as signed reasoning.
@@ -40,6 +44,8 @@ class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
 
 
 class ToolMessage(BaseMessage, frozen=True, tag="tool"):
+    """The result of the `ToolCall` whose id is `call_id`, as the model reads it."""
+
     call_id: str
     name: str
     text: str

@@ -14,6 +14,8 @@ from actors.values.options import require_number
 
 
 class ToolSpec(Struct, frozen=True, dict=True, metaclass=ChecksKeywords):
+    """A skill or tool as a model is offered it. `parameters` is the JSON Schema of its arguments."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]  # the JSON Schema of an object
@@ -62,6 +64,7 @@ class Price(Struct, frozen=True, metaclass=ChecksKeywords):
                 require_number(f"Price({name}=)", rate)
 
     def cost(self, usage: TokenUsage) -> float:
+        """What `usage` costs at this price, in US dollars."""
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
         plain = usage.input - usage.cache_read - usage.cache_write
@@ -70,7 +73,10 @@ class Price(Struct, frozen=True, metaclass=ChecksKeywords):
 
 
 class ModelResponse(Struct, frozen=True, metaclass=ChecksKeywords):
-    """A reply with no `usage` is charged everything that was reserved for it."""
+    """A model's reply to one request. Without `usage` it is charged all that was reserved for it.
+
+    `finish` is "length" if the output cap cut it off, and "filtered" if the provider withheld it.
+    """
 
     message: AssistantMessage
     usage: TokenUsage | None = None
@@ -103,7 +109,14 @@ class ModelError(Exception):
 
 
 class Model(Protocol):
-    """Subclass this, set `name` and write `request`. The rest is optional."""
+    """The base of your own model. Subclass it, set `name` and write `request`. The rest is optional.
+
+    class Echo(Model):
+        name = "echo"
+
+        async def request(self, request, on_text):
+            return ModelResponse(AssistantMessage(request.messages[-1].text), TokenUsage(10, 10))
+    """
 
     name: str
     provider: str = "custom"
@@ -115,7 +128,10 @@ class Model(Protocol):
     """Whether it reasons before it answers without being asked to, so that a judge needs room for that."""
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
-        """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying."""
+        """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying.
+
+        Raise `ModelError` if there is no reply, with `retry=True` if another attempt may succeed.
+        """
 
     async def count_tokens(self, request: ModelRequest) -> int | None:
         """The provider's own count of the input, or None if it cannot say."""
