@@ -1,6 +1,6 @@
 """The journal's format: lines of JSON, one entry each. Stored runs depend on every name here.
 
-`Packed` values are explained in `packing`. An `ObjectId` is a position among the `...Def` entries.
+`Packed` values are explained in `value_codec`. An `ObjectId` is a position among the `...Def` entries.
 """
 
 import json

@@ -1,46 +1,29 @@
-"""Values as JSON that keeps their types.
+"""Writes values in the format of `value_codec`.
 
-Scalars and lists stand for themselves. Anything else is an object with one key, which says what it is.
 Claims, exposures and messages are written once and then referred to, so a journal grows with the run.
 """
 
-import base64
-import datetime
-import math
-from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from decimal import Decimal
-from enum import Enum
-from pathlib import PurePath
+from math import inf, isfinite
 from typing import Any
-from uuid import UUID
 
-import msgspec
-
-from actors.calls.mailbox import Ref
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry
-from actors.evidence.claims import Answer, Claim
+from actors.evidence.claims import Claim
 from actors.evidence.exposure import Exposure
 from actors.model.messages import BaseMessage
-from actors.values import records
-from actors.values.frozen import FrozenList, FrozenSet
-from actors.values.size import MAX_NESTING, explodes
+from actors.values import size
+from actors.values.frozen import FrozenList
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import class_name
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
+from supervisors.journal.value_codec import MAX_DEPTH, all_text, kinds_of
 
-MAX_DEPTH = MAX_NESTING + 10
-AS_TEXT: dict[str, type] = {
-    cls.__name__: cls
-    for cls in (datetime.datetime, datetime.date, datetime.time, datetime.timedelta, Decimal, UUID)
-}
-ON_A_CLOCK = datetime.datetime, datetime.time
 _LINKS = "exposure", "depends_on"
+_LISTS, _TEXTS = (list, FrozenList), (str, bytes, bytearray)
 
 
-class _TooDeep(Exception):
+class _TooLarge(Exception):
     pass
 
 
@@ -60,56 +43,10 @@ class Packer:
 
     def value(self, value: Any) -> Packed:
         """What was accepted always fits. The input of a call that is refused may not."""
-        with suppress(_TooDeep):
-            if not explodes(value):
-                return self._pack(value, 0)
-        return {"lost": "a value too large to store"}
-
-    def _pack(self, value: Any, depth: int) -> Packed:
-        cls = type(value)
-        if depth > MAX_DEPTH:
-            raise _TooDeep
-        if cls is str or cls is bool or value is None:
-            return value
-        if cls is int or cls is float:
-            plain = abs(value) < 2**63 if cls is int else math.isfinite(value)
-            return value if plain else {"int": hex(value)} if cls is int else {"float": repr(value)}
-
-        def inner(item: Any) -> Packed:
-            return self._pack(item, depth + 1)
-
-        if isinstance(value, list | FrozenList):
-            return list(map(inner, value))
-        if isinstance(value, Answer):
-            return {"answer": [str(value), self.ref(value.fact)]}
-        if isinstance(value, defaultdict):
-            return {"defaultdict": [inner(value.default_factory), inner(dict(value))]}
-        if isinstance(value, dict):
-            if cls not in (Counter, OrderedDict) and all(type(key) is str for key in value):
-                return {"dict": {key: inner(item) for key, item in value.items()}}
-            kind = cls.__name__ if cls in (Counter, OrderedDict) else "pairs"
-            return {kind: [[inner(key), inner(item)] for key, item in value.items()]}
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return {"row": [class_name(cls), dict(zip(value._fields, map(inner, value), strict=True))]}
-        if isinstance(value, tuple | set | frozenset):
-            kind = (
-                "tuple"
-                if isinstance(value, tuple)
-                else "set"
-                if isinstance(value, set | FrozenSet)
-                else "frozenset"
-            )
-            return {kind: list(map(inner, value))}
-        if isinstance(value, Claim | BaseMessage):
-            return {"object": self.ref(value)}
-        if isinstance(value, Ok | Err):
-            return {"result": [value.run_id, msgspec.to_builtins(self.result(value, inner))]}
-        if records.field_names(cls) is not None:
-            state = {name: inner(item) for name, item in records.state_of(value).items()}
-            return {"record": [class_name(records.own_class(value)), state]}
-        if isinstance(value, Enum):
-            return {"enum": [class_name(cls), inner(value.value)]}
-        return _leaf(value)
+        try:
+            return _Writer(self, value).whole()
+        except _TooLarge:
+            return {"lost": "a value too large to store"}
 
     def result(self, result: Result[Any], pack: Callable[[Any], Packed] | None = None) -> StoredResult:
         return StoredResult(
@@ -160,38 +97,88 @@ class Packer:
         return entries.MessageDef(thing)
 
 
+class _Writer:
+    """Packs one value. It runs on the event loop, so scalars, which are most of any data, cost no call."""
+
+    __slots__ = ("_depth", "_packer", "_room", "_whole")
+
+    def __init__(self, packer: Packer, whole: Any) -> None:
+        self._packer, self._whole, self._depth = packer, whole, 0
+        # Measuring takes longer than packing, so only a value that outgrows this much is measured.
+        self._room: float = size.MAX_SIZE // 20
+
+    def items(self, items: Iterable[Any]) -> list[Packed]:
+        packed = list(items)
+        self._pack_in_place(packed, enumerate(packed), 0)
+        return packed
+
+    def fields(self, fields: Mapping[str, Any]) -> dict[str, Packed]:
+        packed = dict(fields)
+        self._pack_in_place(packed, packed.items(), len("".join(packed)))
+        return packed
+
+    def value(self, value: Any) -> Packed:
+        return self.items([value])[0]
+
+    def ref(self, thing: Claim | BaseMessage) -> ObjectId:
+        return self._packer.ref(thing)
+
+    def result(self, result: Result[Any]) -> StoredResult:
+        return self._packer.result(result, self.value)
+
+    def _pack_in_place(self, holder: Any, items: Iterable[tuple[Any, Any]], characters: int) -> None:
+        for key, item in items:
+            cls = type(item)
+            if cls is str:
+                characters += len(item)
+            elif not (
+                (cls is int and -(2**63) < item < 2**63)
+                or (cls is float and isfinite(item))
+                or cls is bool
+                or item is None
+            ):
+                holder[key] = self._compound(item, cls)
+        self._room -= characters + len(holder) * size.PART_LENGTH
+
+    def _compound(self, value: Any, cls: Any) -> Packed:
+        if self._room < 0:
+            self._measure()
+        if self._depth > MAX_DEPTH:
+            raise _TooLarge
+        self._depth += 1
+        try:
+            if cls is dict and all_text(map(type, value)):  # most data, so it skips the table
+                return {"dict": self.fields(value)}
+            if issubclass(cls, _LISTS):
+                return self.items(value)
+            if issubclass(cls, _TEXTS):
+                self._room -= len(value)
+            for name, kind in kinds_of(cls):
+                if (body := kind.pack(self, value)) is not NotImplemented:
+                    return {name: body}
+        finally:
+            self._depth -= 1
+        for scalar in (str, int, float):
+            if isinstance(value, scalar):
+                return scalar(value)
+        return {"lost": f"a {cls.__name__}"}
+
+    def whole(self) -> Packed:
+        packed = self.value(self._whole)
+        if self._room < 0:
+            self._measure()
+        return packed
+
+    def _measure(self) -> None:
+        if size.explodes(self._whole):
+            raise _TooLarge
+        self._room = inf
+
+
 def _parts(thing: object) -> Iterable[object]:
     if isinstance(thing, Exposure):
         return thing.old, thing.new
     return (thing.exposure, *thing.depends_on) if isinstance(thing, Claim) else ()
-
-
-def _leaf(value: Any) -> Packed:
-    cls: Any = type(value)
-    if hasattr(value, "get_secret_value"):
-        return {"lost": "a secret"}
-    if isinstance(value, Ref):
-        return {"ref": [value._actor.name, value._label]}
-    if isinstance(value, bytes | bytearray):
-        return {"bytearray" if cls is bytearray else "bytes": base64.b64encode(value).decode()}
-    if isinstance(value, PurePath):
-        return {"path": [class_name(cls), str(value)]}
-    if isinstance(value, type):
-        return {"type": class_name(value)}
-    if value is msgspec.UNSET:
-        return {"unset": None}
-    if cls in AS_TEXT.values():
-        zone = getattr(getattr(value, "tzinfo", None), "key", None)
-        local = value.replace(tzinfo=None) if zone else value
-        # msgspec would round an offset to whole minutes.
-        text = local.isoformat() if cls in ON_A_CLOCK else msgspec.to_builtins(value)
-        return {"text": [cls.__name__, text, zone, getattr(value, "fold", 0)]}
-    for scalar in (str, int, float):
-        if isinstance(value, scalar):
-            return scalar(value)
-    with suppress(Exception):  # a field type of a pydantic model
-        return {"foreign": [class_name(cls), records.pydantic_adapter(cls).dump_python(value, mode="json")]}
-    return {"lost": f"a {cls.__name__}"}
 
 
 def stored_error(error: Error) -> StoredError:

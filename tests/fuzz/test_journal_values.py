@@ -20,9 +20,10 @@ from hypothesis import strategies as st
 from actors.calls.result import Error
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable, class_name
-from supervisors.journal.packing import MAX_DEPTH, Packer, stored_error
+from supervisors.journal.packing import Packer, stored_error
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.validation import Checker
+from supervisors.journal.value_codec import MAX_DEPTH
 from supervisors.store import StoreError
 from tests.fuzz.kit import ANY_TEXT, edited, fuzz
 
