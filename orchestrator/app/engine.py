@@ -182,12 +182,12 @@ class Engine:
     ) -> AsyncIterator[Run[Any]]:
         """A worker owns the run already. With `retry`, a run that ended badly goes on under those limits."""
         from orchestrator.app.resume import (
-            EndedRun,
             reopened_journal,
             request_of,
             require_deps,
             with_retry_limits,
         )
+        from orchestrator.runs.journal_run import JournalRun
         from orchestrator.runs.stored import require_retriable
 
         if call is not None:
@@ -201,7 +201,7 @@ class Engine:
                 require_retriable(history, retry)
             elif history.finished:
                 await stack.aclose()
-                yield EndedRun(history)
+                yield JournalRun.ended(history, self.runs)
                 return
             if (submitted := origins.is_submitted(history)) and not as_worker:
                 raise StoreError(

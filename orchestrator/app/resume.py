@@ -7,14 +7,10 @@ from msgspec.structs import asdict, replace
 
 from actors.calls.call import Call
 from actors.calls.limits import Limits
-from actors.calls.result import Pending, Result
 from actors.definitions.mini_agent import AgentSpec
 from actors.values.copying import BadValue
-from actors.values.keywords import checks_keywords
 from orchestrator.runs.origin import is_submitted
-from orchestrator.runs.stored import StoredRuns, final_result
-from supervisors.event_log import EventLog
-from supervisors.events import CallEnded, CallStarted
+from orchestrator.runs.stored import StoredRuns
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
@@ -24,7 +20,6 @@ from supervisors.policy.authority import Authority
 from supervisors.replay import root_call as roots
 from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.replay.recovery import recover
-from supervisors.run import Frame, Run
 from supervisors.store import RunActive, Store, StoreError
 from supervisors.tree.submission import RunRequest
 
@@ -104,49 +99,3 @@ def with_retry_limits(request: RunRequest, history: History, app: Limits) -> Run
         raised = {name: value for name, value in given.items() if getattr(own, name) is not None}
         call.opts, call.submitted = replace(call.opts, limits=replace(own, **raised)), True
     return replace(request, call=call, limits=limits)
-
-
-class EndedRun(Run[Any]):
-    """A stored run that has nothing left to do."""
-
-    def __init__(self, history: History) -> None:
-        self.run_id = history.info.run_id
-        self._result = result = final_result(history)
-        self._log = EventLog()
-        kind, goal = history.calls[(0,)].started.kind, history.info.goal
-        self._log.notify(
-            CallStarted(
-                id=result.id,
-                path=result.path,
-                run_id=self.run_id,
-                kind=kind,
-                depth=0,
-                goal=goal,
-                arguments=result.call.arguments,
-            )
-        )
-        self._log.notify(CallEnded(id=result.id, path=result.path, result=result))
-
-    @property
-    def outcome(self) -> Result[Any]:
-        return self._result
-
-    async def result(self) -> Result[Any]:
-        return self._result
-
-    def stack(self) -> list[Frame]:
-        return []
-
-    def pending(self) -> list[Pending]:
-        return []
-
-    def suspend(self) -> None: ...
-
-    def keep_waiting(self) -> None: ...
-
-    def cancel(self) -> None: ...
-
-    async def close(self) -> None: ...
-
-    @checks_keywords("run.interrupt")
-    def interrupt(self, drain: float = 0) -> None: ...

@@ -61,7 +61,7 @@ def attend(
 
         def leave(number: int, _: object) -> None:
             # A closing terminal sends several hangups, and the later ones must not cut the last write short.
-            if not (view.tree.stopping and number in interrupts):
+            if not (view.stopping and number in interrupts):
                 process.leave_at_once()
 
         for number in stops:  # for before `follow` takes them, and after it has given them back

@@ -89,7 +89,7 @@ class _Prompter:
     def _advance(self) -> None:
         if self._current is not None:
             return
-        if self._queue and not self._gone and not self._view.tree.stopping and self._run.outcome is None:
+        if self._queue and not self._gone and not self._view.stopping and self._run.outcome is None:
             call = next(iter(self._queue))
             self._current = call, self._queue.pop(call)
             self._keyboard.listen()

@@ -20,8 +20,8 @@ from orchestrator.app.engine import RunOptions, settled
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
 from orchestrator.runs import origin as origins
+from orchestrator.runs.journal_run import JournalRun
 from orchestrator.runs.stored import require_retriable
-from orchestrator.runs.stored_run import RemoteRun
 from orchestrator.storage.redis.runs import RedisStore
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
@@ -164,7 +164,7 @@ class Cluster:
 
     def _followed(self, run_id: str, place: Placement) -> AbstractAsyncContextManager[Run[Any]]:
         dropped = partial(self.temporal.has_dropped, run_id, place)
-        return RemoteRun(run_id, self.app.runs, partial(self.store.extent, run_id), dropped)
+        return JournalRun.followed(run_id, self.app.runs, partial(self.store.extent, run_id), dropped)
 
 
 def _require_readable(chunk: bytes, run_id: str, call: Call[Any], directory: Directory) -> None:

@@ -10,8 +10,9 @@ from rich.text import Text
 
 from actors.calls.result import Err, Error
 from orchestrator.live.selection import select
-from orchestrator.runs.text import counted, dollars, duration, one_line, past_tense, stand
-from orchestrator.runs.view import TAIL, Node, Tree, explanation
+from orchestrator.runs.node import Node
+from orchestrator.runs.text import counted, dollars, duration, explanation, one_line, past_tense, stand
+from orchestrator.runs.view import TAIL, RunView
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 MARKS = {"ok": "✓", "refused": "⊘", "cancelled": "○", "needs_input": "?", "insufficient_evidence": "?"}
@@ -25,11 +26,11 @@ def colour(status: str) -> str:
     return COLOURS.get(status, "yellow")
 
 
-def draw(tree: Tree, width: int, rows: int) -> list[Text]:
+def draw(tree: RunView, width: int, rows: int, cancelling: bool = False) -> list[Text]:
     if tree.root is None:
         return []
     lines = _Frame(tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time()).lines()
-    lines = [*lines[: rows - 1], _footer(tree, tree.root)]
+    lines = [*lines[: rows - 1], _footer(tree, tree.root, cancelling)]
     for line in lines:
         line.truncate(min(width, WIDEST), overflow="ellipsis")
     return lines
@@ -41,7 +42,7 @@ class _Frame:
         self._width = width
         self._now = now
         # The error that ended the run is printed in full below the tree.
-        self._final = root.end.result.error if root.end and isinstance(root.end.result, Err) else None
+        self._final = root.failure
         self._notes = cache(self._notes_of)
         self._shown = select(root, rows, lambda node: 1 + len(self._notes(node)))
         self._figures = {node: self._figures_of(node) for node in self._shown}
@@ -83,7 +84,7 @@ class _Frame:
         cells = zip(self._figures[node], self._columns, strict=True)
         figures = "".join(f"  {figure:>{width}}" for figure, width in cells if width)
         model = f"  {one_line(node.model, max(self._width // 5, 8))}" if node.model else ""
-        folded = f"  +{counted(node.calls, 'call')}" if node.children and not self._shown[node] else ""
+        folded = f"  +{counted(node.descendants, 'call')}" if node.children and not self._shown[node] else ""
         room, least = self._width - len(figures), self._width * 2 // 5
         # In a narrow window these give way to the call's name and goal.
         model = model if room - cell_len(model) >= least else ""
@@ -97,19 +98,20 @@ class _Frame:
 
     def _notes_of(self, node: Node) -> list[Text]:
         room = max(self._width - 3 * len(node.start.id), 20)
-        notes = []
-        if node.restart:
-            cause = " ".join(explanation(node.restart.error))
-            notes.append(Text(f"↻ restart {node.restart.attempt} after {cause}", "yellow"))
+        notes, activity = [], node.activity
+        if activity.restarts:
+            restart = activity.restarts[-1]
+            cause = " ".join(explanation(restart.error))
+            notes.append(Text(f"↻ restart {restart.attempt} after {cause}", "yellow"))
         if node.decided:
             decision = node.decided.decision
             notes.append(Text(f"{past_tense(decision)} by {one_line(decision.by, 60)}", "dim"))
         if node.pending:
             notes.append(Text(f"{node.pending.kind} {node.pending.id} waits for a person", "yellow"))
-        for made in node.claims:
+        for made in activity.claims:
             style = "bold" if made.support else "blue"
             notes.append(Text.assemble((f"◆ {stand(made)}: ", style), one_line(made.claim.statement)))
-        if hidden := node.claimed - len(node.claims):
+        if hidden := activity.claimed - len(activity.claims):
             notes.append(Text(f"◆ and {counted(hidden, 'more claim')}", "dim"))
         if node.error and self._explains(node, node.error):
             notes += (Text(line, colour(node.status)) for line in _wrapped(explanation(node.error), room))
@@ -117,7 +119,7 @@ class _Frame:
             notes.append(Text(f"→ {node.value}", "dim"))
         elif not node.end and node.model_error:
             notes.append(Text(f"↻ asking the model again after {node.model_error}", "yellow"))
-        elif tail := one_line(node.tail, TAIL * 6):
+        elif tail := one_line(activity.tail, TAIL * 6):
             notes.append(Text(_last_cells(tail, room), "dim italic"))
         return notes
 
@@ -162,8 +164,8 @@ def _tally(statuses: Counter[str]) -> Text:
     return Text(", ").join(parts)
 
 
-def _footer(tree: Tree, root: Node) -> Text:
-    if tree.cancelling and not root.end:
+def _footer(tree: RunView, root: Node, cancelling: bool) -> Text:
+    if cancelling and not root.end:
         return Text("Cancelling: clean-ups are running. Ctrl-C again leaves at once.", "yellow")
     spent = filter(None, (counted(root.tokens, "token"), dollars(root.cost)))
     return _tally(tree.statuses).append("".join(f" · {figure}" for figure in spent), "dim")

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from orchestrator.runs.view import Node
+from orchestrator.runs.node import Node
 
 Rank = tuple[int, int]
 

@@ -15,8 +15,9 @@ from actors.calls.result import Error
 from actors.values.masking import masked
 from orchestrator.live.render import colour, draw, outcome
 from orchestrator.live.tracebacks import own_places
-from orchestrator.runs.text import counted, dollars, duration, inert, one_line, past_tense, stand
-from orchestrator.runs.view import Node, Tree, explanation
+from orchestrator.runs.node import Node
+from orchestrator.runs.text import counted, dollars, duration, explanation, inert, one_line, past_tense, stand
+from orchestrator.runs.view import RunView
 from supervisors.events import (
     CallEnded,
     CallRestarted,
@@ -48,14 +49,20 @@ class View:
     """Follows a run and shows nothing."""
 
     def __init__(self) -> None:
-        self.tree = Tree()
+        self.tree = RunView()
+        self.cancelling = self.interrupting = False
         self.on_letting_go: Callable[[], None] = lambda: None
+
+    @property
+    def stopping(self) -> bool:
+        return self.cancelling or self.interrupting
 
     @contextmanager
     def showing(self) -> Iterator[None]:
         yield
 
-    def notify(self, event: Event, node: Node) -> None: ...
+    def notify(self, event: Event) -> None:
+        self.tree.apply(event)
 
     def say(self, line: str, style: str = "none") -> None: ...
 
@@ -90,7 +97,9 @@ class Lines(View):
         super().__init__()
         self._stream = stream
 
-    def notify(self, event: Event, node: Node) -> None:
+    def notify(self, event: Event) -> None:
+        super().notify(event)
+        node = self.tree.nodes[event.id]
         if isinstance(event, CallStarted):
             self._step("started", node)
         elif isinstance(event, CallRestarted):
@@ -170,7 +179,7 @@ class Screen(View):
         return Group("", tree, "", Text(choices, "bold"), Text.assemble("> ", line, (" ", "reverse")))
 
     def _frame(self, rows: int) -> Group:
-        return Group(*draw(self.tree, self._console.width, max(rows, 2)))
+        return Group(*draw(self.tree, self._console.width, max(rows, 2), self.cancelling))
 
 
 def view_on(stream: TextIO) -> View:

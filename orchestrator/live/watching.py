@@ -37,7 +37,7 @@ async def follow(
     interrupting: Collection[signal.Signals] = (),
 ) -> Result[T]:
     """Show the run, which these signals cancel or interrupt. Ctrl-C after a cancel calls `leave`."""
-    loop, tree = asyncio.get_running_loop(), view.tree
+    loop = asyncio.get_running_loop()
 
     def interrupt() -> None:
         run.interrupt()
@@ -45,18 +45,18 @@ async def follow(
 
     def on_signal(number: int, _: object) -> None:
         if number in cancelling:
-            if tree.cancelling and number == signal.SIGINT:
+            if view.cancelling and number == signal.SIGINT:
                 view.let_go()
                 leave()
-            tree.cancelling = True
+            view.cancelling = True
             loop.call_soon_threadsafe(run.cancel)
-        elif not tree.stopping:
-            tree.interrupting = True
+        elif not view.stopping:
+            view.interrupting = True
             loop.call_soon_threadsafe(interrupt)
 
     with _handling([*cancelling, *interrupting], on_signal), view.showing():
         async for event in run.events():
-            view.notify(event, view.tree.apply(event))
+            view.notify(event)
     return await run.result()
 
 

@@ -3,147 +3,147 @@
 from collections import defaultdict
 from typing import Any
 
-from actors.evidence.claims import Claim
-from actors.model.messages import AssistantMessage, ToolMessage
+from actors.calls.result import Ok
+from actors.model.messages import AssistantMessage, Message, ToolMessage
 from actors.values.ids import CallId
-from orchestrator.report.evidence import claims_made
+from orchestrator.report.evidence import distinct_claims
 from orchestrator.report.values import shown, text
+from orchestrator.runs.details import InputAsked
+from orchestrator.runs.node import Node, Request
 from orchestrator.runs.text import brief_arguments
-from supervisors.journal import entries
-from supervisors.journal.history import History, StoredCall
+from orchestrator.runs.view import RunView
+from supervisors.events import CallEnded, ClaimMade
+from supervisors.store import RunInfo
 
 Row = dict[str, Any]
 
 
 class CallTable:
-    def __init__(self, history: History, end: float) -> None:
-        self._history, self._end = history, end
+    def __init__(self, view: RunView, info: RunInfo, end: float) -> None:
+        self._view, self._info, self._end = view, info, end
         self.messages: list[Row] = []
-        self._numbers: dict[entries.ObjectId, int] = {}
-        self._replies: dict[CallId, list[entries.ObjectId]] = defaultdict(list)
+        self._numbers: dict[int, int] = {}  # by a message's id, since equal messages of two agents are two
         self._claims: dict[CallId, list[Row]] = defaultdict(list)
         self._asked: dict[CallId, list[Row]] = defaultdict(list)
-        self._pending = {item.id for item in history.pending}
-        self._waiting = {history.asked[item].call for item in self._pending}
+        self._waiting = {needed.id for needed in view.waiting.values()}
         self._above_waiting = {call[:n] for call in self._waiting for n in range(len(call))}
-        self._effects = {entry.id for entry in history.entries if isinstance(entry, entries.Effect)}
-        for entry in history.entries:
-            if isinstance(entry, entries.Replied):
-                self._replies[entry.id].append(entry.message)
-        for claim, made in claims_made(history):
-            self._claims[claim.call].append(self._claim(claim, made))
-        for asked in history.asked.values():
-            self._asked[asked.call].append(self._question(asked))
-        self.index = {call: number for number, call in enumerate(sorted(history.calls))}
+        for made in distinct_claims(view):
+            self._claims[made.id].append(_claim(made))
+        for asked in view.asked.values():
+            self._asked[asked.id].append(self._question(asked))
+        self.index = {call: number for number, call in enumerate(sorted(view.nodes))}
         self.rows: list[Row] = []
         for call in self.index:
-            self.rows.append(self._row(history.calls[call]))
+            self.rows.append(self._row(view.nodes[call]))
 
-    def _row(self, call: StoredCall) -> Row:
-        started, parent = call.started, self.index.get(call.started.id[:-1])
-        arguments = self._history.arguments(call)
+    def _row(self, node: Node) -> Row:
+        start, activity, parent = node.start, node.activity, self.index.get(node.start.id[:-1])
         row: Row = {
             "parent": parent,
-            "name": text(started.name, 200),
-            "kind": started.kind,
-            "start": started.time,
-            "goal": None if call.parent and call.goal == call.parent.goal else text(call.goal),
-            "brief": brief_arguments(arguments),
-            "arguments": shown(arguments) if arguments else None,
-            "calls": call.calls,
-            "tokens": call.tokens,
-            "cost": call.cost,
-            "unpriced": True if call.cost is None else None,
-            "requests": list(map(_request, call.requests)),
-            "restarts": [{"time": each.time, "error": text(each.error.message)} for each in call.restarts],
-            "claims": self._claims.get(started.id),
-            "asked": self._asked.get(started.id),
+            "name": text(start.path[-1], 200),
+            "kind": start.kind,
+            "start": start.time,
+            "goal": None if node.parent and start.goal == node.parent.start.goal else text(start.goal),
+            "brief": brief_arguments(start.arguments),
+            "arguments": shown(start.arguments) if start.arguments else None,
+            "calls": node.calls,
+            "tokens": node.tokens,
+            "cost": node.cost,
+            "unpriced": True if node.cost is None else None,
+            "requests": list(map(_request, activity.requests)),
+            "restarts": [
+                {"time": each.time, "error": text(each.error.message)} for each in activity.restarts
+            ],
+            "claims": self._claims.get(start.id),
+            "asked": self._asked.get(start.id),
         }
-        row |= self._outcome(call.ended) if call.ended else self._unfinished(call, parent)
+        row |= _outcome(node.end) if node.end else self._unfinished(node, parent)
         # A conversation is stored with its result. Until then there are only the model's replies.
-        whole = call.ended.result.messages if call.ended else ()
-        row["messages"] = list(map(self._message, whole or self._replies.get(started.id, ())))
+        whole = node.end.result.messages if node.end else ()
+        row["messages"] = list(map(self._message, whole or activity.replies))
         row["repliesOnly"] = True if row["messages"] and not whole else None
         return {name: value for name, value in row.items() if value is not None and value != []}
 
-    def _outcome(self, ended: entries.Ended) -> Row:
-        error = ended.result.error
-        if error is None:
-            value = shown(self._history.unpacker.plain(ended.result.value))
-            return {"status": "ok", "end": ended.time, "value": value}
-        return {
-            "status": error.status,
-            "end": ended.time,
-            "rule": error.rule,
-            "error": text(error.message),
-            "passedOn": True if error.path != ended.result.path else None,
-            "traceback": text(error.traceback) if error.traceback else None,
-        }
-
-    def _unfinished(self, call: StoredCall, parent: int | None) -> Row:
-        info, place = self._history.info, call.started.id
+    def _unfinished(self, node: Node, parent: int | None) -> Row:
+        info, call = self._info, node.start.id
         above = self.rows[parent] if parent is not None else {"open": True, "end": self._end}
-        if self._history.finished or not above.get("open"):
+        if self._view.is_over or not above.get("open"):
             status = "interrupted"
-        elif place in self._waiting:
+        elif call in self._waiting:
             status = "needs_input"
         elif info.active:
             status = "running"
         elif info.status == "needs_input":
-            status = "needs_input" if place in self._above_waiting else "suspended"
+            status = "needs_input" if call in self._above_waiting else "suspended"
         else:
             status = "interrupted"
-        doubt = True if place in self._effects and status != "running" else None
+        doubt = True if node.activity.began_effect and status != "running" else None
         return {"status": status, "end": above["end"], "open": above.get("open"), "doubt": doubt}
 
-    def _message(self, number: entries.ObjectId) -> int:
-        if number not in self._numbers:
-            message = self._history.unpacker.get(number)
+    def _message(self, message: Message) -> int:
+        if id(message) not in self._numbers:
             row: Row = {"role": "user", "text": text(message.text)}
             if isinstance(message, AssistantMessage):
-                wishes = [f"{text(call.name, 200)} {text(call.arguments)}" for call in message.tool_calls]
-                row |= {"role": "model", "calls": wishes}
+                calls = [f"{text(call.name, 200)} {text(call.arguments)}" for call in message.tool_calls]
+                row |= {"role": "model", "calls": calls}
             elif isinstance(message, ToolMessage):
                 row |= {"role": "tool", "name": text(message.name, 200), "failed": message.is_error}
-            self._numbers[number] = len(self.messages)
+            self._numbers[id(message)] = len(self.messages)
             self.messages.append(row)
-        return self._numbers[number]
+        return self._numbers[id(message)]
 
-    def _claim(self, claim: Claim, made: entries.Claimed) -> Row:
+    def _question(self, asked: InputAsked) -> Row:
+        item = asked.pending
         row: Row = {
-            "kind": claim.kind,
-            "statement": text(claim.statement),
-            "supports": claim.supports,
-            "quote": text(claim.quote or ""),
-            "time": made.time,
-        }
-        if made.support is not None:
-            support = self._history.unpacker.value(made.support)
-            names = "independent", "supporters", "opposed", "exact"
-            row["counts"] = {name: getattr(support, name) for name in names}
-        return row
-
-    def _question(self, asked: entries.Asked) -> Row:
-        row: Row = {
-            "id": asked.id,
-            "kind": asked.kind,
-            "question": text(asked.question),
+            "id": item.id,
+            "kind": item.kind,
+            "question": text(item.question),
             "time": asked.time,
-            "pending": asked.id in self._pending,
+            "pending": item.id in self._view.waiting,
         }
-        if word := self._history.decisions.get(asked.id):
-            row |= {"action": word.action, "by": text(word.by), "text": text(word.text), "decided": word.time}
+        if made := self._view.decisions.get(item.id):
+            row |= {"action": made.action, "by": text(made.by), "text": text(made.text), "decided": made.time}
         return row
 
 
-def _request(spent: entries.Spent) -> Row:
+def _outcome(end: CallEnded) -> Row:
+    if isinstance(end.result, Ok):
+        return {"status": "ok", "end": end.time, "value": shown(end.result.value)}
+    error = end.result.error
     return {
-        "model": text(spent.model, 200),
-        "input": spent.usage.input,
-        "output": spent.usage.output,
-        "cached": spent.usage.cache_read,
-        "cost": spent.cost,
-        "start": spent.started,
-        "end": spent.time,
-        "error": text(spent.error or ""),
+        "status": error.status,
+        "end": end.time,
+        "rule": error.rule,
+        "error": text(error.message),
+        "passedOn": True if error.path != end.result.path else None,
+        "traceback": text(error.traceback) if error.traceback else None,
+    }
+
+
+def _claim(made: ClaimMade) -> Row:
+    claim = made.claim
+    row: Row = {
+        "kind": claim.kind,
+        "statement": text(claim.statement),
+        "supports": claim.supports,
+        "quote": text(claim.quote or ""),
+        "time": made.time,
+    }
+    if made.support is not None:
+        names = "independent", "supporters", "opposed", "exact"
+        row["counts"] = {name: getattr(made.support, name) for name in names}
+    return row
+
+
+def _request(request: Request) -> Row:
+    end = request.end
+    return {
+        "model": text(request.model, 200),
+        "input": end.usage.input,
+        "output": end.usage.output,
+        "cached": end.usage.cache_read,
+        "cost": end.cost,
+        "start": request.started,
+        "end": end.time,
+        "error": text(end.error or ""),
     }

@@ -10,10 +10,10 @@ from actors.evidence.claims import Claim, Kind, grounds, place_of
 from actors.evidence.exposure import Exposure
 from actors.values.ids import CallId
 from orchestrator.report.values import text
+from orchestrator.runs.view import RunView
+from supervisors.events import ClaimMade
 from supervisors.evidence.count import count
 from supervisors.evidence.overlap import Links, Overlap
-from supervisors.journal import entries
-from supervisors.journal.history import History
 
 # One count may walk the whole run, so their number is bounded.
 MAX_STATEMENTS = 200
@@ -33,61 +33,52 @@ class Stand(NamedTuple):
     shared: str | None = None
 
 
-def claims_made(history: History) -> list[tuple[Claim, entries.Claimed]]:
-    """A skill that is resumed makes its claims again, and each is listed once."""
-    first: dict[object, tuple[Claim, entries.Claimed]] = {}
-    for claim, made in history.claimed:
+def distinct_claims(view: RunView) -> list[ClaimMade]:
+    """A call that says the same thing again, on the same grounds, is drawn once."""
+    first: dict[object, ClaimMade] = {}
+    for made in view.claims:
+        claim, support = made.claim, made.support
         if claim.key is not None:
-            support = history.unpacker.value(made.support)
             counts = support and (support.independent, support.supporters, support.opposed)
             cited = tuple(map(place_of, claim.depends_on))
-            first.setdefault(
-                (claim.call, claim.key, claim.kind, claim.supports, cited, counts), (claim, made)
-            )
+            first.setdefault((claim.call, claim.key, claim.kind, claim.supports, cited, counts), made)
     return list(first.values())
 
 
-def statements(history: History, index: Index) -> tuple[list[Row], int]:
+def statements(view: RunView, index: Index) -> tuple[list[Row], int]:
     """Decided statements first, then the most claimed, and how many more there are."""
     claims: dict[str, list[Claim]] = defaultdict(list)
-    decisions: dict[str, list[tuple[Claim, entries.Claimed]]] = defaultdict(list)
-    for claim, made in claims_made(history):
+    decisions: dict[str, list[ClaimMade]] = defaultdict(list)
+    for made in distinct_claims(view):
+        claim = made.claim
         assert claim.key is not None
         about = claims[claim.key]
         if claim.kind is Kind.DECISION:
-            decisions[claim.key].append((claim, made))
+            decisions[claim.key].append(made)
         else:
             about.append(claim)
-    links = _copies(history)
+    links = view.copies
     keys = sorted(claims, key=lambda key: (key not in decisions, -len(claims[key])))
     rows = []
     for key in keys[:MAX_STATEMENTS]:
-        views = [_decision(history, *each, index) for each in reversed(decisions[key][-MAX_DECISIONS:])]
-        statement = claims[key][0] if claims[key] else decisions[key][0][0]
+        views = [_decision(each, index) for each in reversed(decisions[key][-MAX_DECISIONS:])]
+        statement = claims[key][0] if claims[key] else decisions[key][0].claim
         support, _ = count(statement.statement, key, claims[key], links, ())
         views.append(_view(support, [claim for claim in claims[key] if not claim.supports], links, index))
         rows.append({"text": text(statement.statement), "views": views})
     return rows, len(keys) - len(rows)
 
 
-def _copies(history: History) -> Links:
-    links: dict[str | bytes, list[str | bytes]] = defaultdict(list)
-    for part in history.unpacker.objects:
-        if isinstance(part, Exposure) and part.source is not None and part.content:
-            links[part.source].append(part.content)
-            links[part.content].append(part.source)
-    return links
-
-
-def _decision(history: History, claim: Claim, made: entries.Claimed, index: Index) -> Row:
+def _decision(made: ClaimMade, index: Index) -> Row:
     """From the record alone: the decider may have known less than the run, or taken sources as given."""
-    support: Support = history.unpacker.value(made.support)
+    support = made.support
+    assert support is not None
     links: dict[str | bytes, Sequence[str | bytes]] = {}
     for finding in support.findings:
         if finding.kind == "echo":
             links.update((name, finding.sources[:1]) for name in finding.sources)
             links[finding.sources[0]] = finding.sources
-    return _view(support, (), links, index) | {"decided": {"call": index.get(claim.call), "time": made.time}}
+    return _view(support, (), links, index) | {"decided": {"call": index.get(made.id), "time": made.time}}
 
 
 def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Iterator[Stand]:

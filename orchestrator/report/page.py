@@ -12,6 +12,8 @@ from orchestrator.report.axis import axis
 from orchestrator.report.calls import CallTable
 from orchestrator.report.evidence import statements
 from orchestrator.report.values import shown, text
+from orchestrator.runs.journal_events import view_of
+from orchestrator.runs.view import RunView
 from supervisors.journal.history import History
 
 _SCRIPTS = "dom.js", "timeline.js", "details.js", "evidence.js", "main.js"
@@ -26,27 +28,28 @@ def html_report(history: History) -> str:
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     # With no "<" in it, no text can end the element that holds the data.
-    data = json.dumps(_data(history), separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(report_data(view_of(history)), separators=(",", ":")).replace("<", "\\u003c")
     return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=data)
 
 
-def _data(history: History) -> dict[str, Any]:
-    info, began, plain = history.info, history.began, history.unpacker.plain
-    line = axis(history, time.time())
-    table = CallTable(history, line.end)
-    counted, left_out = statements(history, table.index)
-    limits = {name: plain(value) for name, value in began.limits.items() if value is not None}
+def report_data(view: RunView) -> dict[str, Any]:
+    """What the page's scripts draw, for a view that was fed from a journal."""
+    info = view.info
+    assert info is not None
+    line = axis(view, info, time.time())
+    table = CallTable(view, info, line.end)
+    counted, left_out = statements(view, table.index)
     return {
         "run": {
             "id": text(info.run_id),
             "name": text(info.name),
             "goal": text(info.goal),
             "status": info.status,
-            "constraints": list(map(text, began.constraints)),
-            "limits": shown(limits) if limits else "",
+            "constraints": list(map(text, view.constraints)),
+            "limits": shown(view.limits) if view.limits else "",
             "cancelled": [
                 {"by": text(each.by), "time": each.time}
-                for each in history.decisions.values()
+                for each in view.decisions.values()
                 if each.action == "cancel"
             ],
         },

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from actors.calls.result import Error
 from actors.values.encoding import to_json
 from actors.values.masking import MASK, is_secret, masked
 from supervisors.events import ClaimMade
@@ -52,6 +53,11 @@ def stand(made: ClaimMade) -> str:
     least = "" if support.exact else "at least "
     independent = f"{least}{support.independent:,} independent of {support.supporters:,} for"
     return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
+
+
+def explanation(error: Error) -> list[str]:
+    """An error's message without its heading, which repeats the status and the path."""
+    return [one_line(line, 400) for line in error.why.split("\n", 6)[:6] if line.strip()]
 
 
 def held_up(run_id: str, why: str) -> str:

@@ -120,7 +120,10 @@ class History:
     @property
     def pending(self) -> list[Pending]:
         """What waits for a person now."""
-        return [self.item(asked) for item in self._open if (asked := self.waiting(item))]
+        return list(map(self.item, self.all_waiting()))
+
+    def all_waiting(self) -> list[entries.Asked]:
+        return [asked for item in self._open if (asked := self.waiting(item))]
 
     def waiting(self, item: str) -> entries.Asked | None:
         """The entry that asked for this item, if it still waits."""

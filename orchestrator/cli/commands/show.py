@@ -11,7 +11,7 @@ import typer
 from msgspec.structs import asdict
 from rich.console import Console, Group
 
-from actors.calls.result import Ok
+from actors.calls.result import Ok, Pending
 from actors.values.masking import masked
 from orchestrator.cli import options
 from orchestrator.cli.advice import in_command_terms
@@ -20,10 +20,11 @@ from orchestrator.cli.output import print_report
 from orchestrator.cli.pending import Commands, labelled, visible
 from orchestrator.cli.store import Shelf
 from orchestrator.live.render import WIDEST, draw
+from orchestrator.runs.journal_events import view_of
+from orchestrator.runs.node import Node
 from orchestrator.runs.stored import held_up_by
-from orchestrator.runs.stored_view import stored_tree
 from orchestrator.runs.text import held_up, moment, past_tense
-from orchestrator.runs.view import Node, Tree
+from orchestrator.runs.view import RunView
 from supervisors.journal.history import History
 from supervisors.store import Decision
 
@@ -50,29 +51,28 @@ def show(
         return print_report(
             as_json, {"run_id": info.run_id, "html": os.path.abspath(html)}, [f"Wrote {html}"]
         )
-    tree = stored_tree(history)
+    view = view_of(history)
     if as_json:
-        return print_report(True, _data(history, tree), ())
+        return print_report(True, _data(history, view), ())
     heading = f"Run {info.run_id}  {info.status}{' (live)' * info.active}  started {moment(info.created)}"
     print_report(False, None, [heading, ""])
     if sys.stdout.isatty():
         console = Console(markup=False, emoji=False, highlight=False)
-        console.print(Group(*draw(tree, console.width, rows)))
+        console.print(Group(*draw(view, console.width, rows)))
     else:
-        print_report(False, None, (line.plain.rstrip() for line in draw(tree, WIDEST, rows)))
-    if rest := list(_below(history, Commands(shelf.store, Path.cwd()))):
+        print_report(False, None, (line.plain.rstrip() for line in draw(view, WIDEST, rows)))
+    if rest := list(_below(history, view, Commands(shelf.store, Path.cwd()))):
         print_report(False, None, map(masked, rest))
 
 
-def _below(history: History, commands: Commands) -> Iterator[str]:
-    root = history.calls.get((0,))
-    if root and root.ended and root.ended.result.error:
-        yield from ("", masked(in_command_terms(history.unpacker.error(root.ended.result.error)).message))
-    if history.decisions:
+def _below(history: History, view: RunView, commands: Commands) -> Iterator[str]:
+    if view.root and view.root.failure:
+        yield from ("", masked(in_command_terms(view.root.failure).message))
+    if view.decisions:
         yield from ("", "Decisions")
-    for decision in _decisions(history):
-        asked = history.asked.get(decision.id)
-        what = f"{decision.id} {' > '.join(history.calls[asked.call].path)}" if asked else "the run"
+    for decision in _decisions(view):
+        asked = _item(view, decision)
+        what = f"{decision.id} {' > '.join(asked.path)}" if asked else "the run"
         yield visible(f"  {moment(decision.time)}  {decision.by} {past_tense(decision)} {what}")
         if asked and asked.kind != "approval":
             yield from labelled("  Question", asked.question)
@@ -85,24 +85,25 @@ def _below(history: History, commands: Commands) -> Iterator[str]:
         yield from ("", step)
 
 
-def _decisions(history: History) -> list[Decision]:
-    return sorted(history.decisions.values(), key=lambda decision: decision.time)
+def _decisions(view: RunView) -> list[Decision]:
+    return sorted(view.decisions.values(), key=lambda decision: decision.time)
 
 
-def _data(history: History, tree: Tree) -> dict[str, Any]:
-    asked = history.asked
+def _item(view: RunView, decision: Decision) -> Pending | None:
+    asked = view.asked.get(decision.id)
+    return asked.pending if asked else None
+
+
+def _data(history: History, view: RunView) -> dict[str, Any]:
     return asdict(history.info) | {
-        "calls": [_call(node, history) for _, node in sorted(tree.nodes.items())],
+        "calls": [_call(node) for _, node in sorted(view.nodes.items())],
         "pending": history.pending,
         "held_up": held_up_by(history),
-        "decisions": [
-            asdict(each) | {"item": history.item(asked[each.id]) if each.id in asked else None}
-            for each in _decisions(history)
-        ],
+        "decisions": [asdict(each) | {"item": _item(view, each)} for each in _decisions(view)],
     }
 
 
-def _call(node: Node, history: History) -> dict[str, Any]:
+def _call(node: Node) -> dict[str, Any]:
     start, result = node.start, node.end.result if node.end else None
     return {
         "id": start.id,
@@ -113,9 +114,9 @@ def _call(node: Node, history: History) -> dict[str, Any]:
         "arguments": start.arguments,
         "started": start.time,
         "ended": node.end.time if node.end else None,
-        "usage": history.calls[start.id].usage,
+        "usage": node.usage,
         "value": result.value if isinstance(result, Ok) else None,
-        "error": None if result is None or isinstance(result, Ok) else result.error,
+        "error": node.failure,
     }
 
 

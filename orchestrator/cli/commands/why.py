@@ -13,10 +13,11 @@ from orchestrator.cli import options
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report
 from orchestrator.cli.store import Shelf
-from orchestrator.runs.stored_view import claims_made
+from orchestrator.runs.journal_events import view_of
 from orchestrator.runs.text import counted, moment, one_line, stand
+from orchestrator.runs.view import RunView
 from supervisors.events import ClaimMade
-from supervisors.journal.history import History
+from supervisors.store import RunInfo
 
 # For the text. --json has everything.
 MOST_CLAIMS, MOST_LISTED, DEEPEST = 200, 20, 12
@@ -31,12 +32,15 @@ def why(
 ) -> None:
     """Show who decided or claimed a statement, under which goals, and on which sources."""
     history, key = Shelf(store).history(run), statement_key(statement)
-    every = claims_made(history)
+    view = view_of(history)
+    every = view.claims
     made = [each for each in every if each.claim.key == key]
     if not made:
         raise WrongUsage(f"Nobody in this run claimed {statement!r}.{_nearest(key, every)}")
     made.sort(key=lambda each: (each.support is None, place_of(each.claim)))
-    print_report(as_json, _data(history, made) if as_json else None, _lines(history, made))
+    print_report(
+        as_json, _data(history.info, view, made) if as_json else None, _lines(history.info, view, made)
+    )
 
 
 def _nearest(key: str, every: Sequence[ClaimMade]) -> str:
@@ -59,18 +63,18 @@ def _sources(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
     return found
 
 
-def _shortfalls(history: History, statement: str) -> list[str]:
+def _shortfalls(view: RunView, statement: str) -> list[str]:
     """What `ctx.decide` said where it found too little. Its message is the only record of that."""
-    errors = (call.ended.result.error for call in history.calls.values() if call.ended)
+    errors = (node.failure for node in view.nodes.values())
     quoted = statement_key(repr(statement))
     found = (e.message for e in errors if e and e.status == "insufficient_evidence")
     return [message for message in dict.fromkeys(found) if quoted in statement_key(message)]
 
 
-def _data(history: History, made: Sequence[ClaimMade]) -> dict[str, Any]:
+def _data(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> dict[str, Any]:
     claims = [each.claim for each in made]
     return {
-        "run_id": history.info.run_id,
+        "run_id": info.run_id,
         "statement": claims[0].statement,
         "decisions": [
             {"claim": each.claim.id, "author": each.claim.author, "time": each.time, "support": each.support}
@@ -80,15 +84,15 @@ def _data(history: History, made: Sequence[ClaimMade]) -> dict[str, Any]:
         "asserted": [claim.id for claim in claims],
         "claims": sorted(grounds(claims), key=place_of),
         "root_sources": sorted(_sources(claims)),
-        "shortfalls": _shortfalls(history, claims[0].statement),
+        "shortfalls": _shortfalls(view, claims[0].statement),
     }
 
 
-def _lines(history: History, made: Sequence[ClaimMade]) -> Iterator[str]:
+def _lines(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> Iterator[str]:
     claims, decisions = [each.claim for each in made], [each for each in made if each.support]
     yield one_line(claims[0].statement, 1000)
-    if history.info.goal:
-        yield f"The run's goal: {one_line(history.info.goal, 400)}"
+    if info.goal:
+        yield f"The run's goal: {one_line(info.goal, 400)}"
     yield ""
     for each in decisions[:MOST_LISTED]:
         assert each.support is not None
@@ -100,7 +104,7 @@ def _lines(history: History, made: Sequence[ClaimMade]) -> Iterator[str]:
     if not decisions:
         stances = Counter(claim.supports for claim in claims)
         yield f"Nobody decided this. Claims: {stances[True]:,} for, {stances[False]:,} against."
-    for message in _shortfalls(history, claims[0].statement)[:3]:
+    for message in _shortfalls(view, claims[0].statement)[:3]:
         yield from (f"  {one_line(line, 600)}" for line in message.splitlines()[:MOST_LISTED])
     yield ""
     yield from _chains(claims)

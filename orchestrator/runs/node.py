@@ -1,0 +1,110 @@
+"""One call in a `RunView`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from actors.calls.limits import Usage
+from actors.calls.result import Err, Error, Ok, Pending
+from actors.model.messages import Message
+from orchestrator.runs.text import brief, brief_arguments, one_line
+from supervisors.events import CallEnded, CallRestarted, CallStarted, ClaimMade, InputGiven, ModelEnded
+
+
+class Request(NamedTuple):
+    """One try at a model request."""
+
+    model: str
+    started: float
+    end: ModelEnded
+
+
+class Activity:
+    """What a call has done besides calling others."""
+
+    def __init__(self) -> None:
+        self.model = ""
+        self.request_started = 0.0
+        self.requests: list[Request] = []
+        self.replies: list[Message] = []  # from a journal, which has a whole conversation only at its end
+        self.tail = ""  # of the text that is streaming
+        self.restarts: list[CallRestarted] = []
+        self.claims: list[ClaimMade] = []  # the latest few, and decisions before others
+        self.claimed = 0
+        self.began_effect = False
+
+
+class Node:
+    def __init__(self, start: CallStarted, parent: Node | None) -> None:
+        self.start = start
+        self.parent = parent
+        self.end: CallEnded | None = None
+        self.status = "running"
+        self.error: Error | None = None  # only where it began, not on its way up
+        self.pending: Pending | None = None
+        self.decided: InputGiven | None = None
+        self.activity = Activity()
+        # Of the whole subtree, so far.
+        self.descendants = 0
+        self.calls = 0
+        self.tokens = 0
+        self.cost: float | None = 0.0
+        self.children: list[Node] = []
+        self.statuses: Counter[str] = Counter()
+        # The children worth a row, kept apart so that a frame never has to search for them.
+        self.running: dict[Node, None] = {}
+        self.troubled: dict[Node, None] = {}
+        self.succeeded: list[Node] = []
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.calls, self.tokens, self.cost)
+
+    @property
+    def failure(self) -> Error | None:
+        """The error that it ended with, wherever that began."""
+        return self.end.result.error if self.end and isinstance(self.end.result, Err) else None
+
+    @cached_property
+    def name(self) -> str:
+        return one_line(self.start.path[-1], 60)
+
+    @cached_property
+    def goal(self) -> str:
+        """Its own goal, not one that it inherited."""
+        inherited = self.parent.start.goal if self.parent else ""
+        own = self.start.kind == "agent" or self.start.goal != inherited
+        return one_line(self.start.goal) if own else ""
+
+    @cached_property
+    def subject(self) -> str:
+        """What tells it from a sibling of the same name."""
+        return "  ".join(filter(None, (self.goal, brief_arguments(self.start.arguments))))
+
+    @cached_property
+    def value(self) -> str:
+        assert self.end is not None and isinstance(self.end.result, Ok)
+        return brief(self.end.result.value)
+
+    @property
+    def model(self) -> str:
+        return self.activity.model and one_line(self.activity.model, 60)
+
+    @property
+    def model_error(self) -> str:
+        """Why its last request failed, if it did."""
+        requests = self.activity.requests
+        return one_line(requests[-1].end.error or "") if requests else ""
+
+    @property
+    def path(self) -> str:
+        return " > ".join(node.name for node in reversed(list(self.lineage())))
+
+    def lineage(self) -> Iterator[Node]:
+        node: Node | None = self
+        while node is not None:
+            yield node
+            node = node.parent
