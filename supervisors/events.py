@@ -35,6 +35,8 @@ class CallStarted(BaseEvent, frozen=True, kw_only=True):
 
 
 class CallRestarted(BaseEvent, frozen=True, kw_only=True):
+    """A call starts again under its `Restart`. `error` is why the last attempt ended."""
+
     attempt: int
     error: Error
 
@@ -60,6 +62,8 @@ class InputNeeded(BaseEvent, frozen=True, kw_only=True):
 
 
 class InputGiven(BaseEvent, frozen=True, kw_only=True):
+    """A person has decided the item `pending`, and `decision` says how."""
+
     pending: Pending
     decision: Decision
 
@@ -73,6 +77,8 @@ class ModelStarted(BaseEvent, frozen=True, kw_only=True):
 
 
 class TextDelta(BaseEvent, frozen=True, kw_only=True):
+    """The next piece of a model's reply, as it streams in."""
+
     text: str
 
 

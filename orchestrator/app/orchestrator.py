@@ -40,7 +40,24 @@ T = TypeVar("T")
 
 @checks_keywords("app")
 class Orchestrator:
-    """Registers `skills` and all that their `uses` lead to. One app serves any number of runs at once."""
+    """An app: a set of skills and tools, and the settings that its runs share.
+
+        app = Orchestrator([research], model="anthropic:MODEL", store="runs.db")
+        result = await app.run(research("tides"), goal="Explain the tides")
+
+    One app serves any number of runs at once. `async with app` keeps connections open between them.
+
+    Args:
+        skills: The entry points. All that their `uses` lead to is registered too.
+        model: The default for MiniAgents: a `Model`, or a name as `ProviderModel` takes it.
+        limits: The default bounds of each run.
+        policy: The operator's grants, bans and approvals.
+        store: A SQLite path or a Redis URL. Resuming and waiting for people need one.
+        middleware: `Middleware` instances to run around calls and model requests.
+        tracer_provider: OpenTelemetry's, in place of the global one. So is `meter_provider`.
+
+    Warns with `BlockedRouteWarning` if a skill's `uses` leads to a tool that it may not cause.
+    """
 
     def __init__(
         self,
@@ -72,18 +89,22 @@ class Orchestrator:
 
     @property
     def entry_points(self) -> Mapping[str, Skill[..., Any]]:
+        """The skills that the app was given, by name."""
         return self._engine.registry.entry_points
 
     @property
     def model(self) -> Model | str | None:
+        """The model of MiniAgents that name none, if the app has one."""
         return self._engine.model
 
     @property
     def limits(self) -> Limits:
+        """The default bounds of each run."""
         return self._engine.limits
 
     @property
     def store(self) -> Store | None:
+        """Where runs are recorded, or None if they are not."""
         return self._engine.store
 
     @property
@@ -96,6 +117,16 @@ class Orchestrator:
 
         If only waits for people remain, the run is suspended and the status is `needs_input`.
         Cancelling the task that awaits this interrupts a stored run, which can then be resumed.
+
+        Args:
+            goal: What the run is for, in words. Every call can read it.
+            constraints: Rules in words that bind every call.
+            shared: The first entries of the read-only snapshot.
+            limits: Bounds on this run.
+            deps: What tools get as their `Deps[...]` parameter. It is never stored.
+            run_id: An id of your own choice for the run.
+            origin: Data to store with the run.
+            caller: The `RemoteCaller`, if an agent in another process asked for it.
         """
         return await settled(self._engine.started(call, None, **options))
 
@@ -105,11 +136,23 @@ class Orchestrator:
         return run_blocking(settled(self._engine.started(call, None, **options), interrupts=False))
 
     def start(self, call: Call[T], **options: Unpack[RunOptions]) -> AbstractAsyncContextManager[Run[T]]:
-        """Start a run and watch it. Leaving the block cancels it, or suspends it if it waits for people."""
+        """Start a run and watch it. Leaving the block cancels it, or suspends it if it waits for people.
+
+        It takes the options of `run`.
+
+            async with app.start(research("tides")) as run:
+                async for event in run.events():
+                    print(event)
+        """
         return self._engine.started(call, EventLog(), **options)
 
     async def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Any]:
-        """Carry a stored run on, or give its result if it has ended. Pass its `deps` again."""
+        """Carry a stored run on, or give its result if it has ended. Pass its `deps` again.
+
+        Finished calls return their recorded results. `call` gives the root call, where the store cannot
+        rebuild it. Raises `RunActive` if a live process has the run, and `StoreError` if there is no such
+        run.
+        """
         return await settled(self._engine.reopened(run_id, None, **options))
 
     async def retry(
@@ -129,10 +172,17 @@ class Orchestrator:
         return self._engine.reopened(run_id, EventLog(), **options)
 
     async def approve(self, run_id: str, id: str, *, by: str | None = None) -> None:
-        """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed."""
+        """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed.
+
+        `id` is that of a `Pending`, and `by` names the person for the record.
+        """
         await self._engine.decide(run_id, id, "approve", "", by)
 
     async def reject(self, run_id: str, id: str, reason: str = "", *, by: str | None = None) -> None:
+        """Refuse the pending item `id`, so that its call does not run.
+
+        `reason` goes into the call's error, and `by` names the person for the record.
+        """
         await self._engine.decide(run_id, id, "reject", reason, by)
 
     async def answer(self, run_id: str, id: str, text: str, *, by: str | None = None) -> None:

@@ -11,6 +11,8 @@ Seconds = Annotated[float, Meta(gt=0)]
 
 
 class ServeSettings(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
+    """The settings of an `A2AServer`. Its keywords are the keys of `[serve]` in orchestrator.toml."""
+
     name: str = "skill-orchestrator"
     description: str = "Runs skills under a supervisor."
     version: str = "1.0.0"

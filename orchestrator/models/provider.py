@@ -66,6 +66,7 @@ class ProviderModel(Model):
 
     @property
     def window(self) -> int | None:
+        """The context window in tokens: as given, or from the catalogue, or None if unknown."""
         if self._window is not None:
             return self._window
         with self._needing_extra():

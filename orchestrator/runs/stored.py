@@ -40,6 +40,8 @@ class Waiting(NamedTuple):
 
 
 class StoredRuns:
+    """The runs in an app's store, as `app.runs` gives them."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
@@ -48,6 +50,7 @@ class StoredRuns:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Store]:
+        """Keep the store open for the length of an `async with` block."""
         self.store.open()
         try:
             yield self.store
@@ -76,10 +79,12 @@ class StoredRuns:
                         await store.release(run_id)
 
     async def runs(self) -> list[RunInfo]:
+        """A `RunInfo` for each stored run."""
         async with self.opened() as store:
             return await store.runs()
 
     async def history(self, run_id: str) -> History:
+        """One run's record, as `html_report` takes it. Raises `StoreError` if there is none."""
         async with self.opened() as store:
             return History(await store.read(run_id))
 

@@ -34,6 +34,7 @@ class SkillFiles:
 
     @property
     def with_tools(self) -> tuple[WithTools, ...]:
+        """For `uses=`: each of these skills, with permission to cause the tools that it reaches."""
         return tuple(skill.with_tools for skill in self)
 
     def __iter__(self) -> Iterator[FileSkill]:

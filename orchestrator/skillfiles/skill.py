@@ -36,13 +36,16 @@ class FileSkill(AgentSkill):
 
     @cached_property
     def own_tools(self) -> tuple[Tool[..., Any], ...]:  # type: ignore[override]
+        """The tools that read this skill's own files. They need no grant."""
         return (self._reader,) if self.files(1) else ()
 
     @property
     def body(self) -> str:
+        """The instructions: the text of the SKILL.md after its front matter, read from disk."""
         return frontmatter.split(self.path)[1]
 
     def files(self, most: int) -> list[str]:
+        """The names of up to `most` files that are bundled with the SKILL.md."""
         bundled = (file for file in self.boundary.files(self.boundary.root) if file != self.path.name)
         return list(islice(filter(str.isprintable, bundled), most))
 

@@ -41,6 +41,7 @@ class View:
 
     @property
     def owner(self) -> str:
+        """The caller whose view this is."""
         return self._owner
 
     async def create(
@@ -124,6 +125,7 @@ class View:
         await self._backend.revoke(self._owner, task_id, self._other(reader))
 
     async def shares(self, task_id: str) -> list[str]:
+        """The readers with whom the caller has shared this task, sorted."""
         return sorted(await self._backend.shares(self._owner, task_id))
 
     async def set_config(self, task_id: str, config: PushConfig) -> None:

@@ -140,4 +140,5 @@ class Cleanup(_Duty):
         return await self._backend.expire(age_seconds, limit) if limit > 0 else []
 
     async def forget(self, task_ids: list[str]) -> None:
+        """Drop the ids that `expire` gave, once their runs have been deleted."""
         await self._backend.forget(task_ids)

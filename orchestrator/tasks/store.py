@@ -22,6 +22,7 @@ class TaskStore:
         self.cleanup = Cleanup(backend)
 
     def view(self, owner: str) -> View:
+        """The tasks as `owner` may see them: its own, and those shared with it."""
         return View(self._backend, self._tokens, owner)
 
     async def __aenter__(self) -> Self:

@@ -14,6 +14,8 @@ class Policy:
     `indirect` lets a skill cause a tool through others, though never call it itself.
     `deny` forbids a skill or tool to everyone.
     `approve` holds each call of a skill or tool for a person.
+
+    For example: `Policy(deny=["shell*"], approve=["refund"])`.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class Policy:
         self.approve = _names("Policy(approve=)", approve)
 
     def joined(self, other: "Policy") -> "Policy":
+        """A policy with the grants, bans and approvals of both."""
         indirect = {
             name: (*self.indirect.get(name, ()), *other.indirect.get(name, ()))
             for name in self.indirect | other.indirect
@@ -37,6 +40,7 @@ class Policy:
         return Policy(indirect=indirect, deny=self.deny + other.deny, approve=self.approve + other.approve)
 
     def holds(self, name: str) -> bool:
+        """Whether a call of this name waits for a person's approval."""
         return any(fnmatchcase(name, glob) for glob in self.approve)
 
     def denial(self, name: str) -> str | None:
@@ -44,6 +48,7 @@ class Policy:
         return next((glob for glob in self.deny if fnmatchcase(name, glob)), None)
 
     def grants_to(self, skill: str) -> list[str]:
+        """The names and globs of the tools that `indirect` lets this skill cause."""
         return [tool for glob, tools in self.indirect.items() if fnmatchcase(skill, glob) for tool in tools]
 
     def entries(self) -> Iterator[tuple[str, str]]:

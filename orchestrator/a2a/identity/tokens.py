@@ -86,6 +86,7 @@ class Identity:
         approvers: Iterable[str] = (),
         environ: Mapping[str, str] | None = None,
     ) -> "Identity":
+        """An `Identity` with these options, and the tokens that `environ` configures."""
         environ = os.environ if environ is None else environ  # as a default, help() would print its keys
         tokens = _read_tokens(environ[VARIABLE]) if VARIABLE in environ else None
         return cls(
@@ -123,6 +124,7 @@ class Identity:
         return f"{self.issuer}#{claims['sub']}"
 
     def may_approve(self, owner: str) -> bool:
+        """Whether `owner` may decide calls that wait for approval."""
         return owner in self.approvers
 
 

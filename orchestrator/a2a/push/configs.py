@@ -13,6 +13,8 @@ from orchestrator.tasks import Conflict, Invalid, LimitReached, PushConfig, View
 
 
 class ConfigNotFound(Exception):
+    """The caller has no push configuration with that id for the task."""
+
     def __init__(self) -> None:
         super().__init__("You have no push configuration with that id on this task.")
 
@@ -68,12 +70,14 @@ class PushConfigs:
             await self.create(view, task_id, sent.task_push_notification_config)
 
     async def get(self, view: View, task_id: str, config_id: str) -> TaskPushNotificationConfig:
+        """One of the caller's configurations for a task. Raises `ConfigNotFound`."""
         for stored in await view.configs(task_id):
             if stored.id == (config_id or task_id):
                 return self._shown(view, task_id, stored)
         raise ConfigNotFound
 
     async def list(self, view: View, task_id: str) -> list[TaskPushNotificationConfig]:
+        """The caller's own configurations for a task."""
         return [self._shown(view, task_id, stored) for stored in await view.configs(task_id)]
 
     async def delete(self, view: View, task_id: str, config_id: str) -> None:

@@ -70,6 +70,7 @@ class Targets:
                 self._names.add(name)
 
     async def check(self, url: str) -> Target:
+        """Resolve a webhook's URL to the addresses to connect to. It raises if they are not allowed."""
         parts = _parse(url)
         host, secure = parts.raw_host.decode().removesuffix("."), parts.scheme == "https"
         addresses = await self._addresses(host)

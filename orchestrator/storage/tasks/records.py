@@ -52,6 +52,7 @@ class Snapshot(Struct, frozen=True, metaclass=ChecksKeywords):
     data: bytes
 
     def check(self, event: bytes | None) -> None:
+        """Raise `ValueError` unless it can be stored with this event."""
         if self.state not in get_args(State):
             raise ValueError(f"{self.state!r} is not a task state. Use one of {get_args(State)}.")
         if not isinstance(self.status_time, int) or not 0 <= self.status_time < END_OF_TIME:
@@ -113,6 +114,8 @@ class Page(Struct, frozen=True):
 
 
 class PushConfig(Struct, frozen=True, metaclass=ChecksKeywords):
+    """A webhook's configuration as it is stored: its `id`, and `data` that the store does not read."""
+
     id: str
     data: bytes
 
