@@ -43,15 +43,15 @@ def environment(**extra):
     return kept | {"LANG": "C.UTF-8", "TERM": "xterm-256color"} | extra
 
 
-def execute(*command, **env):
+def execute(*command, input=None, encoding="utf-8", **env):
     """Run a program to its end. Our command starts from a fork server, where that makes no difference."""
     read_at_startup = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env)
-    options = {"env": environment(**env), "timeout": PATIENCE}
+    options = {"env": environment(**env), "timeout": PATIENCE, "input": input, "encoding": encoding}
     if command[0] == COMMAND and fork_server.enabled and not read_at_startup:
         # The provider's SDK takes several times as long to import as all the rest.
         sdk = ("pydantic_ai.models.anthropic",) if "ANTHROPIC_BASE_URL" in env else ()
         return fork_server.run(command, preload=("orchestrator.cli", *sdk), **options)
-    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    return subprocess.run(command, capture_output=True, **options)
 
 
 def run(*arguments, **env):

@@ -16,14 +16,15 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 enabled = True  # `pytest --thorough` turns it off
 _idle = defaultdict(list)
 
 
-def run(command, *, preload, env, timeout):
-    """As `subprocess.run` with captured text, for a Python script and its arguments."""
+def run(command, *, preload, env, timeout, input=None, encoding=None):
+    """As `subprocess.run` with `capture_output`, for a Python script and its arguments. `input` is bytes."""
     command = [str(word) for word in command]
     idle = _idle[command[0], preload]
     try:
@@ -32,17 +33,16 @@ def run(command, *, preload, env, timeout):
         server = _start(command[0], preload)
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
-        request = [command, os.getcwd(), env, outputs]
-        server.stdin.write(json.dumps(request, default=str).encode() + b"\n")
+        request = [None if input is None else input.hex(), command, os.getcwd(), env, outputs]
+        print(json.dumps(request, default=str), file=server.stdin, flush=True)
         if not select.select([server.stdout], [], [], timeout)[0]:
             _stop(server)
             raise subprocess.TimeoutExpired(command, timeout)
         reply = server.stdout.readline()
         assert reply, "The fork server has ended. Its error is in the captured standard error."
         idle.append(server)
-        return subprocess.CompletedProcess(
-            command, int(reply), *(path.read_text("utf-8") for path in outputs)
-        )
+        written = [path.read_text(encoding) if encoding else path.read_bytes() for path in outputs]
+    return subprocess.CompletedProcess(command, int(reply), *written)
 
 
 def _start(script, preload):
@@ -51,7 +51,7 @@ def _start(script, preload):
         env={"LANG": "C.UTF-8"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        bufsize=0,
+        text=True,
         start_new_session=True,
     )
     atexit.register(_stop, server)
@@ -74,15 +74,23 @@ def _serve(script, *preload):
     gc.freeze()  # or each fork would copy every page, in order to collect garbage at its exit
     gc.enable()
     while line := sys.stdin.readline():
+        piped, *request = json.loads(line)
+        reading, writing = os.pipe()
         if (child := os.fork()) == 0:
-            return _become(*json.loads(line))
+            os.dup2(os.open(os.devnull, os.O_RDONLY) if piped is None else reading, 0)
+            os.close(reading)
+            os.close(writing)
+            return _become(*request)
+        os.close(reading)
+        with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(bytes.fromhex(piped or ""))
         os.write(1, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     sys.exit()
 
 
 def _become(command, folder, env, outputs):
-    for descriptor, path in enumerate([os.devnull, *outputs]):
-        with open(path, "ab" if descriptor else "rb") as file:
+    for descriptor, path in enumerate(outputs, 1):
+        with open(path, "ab") as file:
             os.dup2(file.fileno(), descriptor)
     os.chdir(folder)
     os.environ.update(env)

@@ -17,9 +17,8 @@ def put(name, text=""):
     return write(name, text, prelude="")
 
 
-def command(server, *arguments, **streams):
-    env = environment(ANTHROPIC_BASE_URL=server.url)
-    return subprocess.run([COMMAND, *arguments], env=env, capture_output=True, timeout=PATIENCE, **streams)
+def command(server, *arguments, input=None):
+    return execute(COMMAND, *arguments, input=input, encoding=None, ANTHROPIC_BASE_URL=server.url)
 
 
 def approve_and_resume(server, held):
