@@ -125,16 +125,17 @@ class JournalEvents:
     def _new_claims(self, lines: Sequence[entries.Entry]) -> dict[int, ClaimMade]:
         """By the id of the entry that first has each. A resumed skill makes its claims again."""
         unpacker = self.history.unpacker
-        first: dict[object, int] = {}
+        first: dict[object, entries.Claimed] = {}
         claims = {}
         for line in lines:
             if isinstance(line, entries.Claimed):
                 claim, support = unpacker.get(line.claim), unpacker.value(line.support)
                 counts = support and (support.independent, support.supporters, support.opposed)
                 if (key := (claim.call, claim.number, claim.key, counts)) not in self._claims:
-                    # The latest version is the one that later claims cite.
-                    claims[first.setdefault(key, id(line))] = ClaimMade(
-                        id=claim.call, path=claim.author, time=line.time, claim=claim, support=support
+                    # The first time, but the latest version, which later claims cite.
+                    original = first.setdefault(key, line)
+                    claims[id(original)] = ClaimMade(
+                        id=claim.call, path=claim.author, time=original.time, claim=claim, support=support
                     )
         self._claims.update(first)
         return claims
