@@ -36,6 +36,7 @@ INTERNAL = {
     "skillfiles",
     "storage",
     "telemetry",
+    "temporal",
     "workspace",
 }
 # The reference writes a member as `ctx.call`. These are the classes that are not named like their instance.

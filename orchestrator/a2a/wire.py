@@ -17,6 +17,7 @@ from actors.calls.result import Ok, Result, Rule, Status
 from actors.values.encoding import to_json
 from actors.values.ids import Path
 
+CARD = "/.well-known/agent-card.json"
 KEY = "orchestrator"
 MAX_BYTES, MAX_PATH, MAX_NAME, MAX_CONSTRAINTS = 256 * 1024, 256, 256, 1_000
 # Protobuf holds every number as a double, and parses only so deep.

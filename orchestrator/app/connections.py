@@ -1,5 +1,6 @@
 """The models, toolsets and store that are open on one event loop."""
 
+import asyncio
 from typing import TypeVar
 
 import anyio
@@ -35,3 +36,23 @@ class Connections:
         while self._open:
             with anyio.CancelScope(shield=True):
                 await self._open.popitem()[1].close()
+
+
+class ConnectionsByLoop:
+    """What an app keeps open between runs. Calls of `open` nest, and each gets a `close`."""
+
+    def __init__(self) -> None:
+        self._by_loop: dict[asyncio.AbstractEventLoop, Connections] = {}
+
+    def open(self, store: Store | None) -> Connections:
+        connections = self._by_loop.setdefault(asyncio.get_running_loop(), Connections())
+        connections.users += 1
+        if store is not None:
+            connections.open(store)
+        return connections
+
+    async def close(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._by_loop[loop].users -= 1
+        if not self._by_loop[loop].users:
+            await self._by_loop.pop(loop).close()

@@ -6,38 +6,38 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Final, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
 from actors.calls.call import Call, require_call
-from actors.calls.limits import ROOT_LIMITS, Limits
+from actors.calls.limits import Limits
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Halt, Result
 from actors.model.protocol import Model
 from actors.values.copying import exact
 from actors.values.options import require_type, strings
 from orchestrator import telemetry
-from orchestrator.app.connections import Connections
-from orchestrator.app.overrides import override_of
+from orchestrator.app.connections import Connections, ConnectionsByLoop
+from orchestrator.app.overrides import Overrides
+from orchestrator.app.private_files import PrivateFiles
 from orchestrator.app.registry import Registry
+from orchestrator.app.spec import AppSpec
 from orchestrator.runs import origin as origins
+from orchestrator.storage.backends import files_of
+from orchestrator.temporal import wake_workers
 from supervisors.event_log import EventLog
 from supervisors.events import Observer
 from supervisors.execution.services import Wiring
-from supervisors.middleware import Middleware
 from supervisors.pipeline import Supervisor
 from supervisors.policy.authority import Authority
 from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.run import LocalRun, Run
-from supervisors.store import Decision, Store, StoreError
+from supervisors.store import Decision, StoreError
 from supervisors.tree.submission import RunRequest
 
 if TYPE_CHECKING:
-    from opentelemetry.metrics import MeterProvider
-    from opentelemetry.trace import TracerProvider
-
     from orchestrator.runs.stored import StoredRuns
 
 T = TypeVar("T")
@@ -88,35 +88,23 @@ def refusing_runs(error_for: Callable[[Call[Any]], Exception]) -> Iterator[None]
         _refusals.remove(error_for)
 
 
-@dataclass(eq=False)
 class Engine:
-    registry: Registry
-    model: Model | str | None
-    ceiling: Limits
-    """Without the defaults: what a worker holds submitted runs to."""
-    store: Store | None
-    tracer_provider: TracerProvider | None
-    meter_provider: MeterProvider | None
-    middleware: tuple[Middleware, ...] = ()
-    limits: Limits = field(init=False)
+    def __init__(self, spec: AppSpec, connections: ConnectionsByLoop, overrides: Overrides) -> None:
+        self.spec: Final = spec
+        self.registry: Final = Registry(spec)
+        self.private_files: Final = PrivateFiles([*files_of(spec.store), *spec.private_files])
+        self.private_files.hide_from(self.registry.authority.directory.values())
+        self._connections, self._overrides = connections, overrides
+        # The stored runs that are under way here.
+        self._live: dict[str, tuple[Supervisor, origins.Origin]] = {}
 
-    def __post_init__(self) -> None:
-        self.limits = ROOT_LIMITS.overridden_by(self.ceiling)
-        self._live: dict[
-            str, tuple[Supervisor, origins.Origin]
-        ] = {}  # the stored runs that are under way here
-        self._runs: StoredRuns | None = None
-        self._connections: dict[asyncio.AbstractEventLoop, Connections] = {}
-
-    @property
+    @cached_property
     def runs(self) -> StoredRuns:
-        if self.store is None:
+        if self.spec.store is None:
             raise StoreError('This app has no store. Pass Orchestrator(store="runs.db") or store=":memory:".')
-        if self._runs is None or self._runs.store is not self.store:
-            from orchestrator.runs.stored import StoredRuns
+        from orchestrator.runs.stored import StoredRuns
 
-            self._runs = StoredRuns(self.store)
-        return self._runs
+        return StoredRuns(self.spec.store, wake_workers)
 
     def request(
         self,
@@ -142,7 +130,7 @@ class Engine:
         require_type("caller=", caller, RemoteCaller)
         if run_id is not None and not (0 < len(run_id) <= 200 and run_id.isprintable()):
             raise ValueError("run_id= takes 1 to 200 printable characters.")
-        rules, bounds = strings("constraints=", constraints), self.limits.overridden_by(limits)
+        rules, bounds = strings("constraints=", constraints), self.spec.limits.overridden_by(limits)
         caller = caller or NOBODY
         goal = exact(goal or call.opts.goal or caller.goal)
         inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
@@ -150,7 +138,10 @@ class Engine:
         return run_id or os.urandom(16).hex(), request
 
     def authority_for(self, call: Call[Any]) -> Authority:
-        return self.registry.authority_for(call, resumable=self.store is not None)
+        authority = self.registry.authority_for(call, resumable=self.spec.store is not None)
+        if authority is not self.registry.authority:  # the call brings tools of its own
+            self.private_files.hide_from(authority.directory.values())
+        return authority
 
     @asynccontextmanager
     async def started(
@@ -162,8 +153,8 @@ class Engine:
             authority = self.authority_for(call)
             wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller)
             origin, journal = options.get("origin") or {}, None
-            if self.store is not None:
-                journal = JournalRecorder(self.store, run_id)
+            if self.spec.store is not None:
+                journal = JournalRecorder(self.spec.store, run_id)
                 first = call.name, request.goal, journal.first_chunk(request, origin, authority.directory)
                 await stack.enter_async_context(self.runs.owning(run_id, first))
             yield self._begin(stack, Supervisor(run_id, wiring, journal), request, log, origin)
@@ -213,9 +204,9 @@ class Engine:
             require_deps(history, deps)
             if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
                 await self.runs.mark_retried(history, retry)
-            request = with_retry_limits(request, history, self.limits)
+            request = with_retry_limits(request, history, self.spec.limits)
             if submitted:
-                request = replace(request, limits=request.limits.tightened_by(self.ceiling))
+                request = replace(request, limits=request.limits.tightened_by(self.spec.ceiling))
             wiring = self._wiring(stack, authority, log, deps, request.caller)
             supervisor = Supervisor(run_id, wiring, reopened_journal(self.runs.store, history, authority))
             unknown = history.began.has_deps is None or submitted
@@ -230,18 +221,20 @@ class Engine:
         deps: Any,
         caller: RemoteCaller,
     ) -> Wiring:
-        kept, own = self.open(), Connections()
-        stack.push_async_callback(self.close)
+        kept, own = self._connections.open(self.spec.store), Connections()
+        stack.push_async_callback(self._connections.close)
         stack.push_async_callback(own.close)
-        override = override_of(self)
+        override = self._overrides.current
 
         def model_for(asked: Model | str | None) -> Model:
-            choice = override.model or asked or self.model
+            choice = override.model or asked or self.spec.model
             if choice is None:
                 raise Halt("failed", _NO_MODEL)
-            return (kept if choice is self.model or isinstance(choice, str) else own).model(choice)
+            return (kept if choice is self.spec.model or isinstance(choice, str) else own).model(choice)
 
-        watchers = telemetry.observers(self.tracer_provider, self.meter_provider, caller.traceparent)
+        watchers = telemetry.observers(
+            self.spec.tracer_provider, self.spec.meter_provider, caller.traceparent
+        )
         observers: list[Observer] = [*watchers, *([log] if log else [])]
         return Wiring(
             authority,
@@ -250,7 +243,7 @@ class Engine:
             override.tools,
             observers,
             deps,
-            self.middleware,
+            self.spec.middleware,
         )
 
     def _begin(
@@ -296,17 +289,3 @@ class Engine:
         """A run in another process finds the decision in the store."""
         if (run := self.supervisor_of(run_id)) and run.inputs:
             run.state.loop.call_soon_threadsafe(run.inputs.tell, [decision])
-
-    def open(self) -> Connections:
-        """This event loop's connections. Calls nest, and each gets a `close`."""
-        connections = self._connections.setdefault(asyncio.get_running_loop(), Connections())
-        connections.users += 1
-        if self.store is not None:
-            connections.open(self.store)
-        return connections
-
-    async def close(self) -> None:
-        loop = asyncio.get_running_loop()
-        self._connections[loop].users -= 1
-        if not self._connections[loop].users:
-            await self._connections.pop(loop).close()

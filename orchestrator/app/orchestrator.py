@@ -9,17 +9,19 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from actors.calls.call import Call, require_call
-from actors.calls.limits import Limits
+from actors.calls.limits import ROOT_LIMITS, Limits
 from actors.calls.result import Result
 from actors.definitions.mini_agent import require_model
 from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
 from actors.model.protocol import Model
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
+from orchestrator.app.connections import ConnectionsByLoop
 from orchestrator.app.engine import Engine, ResumeOptions, RunOptions, settled
-from orchestrator.app.overrides import StandIns, overridden
-from orchestrator.app.registry import Registry
+from orchestrator.app.misspellings import require_no_misspelling
+from orchestrator.app.overrides import Overrides, StandIns
 from orchestrator.app.run_sync import run_blocking
+from orchestrator.app.spec import AppSpec
 from orchestrator.models import ProviderModel
 from orchestrator.storage.backends import store_at
 from supervisors.event_log import EventLog
@@ -75,15 +77,20 @@ class Orchestrator:
         require_type("Orchestrator(limits=)", limits, Limits)
         require_type("Orchestrator(policy=)", policy, Policy)
         given = [definition_of(use.skill if isinstance(use, WithTools) else use) for use in read_uses(skills)]
-        self._engine = Engine(
-            Registry(given, policy or Policy()),
-            ProviderModel(model) if isinstance(model, str) else model,
-            limits or Limits(),
-            None if store is None else store_at(store),
-            tracer_provider,
-            meter_provider,
-            read_middleware(middleware),
+        spec = AppSpec(
+            definitions=tuple(given),
+            policy=policy or Policy(),
+            model=ProviderModel(model) if isinstance(model, str) else model,
+            limits=ROOT_LIMITS.overridden_by(limits),
+            ceiling=limits or Limits(),
+            store=None if store is None else store_at(store),
+            middleware=read_middleware(middleware),
+            tracer_provider=tracer_provider,
+            meter_provider=meter_provider,
         )
+        self._connections, self._overrides = ConnectionsByLoop(), Overrides()
+        self._engine = Engine(spec, self._connections, self._overrides)
+        require_no_misspelling(spec.policy, self._engine.registry.authority.directory)
         if warning := blocked_route_warning(self._engine.registry.authority):
             warnings.warn(warning, stacklevel=3)  # 2 is checks_keywords
 
@@ -95,17 +102,17 @@ class Orchestrator:
     @property
     def model(self) -> Model | str | None:
         """The model of MiniAgents that name none, if the app has one."""
-        return self._engine.model
+        return self._engine.spec.model
 
     @property
     def limits(self) -> Limits:
         """The default bounds of each run."""
-        return self._engine.limits
+        return self._engine.spec.limits
 
     @property
     def store(self) -> Store | None:
         """Where runs are recorded, or None if they are not."""
-        return self._engine.store
+        return self._engine.spec.store
 
     @property
     def runs(self) -> StoredRuns:
@@ -195,11 +202,11 @@ class Orchestrator:
 
     async def __aenter__(self) -> Self:
         """Keep connections open between runs."""
-        self._engine.open()
+        self._connections.open(self.store)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._engine.close()
+        await self._connections.close()
 
     def override(
         self, *, model: Model | str | None = None, tools: StandIns = ()
@@ -208,9 +215,18 @@ class Orchestrator:
 
         `tools` maps a tool or its name to a function, or lists tools named like those they replace.
         """
-        return overridden(self._engine, self._engine.registry.authority, model, tools)
+        return self._overrides.applied(self._engine.registry.authority, model, tools)
 
 
 def engine_of(app: Orchestrator) -> Engine:
     """The one way in for the command line, the servers and the cluster."""
+    return app._engine
+
+
+def rebuild(app: Orchestrator, spec: AppSpec) -> Engine:
+    """Give an app a new engine before it has stored runs.
+
+    The app stays the same object, so that code which holds it cannot get round the new policy.
+    """
+    app._engine = Engine(spec, app._connections, app._overrides)
     return app._engine

@@ -26,25 +26,26 @@ _overrides: ContextVar[Mapping[object, Override]] = ContextVar("overrides")
 _NONE = Override()
 
 
-def override_of(app: object) -> Override:
-    return _overrides.get({}).get(app, _NONE)
+class Overrides:
+    """Those of one app. Each holds in the context that made it."""
 
+    @property
+    def current(self) -> Override:
+        return _overrides.get({}).get(self, _NONE)
 
-@contextmanager
-def overridden(
-    app: object, authority: Authority, model: Model | str | None, tools: StandIns
-) -> Iterator[None]:
-    require_model("override(model=)", model)
-    outer = override_of(app)
-    pairs = tools.items() if isinstance(tools, Mapping) else ((tool, tool) for tool in tools)
-    inner = Override(
-        model or outer.model, {**outer.tools, **dict(_stand_in(authority, *pair) for pair in pairs)}
-    )
-    with ExitStack() as stack:
-        if isinstance(model, AbstractContextManager):
-            stack.enter_context(model)  # a script checks at the end that it was played out
-        stack.callback(_overrides.reset, _overrides.set({**_overrides.get({}), app: inner}))
-        yield
+    @contextmanager
+    def applied(self, authority: Authority, model: Model | str | None, tools: StandIns) -> Iterator[None]:
+        require_model("override(model=)", model)
+        outer = self.current
+        pairs = tools.items() if isinstance(tools, Mapping) else ((tool, tool) for tool in tools)
+        inner = Override(
+            model or outer.model, {**outer.tools, **dict(_stand_in(authority, *pair) for pair in pairs)}
+        )
+        with ExitStack() as stack:
+            if isinstance(model, AbstractContextManager):
+                stack.enter_context(model)  # a script checks at the end that it was played out
+            stack.callback(_overrides.reset, _overrides.set({**_overrides.get({}), self: inner}))
+            yield
 
 
 def _stand_in(authority: Authority, original: Any, fake: Callable[..., Any]) -> tuple[str, Tool[..., Any]]:

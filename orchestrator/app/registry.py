@@ -1,6 +1,6 @@
 """The flat registry: every name stands for one skill or tool."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from actors.calls.call import Call
@@ -8,25 +8,20 @@ from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition, Skill, Use, WithTools
 from actors.definitions.toolset import Toolset, ToolsetMember
 from orchestrator.app.misspellings import require_no_misspelling
+from orchestrator.app.spec import AppSpec
 from supervisors.policy.authority import Authority, Directory
 from supervisors.policy.policy import Policy
 
 
 class Registry:
-    def __init__(self, given: list[Definition], policy: Policy) -> None:
-        self.entry_points = _skills(given)
-        self.authority = Authority(_registered(given, {}), policy)
-        self._written = policy  # in Python; the command line reports on what its configuration adds
-        require_no_misspelling(policy, self.authority.directory)
+    def __init__(self, spec: AppSpec) -> None:
+        self.entry_points: Mapping[str, Skill[..., Any]] = {
+            each.name: each for each in spec.definitions if isinstance(each, Skill)
+        }
+        policy = spec.policy.joined(spec.configured_policy) if spec.configured_policy else spec.policy
+        self.authority = Authority(_registered(spec.definitions, {}), policy)
+        self._written = spec.policy  # the command line reports on what its configuration adds
         self._brought: dict[str, Definition] = {}  # by root calls, and kept for resuming them
-
-    def extend(self, given: list[Definition], policy: Policy) -> None:
-        """Add what the configuration brings to an app that Python made. Both policies hold."""
-        known = self.authority
-        self.entry_points = self.entry_points | _skills(given)
-        self.authority = Authority(
-            _registered([*known.directory.values(), *given], {}), known.policy.joined(policy)
-        )
 
     def for_agents(self) -> dict[str, Skill[..., Any]]:
         """The entry points, apart from those that are denied, and SKILL.md skills that are for people."""
@@ -53,10 +48,6 @@ class Registry:
             return known
         policy = known.policy.joined(added) if added else known.policy
         return Authority({**self._brought, **known.directory}, policy)
-
-
-def _skills(given: list[Definition]) -> dict[str, Skill[..., Any]]:
-    return {each.name: each for each in given if isinstance(each, Skill)}
 
 
 def _registered(uses: Iterable[Use], known: Directory) -> dict[str, Definition]:

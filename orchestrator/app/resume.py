@@ -24,6 +24,14 @@ from supervisors.store import RunActive, Store, StoreError
 from supervisors.tree.submission import RunRequest
 
 
+class CannotResume(StoreError):
+    """This process lacks the code that a run began with."""
+
+    def __init__(self, history: History, cause: str) -> None:
+        super().__init__(f"The run {history.info.run_id} cannot be resumed: {cause}")
+        self.cause = cause
+
+
 def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
     """For a caller that owns the run. One that was only submitted begins like any new run."""
     recovered = None if _only_submitted(history) else recover(history, authority)
@@ -43,34 +51,35 @@ def _only_submitted(history: History) -> bool:
 
 def request_of(history: History, authority: Authority, call: Call[Any] | None) -> RunRequest:
     """What the run was asked. Whatever would make it fail at once is raised, so that it stays resumable."""
-    heading = f"The run {history.info.run_id} cannot be resumed"
     try:
         request = roots.restore(history.began, history.unpacker, authority.directory, call)
     except Unreadable as error:
-        raise StoreError(
-            f"{heading}: {error}.\nLoad the code that it began with, or pass its call again as call=."
+        raise CannotResume(
+            history, f"{error}.\nLoad the code that it began with, or pass its call again as call=."
         ) from None
     target = request.call.target
     if request.call.name != history.info.name:
-        raise StoreError(
-            f"{heading} with a call of {request.call.name!r}: it was one of {history.info.name!r}."
+        raise CannotResume(
+            history, f"this is a call of {request.call.name!r}, and it was one of {history.info.name!r}."
         )
     if call is not None:  # an approval of the stored call must not pass to another
         again = roots.describe(request, {}, Packer(lambda _: None), authority.directory).call
         for part in ("arguments", "options"):
             if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
-                raise StoreError(f"{heading} with this call: its {part} are not those that it began with.")
+                raise CannotResume(
+                    history, f"this is another call: its {part} are not those that the run began with."
+                )
     refusal = authority.check_agent((), target) if isinstance(target, AgentSpec) else None
     found = authority.find(target) if isinstance(target, str) else target
     if refusal or found is None:
-        raise StoreError(
-            f"{heading}. {refusal.message if refusal else f'No skill named {target!r} is registered.'}"
+        raise CannotResume(
+            history, refusal.message if refusal else f"No skill named {target!r} is registered."
         )
     try:
         if not _only_submitted(history):  # admission refuses that one, as it would any new call
             found.signature.accept(request.call.args, request.call.kwargs)
     except BadValue as error:
-        raise StoreError(f"{heading}, since the code has changed. {error}") from None
+        raise CannotResume(history, f"the code has changed. {error}") from None
     return request
 
 

@@ -1,19 +1,16 @@
 """Which store a command works on, and finding a run in it."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator import FileSkill
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.runs.stored import StoredRuns
 from orchestrator.runs.text import one_line
 from orchestrator.storage.backends import path_of, store_at, url_of
-from orchestrator.workspace.boundary import Boundary
+from orchestrator.temporal import wake_workers
 from orchestrator.workspace.project import project_root
-from orchestrator.workspace.tools import WorkspaceTool
 from supervisors.journal.history import History
 from supervisors.store import RunInfo, Store
 
@@ -38,16 +35,6 @@ def name_of(store: Store | None) -> str:
     return summary if url_of(store) else str(path_of(store) or MEMORY)
 
 
-def keep_out_of_reach(stores: Iterable[Store], definitions: Iterable[object]) -> None:
-    """From every file tool, those of the Python file's own `Workspace` too."""
-    ends = "", "-owners", "-secret"
-    paths = [Path(f"{path}{end}") for path in map(path_of, stores) if path for end in ends]
-    guard, definitions = Boundary(Path(), "the store", paths), list(definitions)
-    boundaries = {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}
-    for boundary in boundaries | {each.boundary for each in definitions if isinstance(each, FileSkill)}:
-        boundary.protect_like(guard)
-
-
 def located(flag: str | None, here: Path = Path()) -> Store:
     """The store of a command that loads no Python file."""
     try:
@@ -66,7 +53,7 @@ class Shelf:
     def __init__(self, flag: str | None) -> None:
         self.store = located(flag)
         self.path, self.name = path_of(self.store), name_of(self.store)
-        self.runs = StoredRuns(self.store)
+        self.runs = StoredRuns(self.store, wake_workers)
 
     @property
     def exists(self) -> bool:

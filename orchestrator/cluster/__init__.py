@@ -4,8 +4,8 @@ from supervisors.store import StoreError
 
 try:
     from orchestrator.cluster.client import Cluster
-    from orchestrator.cluster.temporal import ClusterError
     from orchestrator.cluster.worker import Worker
+    from orchestrator.temporal.client import ClusterError
 except ModuleNotFoundError as error:
     raise StoreError(
         "A cluster needs the 'cluster' extra. "

@@ -10,11 +10,11 @@ from temporalio.exceptions import ApplicationError
 
 from actors.calls.result import Err
 from orchestrator.app.orchestrator import engine_of
-from orchestrator.app.resume import request_of
+from orchestrator.app.resume import CannotResume, request_of
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster.client import Cluster
-from orchestrator.cluster.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from orchestrator.runs import origin as origins
+from orchestrator.temporal.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from supervisors.journal.history import History
 from supervisors.run import Run
 from supervisors.store import CANCEL, Decision, RunActive, StoreError
@@ -114,6 +114,8 @@ class Attempts:
         engine, run_id, call = self._engine, attempt.run_id, self._runner.call_of(history)
         try:
             request_of(history, engine.authority_for(call) if call else engine.registry.authority, call)
+        except CannotResume as error:
+            return await self._refuse(attempt, history, error.cause)
         except StoreError as error:
             return await self._refuse(attempt, history, str(error))
         try:
@@ -150,10 +152,8 @@ class Attempts:
         assert isinstance(run.outcome, Err)  # its code no longer fits its journal
         return await self._refuse(attempt, history, run.outcome.error.message)
 
-    async def _refuse(self, attempt: Attempt, history: History, why: str, fix: str = _LOAD_IT) -> str:
+    async def _refuse(self, attempt: Attempt, history: History, cause: str, fix: str = _LOAD_IT) -> str:
         """Another worker may have the code. A run that has done some work waits for one, however long."""
-        cause = why.removeprefix(f"The run {attempt.run_id} cannot be resumed")
-        cause = cause.removeprefix(", since").lstrip(".: ")
         _log.warning("This worker cannot run %r (run %s): %s", history.info.name, attempt.run_id, cause)
         if history.calls:
             await self._engine.runs.hold_up(attempt.run_id, cause)

@@ -18,11 +18,12 @@ from actors.calls.result import Result
 from actors.values.keywords import checks_keywords
 from orchestrator.app.engine import RunOptions, settled
 from orchestrator.app.orchestrator import Orchestrator, engine_of
-from orchestrator.cluster.temporal import ClusterError, Placement, Temporal
 from orchestrator.runs import origin as origins
 from orchestrator.runs.journal_run import JournalRun
 from orchestrator.runs.stored import require_retriable
 from orchestrator.storage.redis.runs import RedisStore
+from orchestrator.temporal import wake_workers
+from orchestrator.temporal.client import ClusterError, Placement, Temporal
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.unpacking import Unpacker
@@ -67,7 +68,8 @@ class Cluster:
                 "heartbeat_timeout= takes 3 to 3600 seconds, and max_deaths= a whole number from 1."
             )
         self.app, self.store, self._engine = app, app.store, engine_of(app)
-        self.temporal = app.runs.temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
+        self.temporal = at = Temporal(address, namespace, task_queue, tls, api_key)
+        app.runs.wake = partial(wake_workers, temporal=at)  # in place of each run's own address
         self._place = Placement(at.address, at.namespace, at.task_queue, float(heartbeat_timeout), max_deaths)
 
     async def submit(self, call: Call[Any], **options: Unpack[RunOptions]) -> str:
@@ -100,7 +102,7 @@ class Cluster:
         wire, carrier = TraceContextTextMapPropagator(), dict[str, str]()
         remote = request.caller.traceparent
         with trace.get_tracer(
-            conventions.SCOPE, tracer_provider=self._engine.tracer_provider
+            conventions.SCOPE, tracer_provider=self._engine.spec.tracer_provider
         ).start_as_current_span(
             f"submit {request.call.name[:200]}",
             wire.extract({"traceparent": remote}) if remote else None,

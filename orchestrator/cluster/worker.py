@@ -20,7 +20,7 @@ from orchestrator.app.main_agent import main_agent
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster.attempts import Attempts
 from orchestrator.cluster.client import Cluster
-from orchestrator.cluster.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
+from orchestrator.temporal.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
 
 HEARTBEAT = 1.0
 # A skill that blocks the event loop for a while is no death. One that never lets go of it is.

@@ -110,7 +110,21 @@ def _table(table: dict[str, Any], kind: type[Struct], keys: Keys) -> Struct:
     try:
         return kind(**values)
     except ValueError as error:
-        raise _Wrong((*keys, *[key for key in values if f"({key}=)" in str(error)]), str(error)) from None
+        needed = {name: values[name] for name, field in known.items() if field.required}
+        alone = [
+            key for key in values if key not in needed and _refuses(kind, needed | {key: values[key]}, error)
+        ]
+        at_fault = [] if _refuses(kind, needed, error) else alone[:1]
+        raise _Wrong((*keys, *at_fault), str(error)) from None
+
+
+def _refuses(kind: type[Struct], values: dict[str, Any], error: ValueError) -> bool:
+    """Whether these values are enough to bring the error about."""
+    try:
+        kind(**values)
+    except ValueError as again:
+        return again.args == error.args
+    return False
 
 
 def _help_with(key: str, kind: type[Struct]) -> str:

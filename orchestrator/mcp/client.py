@@ -17,7 +17,7 @@ from actors.definitions.toolset import Toolset
 from actors.values.keywords import checks_keywords
 from actors.values.options import suggestion
 from orchestrator.mcp.address import Address
-from orchestrator.mcp.errors import MISSING_EXTRA, MCPError, NotSent
+from orchestrator.mcp.errors import MISSING_EXTRA, BadServerOption, MCPError, NotSent
 
 if TYPE_CHECKING:
     from orchestrator.mcp.connection import Connection
@@ -72,7 +72,7 @@ class MCPServer(Toolset):
             self.address.check()
             self._check_settings()
         except ValueError as error:
-            raise ValueError(f"MCP server {name!r}: {error}.") from None
+            raise BadServerOption(name, str(error)) from None
 
     def _check_settings(self) -> None:
         if not isinstance(self.trusted, bool):

@@ -13,6 +13,7 @@ import msgspec
 
 from actors.values.keywords import checks_keywords
 from orchestrator.mcp.client import MCPServer
+from orchestrator.mcp.errors import BadServerOption
 
 MAX_BYTES = 2**20
 MAX_VARIABLES = 1_000  # in one file, since each may stand for a long text
@@ -85,7 +86,7 @@ def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | Non
                     why = f"these keys have no effect: {unused[:200]}. {fix}, in orchestrator.toml."
                     problems.append(UnusedKeys(f"{file}: server {key!r}: {why}"))
         except (ValueError, msgspec.ValidationError) as error:
-            why = str(error).removeprefix(f"MCP server {_name(key)!r}: ").rstrip(".")
+            why = (error.problem if isinstance(error, BadServerOption) else str(error)).rstrip(".")
             problems.append(f"{file}: server {key!r}: {why}.")
     return MCPConfig(list(servers.values()), problems)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import httpx2
@@ -17,11 +17,9 @@ from mcp.shared import exceptions as sdk
 
 from actors.calls.result import OutcomeUnknown
 from orchestrator.mcp.errors import MCPError, NotSent
+from orchestrator.mcp.settings import ServerOptions
 from orchestrator.mcp.tools import RemoteTool, Send, text_of, tools_from
 from orchestrator.mcp.transport import Stderr, dispatching, statuses
-
-if TYPE_CHECKING:
-    from orchestrator.mcp.client import MCPServer
 
 MAX_PAGES, MAX_TOOLS = 1_000, 10_000
 # Not every server announces a change to its tools.
@@ -33,7 +31,7 @@ _REJECTIONS = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
 
 
 class Connection:
-    def __init__(self, server: "MCPServer") -> None:
+    def __init__(self, server: ServerOptions) -> None:
         self._server = server
         self._title = f"The MCP server {server.server_name!r}"
         self._stderr = Stderr()

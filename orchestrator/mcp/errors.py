@@ -12,3 +12,9 @@ class MCPError(Exception):
 
 class NotSent(MCPError):
     """The connection was already gone, so the request cannot have had an effect."""
+
+
+class BadServerOption(ValueError):
+    def __init__(self, server: str, problem: str) -> None:
+        super().__init__(f"MCP server {server!r}: {problem}.")
+        self.problem = problem

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -18,9 +18,7 @@ from actors.definitions.tool import Tool
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
 from actors.values.signature import Signature
-
-if TYPE_CHECKING:
-    from orchestrator.mcp.client import MCPServer
+from orchestrator.mcp.settings import ServerOptions
 
 Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 MAX_NAME = 128
@@ -61,7 +59,7 @@ class _SchemaSignature(Signature):
 
 
 class RemoteTool(Tool[..., Any]):
-    def __init__(self, name: str, listed: types.Tool, server: "MCPServer", send: Send) -> None:
+    def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: Send) -> None:
         async def call(**arguments: Any) -> Any:
             return _value(await send(listed.name, arguments), listed.output_schema or {})
 
@@ -82,7 +80,7 @@ class RemoteTool(Tool[..., Any]):
             return self.name
 
 
-def tools_from(listed: Iterable[types.Tool], server: "MCPServer", send: Send) -> dict[str, RemoteTool]:
+def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: Send) -> dict[str, RemoteTool]:
     """A name that needs no change is kept. The others do not depend on the order of the list."""
     distinct = {tool.name: tool for tool in listed}
     tidied = {name: server.prefix + (re.sub(r"[^\w.:/-]", "_", name) or "_") for name in distinct}

@@ -2,9 +2,9 @@
 
 import getpass
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 
@@ -21,9 +21,7 @@ from supervisors.replay import stored_chunks
 from supervisors.store import CANCEL, UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
 from supervisors.tree.failures import LIMIT_RULES
 
-if TYPE_CHECKING:
-    from orchestrator.cluster.temporal import Temporal
-
+Wake = Callable[[str, Origin], Awaitable[None]]
 _LAST_OWNER = "the process that ran it"
 _TAKES = {"approval": ("approve", "reject"), "question": ("answer", "reject")}
 
@@ -42,9 +40,9 @@ class Waiting(NamedTuple):
 class StoredRuns:
     """The runs in an app's store, as `app.runs` gives them."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.temporal: Temporal | None = None  # set by a Cluster, in place of each run's own address
+    def __init__(self, store: Store, wake: Wake | None = None) -> None:
+        """`wake` tells the workers of a cluster that one of their runs has a new decision."""
+        self.store, self.wake = store, wake
         # The last run decided on, so that the next decision on it reads only what is new.
         self._deciding: History | None = None
 
@@ -156,10 +154,8 @@ class StoredRuns:
         await self.catch_up(history)
 
     async def _wake(self, run_id: str, origin: Origin) -> None:
-        if CLUSTER in origin:
-            from orchestrator.cluster.temporal import nudge
-
-            await nudge(run_id, origin, self.temporal)
+        if self.wake is not None and CLUSTER in origin:
+            await self.wake(run_id, origin)
 
     async def cancel(self, run_id: str, by: str | None = None) -> Decision:
         """A run that has an owner is left a request, which that owner sees within a second."""

@@ -1,9 +1,10 @@
 """One SKILL.md file in the registry. Its body and bundled files are read only when it is used."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from actors.agent.prompt import quoted
@@ -33,6 +34,10 @@ class FileSkill(AgentSkill):
         self.boundary = Boundary(self.path.parent, "the skill's folder", nested=True)
         self.workspace: Boundary | None = None
         self._reader = _Reader(self)
+
+    def keep_away_from(self, paths: Iterable[Path]) -> None:
+        """Put these files out of the reach of `read_skill_file`. An app does so with its store."""
+        self.boundary.protected.add(paths)
 
     @cached_property
     def own_tools(self) -> tuple[Tool[..., Any], ...]:  # type: ignore[override]

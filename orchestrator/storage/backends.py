@@ -1,35 +1,75 @@
-"""Where runs are kept."""
+"""The storage back ends, and which of them a location names."""
 
 import os
+import pkgutil
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from supervisors.store import Store, StoreError
 
-MISSING_EXTRA = (
-    "A Redis store needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n"
-    'Anywhere else: pip install "redis>=8.2.1"'
+if TYPE_CHECKING:
+    from orchestrator.storage.tasks.protocol import Backend
+
+
+class StorageBackend(NamedTuple):
+    """Its two classes are written "module:Class", so that a program loads only those that it uses."""
+
+    runs: str
+    tasks: str
+    missing: str
+    """What to say if they cannot be imported."""
+
+
+_SQLITE = StorageBackend(
+    "orchestrator.storage.sqlite.runs:SQLiteStore",
+    "orchestrator.storage.sqlite.tasks:SQLiteTasks",
+    "A SQLite store needs a Python that was built with the sqlite3 module.",
 )
+_REDIS = StorageBackend(
+    "orchestrator.storage.redis.runs:RedisStore",
+    "orchestrator.storage.redis.tasks:RedisTasks",
+    "A Redis store needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n"
+    'Anywhere else: pip install "redis>=8.2.1"',
+)
+# By the scheme of a URL. A path has none.
+BACKENDS = {None: _SQLITE, "redis": _REDIS, "rediss": _REDIS}
 
 
-def store_at(location: "str | os.PathLike[str] | Store") -> Store:
+def store_at(location: str | os.PathLike[str] | Store) -> Store:
     if not isinstance(location, str | os.PathLike):
         if not hasattr(location, "append"):
             raise TypeError(f'store= takes a path, a Redis URL or ":memory:", not {type(location).__name__}.')
         return location
-    if isinstance(location, str) and location.lower().startswith(("redis://", "rediss://")):
-        try:
-            from orchestrator.storage.redis.runs import RedisStore
-        except ImportError as error:
-            raise StoreError(f"{MISSING_EXTRA}\n({error})") from None
-        scheme, _, rest = location.strip().partition(":")
-        return RedisStore(f"{scheme.lower()}:{rest}")
-    if not str(location) or "://" in str(location):
-        raise ValueError(
-            'store= takes the path of a SQLite file, a redis:// or rediss:// URL, or ":memory:".'
-        )
-    from orchestrator.storage.sqlite.runs import SQLiteStore
+    backend, where = _backend_for(
+        location, 'store= takes the path of a SQLite file, a redis:// or rediss:// URL, or ":memory:".'
+    )
+    store: Store = _loaded(backend.runs, backend)(where)
+    return store
 
-    return SQLiteStore(os.fspath(location))
+
+def task_backend_at(location: str | os.PathLike[str]) -> "Backend":
+    backend, where = _backend_for(
+        location, 'A task store is the path of a SQLite file, ":memory:", or a redis:// URL.'
+    )
+    tasks: Backend = _loaded(backend.tasks, backend)(where)
+    return tasks
+
+
+def _backend_for(location: str | os.PathLike[str], usage: str) -> tuple[StorageBackend, str]:
+    where = os.fspath(location)
+    scheme, is_url, rest = where.partition("://")
+    if where and not is_url:
+        return BACKENDS[None], where
+    if backend := BACKENDS.get(scheme.lower()):
+        return backend, f"{scheme.lower()}://{rest.rstrip()}"
+    raise ValueError(usage)
+
+
+def _loaded(name: str, backend: StorageBackend) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except ImportError as error:
+        raise StoreError(f"{backend.missing}\n({error})") from None
 
 
 def path_of(store: Store | None) -> Path | None:
@@ -39,3 +79,9 @@ def path_of(store: Store | None) -> Path | None:
 def url_of(store: Store | None) -> str | None:
     """With its password, so never for showing."""
     return getattr(store, "secret_url", None)
+
+
+def files_of(store: Store | None) -> list[Path]:
+    """The store's file, its owners' locks and its server's secret."""
+    path = path_of(store)
+    return [Path(f"{path}{end}") for end in ("", "-owners", "-secret")] if path else []

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
+from orchestrator.storage.backends import task_backend_at
 from orchestrator.storage.tasks.page_tokens import PageTokens
 from orchestrator.storage.tasks.protocol import Backend
 from orchestrator.tasks.owner_view import View
@@ -40,13 +41,4 @@ class TaskStore:
 def task_store_at(location: str | os.PathLike[str], page_keys: Sequence[bytes]) -> TaskStore:
     """The first of `page_keys` signs page tokens, and any of them is accepted."""
     tokens = PageTokens(page_keys)
-    where = os.fspath(location)
-    if where.startswith(("redis://", "rediss://")):
-        from orchestrator.storage.redis.tasks import RedisTasks
-
-        return TaskStore(RedisTasks(where), tokens)
-    if not where or "://" in where:
-        raise ValueError('A task store is the path of a SQLite file, ":memory:", or a redis:// URL.')
-    from orchestrator.storage.sqlite.tasks import SQLiteTasks
-
-    return TaskStore(SQLiteTasks(where), tokens)
+    return TaskStore(task_backend_at(location), tokens)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.workspace.ignoring import GitIgnores
 from orchestrator.workspace.patterns import Pattern, is_pattern
-from orchestrator.workspace.secrets import folded, has_secret, is_secret
+from orchestrator.workspace.secrets import folded, has_secret, is_secret, is_secret_entry
 
 SKILL_FOLDERS = (".orchestrator/skills", ".agents/skills", ".claude/skills")
 _SIDE_FILES = ("", "-wal", "-shm", "-journal")
@@ -28,7 +28,7 @@ def _names(folder: Path) -> list[str]:
 
 
 def _secrets_in(folder: Path) -> list[Path]:
-    return [folder / name for name in _names(folder) if is_secret(folder.name, name)]
+    return [folder / name for name in _names(folder) if is_secret_entry(folder / name)]
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -110,6 +110,7 @@ class Boundary:
         ]
         if (
             any(has_secret((self.root.name, *form.relative_to(self.root).parts)) for form in forms)
+            or any(is_secret_entry(form) for form in forms if form != self.root)
             or any(map(self.protected.fits_pattern, forms))
             or self._private_places(found).covers(found)
         ):
@@ -172,12 +173,7 @@ class Boundary:
             )
             for name in sorted(names):
                 file = here / name
-                if (
-                    is_secret(here.name, name)
-                    or not os.path.isfile(file)
-                    or private.has(file)
-                    or near.has(file)
-                ):
+                if is_secret_entry(file) or not os.path.isfile(file) or private.has(file) or near.has(file):
                     continue
                 if self.protected.fits_pattern(file) or self._is_withheld(file, ignores):
                     continue

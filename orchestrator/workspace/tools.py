@@ -50,6 +50,9 @@ class WorkspaceTool(Tool[..., Any]):
         super().__init__(fn, **options)
         self.workspace = workspace
 
+    def keep_away_from(self, paths: Iterable[Path]) -> None:
+        self.workspace.boundary.protected.add(paths)
+
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         return self.workspace.boundary.source(arguments["path"]) if self.source else self.name
 

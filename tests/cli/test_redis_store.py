@@ -8,8 +8,6 @@ import pytest
 import redis
 
 from orchestrator import Orchestrator, Workspace
-from orchestrator.cli.store import keep_out_of_reach
-from orchestrator.storage.backends import store_at
 from tests.cli.command import COMMAND, execute, write
 from tests.cli.test_stored_runs import FLOW
 from tests.config.project import configure
@@ -73,6 +71,6 @@ async def test_file_tools_do_not_reach_the_servers_secret(tmp_path):
     for name in "runs.db-secret/key", "key":
         (tmp_path / name).write_text("words")
     tools = {each.name: each for each in Workspace(tmp_path)}
-    keep_out_of_reach([store_at(tmp_path / "runs.db")], tools.values())
-    assert (await Orchestrator().run(tools["read_file"]("key"))).status == "ok"
-    assert (await Orchestrator().run(tools["read_file"]("runs.db-secret/key"))).status != "ok"
+    app = Orchestrator(store=tmp_path / "runs.db")
+    assert (await app.run(tools["read_file"]("key"))).status == "ok"
+    assert (await app.run(tools["read_file"]("runs.db-secret/key"))).status != "ok"

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from orchestrator import Call, Limits, Orchestrator, Policy, StoreError
 from orchestrator.a2a.server.jobs import ATTEMPTS
 from orchestrator.cluster import Cluster
-from orchestrator.cluster.temporal import Placement, address_for
+from orchestrator.temporal.client import Placement, address_for
 from tests.cluster import shop
 from tests.cluster.fleet import COMMAND, SHOP, Fleet, until
 from tests.serving.servers import SECRET, pick, serving, state

@@ -12,8 +12,8 @@ from orchestrator import Limits, Orchestrator, RunActive, StoreError
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cluster import Cluster
 from orchestrator.cluster.attempts import Attempts
-from orchestrator.cluster.workflow import Attempt
 from orchestrator.storage.redis.runs import RedisStore
+from orchestrator.temporal.workflow import Attempt
 from tests.cluster import shop
 from tests.cluster.fleet import SHOP, Fleet, until
 from tests.services.temporal import relay

@@ -13,8 +13,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from orchestrator import Call, Orchestrator
-from orchestrator.cluster import Cluster, ClusterError, workflow
-from orchestrator.cluster.temporal import Placement, address_for
+from orchestrator.cluster import Cluster, ClusterError
+from orchestrator.temporal import workflow
+from orchestrator.temporal.client import Placement, address_for
 from tests.services.process import HOST
 
 

@@ -1,7 +1,7 @@
 import asyncio
 from contextlib import suppress
 
-from orchestrator.storage.redis.cancelling import keeping_cancellation
+from orchestrator.storage.redis.connection import keeping_cancellation
 
 
 async def test_a_swallowed_cancellation_still_ends_the_task():

@@ -11,7 +11,7 @@ import orchestrator.a2a  # noqa: F401  (before the SDK, which warns of its own s
 from orchestrator import Orchestrator, StoreError, ToolMessage
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.server import A2AServer
-from orchestrator.storage.redis import runs as redis
+from orchestrator.storage.redis import connection as redis
 from orchestrator.storage.sqlite import database
 from orchestrator.testing import ScriptedModel, say
 from tests.services.valkey import redis_url, valkey_server  # noqa: F401

@@ -27,7 +27,6 @@ MISSING_EXTRA = (
     "A RemoteAgent needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
     'Anywhere else: pip install "httpx>=0.28.1"'
 )
-CARD = "/.well-known/agent-card.json"
 
 
 @checks_keywords("agent")
@@ -129,7 +128,7 @@ def _checked(name: str, url: str, has_token: bool) -> str:
         plain = not (parts.query or parts.fragment or "@" in parts.netloc) and parts.port != 0
         schemes = ("https",) if has_token and not is_loopback(parts.hostname) else ("http", "https")
         if parts.scheme in schemes and parts.hostname and plain:
-            return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.removesuffix(CARD).rstrip('/')}"
+            return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.removesuffix(wire.CARD).rstrip('/')}"
     raise ValueError(
         f"RemoteAgent {name!r}: url is http(s)://HOST/PATH, with no user, password or query. "
         "With a token it must be https, unless the agent is on this machine."

@@ -15,8 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from actors.calls.result import Halt, OutcomeUnknown
-from orchestrator.a2a.client.remote_agent import CARD
-from orchestrator.a2a.wire import Json
+from orchestrator.a2a.wire import CARD, Json
 from orchestrator.urls import is_loopback
 
 MAX_REPLY = 32 * 1024 * 1024

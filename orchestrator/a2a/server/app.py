@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from email.utils import formatdate
 from functools import partial
 from pathlib import Path
@@ -37,10 +38,10 @@ from orchestrator.a2a.server.sharing import sharing_routes
 from orchestrator.a2a.server.streams import Streams
 from orchestrator.a2a.server.submit import Intake
 from orchestrator.app.main_agent import main_agent
-from orchestrator.app.orchestrator import Orchestrator, engine_of
+from orchestrator.app.orchestrator import Orchestrator, engine_of, rebuild
 from orchestrator.app.runner import LocalRunner
 from orchestrator.config.settings import ServeSettings
-from orchestrator.storage.backends import path_of, store_at, url_of
+from orchestrator.storage.backends import files_of, path_of, store_at, url_of
 from orchestrator.tasks import task_store_at
 from supervisors.store import Store
 
@@ -83,7 +84,11 @@ class A2AServer:
         )
         chosen = app.store if store is None else store_at(store)
         self._app, location = app, _location_of(chosen)
-        engine_of(app).store = app.store or chosen
+        engine = engine_of(app)
+        if app.store is None:
+            rebuild(app, replace(engine.spec, store=chosen))
+        else:
+            engine.private_files.add(files_of(chosen), engine.registry.authority.directory.values())
         if "://" not in location and location != ":memory:":
             Path(location).parent.mkdir(parents=True, exist_ok=True)
         self._keys = Keys.load(location)

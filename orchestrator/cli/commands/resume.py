@@ -87,7 +87,7 @@ def runner_for(
 
 
 def _its_cluster(history: History, shelf: Shelf, temporal: str | None, local_flag: str | None) -> "Cluster":
-    from orchestrator.cluster.temporal import Placement, address_for
+    from orchestrator.temporal.client import Placement, address_for
 
     place = Placement.of(history)
     if local_flag:

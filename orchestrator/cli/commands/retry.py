@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import asdict
 
+from actors.values.options import require_number
 from orchestrator import Limits
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.app.runner import LocalRunner
@@ -42,11 +43,14 @@ def retry(
     as_json: options.AsJson = False,
 ) -> None:
     """Carry on a run that failed, timed out or reached a limit. Exits as `run` does."""
-    try:
-        asked = Limits(max_depth, max_calls, max_tokens, max_cost, timeout, max_concurrency)
-    except ValueError as error:
-        name, _, why = str(error).removeprefix("Limits(").partition("=)")
-        raise WrongUsage(f"--{name.replace('_', '-')}{why}") from None
+    asked = _limits(
+        max_depth=max_depth,
+        max_calls=max_calls,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        timeout=timeout,
+        max_concurrency=max_concurrency,
+    )
     out = process.reserve_stdout() if as_json else sys.stdout
     shelf = Shelf(store)
     history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
@@ -60,6 +64,18 @@ def retry(
             shelf.runs.reopen_for_retry(run_id, _raised(history, runner.app.limits).overridden_by(limits))
         )
     attend(runner.app, partial(runner.reopen, run_id), commands, out, as_json, report_trace)
+
+
+def _limits(**flags: Any) -> Limits:
+    """Checked here first, so that an error names the flag."""
+    try:
+        for name, value in flags.items():
+            if value is not None:
+                whole, positive = isinstance(value, int), name in ("timeout", "max_concurrency")
+                require_number(f"--{name.replace('_', '-')}", value, whole=whole, positive=positive)
+        return Limits(**flags)
+    except ValueError as error:
+        raise WrongUsage(str(error)) from None
 
 
 def _raised(history: History, allowed: Limits) -> Limits:

@@ -1,5 +1,6 @@
 """The one way from a file, flags, the environment and orchestrator.toml to an app."""
 
+import dataclasses
 import os
 import sys
 import warnings
@@ -30,7 +31,7 @@ from orchestrator import (
     load_skills,
     main_agent,
 )
-from orchestrator.app.orchestrator import engine_of
+from orchestrator.app.orchestrator import engine_of, rebuild
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import note
 from orchestrator.cli.project.entry import default_app, names_orchestrator, own_app
@@ -38,14 +39,14 @@ from orchestrator.cli.project.grants import Granting
 from orchestrator.cli.project.ineffective import misspelt_variables, unenforced_settings
 from orchestrator.cli.project.load_file import load
 from orchestrator.cli.project.mcp_servers import Servers, enabling_flag
-from orchestrator.cli.store import DEFAULT, asked_for, keep_out_of_reach, written_in
+from orchestrator.cli.store import DEFAULT, asked_for, written_in
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.precedence import chosen_limits, chosen_model
 from orchestrator.config.settings import WorkspaceSettings
 from orchestrator.runs.origin import MAIN_AGENT, SETUP
 from orchestrator.skillfiles.grants import name_of
 from orchestrator.skillfiles.header import READER
-from orchestrator.storage.backends import store_at
+from orchestrator.storage.backends import files_of, store_at
 from orchestrator.workspace import WorkspaceTool
 from orchestrator.workspace.boundary import matches_something
 from orchestrator.workspace.project import project_folders, project_root
@@ -155,8 +156,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         if os.path.lexists(above / FILE_NAME):
             note(f"{above / FILE_NAME} does not apply, since {path} is nearer. To use it: --config FILE")
     module, app = _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator())
-    engine = engine_of(app)
-    registry, defined = engine.registry, engine.registry.authority.directory
+    own, defined = engine_of(app).spec, engine_of(app).registry.authority.directory
     folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
 
     servers = Servers(project if (project / ".mcp.json").exists() else root, config.mcp, home)
@@ -172,7 +172,6 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
 
     configured = written_in(config, home)
     stores = [store_at(each) for each in (setup.store, configured, app.store, root / DEFAULT) if each]
-    engine.store = stores[0]
 
     workspace = _workspace(config.workspace, project, path, setup.allow_ignored)
     granting = Granting(workspace, servers, defined)
@@ -188,10 +187,18 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     problems = [*files.problems, *shadowed]
     names = [skill.name for skill in files]
     policy = granting.policy(config.policy, f"{path}: policy", names)
-    registry.extend(
-        [*(skill for skill in files if skill.name not in defined), *servers.usable.values()], policy
+    loaded = [skill for skill in files if skill.name not in defined]
+    spec = dataclasses.replace(
+        own,
+        definitions=(*own.definitions, *loaded, *servers.usable.values()),
+        configured_policy=policy,
+        limits=chosen_limits(own.limits, config.limits, note),
+        ceiling=own.ceiling.tightened_by(config.limits),
+        model=chosen_model(setup.model, own.model, config.model, note),
+        store=stores[0],
+        private_files=tuple(chain.from_iterable(map(files_of, stores[1:]))),
     )
-    keep_out_of_reach(stores, [*workspace, *registry.authority.directory.values()])
+    registry = rebuild(app, spec).registry
     _share_rules(workspace, defined.values())
     if setup.file:
         _freeze(project / setup.file, [*workspace, *defined.values()])
@@ -202,9 +209,6 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         for name in globs:
             if why := granting.unknown(name, [*registry.authority.directory, READER]):
                 note(f"{path}: policy.{key}: {why}")
-    engine.limits = chosen_limits(app.limits, config.limits, note)
-    engine.ceiling = engine.ceiling.tightened_by(config.limits)
-    engine.model = chosen_model(setup.model, app.model, config.model, note)
 
     for glob in config.grants:
         if not any(fnmatchcase(name, glob) for name in names):

@@ -1,88 +1,52 @@
-"""The connections to Redis: one pool for the script, and one subscription that rings the bell."""
+"""What runs and tasks share in reaching Redis: the pool, the format's version and the meaning of errors."""
 
 import asyncio
-from contextlib import suppress
-from importlib.resources import files
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.storage.backends import MISSING_EXTRA
-from orchestrator.storage.redis.cancelling import keeping_cancellation
-from orchestrator.storage.tasks.keys import name
-from orchestrator.storage.tasks.notifier import Bell
-from orchestrator.storage.tasks.protocol import Unreachable
-from supervisors.store import StoreError
+import redis.asyncio
 
-try:
-    import redis.asyncio as redis
+from supervisors.store import Outage, StoreError
 
-    from orchestrator.storage.redis.runs import FORMAT_KEY, VERSION, require_known
-    from orchestrator.storage.redis.url import parse_url
-except ImportError:
-    raise StoreError(MISSING_EXTRA) from None
-
-CONNECTIONS = 32
-TIMEOUT_SECONDS = 10
-QUIET_SECONDS = 30
+VERSION = 1  # of all that a database holds: runs and tasks
+FORMAT_KEY = "orchestrator:format"
+MAX_CONNECTIONS = 32
 
 
-class Link:
-    def __init__(self, url: str, bell: Bell) -> None:
-        url, self._name, _ = parse_url(url)
-        # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
-        pool = redis.BlockingConnectionPool.from_url(
-            url,
-            max_connections=CONNECTIONS,
-            timeout=3 * TIMEOUT_SECONDS,
-            socket_timeout=TIMEOUT_SECONDS,
-            socket_connect_timeout=TIMEOUT_SECONDS,
+def pooled_client(url: str, **options: Any) -> redis.asyncio.Redis:
+    """For one event loop. A command waits its turn when every connection is in use."""
+    pool = redis.asyncio.BlockingConnectionPool.from_url(url, max_connections=MAX_CONNECTIONS, **options)
+    return redis.asyncio.Redis.from_pool(pool)
+
+
+def store_error(error: Exception, store: str) -> StoreError:
+    if isinstance(error, redis.AuthenticationError):
+        return StoreError(f"The store {store} refused the user or password in its URL. Check the password.")
+    return (Outage if will_pass(error) else StoreError)(f"The store {store} cannot be used: {error}")
+
+
+def require_known(version: Any, store: str) -> None:
+    if version not in (None, b"%d" % VERSION):
+        raise StoreError(
+            f"{store} has format {version[:20].decode(errors='replace')}, "
+            f"but this release knows only {VERSION}. Upgrade to open it."
         )
-        self._client = redis.Redis.from_pool(pool)
-        self._script = self._client.register_script(files(__package__).joinpath("tasks.lua").read_bytes())
-        # All of a server's databases share its channels.
-        self._channel = f"orchestrator:tasks:{pool.connection_kwargs.get('db', 0)}"
-        self._bell = bell
-        self._listener: asyncio.Task[None] | None = None
 
-    async def open(self) -> None:
-        _, version = await self.run("format", FORMAT_KEY, VERSION)
-        require_known(version, self._name)
-        self._listener = asyncio.create_task(self._listen())
 
-    async def close(self) -> None:
-        while self._listener is not None and not self._listener.done():
-            self._listener.cancel()  # repeated, as the client's time-outs can swallow a cancellation
-            await asyncio.wait([self._listener], timeout=0.1)
-        await self._client.aclose()
+def will_pass(error: Exception) -> bool:
+    """Whether the server is away, loading, busy, full or failing over, as against refusing this request."""
+    away = redis.ConnectionError, redis.TimeoutError, OSError
+    unable = redis.OutOfMemoryError, redis.ReadOnlyError, redis.exceptions.MasterDownError
+    return isinstance(error, away + unable) or str(error).startswith(("BUSY", "MISCONF", "NOREPLICAS"))
 
-    async def run(self, operation: str, *arguments: str | bytes | float) -> Any:
-        try:
-            with keeping_cancellation():
-                return await self._script(args=[operation, self._channel, *arguments])
-        except redis.AuthenticationError:
-            raise StoreError(f"The store {self._name} refused to sign us in. Check the password.") from None
-        except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
-            raise Unreachable(f"The store {self._name} cannot be reached: {error}") from None
-        except redis.RedisError as error:
-            raise StoreError(f"The store {self._name} cannot be used: {error}") from None
 
-    async def _listen(self) -> None:
-        while True:
-            with suppress(redis.RedisError, OSError):
-                async with self._client.pubsub() as channel:
-                    await channel.subscribe(self._channel)
-                    await self._relay(channel)
-            await asyncio.sleep(0.5)
-
-    async def _relay(self, channel: redis.client.PubSub) -> None:
-        """Returns when the connection no longer answers."""
-        while True:
-            message = await channel.get_message(timeout=QUIET_SECONDS)
-            if message is None:
-                await channel.ping()
-                message = await channel.get_message(timeout=TIMEOUT_SECONDS)
-            if message is None:
-                return
-            if message["type"] == "subscribe":  # rings were lost until now, so everyone must read again
-                self._bell.ring(*self._bell.listeners)
-            elif message["type"] == "message":
-                self._bell.ring(name(message["data"].decode()))
+@contextmanager
+def keeping_cancellation() -> Iterator[None]:
+    """The client uses `asyncio.wait_for`, which on Python 3.11 drops one that coincides with a reply."""
+    task = asyncio.current_task()
+    assert task is not None
+    before = task.cancelling()
+    yield
+    if task.cancelling() > before:
+        raise asyncio.CancelledError

@@ -17,17 +17,23 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
 from orchestrator.storage.redis import run_scripts as scripts
-from orchestrator.storage.redis.cancelling import keeping_cancellation
+from orchestrator.storage.redis.connection import (
+    FORMAT_KEY,
+    VERSION,
+    keeping_cancellation,
+    pooled_client,
+    require_known,
+    store_error,
+    will_pass,
+)
 from orchestrator.storage.redis.url import EVICTION, NO_AOF, OPTION, parse_url
 from supervisors.journal.write_buffer import PATIENCE
 from supervisors.store import Decision, Outage, RunActive, RunInfo, RunStatus, StoredRun, StoreError
 
-VERSION = 1  # of all that a database holds: runs and tasks
-FORMAT_KEY = "orchestrator:format"
 LEASE_SECONDS = 5.0
 STALE_SECONDS = 2.0
 _INDEX = "orchestrator:runs"
-_CONNECTIONS, _TIMEOUT, _BATCH, _LOOKS = 32, 30, 500, 5
+_TIMEOUT, _BATCH, _LOOKS = 30, 500, 5
 _REFUSALS = {
     b"missing": "There is no run {run!r} in {store}. To list them: orchestrator runs",
     b"exists": "There is a run {run!r} already. Resume it, or choose another run_id.",
@@ -70,15 +76,14 @@ class RedisStore:
     def open(self) -> None:
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
-            pool = redis.asyncio.BlockingConnectionPool.from_url(
+            client = pooled_client(
                 self._url,
-                max_connections=_CONNECTIONS,
                 timeout=None,
                 socket_timeout=_TIMEOUT,
                 socket_connect_timeout=5,
                 retry=Retry(ExponentialBackoff(cap=1, base=0.05), 5, (redis.ConnectionError,)),
             )
-            self._clients[loop] = _Client(redis.asyncio.Redis.from_pool(pool))
+            self._clients[loop] = _Client(client)
         self._clients[loop].users += 1
 
     async def close(self) -> None:
@@ -102,23 +107,17 @@ class RedisStore:
                 with keeping_cancellation():
                     replies: list[Any] = await pipeline.execute(raise_on_error=False)
             for reply in replies:
-                if isinstance(reply, Exception) and _will_pass(reply):
+                if isinstance(reply, Exception) and will_pass(reply):
                     raise reply
             return replies
-        except redis.AuthenticationError:
-            raise StoreError(f"The store {self.summary} refused the user or password in its URL.") from None
         except (redis.RedisError, OSError) as error:
             if isinstance(error, redis.ReadOnlyError):  # after a failover, its name leads to another server
                 await client.redis.connection_pool.disconnect(inuse_connections=False)
-            raise self._unusable(error) from None
-
-    def _unusable(self, error: Exception) -> StoreError:
-        kind = Outage if _will_pass(error) else StoreError
-        return kind(f"The store {self.summary} cannot be used: {error}")
+            raise store_error(error, self.summary) from None
 
     def _checked(self, reply: Any) -> Any:
         if isinstance(reply, Exception):
-            raise self._unusable(reply)
+            raise store_error(reply, self.summary)
         return reply
 
     async def require_durable(self) -> None:
@@ -308,21 +307,6 @@ class RedisStore:
 
     async def delete(self, run_id: str) -> None:
         await self._do_if_unowned(scripts.DELETE, run_id, _quoted(run_id))
-
-
-def require_known(version: Any, store: str) -> None:
-    if version not in (None, b"%d" % VERSION):
-        raise StoreError(
-            f"{store} has format {version[:20].decode(errors='replace')}, "
-            f"but this release knows only {VERSION}. Upgrade to open it."
-        )
-
-
-def _will_pass(error: Exception) -> bool:
-    """Whether the server is away, loading, busy, full or failing over, as against refusing this request."""
-    away = redis.ConnectionError, redis.TimeoutError, OSError
-    unable = redis.OutOfMemoryError, redis.ReadOnlyError, redis.exceptions.MasterDownError
-    return isinstance(error, away + unable) or str(error).startswith(("BUSY", "MISCONF", "NOREPLICAS"))
 
 
 def _quoted(name: str) -> str:

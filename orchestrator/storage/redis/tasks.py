@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from orchestrator.storage.redis.connection import Link
+from orchestrator.storage.redis.task_link import TaskLink
 from orchestrator.storage.tasks.keys import key, name, parts
 from orchestrator.storage.tasks.notifier import Bell
 from orchestrator.storage.tasks.page_tokens import Position
@@ -42,7 +42,7 @@ _REFUSALS: dict[bytes, Any] = {
 class RedisTasks:
     def __init__(self, url: str) -> None:
         self.bell = Bell()
-        self._link = Link(url, self.bell)
+        self._link = TaskLink(url, self.bell)
 
     async def open(self) -> None:
         await self._link.open()

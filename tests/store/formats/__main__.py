@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrator.storage.redis import runs as redis
+from orchestrator.storage.redis import connection as redis
 from orchestrator.storage.sqlite import database
 from tests.services.valkey import valkey
 from tests.store.formats.dumps import dump

@@ -16,8 +16,8 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from orchestrator.cluster.workflow import WAKE, WORKFLOW, Attempt
 from orchestrator.runs.origin import CLUSTER, Origin
+from orchestrator.temporal.workflow import WAKE, WORKFLOW, Attempt
 from supervisors.journal.history import History
 from supervisors.store import Outage, StoreError
 

@@ -1,0 +1,20 @@
+"""What a connection and its tools read of an `MCPServer`."""
+
+from typing import Protocol
+
+from orchestrator.mcp.address import Address
+
+
+class ServerOptions(Protocol):
+    server_name: str
+    address: Address
+    trusted: bool
+    timeout: float
+    start_timeout: float
+    sources: dict[str, str]
+
+    @property
+    def prefix(self) -> str: ...
+
+    @property
+    def summary(self) -> str: ...
