@@ -66,9 +66,7 @@ def request_of(history: History, authority: Authority, call: Call[Any] | None) -
         again = roots.describe(request, {}, Packer(lambda _: None), authority.directory).call
         for part in ("arguments", "options"):
             if history.unpacker.plain(again[part]) != history.unpacker.plain(history.began.call[part]):
-                raise CannotResume(
-                    history, f"this is another call: its {part} are not those that the run began with."
-                )
+                raise CannotResume(history, f"its {part} are not those of this call.")
     refusal = authority.check_agent((), target) if isinstance(target, AgentSpec) else None
     found = authority.find(target) if isinstance(target, str) else target
     if refusal or found is None:

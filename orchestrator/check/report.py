@@ -40,7 +40,7 @@ class ToolEntry(Struct):
     denied: bool
 
 
-class Finding(Struct):
+class CheckFinding(Struct):
     kind: Literal["blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings"]
     message: str
     fix: str
@@ -51,10 +51,10 @@ class Finding(Struct):
     line: int | None = None
 
 
-class Report(Struct):
+class CheckReport(Struct):
     skills: list[SkillEntry]
     tools: list[ToolEntry]
-    problems: list[Finding]
+    problems: list[CheckFinding]
     routes: list[Route]
     routes_listed: Listing
     servers: Sequence[ServerEntry] = ()
@@ -64,7 +64,7 @@ class Report(Struct):
         return sum(problem.severity == "error" for problem in self.problems)
 
 
-def report_on(authority: Authority, entry_points: Collection[str]) -> Report:
+def report_on(authority: Authority, entry_points: Collection[str]) -> CheckReport:
     routes, graph, denied = Routes(authority), authority.graph, authority.denied
     skills = [
         SkillEntry(
@@ -85,21 +85,21 @@ def report_on(authority: Authority, entry_points: Collection[str]) -> Report:
         paths, fitted = routes.shortest()
         listed = "shortest" if fitted else "partial"
     shown = [routes.judge(path) for path in sorted(paths)]
-    return Report(skills, [ToolEntry(name, name in denied) for name in tools], problems, shown, listed)
+    return CheckReport(skills, [ToolEntry(name, name in denied) for name in tools], problems, shown, listed)
 
 
 def some(names: Sequence[str], limit: int = 8) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
-def _blocked(routes: Routes, path: Path) -> Finding:
+def _blocked(routes: Routes, path: Path) -> CheckFinding:
     skill = path[0]
     tools = sorted(routes.graph.names(routes.lacking[skill]))
     message = f"{skill!r} may not cause {some([repr(tool) for tool in tools])}, which its uses lead to."
-    return Finding("blocked", message, f"To allow it: {grant_line({skill: tools})}", path, tools)
+    return CheckFinding("blocked", message, f"To allow it: {grant_line({skill: tools})}", path, tools)
 
 
-def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
+def _misnamed(routes: Routes, tools: list[str]) -> Iterator[CheckFinding]:
     authority, policy = routes.authority, routes.authority.policy
     known = {"skill": routes.skills, "tool": tools, "skill or tool": list(authority.directory)}
     written = [
@@ -126,7 +126,7 @@ def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
         if not on_server and members[kind].isdisjoint(authority.names([name])):
             name = name.encode(errors="backslashreplace").decode()  # JSON cannot hold a lone surrogate
             verb = "matches" if is_glob(name) else "is the name of"
-            yield Finding(
+            yield CheckFinding(
                 "unmatched" if is_glob(name) or not path else "unknown",
                 f"{where}: {name!r} {verb} no {kind}.{nearest(name, kind)}",
                 f"Correct it, remove it, or pass the {kind} to Orchestrator([...]).",
@@ -135,7 +135,7 @@ def _misnamed(routes: Routes, tools: list[str]) -> Iterator[Finding]:
             )
 
 
-def _cycles(routes: Routes) -> Iterator[Finding]:
+def _cycles(routes: Routes) -> Iterator[CheckFinding]:
     """A circle written out by name is an error. One that a glob or an Actor closes is often meant."""
     authority = routes.authority
     plain = [name for name in routes.skills if name not in routes.actors and name not in authority.denied]
@@ -151,7 +151,7 @@ def _cycles(routes: Routes) -> Iterator[Finding]:
     for group in written:
         path = named.path(group[0], named.bit[group[0]])
         fix = "Remove one of these from uses=, or move the shared step into a skill of its own."
-        yield Finding("cycle", _circle(group), fix, path, group)
+        yield CheckFinding("cycle", _circle(group), fix, path, group)
     graph = routes.open
     for group in graph.circles():
         if len(group) > 1 and group not in written:
@@ -159,7 +159,7 @@ def _cycles(routes: Routes) -> Iterator[Finding]:
             second = next(graph.names(graph.direct[first] & graph.mask(group[1:])))
             fix = "Nothing needs to change unless they do: a call that closes the circle is refused."
             path = (first, *graph.path(second, graph.bit[first]))
-            yield Finding("cycle", _circle(group), fix, path, group, "note")
+            yield CheckFinding("cycle", _circle(group), fix, path, group, "note")
 
 
 def _circle(group: list[str]) -> str:

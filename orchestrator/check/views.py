@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from orchestrator.check.report import Report, SkillEntry, some
+from orchestrator.check.report import CheckReport, SkillEntry, some
 from orchestrator.runs.text import counted, inert
 from supervisors.policy.routes import Route
 
@@ -31,7 +31,7 @@ _TITLES = {
 }
 
 
-def tree(report: Report, colour: bool) -> str:
+def tree(report: CheckReport, colour: bool) -> str:
     def paint(text: str, shade: str) -> str:
         if not colour or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
             return inert(text)
@@ -125,7 +125,7 @@ def _branches(rows: list[tuple[int, str, str]]) -> list[str]:
     return lines[::-1]
 
 
-def mermaid(report: Report) -> str:
+def mermaid(report: CheckReport) -> str:
     """Names appear only in quoted labels, never as ids."""
     ids = {skill.name: f"s{index}" for index, skill in enumerate(report.skills)}
     ids |= {tool.name: f"t{index}" for index, tool in enumerate(report.tools)}

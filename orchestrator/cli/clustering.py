@@ -11,7 +11,7 @@ from orchestrator.cli.options import check_model
 if TYPE_CHECKING:
     from orchestrator.cluster import Cluster
 
-Address = Annotated[
+TemporalAddress = Annotated[
     str | None,
     typer.Option(
         "--temporal",

@@ -36,7 +36,7 @@ Skills = Annotated[
     list[str] | None,
     typer.Option("--skills", metavar="DIR", help="A folder of SKILL.md files. May be repeated."),
 ]
-Grants = Annotated[
+GrantFlags = Annotated[
     list[str] | None,
     typer.Option(
         "--grant",

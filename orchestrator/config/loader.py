@@ -18,7 +18,7 @@ from orchestrator.workspace.project import CONFIG_NAME
 FILE_NAME = CONFIG_NAME
 MAX_BYTES = 2**20
 MAX_KEY_PARTS = 32
-Keys = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?:(?:api)?key|token|secret|password|authorization|cookie)$")
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
@@ -31,7 +31,7 @@ class ConfigError(ValueError):
 
 
 class _Wrong(Exception):
-    def __init__(self, keys: Keys, why: str) -> None:
+    def __init__(self, keys: KeyPath, why: str) -> None:
         self.keys, self.why = keys, why
 
 
@@ -77,7 +77,7 @@ def _line_at(match: re.Match[str], text: str) -> int:
     return text.count("\n", 0, match.start()) + 1
 
 
-def _read(value: Any, kind: Any, keys: Keys) -> Any:
+def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
     """Key by key, since msgspec's own errors do not name the keys of a mapping."""
     if get_origin(kind) is UnionType:
         kind = next(each for each in get_args(kind) if each is not NoneType)
@@ -92,7 +92,7 @@ def _read(value: Any, kind: Any, keys: Keys) -> Any:
         raise _Wrong(keys, why.rstrip(".") + ".") from None
 
 
-def _table(table: dict[str, Any], kind: type[Struct], keys: Keys) -> Struct:
+def _table(table: dict[str, Any], kind: type[Struct], keys: KeyPath) -> Struct:
     known = {field.name: field for field in fields(kind)}
     values = {}
     for key, value in table.items():
@@ -146,9 +146,9 @@ def _tables() -> Iterator[tuple[str, tuple[str, ...]]]:
                 yield f"{field.name}.NAME" if kind is ServerSettings else field.name, kind.__struct_fields__
 
 
-def _line_of(keys: Keys, text: str) -> int | None:
+def _line_of(keys: KeyPath, text: str) -> int | None:
     """The first line that spells out the most of these keys. tomllib keeps no positions."""
-    table: Keys = ()
+    table: KeyPath = ()
     best, line = 0, None
     for number, content in enumerate(text.split("\n"), 1):
         if match := _LINE.match(content):

@@ -18,7 +18,7 @@ from mcp.shared import exceptions as sdk
 from actors.calls.result import OutcomeUnknown
 from orchestrator.mcp.errors import MCPError, NotSent
 from orchestrator.mcp.settings import ServerOptions
-from orchestrator.mcp.tools import RemoteTool, Send, text_of, tools_from
+from orchestrator.mcp.tools import CallTool, RemoteTool, text_of, tools_from
 from orchestrator.mcp.transport import Stderr, dispatching, statuses
 
 MAX_PAGES, MAX_TOOLS = 1_000, 10_000
@@ -159,7 +159,7 @@ class Connection:
             if self.retired:
                 self._retire()
 
-    async def tools(self, send: Send) -> Mapping[str, RemoteTool]:
+    async def tools(self, send: CallTool) -> Mapping[str, RemoteTool]:
         async with self._listing:
             if self._listed_at is None or time.monotonic() - self._listed_at > LIST_SECONDS:
                 changes = self._changes

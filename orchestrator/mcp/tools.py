@@ -20,7 +20,7 @@ from actors.values.encoding import to_json
 from actors.values.signature import Signature
 from orchestrator.mcp.settings import ServerOptions
 
-Send = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
+CallTool = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 MAX_NAME = 128
 
 
@@ -59,7 +59,7 @@ class _SchemaSignature(Signature):
 
 
 class RemoteTool(Tool[..., Any]):
-    def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: Send) -> None:
+    def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: CallTool) -> None:
         async def call(**arguments: Any) -> Any:
             return _value(await send(listed.name, arguments), listed.output_schema or {})
 
@@ -80,7 +80,7 @@ class RemoteTool(Tool[..., Any]):
             return self.name
 
 
-def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: Send) -> dict[str, RemoteTool]:
+def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: CallTool) -> dict[str, RemoteTool]:
     """A name that needs no change is kept. The others do not depend on the order of the list."""
     distinct = {tool.name: tool for tool in listed}
     tidied = {name: server.prefix + (re.sub(r"[^\w.:/-]", "_", name) or "_") for name in distinct}

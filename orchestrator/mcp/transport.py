@@ -59,7 +59,7 @@ class _NoSpan:
     def start_attempt(self, request_id: object) -> None: ...
 
 
-class Dispatcher(JSONRPCDispatcher[Any]):
+class StreamDispatcher(JSONRPCDispatcher[Any]):
     on_end: Callable[[], None]
 
     async def run(self, *args: Any, **kwargs: Any) -> None:
@@ -83,7 +83,7 @@ async def _note_status(response: httpx2.Response) -> None:
 
 
 @asynccontextmanager
-async def dispatching(address: Address, stderr: Stderr) -> AsyncIterator[Dispatcher]:
+async def dispatching(address: Address, stderr: Stderr) -> AsyncIterator[StreamDispatcher]:
     async with AsyncExitStack() as stack:
         if address.url:
             client = httpx2.AsyncClient(
@@ -106,4 +106,4 @@ async def dispatching(address: Address, stderr: Stderr) -> AsyncIterator[Dispatc
             )
             with open(stderr.pipe(), "w") as sink:
                 streams = await stack.enter_async_context(stdio_client(process, sink))
-        yield Dispatcher(*streams)
+        yield StreamDispatcher(*streams)

@@ -8,15 +8,15 @@ from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo
 
 from actors.model.protocol import TokenUsage
-from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.endpoint import ModelEndpoint
 
 
-def window(endpoint: Endpoint, name: str) -> int | None:
+def window(endpoint: ModelEndpoint, name: str) -> int | None:
     listing = _find(endpoint, name)
     return listing.context_window if listing else None
 
 
-def cost(endpoint: Endpoint, name: str, usage: TokenUsage) -> float | None:
+def cost(endpoint: ModelEndpoint, name: str, usage: TokenUsage) -> float | None:
     listing = _find(endpoint, name)
     prices = listing.get_prices(datetime.now(UTC)) if listing else None
     if prices is None or prices.input_mtok is None:
@@ -30,7 +30,7 @@ def cost(endpoint: Endpoint, name: str, usage: TokenUsage) -> float | None:
     return float(prices.calc_price(tokens)["total_price"])
 
 
-def _find(endpoint: Endpoint, name: str) -> ModelInfo | None:
+def _find(endpoint: ModelEndpoint, name: str) -> ModelInfo | None:
     """A name alone proves nothing, since a local server answers to any. Who serves it decides."""
     catalog = get_snapshot()
     with suppress(LookupError):

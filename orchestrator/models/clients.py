@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx2
 from pydantic_ai.models import Model
 
-from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.endpoint import ModelEndpoint
 
 # A model may think for minutes between two chunks. The run's own deadline is the real limit.
 _TIMEOUT = httpx2.Timeout(600, connect=10)
@@ -19,7 +19,7 @@ _TIMEOUT = httpx2.Timeout(600, connect=10)
 _NO_KEY = "no-key"
 
 
-def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+def http_client(endpoint: ModelEndpoint) -> httpx2.AsyncClient:
     async def drop_account_headers(request: httpx2.Request) -> None:
         """The SDKs add these from the environment, whichever server they talk to."""
         custom = os.environ.get(f"{endpoint.provider.id.upper()}_CUSTOM_HEADERS", "")
@@ -40,7 +40,7 @@ def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
     )
 
 
-def sdk_model(api: str, name: str, endpoint: Endpoint, http: httpx2.AsyncClient) -> tuple[Model, type]:
+def sdk_model(api: str, name: str, endpoint: ModelEndpoint, http: httpx2.AsyncClient) -> tuple[Model, type]:
     """pydantic-ai's model for this API, and the type that lists its settings."""
     key = endpoint.key or _NO_KEY
     # The SDKs append their path to the whole URL, so `http_client` adds the query afterwards.

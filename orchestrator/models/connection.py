@@ -14,7 +14,7 @@ from pydantic_ai.models import StreamedResponse
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from orchestrator.models import translation
 from orchestrator.models.clients import http_client, sdk_model
-from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.endpoint import ModelEndpoint
 from orchestrator.models.settings import provider_settings
 
 _COUNT_TIMEOUT = 10
@@ -26,8 +26,8 @@ SILENCE = 180
 _reached: set[str] = set()
 
 
-class Connection:
-    def __init__(self, api: str, name: str, endpoint: Endpoint) -> None:
+class ModelConnection:
+    def __init__(self, api: str, name: str, endpoint: ModelEndpoint) -> None:
         self._api = api
         self._spec = f"{api}:{name}"
         self._endpoint = endpoint

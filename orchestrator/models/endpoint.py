@@ -61,7 +61,7 @@ def _origin(url: str, setting: str) -> str:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelEndpoint:
     provider: Provider
     url: str = field(repr=False)
     key: str = field(repr=False)
@@ -72,7 +72,7 @@ class Endpoint:
     has_provider_key: bool
 
     @classmethod
-    def find(cls, provider: Provider, base_url: str | None, api_key: str | None) -> "Endpoint":
+    def find(cls, provider: Provider, base_url: str | None, api_key: str | None) -> "ModelEndpoint":
         usual = os.environ.get(provider.url_variable, "").strip() or provider.url
         url = usual if base_url is None else base_url.strip()
         origin = _origin(url, provider.url_variable if base_url is None else "base_url")

@@ -10,10 +10,10 @@ from anyio import to_thread
 
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.keywords import checks_keywords
-from orchestrator.models.endpoint import APIS, Endpoint, parse_spec
+from orchestrator.models.endpoint import APIS, ModelEndpoint, parse_spec
 
 if TYPE_CHECKING:
-    from orchestrator.models.connection import Connection
+    from orchestrator.models.connection import ModelConnection
 
 # Room for what a server wraps around the input: a chat template, and its own prompt about tools.
 _TEMPLATE_TOKENS = 100
@@ -25,7 +25,7 @@ class _Lease:
     """One event loop's use of the model. Sockets cannot be shared between loops."""
 
     users: int = 0
-    connection: "Connection | None" = None
+    connection: "ModelConnection | None" = None
     connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -121,7 +121,7 @@ class ProviderModel(Model):
                 await lease.connection.close()
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator["Connection"]:
+    async def _connected(self) -> AsyncIterator["ModelConnection"]:
         self.open()
         try:
             lease = self._leases[asyncio.get_running_loop()]
@@ -133,17 +133,17 @@ class ProviderModel(Model):
         finally:
             await self.close()
 
-    def _connect(self) -> "Connection":
+    def _connect(self) -> "ModelConnection":
         endpoint = self._endpoint()
         endpoint.check_key()
         with self._needing_extra():
-            from orchestrator.models.connection import Connection
+            from orchestrator.models.connection import ModelConnection
 
             self.cost(TokenUsage())  # reads the price list here, not on the event loop
-            return Connection(self._api, self.name, endpoint)
+            return ModelConnection(self._api, self.name, endpoint)
 
-    def _endpoint(self) -> Endpoint:
-        return Endpoint.find(APIS[self._api], self._base_url, self._api_key)
+    def _endpoint(self) -> ModelEndpoint:
+        return ModelEndpoint.find(APIS[self._api], self._base_url, self._api_key)
 
     @contextmanager
     def _needing_extra(self) -> Iterator[None]:

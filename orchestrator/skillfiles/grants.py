@@ -111,7 +111,7 @@ def _permitted(skill: FileSkill, uses: Iterable[Use]) -> list[Use]:
     return kept
 
 
-class Grants:
+class SkillGrants:
     def __init__(self, grant: Grant) -> None:
         by_glob = grant if isinstance(grant, Mapping) else {"*": grant}
         given = {glob: read_uses(uses) for glob, uses in by_glob.items()}

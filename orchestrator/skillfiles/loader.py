@@ -8,7 +8,7 @@ from pathlib import Path
 from actors.definitions.skill import WithTools
 from actors.values.keywords import checks_keywords
 from orchestrator.skillfiles.discovery import skill_paths
-from orchestrator.skillfiles.grants import Grant, Grants
+from orchestrator.skillfiles.grants import Grant, SkillGrants
 from orchestrator.skillfiles.header import Header
 from orchestrator.skillfiles.names import Naming
 from orchestrator.skillfiles.problems import Broken, SkillFileWarning, SkillProblem
@@ -59,7 +59,7 @@ def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFil
 
     `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
     """
-    grants = Grants(grant)
+    grants = SkillGrants(grant)
     headers: list[Header] = []
     broken: list[Path] = []
     problems: list[SkillProblem] = []

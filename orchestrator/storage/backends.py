@@ -33,6 +33,8 @@ _REDIS = StorageBackend(
 )
 # By the scheme of a URL. A path has none.
 BACKENDS = {None: _SQLITE, "redis": _REDIS, "rediss": _REDIS}
+_RUN_USAGE = 'store= takes the path of a SQLite file, a redis:// or rediss:// URL, or ":memory:".'
+_TASK_USAGE = 'A task store is the path of a SQLite file, ":memory:", or a redis:// URL.'
 
 
 def store_at(location: str | os.PathLike[str] | Store) -> Store:
@@ -40,17 +42,13 @@ def store_at(location: str | os.PathLike[str] | Store) -> Store:
         if not hasattr(location, "append"):
             raise TypeError(f'store= takes a path, a Redis URL or ":memory:", not {type(location).__name__}.')
         return location
-    backend, where = _backend_for(
-        location, 'store= takes the path of a SQLite file, a redis:// or rediss:// URL, or ":memory:".'
-    )
+    backend, where = _backend_for(location, _RUN_USAGE)
     store: Store = _loaded(backend.runs, backend)(where)
     return store
 
 
 def task_backend_at(location: str | os.PathLike[str]) -> "Backend":
-    backend, where = _backend_for(
-        location, 'A task store is the path of a SQLite file, ":memory:", or a redis:// URL.'
-    )
+    backend, where = _backend_for(location, _TASK_USAGE)
     tasks: Backend = _loaded(backend.tasks, backend)(where)
     return tasks
 

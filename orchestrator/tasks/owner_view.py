@@ -26,7 +26,7 @@ from orchestrator.storage.tasks.records import (
 )
 
 BATCH = 100
-RECHECK_SECONDS = 15  # in case a ring was lost on a connection that only looks alive
+RECHECK_SECONDS = 15  # in case a notice was lost on a connection that only looks alive
 OUTAGE_SECONDS = 60
 
 
@@ -97,7 +97,7 @@ class View:
         It raises `TaskNotFound` when the share is revoked or the task expires, and sits out a short outage.
         """
         give_up = 0.0  # a store that is away from the start is reported at once
-        with self._backend.bell.listen(task_id) as rung:
+        with self._backend.notifier.listen(task_id) as rung:
             while True:
                 rung.clear()  # before the read, so that a write during it is not slept through
                 try:

@@ -106,13 +106,13 @@ class Dispatch(_Duty):
 
         What is due already for the owners in `skip` does not count.
         """
-        with self._backend.bell.listen(OUTBOX) as rung:
+        with self._backend.notifier.listen(OUTBOX) as rung:
             due = await self._backend.next_due(skip)
             await wait(rung, seconds if due is None else min(seconds, max(due, 0)))
 
     def wake(self) -> None:
         """End this node's `wait`."""
-        self._backend.bell.ring(OUTBOX)
+        self._backend.notifier.notify(OUTBOX)
 
 
 class Retry(_Duty):

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from orchestrator import ModelError, Price, ProviderModel, TokenUsage
-from orchestrator.models.endpoint import APIS, Endpoint
+from orchestrator.models.endpoint import APIS, ModelEndpoint
 from tests.models.conftest import SPECS
 from tests.models.requests import ask, fault
 from tests.models.server import Reply
@@ -54,7 +54,7 @@ async def test_a_url_without_a_scheme_shows_the_form():
 def test_a_missing_key_names_its_variable(api):
     # Checked on the endpoint, so that a regression could not send a request to the provider.
     with pytest.raises(ModelError, match=f"Set {api.split('-')[0].upper()}_API_KEY"):
-        Endpoint.find(APIS[api], None, None).check_key()
+        ModelEndpoint.find(APIS[api], None, None).check_key()
 
 
 async def test_a_mangled_key_is_refused_without_being_shown(server):

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator import Context, Orchestrator, OutcomeUnknown, Policy, skill
 from orchestrator.a2a.client import remote_task
-from orchestrator.a2a.client.transport import Peer, Unreachable
+from orchestrator.a2a.client.transport import AgentUnreachable, Peer
 from orchestrator.a2a.server import jobs
 from tests.serving.servers import message, pending, pick, serving, state
 from tests.serving.test_remote_servers import only_task, relay, remote
@@ -35,7 +35,7 @@ async def test_a_cancel_is_tried_beyond_the_call_which_says_it_was_not_confirmed
 
     async def busy(peer, task):
         if not back.is_set():
-            raise Unreachable("failed", "busy")
+            raise AgentUnreachable("failed", "busy")
         return await cancel(peer, task)
 
     monkeypatch.setattr(Peer, "cancel", busy)

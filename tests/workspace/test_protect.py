@@ -49,7 +49,7 @@ def test_the_apps_own_store_is_out_of_reach_by_default(root, registered):
     @skill(uses=[workspace.write_file, workspace.glob])
     async def tidy(ctx, path: str):
         await ctx.call(workspace.write_file(path, "x"))
-        return (await ctx.call(workspace.glob("**"))).value
+        return await ctx.call(workspace.glob("**"))
 
     app = Orchestrator([tidy] if registered else [], store=root / "runs.db")
     assert app.run_sync(tidy("notes.txt")).value == [".gitignore", "notes.txt"]

@@ -21,7 +21,7 @@ from orchestrator.urls import is_loopback
 from supervisors.execution.remote_call import Delegate, Delegation
 
 if TYPE_CHECKING:
-    from orchestrator.a2a.client.remote_task import RemoteTask
+    from orchestrator.a2a.client.remote_task import TaskFollower
 
 MISSING_EXTRA = (
     "A RemoteAgent needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
@@ -67,7 +67,7 @@ class RemoteAgent(Delegate):
         self.url = _checked(name, url, has_token=token is not None or token_env is not None)
         self.skill, self.trusted = skill, trusted
         self._token, self._token_env = token, token_env
-        self._task: type[RemoteTask] | None = None
+        self._task: type[TaskFollower] | None = None
 
         async def by_text(_delegation: Deps[Delegation], message: str) -> Any:
             return await self._delegate(_delegation, wire.part_for(message))
@@ -113,12 +113,12 @@ class RemoteAgent(Delegate):
                 raise
 
 
-def _load() -> type[RemoteTask]:
+def _load() -> type[TaskFollower]:
     try:
-        from orchestrator.a2a.client.remote_task import RemoteTask
+        from orchestrator.a2a.client.remote_task import TaskFollower
     except ImportError as error:
         raise Halt("failed", f"{MISSING_EXTRA}\n({error})") from None
-    return RemoteTask
+    return TaskFollower
 
 
 def _checked(name: str, url: str, has_token: bool) -> str:

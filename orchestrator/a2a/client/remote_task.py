@@ -14,7 +14,15 @@ from actors.calls.result import Halt, OutcomeUnknown
 from actors.evidence.exposure import digest
 from actors.values.encoding import as_text
 from orchestrator.a2a import wire
-from orchestrator.a2a.client.transport import PATIENCE, Oversized, Peer, Sent, Status, Task, Unreachable
+from orchestrator.a2a.client.transport import (
+    PATIENCE,
+    AgentUnreachable,
+    Oversized,
+    Peer,
+    Sent,
+    Task,
+    WireStatus,
+)
 from supervisors.execution.remote_call import Delegation
 
 FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
@@ -27,7 +35,7 @@ _log = logging.getLogger("orchestrator.a2a")
 _farewells: set["asyncio.Task[bool]"] = set()  # the loop holds tasks only weakly
 
 
-class RemoteTask:
+class TaskFollower:
     def __init__(self, url: str, token: str | None, delegation: Delegation, trusted: bool) -> None:
         trace: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(trace)
@@ -136,14 +144,14 @@ class RemoteTask:
         if (task := self._task) and task.status.state not in _ENDED:
             try:
                 self._task = await self._peer.cancel(task.id)
-            except Unreachable:
+            except AgentUnreachable:
                 raise
             except Halt:  # it may have ended meanwhile
                 self._task = await self._peer.get(task.id)
         return self._task is not None and self._task.status.state in _ENDED
 
     async def _follow(self) -> None:
-        answered: Status | None = None  # a task may still show a question just after its answer
+        answered: WireStatus | None = None  # a task may still show a question just after its answer
         pause, heard = FIRST_POLL, time.monotonic()
         while (task := self._task) and task.status.state not in _ENDED:
             if task.status.state == "TASK_STATE_AUTH_REQUIRED":
@@ -164,7 +172,7 @@ class RemoteTask:
                         f"{error}\nIts task {task.id[:200]!r} may still be running."
                     ) from None
 
-    async def _answer(self, status: Status) -> None:
+    async def _answer(self, status: WireStatus) -> None:
         parts = status.message.parts if status.message else []
         text = as_text(wire.value_of([part for part in parts if "text" in part] or parts))
         question = f"The remote agent {self._delegation.path[-1]!r} asks: {quoted(text[:MAX_QUESTION])}"

@@ -32,30 +32,30 @@ class Shape(Struct, rename="camel"):
     """As much of A2A's types as we read."""
 
 
-class Message(Shape):
+class WireMessage(Shape):
     message_id: str = ""
     parts: list[Json] = []
     metadata: Json | None = None
 
 
-class Status(Shape):
+class WireStatus(Shape):
     state: str = ""
-    message: Message | None = None
+    message: WireMessage | None = None
     timestamp: str | None = None
 
 
 class Task(Shape):
     id: str
     context_id: str = ""
-    status: Status = msgspec.field(default_factory=Status)
-    artifacts: tuple[Message, ...] = ()
-    history: tuple[Message, ...] = ()
+    status: WireStatus = msgspec.field(default_factory=WireStatus)
+    artifacts: tuple[WireMessage, ...] = ()
+    history: tuple[WireMessage, ...] = ()
     metadata: Json | None = None
 
 
 class Sent(Shape):
     task: Task | None = None
-    message: Message | None = None
+    message: WireMessage | None = None
 
 
 class _Listing(Shape):
@@ -73,7 +73,7 @@ class _Card(Shape):
     supported_interfaces: tuple[_Interface, ...] = ()
 
 
-class Unreachable(Halt):
+class AgentUnreachable(Halt):
     """The request was not taken, so it cannot have had an effect."""
 
 
@@ -166,7 +166,7 @@ class Peer:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.stopping.wait(), wait)
             if not patient or self.stopping.is_set():
-                raise Unreachable("failed", f"{self.url} is too busy to take the request (HTTP {code}).")
+                raise AgentUnreachable("failed", f"{self.url} is too busy to take the request (HTTP {code}).")
         if code in (401, 403):
             raise Halt(
                 "failed", f"{self.url} refused our identity (HTTP {code}). Check token= or token_env=."
@@ -189,7 +189,7 @@ class Peer:
                     if len(content) > MAX_REPLY:
                         raise Oversized(f"The reply of {self.url} is over {MAX_REPLY:,} bytes.")
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Unreachable(
+            raise AgentUnreachable(
                 "failed", f"{self.url} cannot be reached: {str(error) or 'timed out'}"
             ) from None
         except httpx.TransportError as error:

@@ -13,10 +13,10 @@ from functools import cached_property
 import h11
 
 from actors.values.keywords import checks_keywords
-from orchestrator.a2a.push.targets import BadTarget, Target, Targets
+from orchestrator.a2a.push.targets import BadTarget, Targets, WebhookTarget
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-Connect = Callable[[str, int], Awaitable[Streams]]
+SocketPair = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+Connect = Callable[[str, int], Awaitable[SocketPair]]
 
 LONGEST_REPLY = 65_536
 
@@ -66,7 +66,7 @@ class Sender:
             note = " Redirects are not followed." if 300 <= status < 400 else ""
             raise NotDelivered(f"{where} answered {status}.{note}")
 
-    async def _exchange(self, target: Target, headers: Mapping[str, str], body: bytes) -> int:
+    async def _exchange(self, target: WebhookTarget, headers: Mapping[str, str], body: bytes) -> int:
         http = h11.Connection(h11.CLIENT, max_incomplete_event_size=LONGEST_REPLY)
         fields = {"Host": target.authority, "Connection": "close", "Content-Length": str(len(body))}
         head = http.send(
@@ -91,7 +91,7 @@ class Sender:
         finally:
             writer.transport.abort()
 
-    async def _open(self, target: Target) -> Streams:
+    async def _open(self, target: WebhookTarget) -> SocketPair:
         *earlier, last = target.addresses
         for address in earlier:
             # An address that drops packets must leave time for the next.

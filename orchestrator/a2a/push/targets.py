@@ -13,7 +13,7 @@ import httpx
 from actors.values.keywords import checks_keywords
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
-Address = IPv4Address | IPv6Address
+IPAddress = IPv4Address | IPv6Address
 
 LONGEST_URL = 8192
 RESOLVE_TIMEOUT = 5
@@ -32,7 +32,7 @@ class BadTarget(ValueError):
 
 
 @dataclass(frozen=True)
-class Target:
+class WebhookTarget:
     """A URL that passed, with the addresses that were checked. Connect to no others."""
 
     secure: bool
@@ -69,7 +69,7 @@ class Targets:
                     ) from None
                 self._names.add(name)
 
-    async def check(self, url: str) -> Target:
+    async def check(self, url: str) -> WebhookTarget:
         """Resolve a webhook's URL to the addresses to connect to. It raises if they are not allowed."""
         parts = _parse(url)
         host, secure = parts.raw_host.decode().removesuffix("."), parts.scheme == "https"
@@ -81,14 +81,14 @@ class Targets:
                 "does not meet. The server's operator can list an exception."
             )
         port = parts.port or (443 if secure else 80)
-        return Target(
+        return WebhookTarget(
             secure, host, port, parts.netloc.decode(), parts.raw_path.decode(), tuple(map(str, addresses))
         )
 
-    def _fits(self, address: Address, secure: bool) -> bool:
+    def _fits(self, address: IPAddress, secure: bool) -> bool:
         return any(address in network for network in self._networks) or (secure and _is_public(address))
 
-    async def _addresses(self, host: str) -> list[Address]:
+    async def _addresses(self, host: str) -> list[IPAddress]:
         try:
             return [ip_address(host)]
         except ValueError:
@@ -116,7 +116,7 @@ def _parse(url: str) -> httpx.URL:
     return parts
 
 
-def _is_public(address: Address) -> bool:
+def _is_public(address: IPAddress) -> bool:
     if isinstance(address, IPv6Address):
         if any(address in network for network in _TRANSLATED):
             return _is_public(IPv4Address(address.packed[-4:]))

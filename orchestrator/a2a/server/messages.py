@@ -21,7 +21,7 @@ _ASK = 'Send a data part {"skill": NAME, "input": {...}}'
 _DECIDE = 'Send a data part {"id": ID, "action": "approve", "reject" or "answer", "text": TEXT}'
 
 
-class Choice(Struct, forbid_unknown_fields=True):
+class SkillChoice(Struct, forbid_unknown_fields=True):
     skill: str
     input: dict[str, Any] = {}
 
@@ -32,9 +32,9 @@ class _Word(Struct, forbid_unknown_fields=True):
     text: str = ""
 
 
-def choice_in(message: Message, skills: Collection[str], has_model: bool) -> tuple[str, Choice | None]:
+def choice_in(message: Message, skills: Collection[str], has_model: bool) -> tuple[str, SkillChoice | None]:
     """The plain text, and the skill. With no skill, the text is for the main agent."""
-    text, choices = _read(message, Choice, _ASK)
+    text, choices = _read(message, SkillChoice, _ASK)
     if len(choices) > 1:
         raise InvalidParamsError("One task runs one skill. Send a message for each.")
     if choices and (name := choices[0].skill) not in skills:

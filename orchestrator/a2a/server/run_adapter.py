@@ -20,7 +20,7 @@ from actors.values.encoding import to_json
 from orchestrator.a2a import wire
 from orchestrator.a2a.bulk import convert
 from orchestrator.a2a.server.jobs import Forbidden, Job, log_decision
-from orchestrator.a2a.server.messages import Choice, choice_in, decisions_in
+from orchestrator.a2a.server.messages import SkillChoice, choice_in, decisions_in
 from orchestrator.a2a.server.task_record import state_name
 from orchestrator.app.engine import RunOptions
 from orchestrator.app.orchestrator import Orchestrator, engine_of
@@ -66,7 +66,7 @@ class Runs:
         except wire.BadMetadata as error:
             raise InvalidParamsError(str(error)) from None
 
-    def _asked(self, message: Message) -> tuple[str, Choice | None]:
+    def _asked(self, message: Message) -> tuple[str, SkillChoice | None]:
         return choice_in(message, self.skills, has_model=self._app.model is not None)
 
     async def decisions(self, task: Task, message: Message, by: str, is_owner: bool) -> list[Decision]:

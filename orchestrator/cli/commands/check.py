@@ -23,7 +23,7 @@ from supervisors.policy.routes import BlockedRouteWarning
 def check(
     file: Annotated[str | None, typer.Argument(metavar="FILE.py", help="The file with the skills.")] = None,
     skills: options.Skills = None,
-    grant: options.Grants = None,
+    grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     start_mcp: Annotated[

@@ -10,7 +10,7 @@ from typing import Literal
 from actors.values.options import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
 from orchestrator.app.run_sync import run_blocking
-from orchestrator.check.report import Finding, Report, ServerEntry, report_on, some
+from orchestrator.check.report import CheckFinding, CheckReport, ServerEntry, report_on, some
 from orchestrator.cli.project.assemble import Assembly
 from orchestrator.cli.project.mcp_servers import enabling_flag
 from orchestrator.mcp.config import UnusedKeys
@@ -19,7 +19,7 @@ from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
 
 
-def full_report(made: Assembly, start_servers: bool) -> Report:
+def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     authority = made.authority
     report = report_on(authority, made.app.entry_points)
     files = {name: skill for name, skill in authority.directory.items() if isinstance(skill, FileSkill)}
@@ -35,13 +35,15 @@ def full_report(made: Assembly, start_servers: bool) -> Report:
             entry.file, entry.requests, entry.lacks = _shown(skill.path), skill.requests, skill.lacks
             report.problems += _lacks(skill, made)
     for each in made.skill_problems:
-        finding = Finding("file", _text(each.cause), "", file=_shown(each.path), line=each.line)
+        finding = CheckFinding("file", _text(each.cause), "", file=_shown(each.path), line=each.line)
         finding.severity = "error" if each.severity == "error" else "note"
         report.problems.append(finding)
     for line in made.servers.problems:
         severity: Literal["note", "error"] = "note" if isinstance(line, UnusedKeys) else "error"
-        report.problems.append(Finding("server", _text(line), "", severity=severity))
-    report.problems += (Finding("settings", _text(line), "", severity="note") for line in made.unenforced)
+        report.problems.append(CheckFinding("server", _text(line), "", severity=severity))
+    report.problems += (
+        CheckFinding("settings", _text(line), "", severity="note") for line in made.unenforced
+    )
     _add_servers(report, made, start_servers)
     return report
 
@@ -55,7 +57,7 @@ def _shown(path: os.PathLike[str]) -> str:
     return _text(os.fspath(path).removeprefix(os.path.join(os.getcwd(), "")))
 
 
-def _is_precaution(problem: Finding, made: Assembly) -> bool:
+def _is_precaution(problem: CheckFinding, made: Assembly) -> bool:
     """A policy may speak of a built-in tool that nobody is granted, or of a server that is not enabled."""
     if problem.kind != "unmatched" or problem.path:
         return False
@@ -74,7 +76,7 @@ def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
     return f"To grant it, under [grants] in {made.config_path or 'orchestrator.toml'}: {key} = {value}"
 
 
-def _lacks(skill: FileSkill, made: Assembly) -> Iterator[Finding]:
+def _lacks(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
     authority = made.authority
     waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
     grantable = [name for name in skill.lacks if name in TOOL_NAMES or authority.find(name)]
@@ -87,10 +89,10 @@ def _lacks(skill: FileSkill, made: Assembly) -> Iterator[Finding]:
     ):
         if names:
             message = f"{skill.name!r} runs without {some(names)}."
-            yield Finding("lacks", message, fix, (skill.name,), names, "note")
+            yield CheckFinding("lacks", message, fix, (skill.name,), names, "note")
 
 
-def _add_servers(report: Report, made: Assembly, start: bool) -> None:
+def _add_servers(report: CheckReport, made: Assembly, start: bool) -> None:
     usable = {s.server_name: s for s in made.authority.directory.values() if isinstance(s, MCPServer)}
     offered = run_blocking(_offered(usable, report.problems)) if start else {}
     report.servers = [
@@ -100,12 +102,12 @@ def _add_servers(report: Report, made: Assembly, start: bool) -> None:
     for name in made.servers.left_out:
         message = f"{name!r} is in {made.servers.file}, but not enabled."
         fix = f"To enable it: {enabling_flag(name)}, or a table [mcp.{name}] in orchestrator.toml"
-        report.problems.append(Finding("server", message, fix, names=[name], severity="note"))
+        report.problems.append(CheckFinding("server", message, fix, names=[name], severity="note"))
     for where, name in dict.fromkeys(_written_names(made) if offered else ()):
         server, dot, _ = name.partition(".")
         if dot and server in offered and not any(fnmatchcase(tool, name) for tool in offered[server]):
             message = f"{where}: the server has no tool {name!r}.{suggestion(name, offered[server])}"
-            report.problems.append(Finding("unknown", message, "Correct it or remove it.", names=[name]))
+            report.problems.append(CheckFinding("unknown", message, "Correct it or remove it.", names=[name]))
 
 
 def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
@@ -119,15 +121,15 @@ def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
     yield from (("The policy", name) for names in lists for name in names)
 
 
-async def _offered(servers: Mapping[str, MCPServer], problems: list[Finding]) -> dict[str, list[str]]:
+async def _offered(servers: Mapping[str, MCPServer], problems: list[CheckFinding]) -> dict[str, list[str]]:
     offered: dict[str, list[str]] = {}
 
-    async def ask(name: str, server: MCPServer) -> Finding | None:
+    async def ask(name: str, server: MCPServer) -> CheckFinding | None:
         server.open()
         try:
             offered[name] = sorted(await server.tools())
         except MCPError as error:
-            return Finding("server", _text(str(error)), "", names=[name])
+            return CheckFinding("server", _text(str(error)), "", names=[name])
         finally:
             await server.close()
         return None

@@ -22,7 +22,7 @@ def approve(
     run: options.RunId,
     item: Item,
     store: options.StorePath = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Let a call that waits run, once and with these arguments."""
@@ -34,7 +34,7 @@ def reject(
     item: Item,
     reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="The caller is told this.")] = "",
     store: options.StorePath = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Refuse a call that waits, or decline a question."""
@@ -46,7 +46,7 @@ def answer(
     item: Item,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="Put -- before one that starts with a dash.")],
     store: options.StorePath = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Answer a question, or give the result of an effect that did happen."""
@@ -56,7 +56,7 @@ def answer(
 def cancel(
     run: options.RunId,
     store: options.StorePath = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """End a run for good, whether it is live, waiting or interrupted."""

@@ -24,7 +24,7 @@ def mcp(
     file: options.File = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
-    grant: options.Grants = None,
+    grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     store: options.StorePath = None,

@@ -47,7 +47,7 @@ def resume(
     model: options.ModelName = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Carry a run on in its own folder, or print its result if it has ended. Exits as `run` does."""

@@ -39,7 +39,7 @@ def retry(
     model: options.ModelName = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Carry on a run that failed, timed out or reached a limit. Exits as `run` does."""

@@ -24,7 +24,7 @@ from orchestrator.cli.project.assemble import Assembly, Setup, assemble
 from orchestrator.cli.project.entry import entry_point, file_and_name
 from supervisors.run import Run
 
-Target = Annotated[
+RunTarget = Annotated[
     str | None,
     typer.Argument(
         metavar="[FILE.py[:SKILL] | NAME]",
@@ -34,18 +34,18 @@ Target = Annotated[
 
 
 def run(
-    target: Target = None,
+    target: RunTarget = None,
     input: options.Input = "{}",
     goal: options.Goal = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
-    grant: options.Grants = None,
+    grant: options.GrantFlags = None,
     allow_ignored: options.AllowIgnored = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     namespace: clustering.Namespace = None,
     task_queue: clustering.TaskQueue = None,
     as_json: options.AsJson = False,
@@ -137,8 +137,7 @@ def _root(
         skill.signature.accept((), arguments)
     except BadValue as error:
         shape = ", ".join(f'"{parameter}": ...' for parameter in skill.signature.names)
-        cause = str(error).partition("\nCall it as ")[0]
-        raise WrongUsage(f"{cause}\nIts arguments go in --input '{{{shape}}}'") from None
+        raise WrongUsage(f"{error.problem}\nIts arguments go in --input '{{{shape}}}'") from None
     return lambda: skill(**arguments)
 
 

@@ -32,11 +32,11 @@ def serve(
     store: options.StorePath = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
-    grant: options.Grants = None,
+    grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     otlp: options.Otlp = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     namespace: clustering.Namespace = None,
     task_queue: clustering.TaskQueue = None,
 ) -> None:

@@ -22,7 +22,7 @@ Drain = Annotated[
 
 def worker(
     file: options.File = None,
-    temporal: clustering.Address = None,
+    temporal: clustering.TemporalAddress = None,
     namespace: clustering.Namespace = None,
     task_queue: clustering.TaskQueue = None,
     store: options.StorePath = None,
@@ -30,7 +30,7 @@ def worker(
     drain: Drain = 20,
     model: options.ModelName = None,
     skills: options.Skills = None,
-    grant: options.Grants = None,
+    grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
     config: options.ConfigPath = None,
     otlp: options.Otlp = None,

@@ -1,4 +1,4 @@
-"""The task store's connections: one pool for the script, and one subscription that rings the bell."""
+"""The task store's connections: one pool for the script, and one subscription that feeds the notifier."""
 
 import asyncio
 from contextlib import suppress
@@ -17,7 +17,7 @@ from orchestrator.storage.redis.connection import (
 )
 from orchestrator.storage.redis.url import parse_url
 from orchestrator.storage.tasks.keys import name
-from orchestrator.storage.tasks.notifier import Bell
+from orchestrator.storage.tasks.notifier import Notifier
 from orchestrator.storage.tasks.protocol import Unreachable
 
 TIMEOUT_SECONDS = 10
@@ -25,7 +25,7 @@ QUIET_SECONDS = 30
 
 
 class TaskLink:
-    def __init__(self, url: str, bell: Bell) -> None:
+    def __init__(self, url: str, notifier: Notifier) -> None:
         url, self._name, _ = parse_url(url)
         # A pool repeats no command by default, which matters: a write whose reply was lost may be done.
         self._client = pooled_client(
@@ -37,7 +37,7 @@ class TaskLink:
         self._script = self._client.register_script(files(__package__).joinpath("tasks.lua").read_bytes())
         # All of a server's databases share its channels.
         self._channel = f"orchestrator:tasks:{self._client.connection_pool.connection_kwargs.get('db', 0)}"
-        self._bell = bell
+        self._notifier = notifier
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
@@ -78,7 +78,7 @@ class TaskLink:
                 message = await channel.get_message(timeout=TIMEOUT_SECONDS)
             if message is None:
                 return
-            if message["type"] == "subscribe":  # rings were lost until now, so everyone must read again
-                self._bell.ring(*self._bell.listeners)
+            if message["type"] == "subscribe":  # notices were lost until now, so all must read again
+                self._notifier.notify(*self._notifier.listeners)
             elif message["type"] == "message":
-                self._bell.ring(name(message["data"].decode()))
+                self._notifier.notify(name(message["data"].decode()))

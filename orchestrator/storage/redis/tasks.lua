@@ -1,4 +1,4 @@
--- Every operation of the task store, each one atomic. ARGV: the operation, the bell's channel, its arguments.
+-- Every operation of the task store, each one atomic. ARGV: the operation, the channel to notify, its arguments.
 -- Names arrive encoded, so none holds a colon. A reply is {'ok', value} or {refusal, value}.
 --
 --   task:TASK                  hash        the task

@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestrator.storage.redis.task_link import TaskLink
 from orchestrator.storage.tasks.keys import key, name, parts
-from orchestrator.storage.tasks.notifier import Bell
+from orchestrator.storage.tasks.notifier import Notifier
 from orchestrator.storage.tasks.page_tokens import Position
 from orchestrator.storage.tasks.protocol import id_taken, too_many_configs, too_many_running, too_many_shares
 from orchestrator.storage.tasks.records import (
@@ -41,8 +41,8 @@ _REFUSALS: dict[bytes, Any] = {
 
 class RedisTasks:
     def __init__(self, url: str) -> None:
-        self.bell = Bell()
-        self._link = TaskLink(url, self.bell)
+        self.notifier = Notifier()
+        self._link = TaskLink(url, self.notifier)
 
     async def open(self) -> None:
         await self._link.open()

@@ -8,7 +8,7 @@ from orchestrator.storage.sqlite.database import DatabaseFile
 from orchestrator.storage.sqlite.rows import Database
 from orchestrator.storage.sqlite.task_tables import readable
 from orchestrator.storage.tasks.keys import key, name
-from orchestrator.storage.tasks.notifier import OUTBOX, Bell
+from orchestrator.storage.tasks.notifier import OUTBOX, Notifier
 from orchestrator.storage.tasks.protocol import too_many_configs
 from orchestrator.storage.tasks.records import MAX_CONFIGS, Delivery, Event, PushConfig, Subscriber
 
@@ -27,7 +27,7 @@ _ONE = "task = :task AND owner = :owner AND id = :id"
 
 class SQLitePush:
     def __init__(self, file: DatabaseFile) -> None:
-        self.bell = Bell()
+        self.notifier = Notifier()
         self._do = file.do
 
     async def set_config(self, caller: str, task_id: str, config: PushConfig) -> None:
@@ -36,7 +36,7 @@ class SQLitePush:
             put_config(db, caller, task_id, config, version)
 
         await self._do(set_config)
-        self.bell.ring(OUTBOX)  # a replacement does not wait out its predecessor's pause
+        self.notifier.notify(OUTBOX)  # a replacement does not wait out its predecessor's pause
 
     async def configs(self, caller: str, task_id: str) -> list[PushConfig]:
         def configs(db: Database) -> list[PushConfig]:
@@ -117,7 +117,7 @@ class SQLitePush:
             statement = f"{change} {_ONE} AND lease = :lease"
             return await self._do(lambda db: db.execute(statement, values).rowcount > 0)
         finally:
-            self.bell.ring(OUTBOX)
+            self.notifier.notify(OUTBOX)
 
 
 def put_config(db: Database, caller: str, task_id: str, config: PushConfig, sent: int) -> None:

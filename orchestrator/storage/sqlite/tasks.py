@@ -67,16 +67,16 @@ class SQLiteTasks(SQLitePush):
         await self._file.close()
 
     async def _watch(self) -> None:
-        """Ring for other processes' writes: one look for all subscribers, and a cheap one if nobody wrote."""
+        """Notify of other processes' writes: one look for all subscribers, a cheap one if nobody wrote."""
         stamp, seen = None, dict[str, Any]()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            if self.bell.listeners:
+            if self.notifier.listeners:
                 with suppress(StoreError):  # the subscribers' own reads report it
-                    look = partial(_look, list(self.bell.listeners), stamp)
+                    look = partial(_look, list(self.notifier.listeners), stamp)
                     if found := await self._do(look, "DEFERRED"):
                         stamp, now = found
-                        self.bell.ring(*(t for t in now if t not in seen or seen[t] != now[t]))
+                        self.notifier.notify(*(t for t in now if t not in seen or seen[t] != now[t]))
                         seen = now
 
     async def _write(self, task_id: str, work: Callable[[Database], tuple[T, bool]]) -> T:
@@ -86,7 +86,7 @@ class SQLiteTasks(SQLitePush):
             result, queued = await self._do(work)
             return result
         finally:  # a cancelled write may still happen, and those who wake read behind it
-            self.bell.ring(task_id, *[OUTBOX] * queued)
+            self.notifier.notify(task_id, *[OUTBOX] * queued)
 
     async def create(
         self, task: StoredTask, event: bytes, message_id: str, config: PushConfig | None, limit: int | None
@@ -198,7 +198,7 @@ class SQLiteTasks(SQLitePush):
         try:
             await self._do(revoke, sync=True)  # a loss of power must not bring a share back
         finally:
-            self.bell.ring(task_id)
+            self.notifier.notify(task_id)
 
     async def shares(self, owner: str, task_id: str) -> list[str]:
         def shares(db: Database) -> list[str]:
@@ -240,7 +240,7 @@ class SQLiteTasks(SQLitePush):
             return [name(task) for (task,) in db.execute(newest, (limit,))]
 
         expired = await self._do(expire)
-        self.bell.ring(*expired)
+        self.notifier.notify(*expired)
         return expired
 
     async def forget(self, task_ids: list[str]) -> None:

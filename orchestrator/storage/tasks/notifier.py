@@ -1,4 +1,4 @@
-"""Waking those who wait for a task to change. A ring carries no data: whoever wakes reads the store."""
+"""Waking those who wait for a task to change. A notice carries no data: whoever wakes reads the store."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,28 +7,28 @@ from contextlib import contextmanager, suppress
 OUTBOX = ""  # no task has this id
 
 
-class Bell:
+class Notifier:
     def __init__(self) -> None:
         self.listeners: dict[str, set[asyncio.Event]] = {}
 
     @contextmanager
     def listen(self, topic: str) -> Iterator[asyncio.Event]:
-        rung = asyncio.Event()
-        self.listeners.setdefault(topic, set()).add(rung)
+        notified = asyncio.Event()
+        self.listeners.setdefault(topic, set()).add(notified)
         try:
-            yield rung
+            yield notified
         finally:
-            self.listeners[topic].remove(rung)
+            self.listeners[topic].remove(notified)
             if not self.listeners[topic]:
                 del self.listeners[topic]
 
-    def ring(self, *topics: str) -> None:
+    def notify(self, *topics: str) -> None:
         for topic in topics:
-            for rung in self.listeners.get(topic, ()):
-                rung.set()
+            for notified in self.listeners.get(topic, ()):
+                notified.set()
 
 
-async def wait(rung: asyncio.Event, seconds: float) -> None:
+async def wait(notified: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await rung.wait()
+            await notified.wait()

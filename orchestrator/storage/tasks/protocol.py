@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from orchestrator.storage.tasks.notifier import Bell
+from orchestrator.storage.tasks.notifier import Notifier
 from orchestrator.storage.tasks.page_tokens import Position
 from orchestrator.storage.tasks.records import (
     MAX_CONFIGS,
@@ -27,7 +27,7 @@ class Unreachable(StoreError):
 
 
 class Backend(Protocol):
-    bell: Bell
+    notifier: Notifier
 
     async def open(self) -> None: ...
 
