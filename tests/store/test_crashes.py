@@ -58,7 +58,7 @@ class Trial:
         assert outcome == expected, "The outcome differs."
         asked = asyncio.run(self.runs.history("r")).asked.values()
         doubts = [each.question for each in asked if each.kind == "effect"]
-        assert all("its end was not recorded" in question for question in doubts), doubts
+        assert all("but its outcome is unknown" in question for question in doubts), doubts
         assert len(asked) == len(doubts) + 2, "The person was asked the same thing twice."
         return len(doubts)
 
