@@ -30,7 +30,16 @@ from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
 from actors.evidence.claims import Claim, Kind, Verdict
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
-from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage, ToolSpec
+from actors.model.protocol import (
+    Model,
+    ModelError,
+    ModelRequest,
+    ModelResponse,
+    Price,
+    ReplyStream,
+    TokenUsage,
+    ToolSpec,
+)
 from actors.values.encoding import to_json
 from actors.values.signature import Deps
 from orchestrator.app.main_agent import main_agent
@@ -42,11 +51,14 @@ from supervisors.events import (
     CallRestarted,
     CallStarted,
     ClaimMade,
+    Compacted,
     Event,
     InputGiven,
     InputNeeded,
     ModelEnded,
     ModelStarted,
+    ModelWaiting,
+    ReasoningDelta,
     TextDelta,
 )
 from supervisors.execution.merge import MergeConflict
@@ -107,6 +119,7 @@ __all__ = [
     "CallStarted",
     "Claim",
     "ClaimMade",
+    "Compacted",
     "Context",
     "Decision",
     "Deps",
@@ -134,6 +147,7 @@ __all__ = [
     "ModelRequest",
     "ModelResponse",
     "ModelStarted",
+    "ModelWaiting",
     "Ok",
     "Orchestrator",
     "OutcomeUnknown",
@@ -141,10 +155,12 @@ __all__ = [
     "Policy",
     "Price",
     "ProviderModel",
+    "ReasoningDelta",
     "Ref",
     "Refused",
     "RemoteAgent",
     "RemoteCaller",
+    "ReplyStream",
     "Restart",
     "Result",
     "Rule",

@@ -9,23 +9,27 @@ from msgspec.structs import replace
 
 from actors.values.copying import recopied
 from actors.values.ids import CallId
-from supervisors.events import CallEnded, CallStarted, Event, Observer, TextDelta
+from supervisors.events import CallEnded, CallStarted, Event, Observer, ReasoningDelta, TextDelta
+
+Delta = TextDelta | ReasoningDelta
 
 
 class EventLog(Observer):
     """Keeps a run's events for any number of readers, none of whom can hold the run up."""
 
     def __init__(self) -> None:
-        self._entries: list[Event | list[TextDelta]] = []
+        self._entries: list[Event | list[Delta]] = []
         # For each call, the deltas that no reader has reached, and that later ones can still join.
-        self._unread: dict[CallId, list[TextDelta]] = {}
+        self._unread: dict[CallId, list[Delta]] = {}
         self._grown: anyio.Event | None = None
 
     def notify(self, event: Event) -> None:
-        if isinstance(event, TextDelta):
-            if event.id not in self._unread:
-                self._entries.append(self._unread.setdefault(event.id, []))
-            self._unread[event.id].append(event)
+        if isinstance(event, Delta):
+            deltas = self._unread.get(event.id)
+            if deltas is None or type(deltas[0]) is not type(event):
+                deltas = self._unread[event.id] = []
+                self._entries.append(deltas)
+            deltas.append(event)
         else:
             self._unread.pop(event.id, None)
             # A reader comes later, by when the receiver may have changed its own objects.

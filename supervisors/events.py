@@ -82,6 +82,12 @@ class TextDelta(BaseEvent, frozen=True, kw_only=True):
     text: str
 
 
+class ReasoningDelta(BaseEvent, frozen=True, kw_only=True):
+    """The next piece of a model's reasoning, if its provider shows that."""
+
+    text: str
+
+
 class ModelEnded(BaseEvent, frozen=True, kw_only=True):
     """`usage` and `cost` are what was charged. With no `response`, `error` is the exception's class name."""
 
@@ -89,6 +95,21 @@ class ModelEnded(BaseEvent, frozen=True, kw_only=True):
     usage: TokenUsage
     cost: float | None
     error: str | None = None
+
+
+class ModelWaiting(BaseEvent, frozen=True, kw_only=True):
+    """A request met a passing fault, and is sent again in `seconds`."""
+
+    seconds: float
+    reason: str
+
+
+class Compacted(BaseEvent, frozen=True, kw_only=True):
+    """Old parts of a MiniAgent's conversation gave way. `summary` is None if dropping results was enough."""
+
+    tokens_before: int
+    tokens_after: int
+    summary: str | None = None
 
 
 Event = (
@@ -100,7 +121,10 @@ Event = (
     | InputGiven
     | ModelStarted
     | TextDelta
+    | ReasoningDelta
     | ModelEnded
+    | ModelWaiting
+    | Compacted
 )
 
 

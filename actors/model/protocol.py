@@ -39,6 +39,8 @@ class ModelRequest(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
     # Budgets rest on this cap, so a model must enforce it, reasoning tokens included.
     max_output_tokens: int
     settings: Mapping[str, Any] = {}
+    # Besides turns, the runtime asks for a summary of old turns, and for what an agent at its limit found.
+    purpose: Literal["turn", "summary", "last"] = "turn"
 
 
 class TokenUsage(Struct, frozen=True, metaclass=ChecksKeywords):
@@ -90,6 +92,7 @@ class ModelError(Exception):
     `retry` marks a passing fault, and `retry_after` is the wait that the server asked for.
     `cut_short` says that the provider may have done, and billed, some of the work.
     `unreached` says that the server has never answered, so that retrying stops after a few seconds.
+    `too_long` says that the input does not fit the model's window, and `window` is its size, if stated.
     """
 
     def __init__(
@@ -100,12 +103,54 @@ class ModelError(Exception):
         retry_after: float = 0,
         cut_short: bool = False,
         unreached: bool = False,
+        too_long: bool = False,
+        window: int | None = None,
     ) -> None:
         super().__init__(message)
         self.retry = retry
         self.retry_after = retry_after
         self.cut_short = cut_short
         self.unreached = unreached
+        self.too_long = too_long
+        self.window = window
+
+
+class ReplyStream:
+    """What the runtime gives a model as `on_text`. Call it with text, and tell it what else arrives.
+
+    A request that is stopped part-way is charged for what was reported here.
+    """
+
+    def __init__(
+        self, on_text: Callable[[str], None], on_reasoning: Callable[[str], None] | None = None
+    ) -> None:
+        self._on_text, self._on_reasoning = on_text, on_reasoning
+        self.usage: TokenUsage | None = None
+        """Set it to what the server has counted so far."""
+        self.arrived = 0
+        """An estimate of the output tokens so far."""
+
+    @classmethod
+    def of(cls, on_text: Callable[[str], None]) -> "ReplyStream":
+        """`on_text` as a stream. A model that wraps another may have passed a plain function."""
+        return on_text if isinstance(on_text, cls) else cls(on_text)
+
+    def __call__(self, text: str) -> None:
+        self._count(text)
+        self._on_text(text)
+
+    def reasoning(self, text: str) -> None:
+        """The next piece of the model's reasoning."""
+        self._count(text)
+        if self._on_reasoning is not None:
+            self._on_reasoning(text)
+
+    def arguments(self, text: str) -> None:
+        """The next piece of a tool call's arguments."""
+        self._count(text)
+
+    def _count(self, text: str) -> None:
+        self.arrived += -(-len(text.encode(errors="replace")) // 4)
 
 
 class Model(Protocol):
@@ -122,6 +167,8 @@ class Model(Protocol):
     provider: str = "custom"
     window: int | None = None
     """The most tokens that input and output may take together."""
+    max_input: int | None = None
+    """The most tokens of input, if that is less than the window leaves."""
     max_output: int | None = None
     """The highest output cap that the model accepts."""
     reasons: bool = False
@@ -130,6 +177,7 @@ class Model(Protocol):
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
         """Make one attempt, passing text to `on_text` as it arrives. The runtime does the retrying.
 
+        `ReplyStream.of(on_text)` also takes reasoning and usage.
         Raise `ModelError` if there is no reply, with `retry=True` if another attempt may succeed.
         """
 

@@ -2,22 +2,23 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import anyio
 from msgspec.structs import replace
 
 from actors.calls.result import Halt
-from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, TokenUsage
+from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, ReplyStream, TokenUsage
 from supervisors.budget.budget import Slot
 from supervisors.budget.deadline import queueing
 from supervisors.budget.reservation import Reservation, over_budget, plan, worst_cost
-from supervisors.events import ModelEnded, ModelStarted, TextDelta
+from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import Reply
 from supervisors.replay.journal_recorder import Charge
 from supervisors.tree.invocation import Invocation
 
-Emit = Callable[[ModelStarted | TextDelta | ModelEnded], None]
+Emit = Callable[[ModelStarted | TextDelta | ReasoningDelta | ModelEnded], None]
 
 
 async def attempt(node: Invocation, model: Model, request: ModelRequest, bound: int, emit: Emit) -> Reply:
@@ -64,6 +65,7 @@ class _Exchange:
     def __init__(self, node: Invocation, model: Model, reservation: Reservation, emit: Emit) -> None:
         self._node, self._model, self._reservation, self._emit = node, model, reservation, emit
         self._slot = Slot(node.budget, node.task.own_deadline)
+        self._stream = ReplyStream(partial(self._show, TextDelta), partial(self._show, ReasoningDelta))
         self._sent = 0.0
         self._settled = False
 
@@ -81,7 +83,7 @@ class _Exchange:
                         id=node.id, path=path, model=model.name, provider=model.provider, request=request
                     )
                 )
-            response = await model.request(request, self._on_text)
+            response = await model.request(request, self._stream)
             if not isinstance(response, ModelResponse):
                 raise TypeError(f"{type(model).__name__}.request must return a ModelResponse.")
         except BaseException as error:
@@ -92,10 +94,10 @@ class _Exchange:
         _require_wanted(node)
         return response
 
-    def _on_text(self, text: str) -> None:
+    def _show(self, delta: type[TextDelta | ReasoningDelta], text: str) -> None:
         node = self._node
         if text and node.run.observers and not self._settled:
-            self._emit(TextDelta(id=node.id, path=node.envelope.path, text=text))
+            self._emit(delta(id=node.id, path=node.envelope.path, text=text))
 
     def _settle(self, response: ModelResponse | None, error: str | None, in_full: bool) -> None:
         if self._settled:

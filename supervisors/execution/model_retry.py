@@ -8,6 +8,7 @@ import random
 import anyio
 
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
+from supervisors.events import ModelWaiting
 from supervisors.middleware import Middleware, Send
 from supervisors.tree.invocation import Invocation
 
@@ -78,4 +79,6 @@ class _Backoff:
             min(left, self._node.time_left()),
             str(error),
         )
+        node = self._node
+        node.run.emit(ModelWaiting(id=node.id, path=node.envelope.path, seconds=pause, reason=str(error)))
         await anyio.sleep(pause)

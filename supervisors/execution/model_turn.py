@@ -9,7 +9,7 @@ from actors.agent.context_window import request_bound
 from actors.model.messages import AssistantMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.options import require_number
-from supervisors.events import ModelEnded, ModelStarted, TextDelta
+from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
 from supervisors.execution.model_request import attempt
 from supervisors.middleware import Middleware, Send
 from supervisors.policy.refusal import Refusal
@@ -61,11 +61,11 @@ class ModelTurn:
         self._cut_by = reply.cut_by
         return reply.response
 
-    def _hold(self, event: ModelStarted | TextDelta | ModelEnded) -> None:
+    def _hold(self, event: ModelStarted | TextDelta | ReasoningDelta | ModelEnded) -> None:
         if isinstance(event, ModelEnded) and event.response is not None:
             self._held = event
             self._node.task.on_abandon = partial(self._release, None)
-        elif not isinstance(event, TextDelta):
+        elif not isinstance(event, TextDelta | ReasoningDelta):
             self._node.run.emit(event)
 
     def _release(self, response: ModelResponse | None) -> None:
