@@ -38,6 +38,8 @@ class AgentHost(Protocol):
     envelope: Envelope
     conversation: str
     folder: str
+    literal_turn: bool
+    """Whether the latest reply comes from a journal of the first release. See `Toolbox.call_for`."""
     offered: Sequence[Definition]
     shared: Mapping[str, SharedEntry]
     history_bound: int
@@ -226,7 +228,7 @@ class AgentLoop:
                 if (found := self._toolbox.search_result(resolved[index])) is not None:
                     answers[index] = found, False
                 else:
-                    calls[index] = self._toolbox.call_for(resolved[index])
+                    calls[index] = self._toolbox.call_for(resolved[index], self._host.literal_turn)
             except BadValue as error:
                 answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
         results = await self._host.gather(list(calls.values()), [tool_calls[index].id for index in calls])

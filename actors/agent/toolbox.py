@@ -1,12 +1,16 @@
 """What a MiniAgent's model is offered, and how its tool calls become calls."""
 
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+from zlib import crc32
 
 import msgspec
 
+from actors.agent.conversion import converted
 from actors.agent.prompt import quoted
 from actors.agent.tool_search import Catalogue
 from actors.calls.call import Call
@@ -37,7 +41,6 @@ def _search(query: str = "", offset: int = 0) -> None: ...
 def _use(name: str, arguments: dict[str, Any]) -> None: ...
 
 
-_ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 _SPAWN_SIGNATURE = Signature(SPAWN, _spawn, hidden=0)
 _SEARCH_SIGNATURE = Signature(SEARCH, _search, hidden=0)
 _USE_SIGNATURE = Signature(USE, _use, hidden=0)
@@ -57,29 +60,54 @@ _SPAWN_DESCRIPTION = (
 
 @lru_cache(4096)
 def _label(name: str) -> str:
-    """A tool name that every provider accepts. It also sanitises names that a model made up."""
+    """A tool name that every provider accepts. Letters outside ASCII give way to a checksum of the name."""
+    if name.isascii():
+        return _underscored(name)
+    unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    stem = "_".join(re.findall("[a-zA-Z0-9]+", unaccented))[:54] or "tool"
+    return _underscored(f"{stem}_{crc32(name.encode()):08x}")
+
+
+def _underscored(name: str) -> str:
     label = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
     return (label if re.match("[a-zA-Z_]", label) else "_" + label)[:64]
 
 
-def read_arguments(text: str) -> dict[str, Any]:
+def _by_label(offered: Sequence[Definition], label_of: Callable[[str], str]) -> dict[str, Definition]:
+    labelled: dict[str, Definition] = {}
+    # Names that need no change choose first, so that they keep their spelling.
+    for definition in sorted(offered, key=lambda d: label_of(d.name) != d.name):
+        label, number = label_of(definition.name), 1
+        while label in labelled or label in (SPAWN, FINAL_ANSWER, SEARCH, USE):
+            number += 1
+            label = f"{label_of(definition.name)[:58]}_{number}"
+        labelled[label] = definition
+    return labelled
+
+
+def _tidied(name: str) -> str:
+    """A name that a model made up, fit to stand in a path."""
+    return re.sub(r"[^\w-]", "_", name)[:64] or "_"
+
+
+def read_arguments(text: str, convert: bool = True) -> dict[str, Any]:
     try:
-        return _ARGUMENTS.decode(text.strip() or "{}")
+        value = msgspec.json.decode(text.strip() or "{}")
+        if convert and isinstance(value, str):  # some models encode their arguments twice
+            value = msgspec.json.decode(value)
+        return msgspec.convert(value, dict[str, Any])
     except (ValueError, RecursionError) as error:
         raise BadValue(f"The arguments must be one JSON object: {error}.") from None
+
+
+def _accepted(signature: Signature, arguments: dict[str, Any]) -> dict[str, Any]:
+    return signature.accept((), converted(arguments, signature.schema))
 
 
 class Toolbox:
     def __init__(self, spec: AgentSpec, offered: Sequence[Definition]) -> None:
         self._spec = spec
-        self._offered: dict[str, Definition] = {}
-        # Names that need no change choose first, so that they keep their spelling.
-        for definition in sorted(offered, key=lambda d: _label(d.name) != d.name):
-            label, number = _label(definition.name), 1
-            while label in self._offered or label in (SPAWN, FINAL_ANSWER, SEARCH, USE):
-                number += 1
-                label = f"{_label(definition.name)[:58]}_{number}"
-            self._offered[label] = definition
+        self._offered = _by_label(offered, _label)
         self._catalogue: Catalogue | None = None
         if (specs := _specs_if_they_fit(self._offered)) is None:
             # A handful of plain tools, such as those for files, stay in view beside skills and servers.
@@ -109,7 +137,7 @@ class Toolbox:
         """The reply to a `search_tools` call, or None for any other. It shows only tools that are offered."""
         if tool_call.name != SEARCH or self._catalogue is None:
             return None
-        given = _SEARCH_SIGNATURE.accept((), read_arguments(tool_call.arguments))
+        given = _accepted(_SEARCH_SIGNATURE, read_arguments(tool_call.arguments))
         offset = max(given.get("offset", 0), 0)
         labels, total = self._catalogue.search(given.get("query", ""), offset)
         lines = [f"CATALOGUE entry: {quoted(_entry(label, self._offered[label]))}" for label in labels]
@@ -117,21 +145,47 @@ class Toolbox:
             lines.append(f"{total:,} match. For more, search again with offset={offset + len(labels)}.")
         return "\n".join(lines) or "Nothing matches. Try other words, or an empty query to list everything."
 
-    def call_for(self, tool_call: ToolCall) -> Call[Any]:
-        """Raises `BadValue` if the arguments cannot be parsed. Admission checks everything else."""
+    def call_for(self, tool_call: ToolCall, literal: bool = False) -> Call[Any]:
+        """Raises `BadValue` if the arguments cannot be parsed. Admission checks everything else.
+
+        `literal` is for a turn that the first release recorded. A call that it refused must be refused again,
+        or the model's corrected call, which comes next in the journal, would repeat the effect.
+        """
+        if literal:
+            return self._as_first_released(tool_call)
         arguments = read_arguments(tool_call.arguments)
         if tool_call.name == SPAWN and self._spec.can_spawn:
-            return self._child(**_SPAWN_SIGNATURE.accept((), arguments))
+            return self._child(**_accepted(_SPAWN_SIGNATURE, arguments))
+        if definition := self._find(tool_call.name):
+            with suppress(TypeError):  # one that was never described may have no schema
+                arguments = converted(arguments, definition.signature.schema)
         return Call(self._real_name(tool_call.name), **arguments)
+
+    def _as_first_released(self, tool_call: ToolCall) -> Call[Any]:
+        """Nothing was converted then, and every letter outside ASCII became an underscore."""
+        arguments = read_arguments(tool_call.arguments, convert=False)
+        labelled = _by_label(list(self._offered.values()), _underscored)
+
+        def real(label: str) -> str:
+            return labelled[label].name if label in labelled else self._real_name(label)
+
+        if tool_call.name != SPAWN or not self._spec.can_spawn:
+            return Call(real(tool_call.name), **arguments)
+        given = _SPAWN_SIGNATURE.accept((), arguments)
+        given["name"] = _underscored(given.get("name", "agent"))
+        if given.get("uses"):
+            given["uses"] = list(map(real, given["uses"]))
+        return self._child(**given)
 
     def is_listing(self, tool_call: ToolCall) -> bool:
         return not getattr(self._offered.get(tool_call.name), "evidence", True)
 
-    def _real_name(self, label: str) -> str:
-        if label in self._offered:
-            return self._offered[label].name
+    def _find(self, label: str) -> Definition | None:
         # A skill's instructions may use a tool's registered name rather than its label.
-        return label if any(d.name == label for d in self._offered.values()) else _label(label)
+        return self._offered.get(label) or next((d for d in self._offered.values() if d.name == label), None)
+
+    def _real_name(self, label: str) -> str:
+        return definition.name if (definition := self._find(label)) else _tidied(label)
 
     def _child(
         self, goal: str, uses: list[str] | None = None, name: str = "agent", judges: str | None = None
@@ -144,7 +198,7 @@ class Toolbox:
             wide = {use.skill.name: use for use in spec.uses if isinstance(use, WithTools)}
             granted = [wide.get(real, real) for real in map(self._real_name, uses)]
         options: AgentOptions = {
-            "name": _label(name),
+            "name": _tidied(name),
             "model": spec.model,
             "settings": spec.settings,
             "max_turns": spec.max_turns,
@@ -171,10 +225,13 @@ def _entry(label: str, definition: Definition) -> ToolSpec | str:
 
 def _describe(label: str, definition: Definition) -> ToolSpec:
     """The spec is cached on the definition, so that each agent need not measure its schema again."""
+    description = definition.description
+    if not definition.name.isascii():  # its label has lost what the name says
+        description = f"{definition.name}: {description}" if description else definition.name
     try:
         known = definition.offered
-        if known is None or (known.name, known.description) != (label, definition.description):
-            known = definition.offered = ToolSpec(label, definition.description, definition.signature.schema)
+        if known is None or (known.name, known.description) != (label, description):
+            known = definition.offered = ToolSpec(label, description, definition.signature.schema)
         return known
     except TypeError as error:
         raise Halt(

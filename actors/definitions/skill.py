@@ -27,7 +27,7 @@ from actors.calls.limits import Limits, Restart
 from actors.model.protocol import ToolSpec
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
-from actors.values.signature import Signature, declared, resolved
+from actors.values.signature import Signature, declared, resolved, written
 
 if TYPE_CHECKING:
     from actors.definitions.context import Context
@@ -53,8 +53,10 @@ class Definition(CallTarget):
             raise ValueError(
                 f"{self.name!r} cannot be a name. Pass name=, with up to 128 letters, digits and _ . : / -"
             )
-        self.__doc__ = source.__doc__
-        self.description = inspect.cleandoc(source.__doc__ or "")
+        # What a callable object does is told on its `__call__`, or else on its class.
+        own = None if hasattr(source, "__name__") else written(source).__doc__
+        self.__doc__ = own or source.__doc__
+        self.description = inspect.cleandoc(self.__doc__ or "")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

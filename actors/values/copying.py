@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import datetime
+import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -183,6 +184,8 @@ class Copier:
             return tuple.__new__(type(value), members) if hasattr(value, "_fields") else tuple(members)
         if isinstance(value, Portable):
             return self.portable(value)
+        if not self.foreign and _is_numpy_data(value):
+            return self._copy(value.tolist())
         if isinstance(value, UNCHANGING) or (isinstance(value, type) and issubclass(value, BaseException)):
             return value
         if isinstance(value, bytearray | memoryview):
@@ -219,6 +222,17 @@ class Copier:
             return copy.deepcopy(value)
         except TypeError as error:
             raise BadValue(f"a field of type {type(value).__name__} cannot be copied") from error
+
+
+def _is_numpy_data(value: Any) -> bool:
+    """Whether it is one of numpy's numbers, booleans or strings, or an array of them, that Python has too."""
+    numpy = sys.modules.get("numpy")
+    return (
+        numpy is not None
+        and isinstance(value, numpy.generic | numpy.ndarray)
+        and value.dtype.char in "?bBhHiIlLqQefdU"
+        and value.size <= MAX_PARTS
+    )
 
 
 def _text_length(keys: Iterable[Any]) -> int | None:

@@ -85,6 +85,7 @@ class AgentHost:
         self.recorded_turns = len(record.turns.replies) + record.turns.under_way if record else 0
         self.turns_before = record.turns.before_retry if record else 0
         self._notice = ""
+        self.literal_turn = False
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}
         self._keep_texts(
@@ -134,6 +135,7 @@ class AgentHost:
         if (reply := next(self._recorded, None)) is None:
             turn = ModelTurn(self._node, self.model, request, input_bound + len(self._notice.encode()))
             reply = await turn.through(self._layers)
+        self.literal_turn = reply.literal
         if reply.cut_by:
             raise reply.cut_by.halt()
         return reply.response

@@ -38,6 +38,7 @@ class Reply(Struct):
 
     response: ModelResponse
     cut_by: Refusal | None
+    literal: bool = False  # the first release recorded it, and took its tool calls as they were written
 
 
 class RecordedMessage(Struct):

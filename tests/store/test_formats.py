@@ -17,7 +17,7 @@ from orchestrator.testing import ScriptedModel, say
 from tests.services.valkey import redis_url, valkey_server  # noqa: F401
 from tests.serving.push_listener import connect_to, listener, until
 from tests.serving.servers import TOKENS, RpcError, pick, state, value
-from tests.store import kept_agents
+from tests.store import kept_agents, kept_sloppy
 from tests.store.formats.dumps import connected, dump, load
 from tests.store.kept import FORMATS, SECRET, Report, app_on, greet, server_on
 
@@ -77,6 +77,14 @@ async def test_a_waiting_agent_goes_on_with_no_request_or_effect_repeated(tmp_pa
     [request] = model.requests
     assert [each.name for each in request.messages if isinstance(each, ToolMessage)] == ["pay", "announce"]
     assert kept_agents.paid == ["Ann is paid"]
+
+
+async def test_turns_of_the_first_release_are_read_as_it_read_them(tmp_path):
+    app = kept_sloppy.app_on(shutil.copy(FORMATS / "1.sloppy.sqlite", tmp_path), ScriptedModel([say("Done")]))
+    [item] = (await app.runs.history("sloppy")).pending
+    await app.approve("sloppy", item.id)
+    assert (await app.resume("sloppy")).unwrap() == "Done"
+    assert kept_sloppy.done == ["announced"]
 
 
 def pushed(hook, path):
