@@ -41,6 +41,7 @@ from actors.model.protocol import (
     ToolSpec,
 )
 from actors.values.encoding import to_json
+from actors.values.file import File
 from actors.values.signature import Deps
 from orchestrator.app.main_agent import main_agent
 from orchestrator.app.orchestrator import Orchestrator
@@ -126,6 +127,7 @@ __all__ = [
     "Err",
     "Error",
     "Event",
+    "File",
     "FileSkill",
     "Finding",
     "Frame",

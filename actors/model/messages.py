@@ -3,8 +3,10 @@
 from typing import Any
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import asdict
 
 from actors.values.copying import Portable
+from actors.values.file import File
 from actors.values.keywords import ChecksKeywords
 
 
@@ -22,16 +24,19 @@ class BaseMessage(Struct, Portable, frozen=True, tag_field="role", metaclass=Che
     _from_data = True
 
     def _plain(self) -> Any:
-        return to_builtins(self)
+        # A message without files has no such key, so that it keeps the fingerprint that stored runs have.
+        plain = to_builtins(self, enc_hook=lambda _: None)
+        return plain | {"files": list(asdict(self)["files"])} if plain.pop("files", None) else plain
 
     def __deepcopy__(self, _: object) -> "BaseMessage":
         return self
 
 
 class UserMessage(BaseMessage, frozen=True, tag="user"):
-    """What a model is told as the user: its goal and input, or a correction."""
+    """What a model is told as the user: its goal and input, or a correction. `files` follow the text."""
 
     text: str
+    files: tuple[File, ...] = ()
 
 
 class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
@@ -44,12 +49,13 @@ class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
 
 
 class ToolMessage(BaseMessage, frozen=True, tag="tool"):
-    """The result of the `ToolCall` whose id is `call_id`, as the model reads it."""
+    """The result of the `ToolCall` whose id is `call_id`, as the model reads it. `files` follow the text."""
 
     call_id: str
     name: str
     text: str
     is_error: bool = False
+    files: tuple[File, ...] = ()
 
 
 Message = UserMessage | AssistantMessage | ToolMessage

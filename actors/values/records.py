@@ -21,6 +21,8 @@ def needs_pydantic(hint: Any) -> bool:
     """Whether this is one of pydantic's types, or is annotated with one of its constraints."""
     if extras := getattr(hint, "__metadata__", None):
         return any(type(extra).__module__.startswith(("pydantic", "annotated_types")) for extra in extras)
+    if hasattr(hint, "_from_data"):  # one of ours, which fits in pydantic's models and also works without
+        return False
     marks = "__get_pydantic_core_schema__", "__pydantic_validator__"
     return isinstance(hint, type) and any(hasattr(hint, mark) for mark in marks)
 

@@ -1,6 +1,7 @@
 """Annotations as JSON Schema."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import PurePath
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import msgspec
 
 from actors.values import records
+from actors.values.file import FILE_SCHEMA, File
 
 
 def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[str, Any]:
@@ -25,6 +27,8 @@ def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[st
             return by_pydantic(cls)
         if issubclass(cls, PurePath):
             return {"type": "string"}
+        if cls is File:
+            return deepcopy(FILE_SCHEMA)
         if cls is object:
             return {"description": "Any JSON value."}
         raise TypeError(f"{cls.__name__} has no JSON form")

@@ -30,6 +30,7 @@ import msgspec
 from actors.values import records
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
+from actors.values.file import File, file_from_json
 
 Check = Callable[[Any], Any]
 """Takes a private copy, and returns it in the annotated type or raises `BadValue`."""
@@ -136,7 +137,7 @@ def _by_pydantic(value: Any, hint: Any) -> Any:
         return adapter.validate_python(value, by_alias=True, by_name=True)
     except Exception as error:
         with suppress(Exception):  # a strict model takes dates and the like as text only from JSON
-            return adapter.validate_json(to_json(value), by_alias=True, by_name=True)
+            return adapter.validate_json(to_json(value, strict=True), by_alias=True, by_name=True)
         raise Mismatch(str(error)) from None
 
 
@@ -145,6 +146,8 @@ def _build(cls: Any, value: Any) -> Any:
         return _by_pydantic(value, cls)
     if issubclass(cls, PurePath) and isinstance(value, str):
         return cls(value)
+    if cls is File and not isinstance(value, File):
+        return file_from_json(value)
     return value  # msgspec then reports the mismatch
 
 

@@ -67,8 +67,15 @@ class ClaimDef(Line, kw_only=True):
     asked: str = ""
 
 
+class ContentDef(Line):
+    """A file's bytes. Values name them by their digest, so they are stored once under any name."""
+
+    data: bytes
+
+
 class MessageDef(Line):
-    message: Message
+    message: Message  # without its files
+    files: tuple[Packed, ...] = ()
 
 
 class EntryDef(Line):
@@ -268,7 +275,7 @@ class HeldUp(Line):
     why: str
 
 
-Definition = ExposureDef | ClaimDef | MessageDef | EntryDef
+Definition = ExposureDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
 ) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp)

@@ -11,6 +11,7 @@ from actors.calls.result import Pending
 from actors.evidence.claims import Claim, Goals
 from actors.values.ids import CallId, Path
 from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.validation import Checker, require
 from supervisors.store import CANCEL, UNFINISHED, Decision, StoredRun
@@ -65,12 +66,13 @@ class History:
             require(not self.finished or self.calls[(0,)].ended, "its end is missing")
         except (LookupError, StopIteration):
             raise entries.damaged("a part is missing") from None
-        except ValueError as error:
+        except (ValueError, Unreadable) as error:
             raise entries.damaged(error) from None
 
     def _read(self, entry: entries.Entry) -> None:
         if isinstance(entry, entries.Definition):
-            if not isinstance(entry, entries.MessageDef):  # equal messages of two agents are still two
+            # Equal messages of two agents are still two, and a file's content is known by its digest.
+            if not isinstance(entry, entries.MessageDef | entries.ContentDef):
                 self.definitions[len(self.unpacker.objects)] = entry
             return self.unpacker.define(entry)
         self.entries.append(entry)

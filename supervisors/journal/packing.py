@@ -1,11 +1,14 @@
 """Writes values in the format of `value_codec`.
 
-Claims, exposures and messages are written once and then referred to, so a journal grows with the run.
+Claims, exposures, messages and the contents of files are written once and then referred to, so a journal
+grows with the run.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from math import inf, isfinite
 from typing import Any
+
+from msgspec.structs import replace
 
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry
@@ -13,6 +16,7 @@ from actors.evidence.claims import Claim
 from actors.evidence.exposure import Exposure
 from actors.model.messages import BaseMessage
 from actors.values import size
+from actors.values.file import File
 from actors.values.frozen import FrozenList
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import class_name
@@ -38,6 +42,7 @@ class Packer:
         self._objects = list(known)  # which also keeps their ids from being used again
         self._numbers = {id(each): number for number, each in enumerate(self._objects)}
         self._count = len(self._objects)
+        self._contents = {each.sha256 for each in self._objects if isinstance(each, File)}
         # A resumed skill makes its exposures, claims and entries again, and the journal has them already.
         self._recorded = {entries.encode(line): number for number, line in definitions.items()}
 
@@ -77,6 +82,14 @@ class Packer:
                 self._objects.append(last)
         return self._numbers[id(thing)]
 
+    def content(self, file: File) -> str:
+        """Store its bytes unless the journal has them, and give their digest."""
+        if file.sha256 not in self._contents:
+            self._contents.add(file.sha256)
+            self._write(entries.ContentDef(file.data))
+            self._count += 1
+        return file.sha256
+
     def _define(self, line: entries.Definition) -> ObjectId:
         if self._recorded and (number := self._recorded.get(entries.encode(line))) is not None:
             return number
@@ -94,6 +107,8 @@ class Packer:
             return entries.ClaimDef(**fields, exposure=self.optional(thing.exposure), depends_on=links)
         if isinstance(thing, SharedEntry):
             return entries.EntryDef(self.value(thing.value), thing.author, self.optional(thing.exposure))
+        if files := getattr(thing, "files", ()):
+            return entries.MessageDef(replace(thing, files=()), tuple(map(self.value, files)))
         return entries.MessageDef(thing)
 
 
@@ -122,6 +137,9 @@ class _Writer:
 
     def ref(self, thing: Claim | BaseMessage) -> ObjectId:
         return self._packer.ref(thing)
+
+    def content(self, file: File) -> str:
+        return self._packer.content(file)
 
     def result(self, result: Result[Any]) -> StoredResult:
         return self._packer.result(result, self.value)

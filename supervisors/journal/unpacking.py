@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from actors.calls.call import call_to
 from actors.calls.mailbox import Ref
@@ -12,6 +12,7 @@ from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry, extended
 from actors.evidence.claims import Goals, make_claim
 from actors.evidence.exposure import Exposure
+from actors.values.file import File
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Classes, Unreadable
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
@@ -22,6 +23,7 @@ class Unpacker:
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
         self.objects: list[Any] = []
+        self.contents: dict[str, bytes] = {}  # of files, by digest
         self.classes = Classes()
         self.ref_to: Callable[[str, str], Ref[Any, Any]] | None = None
         self._entries: dict[ObjectId, SharedEntry] = {}
@@ -34,7 +36,11 @@ class Unpacker:
             links = {"exposure": self.get(line.exposure), "depends_on": self.all(line.depends_on)}
             thing = make_claim(**asdict(line) | links | {"goals": Goals(*line.goals)})
         elif isinstance(line, entries.MessageDef):
-            thing = line.message
+            files = tuple(map(self.value, line.files))
+            thing = replace(line.message, files=files) if files else line.message
+        elif isinstance(line, entries.ContentDef):
+            thing = file = File(line.data, "application/octet-stream")
+            self.contents[file.sha256] = file.data
         self.objects.append(thing)
 
     def get(self, number: ObjectId | None) -> Any:

@@ -45,6 +45,10 @@ class Checker:
             case entries.ClaimDef():
                 self.refer(Exposure, entry.exposure)
                 self.refer(Claim, *entry.depends_on)
+            case entries.MessageDef(message=message, files=files) if files:
+                only_files = all(isinstance(each, dict) and "file" in each for each in files)
+                require(only_files and hasattr(message, "files"), "a message holds what is no file")
+                self._values(files)
             case entries.EntryDef():
                 self.refer(Exposure, entry.exposure)
                 self._values([entry.value])
@@ -80,6 +84,10 @@ class Checker:
         for number in numbers:
             if number is not None and not (number < len(known) and isinstance(known[number], kind)):
                 raise ValueError(f"object {number} is missing or of another kind")
+        return []
+
+    def content(self, sha256: str) -> list[Packed]:
+        require(sha256 in self._unpacker.contents, "a file's content is missing")
         return []
 
     def in_result(self, result: StoredResult) -> list[Packed]:

@@ -24,6 +24,7 @@ from actors.calls.result import Err, Ok, Result
 from actors.evidence.claims import Answer, Claim
 from actors.model.messages import BaseMessage
 from actors.values import records
+from actors.values.file import File, description
 from actors.values.frozen import FrozenSet
 from actors.values.size import MAX_NESTING
 from supervisors.journal.class_lookup import (
@@ -50,11 +51,13 @@ class Writer(Protocol):
     def items(self, items: Iterable[Any]) -> list[Packed]: ...
     def fields(self, fields: Mapping[str, Any]) -> dict[str, Packed]: ...
     def ref(self, thing: Claim | BaseMessage) -> ObjectId: ...
+    def content(self, file: File) -> str: ...
     def result(self, result: Result[Any]) -> StoredResult: ...
 
 
 class Reader(Protocol):
     objects: list[Any]
+    contents: dict[str, bytes]
     classes: Classes
     ref_to: Callable[[str, str], Ref[Any, Any]] | None
 
@@ -67,6 +70,7 @@ class References(Protocol):
     """Each checks the objects that a body refers to, and gives the packed values inside it."""
 
     def refer(self, kind: Any, *numbers: ObjectId | None) -> list[Packed]: ...
+    def content(self, sha256: str) -> list[Packed]: ...
     def in_result(self, result: StoredResult) -> list[Packed]: ...
 
 
@@ -239,8 +243,16 @@ KINDS: dict[str, ValueKind] = {
         ObjectId,
         pack=lambda w, value: w.ref(value),
         unpack=lambda r, body: r.objects[body],
-        plain=lambda r, body: msgspec.to_builtins(r.objects[body]._plain()),
+        plain=lambda r, body: msgspec.to_builtins(r.objects[body]._plain(), enc_hook=File._plain),
         parts=lambda check, body: check.refer(Claim | BaseMessage, body),
+    ),
+    "file": ValueKind(
+        _subclass(File),
+        tuple[str, str, str | None],
+        pack=lambda w, file: [w.content(file), file.media_type, file.name],
+        unpack=lambda r, body: File(r.contents[body[0]], *body[1:]),
+        plain=lambda r, body: description(body[2], body[1], len(r.contents[body[0]]), body[0]),
+        parts=lambda check, body: check.content(body[0]),
     ),
     "result": ValueKind(
         _subclass(Ok | Err),
