@@ -11,7 +11,16 @@ from rich.text import Text
 from actors.calls.result import Err, Error
 from orchestrator.live.selection import select
 from orchestrator.runs.node import Node
-from orchestrator.runs.text import counted, dollars, duration, explanation, one_line, past_tense, stand
+from orchestrator.runs.text import (
+    counted,
+    dollars,
+    duration,
+    explanation,
+    one_line,
+    past_tense,
+    shrinkage,
+    stand,
+)
 from orchestrator.runs.view import TAIL, RunView
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -103,6 +112,9 @@ class _Frame:
             restart = activity.restarts[-1]
             cause = " ".join(explanation(restart.error))
             notes.append(Text(f"↻ restart {restart.attempt} after {cause}", "yellow"))
+        if compactions := activity.compactions:
+            times = f" {len(compactions):,} times, last" if len(compactions) > 1 else ""
+            notes.append(Text(f"≡ compacted{times} from {shrinkage(compactions[-1])}", "dim"))
         if node.decided:
             decision = node.decided.decision
             notes.append(Text(f"{past_tense(decision)} by {one_line(decision.by, 60)}", "dim"))
@@ -117,10 +129,14 @@ class _Frame:
             notes += (Text(line, colour(node.status)) for line in _wrapped(explanation(node.error), room))
         elif node.status == "ok" and node.start.kind == "agent":
             notes.append(Text(f"→ {node.value}", "dim"))
-        elif not node.end and node.model_error:
+        elif not node.end and (wait := activity.wait):
+            left = duration(wait.time + wait.seconds - self._now)
+            notes.append(Text(f"↻ asking the model again in {left}: {one_line(wait.reason)}", "yellow"))
+        elif not node.end and node.model_error and not activity.tail:
             notes.append(Text(f"↻ asking the model again after {node.model_error}", "yellow"))
         elif tail := one_line(activity.tail, TAIL * 6):
-            notes.append(Text(_last_cells(tail, room), "dim italic"))
+            label = "thinking: " if activity.is_reasoning else ""
+            notes.append(Text(label + _last_cells(tail, room - len(label)), "dim italic"))
         return notes
 
     def _explains(self, node: Node, error: Error) -> bool:

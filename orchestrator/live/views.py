@@ -16,16 +16,28 @@ from actors.values.masking import masked
 from orchestrator.live.render import colour, draw, outcome
 from orchestrator.live.tracebacks import own_places
 from orchestrator.runs.node import Node
-from orchestrator.runs.text import counted, dollars, duration, explanation, inert, one_line, past_tense, stand
+from orchestrator.runs.text import (
+    counted,
+    dollars,
+    duration,
+    explanation,
+    inert,
+    one_line,
+    past_tense,
+    shrinkage,
+    stand,
+)
 from orchestrator.runs.view import RunView
 from supervisors.events import (
     CallEnded,
     CallRestarted,
     CallStarted,
     ClaimMade,
+    Compacted,
     Event,
     InputGiven,
     InputNeeded,
+    ModelWaiting,
 )
 
 FRAME_SECONDS = 0.1
@@ -91,7 +103,7 @@ class View:
 
 
 class Lines(View):
-    """These end up in logs, so they hold no arguments, values or claims' statements."""
+    """These end up in logs, so they hold no arguments, values, reasoning or claims' statements."""
 
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
@@ -106,6 +118,10 @@ class Lines(View):
             self._step(f"restart {event.attempt}", node, notes=explanation(event.error))
         elif isinstance(event, ClaimMade):
             self._step("decided" if event.support else "claimed", node, stand(event))
+        elif isinstance(event, Compacted):
+            self._step("compacted", node, f"from {shrinkage(event)}")
+        elif isinstance(event, ModelWaiting):
+            self._step("retrying", node, f"in {duration(event.seconds)}")  # the log has the reason
         elif isinstance(event, InputNeeded):
             self._step("waiting", node, f"{event.pending.kind} {event.pending.id}")
         elif isinstance(event, InputGiven):

@@ -10,7 +10,7 @@ from orchestrator.report.evidence import distinct_claims
 from orchestrator.report.values import shown, text
 from orchestrator.runs.details import InputAsked
 from orchestrator.runs.node import Node, Request
-from orchestrator.runs.text import brief_arguments
+from orchestrator.runs.text import brief_arguments, shrinkage
 from orchestrator.runs.view import RunView
 from supervisors.events import CallEnded, ClaimMade
 from supervisors.store import RunInfo
@@ -53,6 +53,10 @@ class CallTable:
             "requests": list(map(_request, activity.requests)),
             "restarts": [
                 {"time": each.time, "error": text(each.error.message)} for each in activity.restarts
+            ],
+            "compactions": [
+                {"time": each.time, "what": shrinkage(each), "summary": text(each.summary or "")}
+                for each in activity.compactions
             ],
             "claims": self._claims.get(start.id),
             "asked": self._asked.get(start.id),

@@ -11,7 +11,16 @@ from actors.calls.limits import Usage
 from actors.calls.result import Err, Error, Ok, Pending
 from actors.model.messages import Message
 from orchestrator.runs.text import brief, brief_arguments, one_line
-from supervisors.events import CallEnded, CallRestarted, CallStarted, ClaimMade, InputGiven, ModelEnded
+from supervisors.events import (
+    CallEnded,
+    CallRestarted,
+    CallStarted,
+    ClaimMade,
+    Compacted,
+    InputGiven,
+    ModelEnded,
+    ModelWaiting,
+)
 
 
 class Request(NamedTuple):
@@ -31,6 +40,9 @@ class Activity:
         self.requests: list[Request] = []
         self.replies: list[Message] = []  # from a journal, which has a whole conversation only at its end
         self.tail = ""  # of the text that is streaming
+        self.is_reasoning = False  # whether that text is the model's reasoning
+        self.wait: ModelWaiting | None = None  # until the request is sent again
+        self.compactions: list[Compacted] = []
         self.restarts: list[CallRestarted] = []
         self.claims: list[ClaimMade] = []  # the latest few, and decisions before others
         self.claimed = 0

@@ -9,7 +9,7 @@ from typing import Any
 from actors.calls.result import Error
 from actors.values.encoding import to_json
 from actors.values.masking import MASK, is_secret, masked
-from supervisors.events import ClaimMade
+from supervisors.events import ClaimMade, Compacted
 from supervisors.store import Decision
 
 # Controls other than tabs and line ends, lone surrogates, and the marks that reorder a line.
@@ -53,6 +53,12 @@ def stand(made: ClaimMade) -> str:
     least = "" if support.exact else "at least "
     independent = f"{least}{support.independent:,} independent of {support.supporters:,} for"
     return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
+
+
+def shrinkage(event: Compacted) -> str:
+    """What a compaction did. The summary itself is left out."""
+    how = "old turns summarised" if event.summary else "old results dropped"
+    return f"{event.tokens_before:,} to {event.tokens_after:,} tokens, {how}"
 
 
 def explanation(error: Error) -> list[str]:

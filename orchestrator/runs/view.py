@@ -28,11 +28,14 @@ from supervisors.events import (
     CallRestarted,
     CallStarted,
     ClaimMade,
+    Compacted,
     Event,
     InputGiven,
     InputNeeded,
     ModelEnded,
     ModelStarted,
+    ModelWaiting,
+    ReasoningDelta,
     TextDelta,
 )
 from supervisors.store import UNFINISHED, Decision, RunInfo
@@ -108,13 +111,20 @@ class RunView:
     def _update(self, node: Node, event: Event | CallDetail) -> None:
         activity = node.activity
         match event:
-            case TextDelta():
+            case TextDelta() | ReasoningDelta():
+                if activity.is_reasoning != isinstance(event, ReasoningDelta):
+                    activity.is_reasoning, activity.tail = not activity.is_reasoning, ""
                 activity.tail = (activity.tail + event.text)[-TAIL:]
             case CallEnded():
                 self._end(node, event)
             case ModelStarted() | RequestSent():
                 activity.model, activity.request_started = event.model, event.time
                 activity.tail = activity.tail and activity.tail + " "
+                activity.wait = None
+            case ModelWaiting():
+                activity.wait = event
+            case Compacted():
+                activity.compactions.append(event)
             case ModelEnded():
                 activity.requests.append(Request(activity.model, activity.request_started, event))
                 for above in node.lineage():
@@ -129,7 +139,7 @@ class RunView:
                     above.calls += event.calls
             case CallRestarted():
                 activity.restarts.append(event)
-                activity.tail = ""
+                activity.tail, activity.wait = "", None
                 _flag(node)
             case ClaimMade():
                 self.claims.append(event)

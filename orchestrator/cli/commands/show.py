@@ -115,6 +115,10 @@ def _call(node: Node) -> dict[str, Any]:
         "started": start.time,
         "ended": node.end.time if node.end else None,
         "usage": node.usage,
+        "compactions": [
+            {name: getattr(each, name) for name in ("time", "tokens_before", "tokens_after", "summary")}
+            for each in node.activity.compactions
+        ],
         "value": result.value if isinstance(result, Ok) else None,
         "error": node.failure,
     }

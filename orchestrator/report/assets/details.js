@@ -33,6 +33,13 @@ function drawRequest(request) {
   return el("div", "line", el("b", "", request.model), el("span", "faint", figures.filter(Boolean).join(" \u00b7 ")), block(request.error, "bad"));
 }
 
+function drawCompaction(compaction) {
+  return el("div", "card",
+    el("div", "faint", moment(compaction.time)),
+    el("p", "", `From ${compaction.what}`),
+    compaction.summary && [badge("plain", "INFERENCE"), block(compaction.summary)]);
+}
+
 function drawMessage(index) {
   const message = messages[index];
   return el("div", `message ${message.role}`,
@@ -60,6 +67,7 @@ function drawDetails(call) {
     call.arguments && part("Arguments", block(call.arguments)),
     call.value && part("Result", block(call.value)),
     call.restarts && part("Restarts", batched(call.restarts, (each) => [el("div", "faint", moment(each.time)), block(each.error, "bad")])),
+    call.compactions && part("Compactions", batched(call.compactions, drawCompaction)),
     call.requests && part("Model requests", batched(call.requests, drawRequest)),
     call.messages && part(call.repliesOnly ? "The model's replies" : "Conversation", batched(call.messages, drawMessage)),
     root && axis.marks.length && part("Pauses", batched(axis.marks, ([kind, time]) => el("div", "line", el("b", "", kind), el("span", "faint", moment(time))))),

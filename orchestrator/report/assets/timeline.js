@@ -62,6 +62,7 @@ function drawRow(call, position) {
   const decided = call.asked?.findLast((asked) => asked.action);
   const name = el("span", "name", twist, set(el("i", `kind ${call.kind}`), { title: call.kind }), el("b", "", call.name),
     call.status !== "ok" && badge(call.status, call.rule ?? words(call.status)),
+    call.compactions && badge("plain", `compacted ${call.compactions.length}`),
     call.restarts && badge("restarted", `\u21bb ${call.restarts.length}`),
     decided && badge("person", PAST[decided.action]),
     el("span", "faint", call.brief));
@@ -70,6 +71,7 @@ function drawRow(call, position) {
     stretch(`bar ${call.kind} ${call.status}`, call.start, call.end),
     (call.requests ?? []).map((each) => stretch(`request ${each.error && "failed"}`, each.start, each.end, each.model)),
     (call.asked ?? []).map((each) => stretch("bar held", each.time, each.decided ?? call.end, "Waiting for a person")),
+    (call.compactions ?? []).map((each) => stretch("mark", each.time, each.time, "Compacted")),
     (call.restarts ?? []).map((each) => stretch("mark", each.time, each.time, "Restarted")));
   const row = el("div", `row ${tree.matches && !tree.matches.has(call) ? "context" : ""}`, name, track,
     el("span", "figure", call.status === "interrupted" ? "" : duration(call.end - call.start)),
