@@ -7,7 +7,7 @@ from importlib.metadata import version
 from statistics import median
 
 from benchmarks.contenders import CONTENDERS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import FASTEST_PEER, WORKLOADS
 
 Samples = Mapping[tuple[str, str], Sequence[float]]  # by workload and contender; empty for a gap
 
@@ -48,23 +48,28 @@ def verdict(key: str, samples: Samples) -> list[str]:
     target = WORKLOADS[key].target
     if target is None:
         return ["", "", ""]
-    whose = "our" if target.contender == "ours" else f"{CONTENDERS[target.contender].title}'s"
+    name = target.contender
+    if name == FASTEST_PEER:
+        name, whose = fastest_peer(target.workload, samples), f"{FASTEST_PEER}'s"
+    else:
+        whose = "our" if name == "ours" else f"{CONTENDERS[name].title}'s"
     aim = f"≤ {target.ratio}\N{MULTIPLICATION SIGN} {whose} {target.workload}"
-    ours, base = samples.get((key, "ours")), samples.get((target.workload, target.contender))
+    ours, base = samples.get((key, "ours")), samples.get((target.workload, name))
     if not ours or not base:
         return ["", aim, "not compared"]
     ratio = median(ours) / median(base)
     return [f"{ratio:.2f}\N{MULTIPLICATION SIGN}", aim, "met" if ratio <= target.ratio else "**missed**"]
 
 
+def fastest_peer(key: str, samples: Samples) -> str:
+    """Its name, which is empty if no peer was measured."""
+    peers = (name for name, peer in CONTENDERS.items() if peer.pins and samples.get((key, name)))
+    return min(peers, key=lambda name: median(samples[key, name]), default="")
+
+
 def to_fastest(key: str, samples: Samples) -> str:
-    peers = [
-        (median(samples[key, name]), peer.title)
-        for name, peer in CONTENDERS.items()
-        if peer.pins and samples.get((key, name))
-    ]
-    if not peers or not (ours := samples.get((key, "ours"))):
+    if not (name := fastest_peer(key, samples)) or not (ours := samples.get((key, "ours"))):
         return ""
-    best, title = min(peers)
+    best, title = median(samples[key, name]), CONTENDERS[name].title
     text = f"{median(ours) / best:.2f}\N{MULTIPLICATION SIGN} {title}"
     return text if median(ours) <= best else f"**{text}**"

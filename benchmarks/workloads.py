@@ -7,18 +7,21 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 
+from benchmarks.chat_server import chat_server
 from benchmarks.contenders import CONTENDERS, Job, Setup
 from benchmarks.environments import output_of
 from benchmarks.room import room
 
 DEPTH, WIDTH = 4, 5
 STEP = 3
+AGENTS = 5
+FASTEST_PEER = "the fastest peer"
 PATIENCE = 10  # seconds for cancelled children to stop
 
 
@@ -163,6 +166,12 @@ async def agent(contender: ModuleType, count: int) -> float:
     return await cpu_seconds(contender.agent(count), total(count)) / count * 1e3
 
 
+async def model_turn(contender: ModuleType, turns: int, stream: bool) -> float:
+    with chat_server(turns) as url:
+        seconds = await cpu_seconds(contender.over_http(url, AGENTS, turns, stream), AGENTS * (turns - 1))
+    return seconds / (AGENTS * turns) * 1e3
+
+
 class Target(NamedTuple):
     """Our figure may be at most `ratio` times that of `contender` on `workload`."""
 
@@ -203,4 +212,20 @@ WORKLOADS = {
     "F-once": Workload("One delegation with that context: the freeze", "ms", context_once, 1, 1),
     "G": Workload("Import", "ms", importing, 1, 0, Target(1, "autogen", "G")),
     "H": Workload("Agent: one tool call, one answer", "ms", agent, 200, 20, Target(0.25, "langgraph", "H")),
+    "I": Workload(
+        "A model turn over HTTP, streamed",
+        "ms",
+        partial(model_turn, stream=True),
+        40,
+        3,
+        Target(0.75, FASTEST_PEER, "I"),
+    ),
+    "I-whole": Workload(
+        "I, where only we stream",
+        "ms",
+        partial(model_turn, stream=False),
+        40,
+        3,
+        Target(0.75, FASTEST_PEER, "I-whole"),
+    ),
 }

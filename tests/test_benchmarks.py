@@ -38,7 +38,14 @@ async def test_a_contender_that_skips_the_work_is_caught(key):
         yield job
 
     cheat = SimpleNamespace(
-        sequence=idle, with_context=idle, fan_out=idle, tree=idle, waiting=idle, cancellable=idle, agent=idle
+        sequence=idle,
+        with_context=idle,
+        fan_out=idle,
+        tree=idle,
+        waiting=idle,
+        cancellable=idle,
+        agent=idle,
+        over_http=idle,
     )
     with pytest.raises(WrongResult, match="Expected"):
         await WORKLOADS[key].measure(cheat, 2)
@@ -55,6 +62,15 @@ def test_targets_are_judged_on_medians():
     assert "| 13.00\N{MULTIPLICATION SIGN} | ≤ 12\N{MULTIPLICATION SIGN} our B | **missed** |" in table
     assert table.count("not compared") == 2
     assert "| met |" in markdown({("B", "ours"): [10], ("B-100k", "ours"): [120]})
+
+
+def test_a_model_turn_is_judged_against_the_fastest_peer():
+    figures = {"bare": [1], "openai_agents": [5], "pydantic_ai": [9], "ours": [4]}
+    table = markdown({("I", name): values for name, values in figures.items()})
+    assert (
+        "| 0.80\N{MULTIPLICATION SIGN} | ≤ 0.75\N{MULTIPLICATION SIGN} the fastest peer's I | **missed** |"
+        in table
+    )
 
 
 async def test_a_contender_that_leaves_its_children_running_is_caught(monkeypatch):

@@ -10,6 +10,7 @@ the job to time. Every child returns its number plus one, and the job returns th
     waiting(count)                          a fan-out whose children call `room.wait(number)`
     cancellable(count)                      the same, where cancelling the job's task stops them
     agent(count)                            agent runs in turn: the model has a tool add one, and repeats it
+    over_http(url, agents, turns, stream)   agents at once on the model of `chat_server`, with its tool `read`
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,6 +30,8 @@ class Contender(NamedTuple):
 
 
 TOO_SLOW = "left out"
+NO_HTTP = dict.fromkeys(("I", "I-whole"), "not written")
+OPENAI = "openai==3.76.1"  # the version that we are measured with
 
 CONTENDERS = {
     "bare": Contender("Bare asyncio", "import asyncio", gaps={"H": "no agent"}),
@@ -36,27 +39,27 @@ CONTENDERS = {
         "autogen-core",
         "from autogen_core import BaseAgent, SingleThreadedAgentRuntime",
         ("autogen-core==0.7.5",),
-        gaps={"B-100k": TOO_SLOW},
+        gaps={"B-100k": TOO_SLOW} | NO_HTTP,
         sizes={"A": 5_000, "A-spans": 2_000, "C": 4},
     ),
     "langgraph": Contender(
         "LangGraph",
         "from langgraph.graph import StateGraph",
         ("langgraph==1.3.6", "langchain==1.7.1", "langchain-core==1.9.8"),
-        gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
+        gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW} | NO_HTTP,
         sizes={"A": 2_000, "C": 2, "F": 2_000},
     ),
     "openai_agents": Contender(
         "openai-agents",
         "from agents import Agent, Runner",
-        ("openai-agents==0.30.0",),
+        ("openai-agents==0.30.0", OPENAI),
         gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
         sizes={"A": 500, "C": 1, "F": 500},
     ),
     "pydantic_ai": Contender(
         "pydantic-ai",
         "from pydantic_ai import Agent",
-        ("pydantic-ai-slim==2.85.0",),
+        ("pydantic-ai-slim==2.85.0", "pydantic-ai-slim[openai]", OPENAI),
         gaps={"A-spans": "no OTel", "B-100k": TOO_SLOW},
         sizes={"A": 2_000, "C": 2, "F": 2_000},
     ),
@@ -64,14 +67,14 @@ CONTENDERS = {
         "agent-framework",
         "from agent_framework import Agent, WorkflowBuilder",
         ("agent-framework-core==1.26.0",),
-        gaps={"B": TOO_SLOW, "B-100k": TOO_SLOW},
+        gaps={"B": TOO_SLOW, "B-100k": TOO_SLOW} | NO_HTTP,
         sizes={"A": 1_000, "A-spans": 1_000, "C": 2, "F": 1_000},
     ),
     "agent_framework_step": Contender(
         "agent-framework `@step`",
         "from agent_framework import step, workflow",
         ("agent-framework-core==1.26.0",),
-        gaps={"A-spans": "no OTel", "H": "no agent"},
+        gaps={"A-spans": "no OTel", "H": "no agent", "I": "no agent", "I-whole": "no agent"},
     ),
     "ours": Contender("skill-orchestrator", "from orchestrator import MiniAgent, Orchestrator, skill, tool"),
 }

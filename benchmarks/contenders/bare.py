@@ -1,12 +1,15 @@
 """The floor: one asyncio task per child, and no rules."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
+import httpx2
 from opentelemetry.trace import TracerProvider
 
+from benchmarks.chat_server import GOAL, MODEL, read
 from benchmarks.contenders import Job
 from benchmarks.room import room
 
@@ -71,3 +74,33 @@ async def waiting(count: int) -> AsyncIterator[Job]:
 
 
 cancellable = waiting
+
+
+@asynccontextmanager
+async def over_http(url: str, agents: int, turns: int, stream: bool) -> AsyncIterator[Job]:
+    """A loop on httpx2, the client that the SDKs use. It checks nothing."""
+
+    async def ask(messages: list[Any]) -> dict[str, Any]:
+        body = {"model": MODEL, "messages": messages, "stream": stream}
+        response = await client.post(f"{url}/chat/completions", json=body)
+        if not stream:
+            return dict(response.json()["choices"][0]["message"])
+        chunks = [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {")]
+        message, *deltas = (choice["delta"] for chunk in chunks for choice in chunk["choices"])
+        for delta in deltas:
+            for call in delta.get("tool_calls", ()):
+                message["tool_calls"][0]["function"]["arguments"] += call["function"]["arguments"]
+        return dict(message)
+
+    async def answer() -> int:
+        messages: list[Any] = [{"role": "user", "content": GOAL}]
+        while calls := (message := await ask(messages)).get("tool_calls"):
+            result = await read(**json.loads(calls[0]["function"]["arguments"]))
+            messages += message, {"role": "tool", "tool_call_id": calls[0]["id"], "content": result}
+        return int(message["content"])
+
+    async def job() -> int:
+        return sum(await asyncio.gather(*(answer() for _ in range(agents))))
+
+    async with httpx2.AsyncClient() as client:
+        yield job

@@ -4,13 +4,26 @@ A child in turn is an agent that answers at once. Children at once are the tool 
 which is several times cheaper than an agent for each.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
-from agents import Agent, Model, ModelResponse, RunConfig, Runner, Usage, function_tool, set_tracing_disabled
+from agents import (
+    Agent,
+    Model,
+    ModelResponse,
+    OpenAIChatCompletionsModel,
+    RunConfig,
+    Runner,
+    Usage,
+    function_tool,
+    set_tracing_disabled,
+)
 from agents.testing import assistant_message, function_call
+from openai import AsyncOpenAI
 
+from benchmarks.chat_server import GOAL, MODEL, read
 from benchmarks.contenders import Job, Setup
 from benchmarks.room import room
 
@@ -99,3 +112,21 @@ cancellable = waiting
 
 def agent(count: int) -> Setup:
     return in_turn(calling(add_one, lambda number: [number]), count)
+
+
+@asynccontextmanager
+async def over_http(url: str, agents: int, turns: int, stream: bool) -> AsyncIterator[Job]:
+    async def answer() -> int:
+        if not stream:
+            return int((await Runner.run(reader, GOAL, max_turns=turns, run_config=CONFIG)).final_output)
+        result = Runner.run_streamed(reader, GOAL, max_turns=turns, run_config=CONFIG)
+        async for _ in result.stream_events():
+            pass
+        return int(result.final_output)
+
+    async def job() -> int:
+        return sum(await asyncio.gather(*(answer() for _ in range(agents))))
+
+    async with AsyncOpenAI(base_url=url, api_key="none") as client:
+        reader = Agent("reader", model=OpenAIChatCompletionsModel(MODEL, client), tools=[function_tool(read)])
+        yield job

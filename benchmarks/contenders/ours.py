@@ -1,4 +1,4 @@
-"""skill-orchestrator through its public API. No rule can be turned off; only `max_calls` is raised."""
+"""skill-orchestrator through its public API. No rule can be turned off; only limits are raised."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -6,6 +6,7 @@ from typing import Any
 
 from opentelemetry.trace import TracerProvider
 
+from benchmarks.chat_server import GOAL, MODEL, read
 from benchmarks.contenders import Job, Setup
 from benchmarks.room import room
 from orchestrator import (
@@ -17,6 +18,7 @@ from orchestrator import (
     ModelRequest,
     ModelResponse,
     Orchestrator,
+    ProviderModel,
     Skill,
     TokenUsage,
     ToolCall,
@@ -143,3 +145,26 @@ async def agent(count: int) -> AsyncIterator[Job]:
 
     async with Orchestrator([add_one], model=Scripted()) as app:
         yield job
+
+
+@asynccontextmanager
+async def over_http(url: str, agents: int, turns: int, stream: bool) -> AsyncIterator[Job]:
+    """It always streams."""
+    reader = tool(read, read_only=True)
+    model = ProviderModel(f"openai-chat:{MODEL}", base_url=url)
+
+    @skill(uses=[reader])
+    async def team(ctx: Context) -> int:
+        results = await ctx.gather(MiniAgent(GOAL, [reader], max_turns=turns) for _ in range(agents))
+        return sum(int(result.unwrap()) for result in results)
+
+    async def job() -> int:
+        return (await app.run(team())).unwrap()
+
+    async with Orchestrator([team], model=model, limits=Limits(max_tokens=20_000_000)) as app:
+        model.open()
+        try:
+            await model.prepare()  # the peers' clients are made before the clock starts too
+            yield job
+        finally:
+            await model.close()

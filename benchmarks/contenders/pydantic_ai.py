@@ -1,16 +1,21 @@
-"""pydantic-ai: its graph library, uninstrumented, for the work that needs no model, and `Agent` for H."""
+"""pydantic-ai: its graph library, uninstrumented, for work that needs no model, and `Agent` for H and I."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from openai import AsyncOpenAI
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
-from pydantic_ai.usage import RequestUsage
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.usage import RequestUsage, UsageLimits
 from pydantic_graph import GraphBuilder, StepContext, reduce_sum
 
+from benchmarks.chat_server import GOAL, MODEL, read
 from benchmarks.contenders import Job, Setup
 from benchmarks.room import room
 
@@ -120,3 +125,23 @@ async def agent(count: int) -> AsyncIterator[Job]:
         return sum([int((await adder.run(str(number))).output) for number in range(count)])
 
     yield job
+
+
+@asynccontextmanager
+async def over_http(url: str, agents: int, turns: int, stream: bool) -> AsyncIterator[Job]:
+    async def drain(_: object, events: AsyncIterable[object]) -> None:
+        async for _ in events:
+            pass
+
+    async def ask() -> int:
+        limits = UsageLimits(request_limit=turns)
+        result = await reader.run(GOAL, usage_limits=limits, event_stream_handler=drain if stream else None)
+        return int(result.output)
+
+    async def job() -> int:
+        return sum(await asyncio.gather(*(ask() for _ in range(agents))))
+
+    async with AsyncOpenAI(base_url=url, api_key="none") as client:
+        model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=client))
+        reader = Agent(model, name="reader", tools=[read])
+        yield job
