@@ -25,7 +25,7 @@ from actors.calls.result import (
 )
 from actors.calls.support import Finding, InsufficientEvidence, Support
 from actors.definitions.context import Context, Handle
-from actors.definitions.mini_agent import MiniAgent
+from actors.definitions.mini_agent import MiniAgent, Spawn
 from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
 from actors.evidence.claims import Claim, Kind, Verdict
@@ -173,6 +173,7 @@ __all__ = [
     "SkillFileWarning",
     "SkillFiles",
     "SkillProblem",
+    "Spawn",
     "Status",
     "StoreError",
     "Support",

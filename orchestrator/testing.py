@@ -72,6 +72,7 @@ class ScriptedModel(Model):
 
     A script is a list of steps, or a function from a request to a step. An exception as a step is raised.
     Agents that share a list each take the steps up to the next answer, so timing does not matter.
+    A request for a summary takes no step from a list.
     """
 
     name = "scripted"
@@ -123,6 +124,8 @@ class ScriptedModel(Model):
         script = deque() if key is None else self._scripts[key]
         if callable(script):
             return script(request)
+        if request.purpose == "summary":
+            return say("The earlier turns went as scripted.")
         taken = self._taken.setdefault(request.conversation, deque())
         if not taken:
             while script and not (taken and isinstance(taken[-1], Step) and not taken[-1].calls):

@@ -12,6 +12,7 @@ from supervisors.approval.pending_inputs import PendingInputs
 from supervisors.evidence.facts import Facts
 from supervisors.execution.actor_directory import ActorDirectory
 from supervisors.execution.agent_host import run_agent
+from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_retry import Retry
 from supervisors.execution.resume_order import Gates
 from supervisors.execution.services import Services, Wiring
@@ -103,8 +104,8 @@ class Supervisor:
         recovered = self._recorder.recovered
         return Facts(recovered.writes if recovered else ())
 
-    def _model_layers(self, agent: Invocation) -> Sequence[Middleware]:
-        return [*self._around_model, Retry(agent)]
+    def _model_layers(self, agent: Invocation, fallback: Fallback) -> Sequence[Middleware]:
+        return [*self._around_model, Retry(agent), *([fallback] if len(fallback.models) > 1 else [])]
 
     def _prepare_actors(self) -> None:
         inputs, run = self.inputs, self.state

@@ -1,75 +1,134 @@
-"""A MiniAgent's messages, and an upper bound on their tokens."""
+"""What a model is shown of a conversation that has outgrown its window. The conversation stays whole."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.model.messages import AssistantMessage, Message, ToolMessage
-from actors.model.protocol import ModelRequest
+from actors.agent.sizes import message_bound, size_of, start_of
+from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
 
-# Role markers and the like, which a chat template puts around each message, call and tool.
-FRAME_TOKENS = 12
 SHORTENED = "\n[This result was shortened to fit the model's window. It had {:,} characters.]"
+DROPPED = "[This result was dropped to fit the model's window. It had {:,} characters. {}]"
+# A result this small is not worth a stub, and this much of the claims behind one outlasts it.
+SMALL, KEPT_CLAIMS = 300, 2_000
 
 
-def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+class Cuts(Struct, frozen=True, omit_defaults=True):
+    """How a conversation is compacted. Positions count its messages, and only ever move forward."""
+
+    summarised: int = 0  # the messages before this one have given way to `summary`
+    summary: str = ""
+    stubbed: int = 0  # the tool results before this one have given way to stubs
+    shortened: dict[
+        int, int
+    ] = {}  # results that were too large even when new, with the bytes that each keeps
 
 
-def _start(text: str, size: int) -> str:
-    return text.encode(errors="replace")[: max(size, 0)].decode(errors="ignore")
+class ContextWindow:
+    """`task` is the position of the current user message, which is always shown word for word."""
+
+    def __init__(self, task: int, only_reads: Callable[[str], bool]) -> None:
+        self._task, self._only_reads = task, only_reads
+        self.messages: Sequence[Message] = ()
+        self.cuts = Cuts()
+        self.shown: tuple[Message, ...] = ()
+        self.size = 0
+        """An upper bound on the tokens of `shown`."""
+
+    def follow(self, messages: Sequence[Message], known_size: int | None = None) -> None:
+        """Take in what was added to the conversation. What was shown before stays byte for byte the same."""
+        added = tuple(messages[len(self.messages) :])
+        self.messages, self.shown = messages, self.shown + added
+        self.size += sum(map(message_bound, added)) if known_size is None else known_size
+
+    def apply(self, cuts: Cuts) -> None:
+        self.cuts = cuts
+        head = [self.messages[self._task]] if self._task < cuts.summarised else []
+        head += [UserMessage(cuts.summary)] if cuts.summarised else []
+        self.shown = (*head, *map(self.as_shown, range(cuts.summarised, len(self.messages))))
+        self.size = sum(map(message_bound, self.shown))
+
+    def as_shown(self, index: int) -> Message:
+        message = self.messages[index]
+        if not isinstance(message, ToolMessage):
+            return message
+        if index < self.cuts.stubbed:
+            return self._stub(message)
+        return _shortened(message, self.cuts.shortened[index]) if index in self.cuts.shortened else message
+
+    def _stub(self, result: ToolMessage) -> ToolMessage:
+        value, line_break, claims = result.text.partition("\n")
+        if self._only_reads(result.name):
+            start, advice = "", f"To see it again, call {result.name} with the same arguments."
+        else:
+            start, advice = (
+                start_of(value, SMALL // 2) + "\n",
+                "The call was made, so do not repeat it for this.",
+            )
+        text = (
+            start + DROPPED.format(len(result.text), advice) + _whole_lines(line_break + claims, KEPT_CLAIMS)
+        )
+        stub = ToolMessage(result.call_id, result.name, text, result.is_error)
+        return stub if message_bound(stub) + SMALL // 3 < message_bound(result) else result
+
+    @property
+    def newest(self) -> int:
+        """Where the last turn begins. The model has yet to read its results."""
+        index = len(self.messages)
+        while index > self._task + 1 and not isinstance(self.messages[index - 1], AssistantMessage):
+            index -= 1
+        return max(index - 1, self._task)
+
+    def stub_down_to(self, size: int) -> None:
+        """Give up old results, oldest first, until what is shown has this size or none is left."""
+        index, left, newest = max(self.cuts.stubbed, self.cuts.summarised), self.size, self.newest
+        while index < newest and left > size:
+            if isinstance(result := self.messages[index], ToolMessage):
+                left -= message_bound(self.as_shown(index)) - message_bound(self._stub(result))
+            index += 1
+        if left < self.size:
+            shortened = {at: kept for at, kept in self.cuts.shortened.items() if at >= index}
+            self.apply(replace(self.cuts, stubbed=index, shortened=shortened))
+
+    def boundary(self, tail: int) -> int:
+        """The earliest start of a turn from which on at most `tail` is shown, or else that of the last."""
+        boundary = newest = self.newest
+        size = sum(message_bound(self.as_shown(index)) for index in range(newest, len(self.messages)))
+        for index in range(newest - 1, self.cuts.summarised, -1):
+            if (size := size + message_bound(self.as_shown(index))) > tail:
+                break
+            if not isinstance(self.messages[index], ToolMessage):
+                boundary = index
+        return boundary
+
+    def before(self, boundary: int) -> list[Message]:
+        """What a summary up to there would replace, besides the summary before it."""
+        return [
+            self.as_shown(index) for index in range(self.cuts.summarised, boundary) if index != self._task
+        ]
+
+    def shorten_down_to(self, size: int) -> None:
+        """Cut the newest results evenly. One that is smaller than its share stays whole."""
+        results = range(self.newest, len(self.messages))
+        sizes = {i: size_of(each.text) for i in results if isinstance(each := self.as_shown(i), ToolMessage)}
+        spare, shortened = size - self.size + sum(sizes.values()), dict(self.cuts.shortened)
+        for done, index in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            share = max(spare // (len(sizes) - done), SMALL)
+            if sizes[index] > share:
+                shortened[index] = share
+            spare -= min(sizes[index], share)
+        if shortened != self.cuts.shortened:
+            self.apply(replace(self.cuts, shortened=shortened))
 
 
-def message_bound(message: Message) -> int:
-    """An upper bound on a message's tokens: no tokenizer makes more than one token per byte."""
-    size = FRAME_TOKENS + _bytes(message.text)
-    if isinstance(message, ToolMessage):
-        return size + _bytes(message.call_id + message.name)
-    if isinstance(message, AssistantMessage):
-        size += sum(FRAME_TOKENS + _bytes(c.id + c.name + c.arguments) for c in message.tool_calls)
-        return size + _bytes(message.provider_data or "")
-    return size
+def _shortened(result: ToolMessage, size: int) -> ToolMessage:
+    # The lines after the first hold the claims behind a result, dissent first.
+    value, line_break, claims = result.text.partition("\n")
+    notice, claims = SHORTENED.format(len(result.text)), _whole_lines(line_break + claims, size // 2)
+    return replace(result, text=start_of(value, size - len(notice) - size_of(claims)) + notice + claims)
 
 
-def request_bound(request: ModelRequest, skipped: int = 0) -> int:
-    """An upper bound on a request's input, apart from its first `skipped` messages."""
-    specs = (*request.tools, request.output) if request.output else request.tools
-    return (
-        FRAME_TOKENS
-        + _bytes(request.instructions)
-        + sum(FRAME_TOKENS + spec.size for spec in specs)
-        + sum(map(message_bound, request.messages[skipped:]))
-    )
-
-
-class Conversation:
-    def __init__(self, first: ModelRequest, known: int) -> None:
-        """`known` bounds what the provider adds, and every message but the last."""
-        self.request = first
-        self.bound = known + request_bound(first, len(first.messages) - 1)
-
-    def add(self, messages: Iterable[Message]) -> None:
-        added = tuple(messages)
-        self.request = replace(self.request, messages=self.request.messages + added)
-        self.bound += sum(map(message_bound, added))
-
-    def shorten_results(self, room: int) -> None:
-        """Cut the newest tool results, largest first and evenly, until the bound is within `room`."""
-        messages = list(self.request.messages)
-        start = len(messages)
-        while start and isinstance(messages[start - 1], ToolMessage):
-            start -= 1
-        newest = sorted(range(start, len(messages)), key=lambda i: _bytes(messages[i].text))
-        spare = room - self.bound + sum(_bytes(messages[i].text) for i in newest)
-        for done, index in enumerate(newest):
-            text = messages[index].text
-            share, notice = spare // (len(newest) - done), SHORTENED.format(len(text))
-            if _bytes(text) > max(share, len(notice)):
-                # The lines after the first hold the claims behind a result, dissent first.
-                value, line_break, claims = text.partition("\n")
-                claims = _start(line_break + claims, share // 2)
-                short = _start(value, share - len(notice) - _bytes(claims)) + notice + claims
-                messages[index] = replace(messages[index], text=short)
-                self.bound += _bytes(short) - _bytes(text)
-            spare -= _bytes(messages[index].text)
-        self.request = replace(self.request, messages=tuple(messages))
+def _whole_lines(text: str, size: int) -> str:
+    """A claim that is cut short could say something else."""
+    return text if size_of(text) <= size else start_of(text, size).rpartition("\n")[0]

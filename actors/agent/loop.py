@@ -1,22 +1,21 @@
 """The MiniAgent loop: ask the model, make the calls that it wants, and go on until it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from actors.agent import prompt
 from actors.agent.citations import Ungrounded, quoted_facts
-from actors.agent.context_window import Conversation
 from actors.agent.output import answer_format
+from actors.agent.repetition import Repetition
 from actors.agent.toolbox import FINAL_ANSWER, SPAWN, Toolbox
 from actors.calls.call import Call
 from actors.calls.envelope import Envelope
-from actors.calls.result import Fix, Halt, Result
+from actors.calls.result import Halt, Result
 from actors.calls.snapshot import SharedEntry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSpec
-from actors.definitions.skill import Definition
 from actors.evidence.claims import Claim, Verdict
 from actors.evidence.text_matching import statement_key
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
@@ -40,21 +39,23 @@ class AgentHost(Protocol):
     folder: str
     literal_turn: bool
     """Whether the latest reply comes from a journal of the first release. See `Toolbox.call_for`."""
-    offered: Sequence[Definition]
+    toolbox: Toolbox
     shared: Mapping[str, SharedEntry]
-    history_bound: int
-    """An upper bound on the tokens of the `history`."""
     recorded_turns: int
     """How many turns the journal holds. They are all replayed, even if `max_turns` is lower now."""
     turns_before: int
     """How many of those came before the last retry, and no longer count against any limit."""
 
-    async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
-        """Ask the model, within the budget."""
+    async def request(self, request: ModelRequest, is_last: bool) -> ModelResponse:
+        """Ask the model, within its window and the budget. `is_last` says that no turn is left after it."""
+
+    def out_of_turns(self) -> Exception:
+        """The refusal for a model that has not answered within `max_turns`."""
 
     async def gather(
-        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str]
-    ) -> Sequence[Result[Any]]: ...
+        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str], stuck: Collection[Call[Any]]
+    ) -> Sequence[Result[Any]]:
+        """Make the calls, but refuse those that are `stuck` in a loop."""
 
     def readings(self) -> Mapping[Claim, str]:
         """The results of tools that the agent or its descendants called, each with the text that was kept."""
@@ -73,12 +74,13 @@ class AgentLoop:
     def __init__(self, host: AgentHost, spec: AgentSpec, arguments: Mapping[str, Any]) -> None:
         self._host = host
         self._spec = spec
-        self._toolbox = Toolbox(spec, host.offered)
+        self._toolbox = host.toolbox
+        self._repetition = Repetition()
         self._format = None if spec.output is str else answer_format(spec.output)
         self._bad_answers = 0
         self._warned_of_length = False
         labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
-        first = ModelRequest(
+        self._request = ModelRequest(
             agent=spec.name,
             goal=host.envelope.goal,
             conversation=host.conversation,
@@ -90,7 +92,6 @@ class AgentLoop:
             settings=spec.settings,
         )
         host.record(spec.history)
-        self._conversation = Conversation(first, host.model.hidden_tokens(first) + host.history_bound)
 
     async def run(self) -> Any:
         allowed = self._spec.max_turns
@@ -98,7 +99,7 @@ class AgentLoop:
         for turn in range(1, turns + 1):
             if turn <= self._host.turns_before + 1:
                 self._bad_answers, self._warned_of_length = 0, False
-            reply = await self._ask()
+            reply = await self._ask(is_last=turn == turns)
             if reply is None:
                 continue
             if all(self._format and tool_call.name == FINAL_ANSWER for tool_call in reply.tool_calls):
@@ -115,64 +116,46 @@ class AgentLoop:
                     return answer
             elif turn < turns:  # after the last turn nobody would read the results
                 self._add(reply, await self._make_calls(reply.tool_calls))
-        fix = Fix("max_turns", allowed, f"MiniAgent(..., max_turns={allowed * 2})")
-        why = f"The model gave no answer in max_turns={allowed}.\nTo allow more: {fix.text}"
-        raise Halt("refused", why, "max_turns", fix=fix)
+        raise self._host.out_of_turns()
 
-    async def _ask(self) -> AssistantMessage | None:
+    async def _ask(self, is_last: bool) -> AssistantMessage | None:
         """The model's reply, or None if a judge was cut off and gets another turn."""
-        request = await self._fit_window()
-        response = await self._host.request(request, self._conversation.bound)
+        response = await self._host.request(self._request, is_last)
         if response.finish == "length":
             if self._spec.is_brief and self._retry_after_cutoff(response.message):
                 return None
             raise Halt(
                 "failed",
-                f"The answer was cut off at {request.max_output_tokens:,} output tokens.\n"
+                f"The answer was cut off at {self._request.max_output_tokens:,} output tokens.\n"
                 "Ask for less, or raise the cap: MiniAgent(..., settings={'max_tokens': N})",
             )
         if response.finish == "filtered":
             raise Halt("failed", "The provider withheld the answer. Reword the goal or use another model.")
-        if response.usage:
-            self._conversation.bound = response.usage.input
         return response.message
 
     def _retry_after_cutoff(self, cut: AssistantMessage) -> bool:
         """More room for a judge that was reasoning, and one warning for one that rambled."""
-        conversation, reasoning_cap = self._conversation, self._spec.cap_for(self._host.model, reasons=True)
-        cap = conversation.request.max_output_tokens
+        cap, reasoning_cap = (
+            self._request.max_output_tokens,
+            self._spec.cap_for(self._host.model, reasons=True),
+        )
         visible = len(cut.text) + sum(len(call.arguments) for call in cut.tool_calls)
         # With fewer characters than tokens, the rest went on reasoning that the provider does not show.
         if cap < reasoning_cap and (cut.provider_data or visible < cap):
-            conversation.request = replace(conversation.request, max_output_tokens=reasoning_cap)
+            self._request = replace(self._request, max_output_tokens=reasoning_cap)
         elif self._warned_of_length:
             return False
         else:
             self._warned_of_length = True
-            conversation.add(
-                [UserMessage(BE_BRIEF)]
-            )  # the cut reply is left out, or a small model continues it
+            self._extend(UserMessage(BE_BRIEF))  # the cut reply is left out, or a small model continues it
         return True
 
-    async def _fit_window(self) -> ModelRequest:
-        conversation, model = self._conversation, self._host.model
-        cap = conversation.request.max_output_tokens
-        if model.window is None or conversation.bound + cap <= model.window:
-            return conversation.request
-        kept_for_output = min(cap, model.window // 4)
-        if conversation.bound > model.window - kept_for_output:
-            counted = await model.count_tokens(conversation.request)
-            if counted is not None and counted <= model.window - kept_for_output:
-                conversation.bound = counted
-            else:
-                conversation.shorten_results(model.window - kept_for_output)
-        # Bytes overstate tokens several times, so an input that only seems too long is still sent.
-        room = max(model.window - conversation.bound, kept_for_output)
-        return replace(conversation.request, max_output_tokens=min(cap, room))
+    def _extend(self, *messages: Message) -> None:
+        self._request = replace(self._request, messages=self._request.messages + messages)
 
     def _add(self, reply: AssistantMessage, answers: Sequence[Message]) -> None:
-        self._conversation.add([reply, *answers])
-        self._host.record(self._conversation.request.messages)
+        self._extend(reply, *answers)
+        self._host.record(self._request.messages)
 
     def _read_answer(self, reply: AssistantMessage) -> Any:
         if len(reply.tool_calls) > 1:
@@ -188,9 +171,7 @@ class AgentLoop:
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
         try:
-            facts = quoted_facts(
-                verdict, self._host.readings(), self._conversation.request.messages, self._host.folder
-            )
+            facts = quoted_facts(verdict, self._host.readings(), self._request.messages, self._host.folder)
         except Ungrounded as error:
             if not last:
                 raise
@@ -231,10 +212,18 @@ class AgentLoop:
                     calls[index] = self._toolbox.call_for(resolved[index], self._host.literal_turn)
             except BadValue as error:
                 answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
-        results = await self._host.gather(list(calls.values()), [tool_calls[index].id for index in calls])
+        keys = dict(zip(calls, self._repetition.begin_turn(calls.values()), strict=True))
+        stuck = {
+            index: calls[index]
+            for index, key in keys.items()
+            if self._repetition.is_stuck(key) and self._toolbox.may_have_effect(resolved[index])
+        }
+        ids = [tool_calls[index].id for index in calls]
+        results = await self._host.gather(list(calls.values()), ids, stuck.values())
         judged: dict[str, tuple[int, str]] = {}
         for index, result in zip(calls, results, strict=True):
             text = prompt.answer(result, self._toolbox.is_listing(resolved[index]))
+            text += "" if index in stuck else self._repetition.remark(keys[index], text)
             answers[index] = text, result.status != "ok"
             if resolved[index].name == SPAWN:
                 judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}

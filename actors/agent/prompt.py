@@ -4,7 +4,7 @@ A label starts a line, and whatever anyone else wrote follows it as JSON on that
 pass itself off as a label, a goal or a constraint.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from actors.calls.envelope import Envelope
@@ -36,11 +36,9 @@ def _who(path: Path) -> str:
 def instructions(envelope: Envelope, own: str, judges: str | None, labelled: bool) -> str:
     """The runtime writes the goals and constraints, so no caller can leave them out."""
     lines = [own, ""] if own else []
-    lines += [
-        f"Root goal (from the user): {quoted(envelope.root_goal)}",
-        f"Caller's goal: {quoted(envelope.caller_goal)}",
-        f"Your goal: {quoted(envelope.goal)}",
-    ]
+    # The user message has its own goal. Without it here, the turns of a chat share one cached prefix.
+    above = {"Root goal (from the user)": envelope.root_goal, "Caller's goal": envelope.caller_goal}
+    lines += (f"{label}: {quoted(goal)}" for label, goal in above.items() if goal != envelope.goal)
     if envelope.constraints:
         lines.append("Constraints, all binding:")
     lines += (f"- {quoted(rule.text)} (from {_who(rule.author)})" for rule in envelope.constraints)
@@ -49,7 +47,7 @@ def instructions(envelope: Envelope, own: str, judges: str | None, labelled: boo
         lines.append("Answer for, against or unknown. For or against needs a word-for-word quote of a FACT.")
         # Some servers let prose come before a required call, and a small model may never get to the call.
         lines.append("Reply with tool calls only. Give your verdict by calling final_answer.")
-    return "\n".join([*lines, LEGEND] if labelled else lines)
+    return "\n".join([*lines, LEGEND] if labelled else lines).removesuffix("\n")
 
 
 def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, SharedEntry]) -> str:
@@ -78,6 +76,15 @@ def _label(claim: Claim) -> str:
     return f"{claim.kind} by {_who(claim.author)}{where}{'' if claim.supports else ', against'}"
 
 
+def claim_line(claim: Claim) -> str:
+    return f"{_label(claim)}: {quoted(claim.statement)}"
+
+
+def most_doubtful_first(claims: Iterable[Claim]) -> list[Claim]:
+    """Dissent and hypotheses come first, since dropping them would overstate the rest."""
+    return sorted(claims, key=lambda claim: (claim.supports, claim.kind is not Kind.HYPOTHESIS))
+
+
 class _Labels(Copier):
     """Moves each claim or result inside a value to a line of its own, and leaves a number in its place."""
 
@@ -96,21 +103,21 @@ class _Labels(Copier):
     def result(self, result: Result[Any], is_listing: bool = False) -> list[str]:
         if isinstance(result, Err):
             lines = [f"ERROR from {_who(result.path)}: {quoted(result.error.message)}"]
+            if result.partial:
+                lines.append(f"Unfinished, {_origin(result.error.path)}: {quoted(result.partial)}")
         else:
             # A value that was changed after the tool returned it is no longer labelled as a fact.
             own = (claim for claim in result.claims[:1] if claim.key is None and claim.tool == result.path)
             read = next((claim for claim in own if claim.content == digest(as_text(result.value))), None)
             label = f"LISTING from {_who(result.path)}" if is_listing else _origin(result.path)
             lines = self.lines(_label(read) if read else label, result.value)
-        claims = [claim for claim in result.claims if claim.key is not None and id(claim) not in self.done]
-        # Dissent and hypotheses come first, since dropping them would overstate the result.
-        claims.sort(key=lambda claim: (claim.supports, claim.kind is not Kind.HYPOTHESIS))
-        lines += (f"{_label(claim)}: {quoted(claim.statement)}" for claim in claims[:MAX_CLAIMS])
+        claims = most_doubtful_first(c for c in result.claims if c.key is not None and id(c) not in self.done)
+        lines += map(claim_line, claims[:MAX_CLAIMS])
         return [*lines, f"And {len(claims) - MAX_CLAIMS:,} more claims."] if claims[MAX_CLAIMS:] else lines
 
     def portable(self, value: Portable) -> Any:
         if isinstance(value, Claim):
-            lines = [f"{_label(value)}: {quoted(value.statement)}"]
+            lines = [claim_line(value)]
         elif isinstance(value, Ok | Err):
             lines = self.result(value)
         else:

@@ -15,8 +15,8 @@ from actors.agent.prompt import quoted
 from actors.agent.tool_search import Catalogue
 from actors.calls.call import Call
 from actors.calls.result import Halt
-from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent
-from actors.definitions.skill import Definition, Use, WithTools
+from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent, Spawn, reporting_partial
+from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
 from actors.model.messages import ToolCall
 from actors.model.protocol import ToolSpec
@@ -180,6 +180,18 @@ class Toolbox:
     def is_listing(self, tool_call: ToolCall) -> bool:
         return not getattr(self._offered.get(tool_call.name), "evidence", True)
 
+    def only_reads(self, label: str) -> bool:
+        """Whether the tool of this name, and all that it may call, changes nothing."""
+        if label in (SPAWN, USE):
+            return all(map(_only_reads, self._offered.values()))
+        return (definition := self._find(label)) is None or _only_reads(definition)
+
+    def may_have_effect(self, tool_call: ToolCall) -> bool:
+        try:
+            return not self.only_reads(self.unwrapped(tool_call).name)
+        except BadValue:
+            return False  # it was never made
+
     def _find(self, label: str) -> Definition | None:
         # A skill's instructions may use a tool's registered name rather than its label.
         return self._offered.get(label) or next((d for d in self._offered.values() if d.name == label), None)
@@ -197,16 +209,31 @@ class Toolbox:
         if uses is not None:
             wide = {use.skill.name: use for use in spec.uses if isinstance(use, WithTools)}
             granted = [wide.get(real, real) for real in map(self._real_name, uses)]
+        spawn = spec.can_spawn if isinstance(spec.can_spawn, Spawn) else Spawn()
         options: AgentOptions = {
             "name": _tidied(name),
-            "model": spec.model,
-            "settings": spec.settings,
+            "model": spawn.model or spec.model,
+            "settings": None if spawn.model else spec.settings,  # they may be those of another provider
+            "instructions": spawn.instructions,
             "max_turns": spec.max_turns,
-            "can_spawn": not judges,
+            "can_spawn": False if judges else spawn,
+            "compact": spec.compact,
         }
+        child: Call[Any]
         if judges:
-            return MiniAgent(goal, granted, judges=judges, **options)
-        return MiniAgent(goal, granted, **options)
+            child = MiniAgent(goal, granted, judges=judges, **options)
+        else:
+            child = reporting_partial(MiniAgent(goal, granted, **options))
+        return child.options(limits=spawn.limits) if spawn.limits else child
+
+
+def _only_reads(use: Use) -> bool:
+    """What is known only by its name may do anything."""
+    if isinstance(use, WithTools):
+        return _only_reads(use.skill)
+    if isinstance(use, Tool):
+        return use.read_only
+    return isinstance(use, Skill) and all(map(_only_reads, use.uses))
 
 
 def _specs_if_they_fit(offered: Mapping[str, Definition]) -> tuple[ToolSpec, ...] | None:

@@ -96,4 +96,6 @@ class Restart(Struct, frozen=True, metaclass=ChecksKeywords):
         return tuple(self.on) if isinstance(self.on, tuple | list) else (self.on,)
 
 
-ROOT_LIMITS = Limits(max_depth=8, max_calls=1_000, max_tokens=1_000_000, timeout=1_800, max_concurrency=16)
+ROOT_LIMITS = Limits(max_depth=8, max_calls=1_000, timeout=1_800, max_concurrency=16)
+# For a run whose limits have neither.
+DEFAULT_SPENDING = Limits(max_tokens=20_000_000, max_cost=10)

@@ -66,6 +66,8 @@ class Error(Struct, frozen=True):
     fix: Fix | None = None
     summary: str | None = None
     """If the message quotes a person or middleware: the same without their words."""
+    partial: str | None = None
+    """What an agent that reached a limit said, in its last turn, that it had found."""
 
     @classmethod
     def at(
@@ -168,6 +170,11 @@ class Err(Outcome, frozen=True, kw_only=True):
     error: Error
     pending: tuple[Pending, ...] = ()
 
+    @property
+    def partial(self) -> str | None:
+        """What an agent that reached a limit had found, and what was left. It is a model's inference."""
+        return self.error.partial
+
     def unwrap(self) -> NoReturn:
         """Raise `Refused` if a rule refused the call, and `CallFailed` otherwise."""
         raise (Refused if self.status == "refused" else CallFailed)(self)
@@ -199,6 +206,8 @@ class OutcomeUnknown(Exception):
 
 class Halt(Exception):
     """Ends the current call with an error that the runtime has already worded."""
+
+    partial: str | None = None
 
     def __init__(
         self,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from msgspec import Struct
 
 from actors.calls.call import Call, CallTarget, Options
 from actors.calls.limits import Limits
@@ -14,26 +16,50 @@ from actors.evidence.claims import Verdict
 from actors.model.messages import Message
 from actors.model.protocol import Model
 from actors.values.copying import Portable, exact
-from actors.values.keywords import checks_keywords
+from actors.values.keywords import ChecksKeywords, checks_keywords
 from actors.values.options import require_number, require_type
 from actors.values.signature import Signature
 from actors.values.validation import checker
 
 T = TypeVar("T", covariant=True)
+Agent = TypeVar("Agent", bound=Call[Any])
 
-DEFAULT_OUTPUT_CAP = 8_192
+ModelChoice = Model | str | Sequence[Model | str] | None
+
+# The default output cap is what the model allows up to the first, or the second if that is unknown.
+HIGHEST_DEFAULT_CAP, UNKNOWN_MODEL_CAP = 32_000, 8_192
 # A quotation and a reason. With more room, a small model may ramble for many minutes.
 VERDICT_CAP = 512
+
+
+class Spawn(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
+    """What each agent that a model spawns gets, as in `MiniAgent(can_spawn=Spawn(model="openai:MODEL"))`.
+
+    Args:
+        limits: Bounds on each of them, and on all below it.
+        model: Their model. The default is their spawner's, with its settings.
+        instructions: Text for their system prompt.
+    """
+
+    limits: Limits | None = None
+    model: ModelChoice = None
+    instructions: str = ""
+
+    def __post_init__(self) -> None:
+        require_type("Spawn(limits=)", self.limits, Limits)
+        require_type("Spawn(instructions=)", self.instructions, str)
+        require_model("Spawn(model=)", self.model)
 
 
 class AgentOptions(TypedDict, total=False):
     input: Any
     history: Iterable[Message]
     instructions: str
-    model: Model | str | None
+    model: ModelChoice
     settings: Mapping[str, Any] | None
     max_turns: int
-    can_spawn: bool
+    can_spawn: bool | Spawn
+    compact: bool
     name: str
 
 
@@ -42,6 +68,8 @@ class AgentSpec(CallTarget):
 
     kind = "agent"
     signature = Signature("MiniAgent", lambda input=None: None, hidden=0)
+    reports_partial = False
+    """Whether, at a limit, it gets a last turn to say what it found."""
 
     def __init__(
         self,
@@ -50,10 +78,11 @@ class AgentSpec(CallTarget):
         *,
         history: Iterable[Message] = (),
         instructions: str = "",
-        model: Model | str | None = None,
+        model: ModelChoice = None,
         settings: Mapping[str, Any] | None = None,
         max_turns: int = 20,
-        can_spawn: bool = False,
+        can_spawn: bool | Spawn = False,
+        compact: bool = True,
         judges: str | None = None,
         name: str = "agent",
     ) -> None:
@@ -73,11 +102,12 @@ class AgentSpec(CallTarget):
         if not all(isinstance(message, Message) for message in self.history):
             raise TypeError("MiniAgent(history=) takes the messages of an earlier result: result.messages")
         self.settings: Mapping[str, Any] = dict(settings or {})
-        self.output_cap: int = self.settings.get("max_tokens", DEFAULT_OUTPUT_CAP)
-        require_number("The setting max_tokens", self.output_cap, whole=True, positive=True)
-        self.uses, self.output, self.model = read_uses(uses), output, model
+        if "max_tokens" in self.settings:
+            require_number("The setting max_tokens", self.settings["max_tokens"], whole=True, positive=True)
+        self.uses, self.output = read_uses(uses), output
+        self.model = tuple(model) if isinstance(model, list) else model
         self.instructions, self.name = exact(instructions or ""), exact(name or "agent")
-        self.max_turns, self.can_spawn = max_turns, can_spawn
+        self.max_turns, self.can_spawn, self.compact = max_turns, can_spawn, compact
 
     @property
     def is_brief(self) -> bool:
@@ -86,23 +116,41 @@ class AgentSpec(CallTarget):
 
     def cap_for(self, model: Model, reasons: bool = False) -> int:
         """The output cap of one reply. `reasons` says that the model was just seen to reason."""
-        extra = self.settings.get("extra_body")
-        names = [*self.settings, *(extra if isinstance(extra, Mapping) else ())]
-        # Every provider has names of its own for these settings.
-        asked = any("thinking" in str(name) or "reasoning" in str(name) for name in names)
-        cap = VERDICT_CAP if self.is_brief and not (reasons or asked or model.reasons) else self.output_cap
+        if self.is_brief and not (reasons or may_reason(model, self.settings)):
+            cap = VERDICT_CAP
+        else:
+            cap = self.settings.get(
+                "max_tokens", HIGHEST_DEFAULT_CAP if model.max_output else UNKNOWN_MODEL_CAP
+            )
         return min(cap, model.max_output or cap)
 
     def checked(self, value: Any, found: list[Portable] | None = None) -> Any:
         return checker(self.output)(super().checked(value, found))
 
 
-def require_model(label: str, model: object) -> None:
-    if not (model is None or isinstance(model, str) or hasattr(model, "hidden_tokens")):
-        raise TypeError(
-            f'{label} takes a name such as "anthropic:MODEL", or an instance of a subclass of '
-            f"orchestrator.Model, not {type(model).__name__}."
-        )
+def may_reason(model: Model, settings: Mapping[str, Any]) -> bool:
+    extra = settings.get("extra_body")
+    names = [*settings, *(extra if isinstance(extra, Mapping) else ())]
+    # Every provider has names of its own for these settings.
+    return model.reasons or any("thinking" in str(name) or "reasoning" in str(name) for name in names)
+
+
+def each_model(choice: ModelChoice) -> Sequence[Model | str]:
+    """The models of a choice, in the order in which they are tried."""
+    if choice is None:
+        return ()
+    return choice if isinstance(choice, Sequence) and not isinstance(choice, str) else (choice,)
+
+
+def require_model(label: str, choice: Any) -> None:
+    if isinstance(choice, list | tuple) and not choice:
+        raise ValueError(f"{label} got an empty list. Name at least one model.")
+    for model in each_model(choice):
+        if not (isinstance(model, str) or hasattr(model, "hidden_tokens")):
+            raise TypeError(
+                f'{label} takes a name such as "anthropic:MODEL", or an instance of a subclass of '
+                f"orchestrator.Model, not {type(model).__name__}."
+            )
 
 
 @checks_keywords("call")
@@ -118,10 +166,12 @@ class MiniAgent(Call[T]):
         input: Data that goes with the goal.
         history: The `messages` of an earlier result, to continue that conversation.
         instructions: Text for the system prompt.
-        model: A `Model`, or a name such as "anthropic:MODEL". The default is the app's.
+        model: A `Model`, or a name such as "anthropic:MODEL". A list is a fallback order.
+            The default is the app's.
         settings: Settings for the provider, such as `max_tokens` and `temperature`.
         max_turns: How many replies the model gets before the call is refused. The default is 20.
-        can_spawn: Let the model delegate to MiniAgents of its own.
+        can_spawn: Let the model delegate to MiniAgents of its own. A `Spawn` says what they get.
+        compact: False makes it fail at the model's window, in place of dropping old results and turns.
         judges: A statement to judge. The answer is then a `Verdict`, whose quotation is checked.
         name: Its name in paths, events and traces.
 
@@ -152,6 +202,13 @@ class MiniAgent(Call[T]):
         arguments = {"input": options.pop("input")} if "input" in options else {}
         self._address(AgentSpec(uses, output, **options), (), arguments)
         self.opts = Options(goal=exact(goal))
+
+
+def reporting_partial(agent: Agent) -> Agent:
+    """Give it a last turn at a limit. That is for agents which no code of the user's looks after."""
+    assert isinstance(agent.target, AgentSpec)
+    agent.target.reports_partial = True
+    return agent
 
 
 async def _agent_skill(ctx: Context, task: str = "", input: Any = None) -> str:

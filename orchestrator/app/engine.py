@@ -15,6 +15,7 @@ from actors.calls.call import Call, require_call
 from actors.calls.limits import Limits
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Halt, Result
+from actors.definitions.mini_agent import ModelChoice, each_model
 from actors.model.protocol import Model
 from actors.values.copying import exact
 from actors.values.options import require_type, strings
@@ -226,11 +227,12 @@ class Engine:
         stack.push_async_callback(own.close)
         override = self._overrides.current
 
-        def model_for(asked: Model | str | None) -> Model:
+        def models_for(asked: ModelChoice) -> list[Model]:
             choice = override.model or asked or self.spec.model
             if choice is None:
                 raise Halt("failed", _NO_MODEL)
-            return (kept if choice is self.spec.model or isinstance(choice, str) else own).model(choice)
+            is_apps = choice is self.spec.model
+            return [(kept if is_apps or isinstance(m, str) else own).model(m) for m in each_model(choice)]
 
         watchers = telemetry.observers(
             self.spec.tracer_provider, self.spec.meter_provider, caller.traceparent
@@ -238,7 +240,7 @@ class Engine:
         observers: list[Observer] = [*watchers, *([log] if log else [])]
         return Wiring(
             authority,
-            model_for,
+            models_for,
             lambda tools: kept.open(tools).tools(),
             override.tools,
             observers,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from actors.definitions.mini_agent import MiniAgent
+from actors.definitions.mini_agent import MiniAgent, reporting_partial
 from actors.definitions.skill import Uses, read_uses
 from actors.values.keywords import checks_keywords
 from orchestrator.app.orchestrator import Orchestrator, engine_of
@@ -32,7 +32,7 @@ def main_agent(
     """
     given: dict[str, Any] = {} if input is None else {"input": input}
     skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
-    return MiniAgent(
+    agent = MiniAgent(
         goal,
         [*skills, *read_uses(tools)],
         name="main",
@@ -41,3 +41,4 @@ def main_agent(
         can_spawn=True,
         **given,
     )
+    return reporting_partial(agent)

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from actors.calls.call import Call, require_call
 from actors.calls.limits import ROOT_LIMITS, Limits
 from actors.calls.result import Result
-from actors.definitions.mini_agent import require_model
+from actors.definitions.mini_agent import ModelChoice, each_model, require_model
 from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
-from actors.model.protocol import Model
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
 from orchestrator.app.connections import ConnectionsByLoop
@@ -40,6 +39,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+def _loaded(choice: ModelChoice) -> ModelChoice:
+    """So that a mistake in a name shows when the app is made."""
+    models = [ProviderModel(each) if isinstance(each, str) else each for each in each_model(choice)]
+    return tuple(models) if len(models) > 1 else next(iter(models), None)
+
+
 @checks_keywords("app")
 class Orchestrator:
     """An app: a set of skills and tools, and the settings that its runs share.
@@ -52,6 +57,7 @@ class Orchestrator:
     Args:
         skills: The entry points. All that their `uses` lead to is registered too.
         model: The default for MiniAgents: a `Model`, or a name as `ProviderModel` takes it.
+            A list is a fallback order.
         limits: The default bounds of each run.
         policy: The operator's grants, bans and approvals.
         store: A SQLite path or a Redis URL. Resuming and waiting for people need one.
@@ -65,7 +71,7 @@ class Orchestrator:
         self,
         skills: Uses = (),
         *,
-        model: Model | str | None = None,
+        model: ModelChoice = None,
         limits: Limits | None = None,
         policy: Policy | None = None,
         store: str | PathLike[str] | Store | None = None,
@@ -80,7 +86,7 @@ class Orchestrator:
         spec = AppSpec(
             definitions=tuple(given),
             policy=policy or Policy(),
-            model=ProviderModel(model) if isinstance(model, str) else model,
+            model=_loaded(model),
             limits=ROOT_LIMITS.overridden_by(limits),
             ceiling=limits or Limits(),
             store=None if store is None else store_at(store),
@@ -100,7 +106,7 @@ class Orchestrator:
         return self._engine.registry.entry_points
 
     @property
-    def model(self) -> Model | str | None:
+    def model(self) -> ModelChoice:
         """The model of MiniAgents that name none, if the app has one."""
         return self._engine.spec.model
 
@@ -208,9 +214,7 @@ class Orchestrator:
     async def __aexit__(self, *_: object) -> None:
         await self._connections.close()
 
-    def override(
-        self, *, model: Model | str | None = None, tools: StandIns = ()
-    ) -> AbstractContextManager[None]:
+    def override(self, *, model: ModelChoice = None, tools: StandIns = ()) -> AbstractContextManager[None]:
         """For tests: runs that start in this block use this model for every MiniAgent, and these tools.
 
         `tools` maps a tool or its name to a function, or lists tools named like those they replace.

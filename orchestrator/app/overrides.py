@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from actors.definitions.mini_agent import require_model
+from actors.definitions.mini_agent import ModelChoice, each_model, require_model
 from actors.definitions.skill import definition_of
 from actors.definitions.tool import Tool
-from actors.model.protocol import Model
 from actors.values.options import suggestion
 from supervisors.policy.authority import Authority
 
@@ -18,7 +17,7 @@ StandIns = Mapping[Any, Callable[..., Any]] | Iterable[Tool[..., Any]]
 
 
 class Override(Struct, frozen=True):
-    model: Model | str | None = None
+    model: ModelChoice = None
     tools: Mapping[str, Tool[..., Any]] = {}
 
 
@@ -34,7 +33,7 @@ class Overrides:
         return _overrides.get({}).get(self, _NONE)
 
     @contextmanager
-    def applied(self, authority: Authority, model: Model | str | None, tools: StandIns) -> Iterator[None]:
+    def applied(self, authority: Authority, model: ModelChoice, tools: StandIns) -> Iterator[None]:
         require_model("override(model=)", model)
         outer = self.current
         pairs = tools.items() if isinstance(tools, Mapping) else ((tool, tool) for tool in tools)
@@ -42,8 +41,9 @@ class Overrides:
             model or outer.model, {**outer.tools, **dict(_stand_in(authority, *pair) for pair in pairs)}
         )
         with ExitStack() as stack:
-            if isinstance(model, AbstractContextManager):
-                stack.enter_context(model)  # a script checks at the end that it was played out
+            for each in each_model(model):
+                if isinstance(each, AbstractContextManager):
+                    stack.enter_context(each)  # a script checks at the end that it was played out
             stack.callback(_overrides.reset, _overrides.set({**_overrides.get({}), self: inner}))
             yield
 

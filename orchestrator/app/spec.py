@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actors.calls.limits import Limits
+from actors.definitions.mini_agent import ModelChoice
 from actors.definitions.skill import Definition
-from actors.model.protocol import Model
 from supervisors.middleware import Middleware
 from supervisors.policy.policy import Policy
 from supervisors.store import Store
@@ -28,7 +28,7 @@ class AppSpec:
     """As written in Python."""
     configured_policy: Policy | None = None
     """What orchestrator.toml adds. Both policies hold."""
-    model: Model | str | None
+    model: ModelChoice
     limits: Limits
     """What a run gets, with the defaults filled in."""
     ceiling: Limits

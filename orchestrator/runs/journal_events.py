@@ -24,6 +24,7 @@ from supervisors.events import (
     CallRestarted,
     CallStarted,
     ClaimMade,
+    Compacted,
     Event,
     InputGiven,
     InputNeeded,
@@ -97,6 +98,10 @@ class JournalEvents:
                     yield CallsAdjusted(line.id, line.calls)
             case entries.Replied():
                 yield ReplyRecorded(line.id, unpacker.get(line.message))
+            case entries.Cut(tokens=(before, after)):
+                notes = line.summary[0] if line.summary else None
+                at = self._at(line.id, line.time)
+                yield Compacted(**at, tokens_before=before, tokens_after=after, summary=notes)
             case entries.Effect():
                 yield EffectStarted(line.id)
             case entries.Restarted():

@@ -70,7 +70,9 @@ class FileSkill(AgentSkill):
                 f"\n\nThis is the skill {quoted(self.name)}. read_skill_file reads the files in its folder, "
                 f"{quoted(folder)}: {quoted(files[:MAX_LISTED])}{more}"
             )
-        return AgentSpec(self.uses, str, instructions=text, max_turns=self.header.max_turns, name=self.name)
+        spec = AgentSpec(self.uses, str, instructions=text, max_turns=self.header.max_turns, name=self.name)
+        spec.reports_partial = True
+        return spec
 
 
 class _Reader(Tool[..., str]):

@@ -8,7 +8,8 @@ from typing import Any
 
 import anyio
 
-from actors.calls.limits import Limits
+from actors.calls.limits import DEFAULT_SPENDING, Limits
+from actors.calls.remote_caller import RemoteCaller
 from actors.calls.result import Fix
 from supervisors.budget.deadline import Deadline, queueing
 from supervisors.policy.refusal import Refusal
@@ -25,6 +26,8 @@ class Budget:
         self.max_calls = _or_endless(limits.max_calls)
         self.max_tokens = _or_endless(limits.max_tokens)
         self.max_cost = _or_endless(limits.max_cost)
+        # Unlike the default, a cost limit that someone set refuses unpriced models, and binds remote agents.
+        self.stated_cost = self.max_cost
         # Set only for a run or a group: a call's own timeout starts anew with each attempt.
         self.deadline: Deadline[Any] | None = None
         self.calls = 0
@@ -33,7 +36,19 @@ class Budget:
         self.cost = 0.0
         self.reserved_tokens = 0
         self.reserved_cost = 0.0
+        self.kept_tokens = 0  # these two are for agents' last turns
+        self.kept_cost = 0.0
+        self.agents = 0  # the MiniAgents that are under way
         self._released: anyio.Event | None = None
+
+    @classmethod
+    def of_a_run(cls, limits: Limits, caller: RemoteCaller) -> Budget:
+        unset = limits.max_tokens is None and limits.max_cost is None
+        held = caller.tighten(limits.overridden_by(DEFAULT_SPENDING) if unset else limits)
+        budget = cls(held, cls.OF_THE_RUN, -len(caller.path), None)
+        if unset and caller.limits.max_cost is None:
+            budget.stated_cost = math.inf
+        return budget
 
     @cached_property
     def slots(self) -> anyio.Semaphore | None:
@@ -65,6 +80,19 @@ class Budget:
         for budget in self.chain:
             budget.actors += change
 
+    def count_agents(self, change: int) -> None:
+        for budget in self.chain:
+            budget.agents += change
+
+    def tokens_left(self) -> float:
+        return self.max_tokens - self.tokens - self.kept_tokens
+
+    def cost_left(self) -> float:
+        return self.max_cost - self.cost - self.kept_cost
+
+    def most_at_once(self) -> float:
+        return min(_or_endless(budget.limits.max_concurrency) for budget in self.chain)
+
     def exceeded(self, limit: str, what: str) -> tuple[str, Fix]:
         """The reason, which begins with `what`, and the fix."""
         value = getattr(self.limits, limit)
@@ -74,8 +102,7 @@ class Budget:
     def is_crowded(self, tokens: int, cost: float) -> bool:
         """Whether others' reservations leave no room for this one."""
         return self.reserved_tokens > 0 and (
-            self.tokens + self.reserved_tokens + tokens > self.max_tokens
-            or self.cost + self.reserved_cost + cost > self.max_cost
+            self.reserved_tokens + tokens > self.tokens_left() or self.reserved_cost + cost > self.cost_left()
         )
 
     async def wait_for_room(self, tokens: int, cost: float) -> None:
@@ -88,6 +115,14 @@ class Budget:
         for budget in self.chain:
             budget.reserved_tokens += tokens
             budget.reserved_cost += cost
+
+    def keep_back(self, tokens: int, cost: float) -> None:
+        """Negative amounts give it back."""
+        for budget in self.chain:
+            budget.kept_tokens += tokens
+            budget.kept_cost = budget.kept_cost + cost if budget.kept_tokens else 0.0
+            if budget._released:
+                budget._released.set()
 
     def settle(self, reserved_tokens: int, reserved_cost: float, tokens: int, cost: float) -> None:
         for budget in self.chain:
@@ -107,10 +142,10 @@ class Budget:
         return Limits(
             max_depth=least([b.deepest - depth for b in chain]),
             max_calls=least([b.max_calls - b.calls for b in chain]),
-            max_tokens=least([b.max_tokens - b.tokens - b.reserved_tokens for b in chain]),
-            max_cost=least([b.max_cost - b.cost - b.reserved_cost for b in chain]),
+            max_tokens=least([b.tokens_left() - b.reserved_tokens for b in chain]),
+            max_cost=least([b.stated_cost - b.cost - b.kept_cost - b.reserved_cost for b in chain]),
             timeout=least([max(seconds, 1e-9)]),
-            max_concurrency=least([_or_endless(b.limits.max_concurrency) for b in chain]),
+            max_concurrency=least([self.most_at_once()]),
         )
 
 

@@ -100,12 +100,15 @@ class RemoteShare:
 
 def _left(name: str, budget: Budget, remote: _RemoteReservations) -> tuple[float, float]:
     """What is unspent, and how much of that is reserved."""
-    spent, reserved = {
-        "max_calls": (budget.calls - remote.calls, remote.calls),
-        "max_tokens": (budget.tokens, budget.reserved_tokens),
-        "max_cost": (budget.cost, budget.reserved_cost),
+    unspent, reserved = {
+        "max_calls": (budget.max_calls - budget.calls + remote.calls, remote.calls),
+        "max_tokens": (budget.tokens_left(), budget.reserved_tokens),
+        "max_cost": (
+            math.inf if budget.stated_cost == math.inf else budget.cost_left(),
+            budget.reserved_cost,
+        ),
     }[name]
-    return max(getattr(budget, name) - spent, 0), reserved
+    return max(unspent, 0), reserved
 
 
 def _share(name: str, budget: Budget, remote: _RemoteReservations, stated: bool) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from actors.agent.loop import AgentLoop
 from actors.agent.prompt import quoted
+from actors.agent.repetition import REFUSE_AT
+from actors.agent.toolbox import Toolbox
 from actors.calls.call import Call
-from actors.calls.result import Halt, Ok, Result
+from actors.calls.result import Fix, Halt, Ok, Result
 from actors.calls.snapshot import SharedEntry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
@@ -27,14 +29,20 @@ from actors.values.ids import dotted
 from supervisors.evidence.claims import assert_claim, key_of
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.model_retry import OutOfPatience
-from supervisors.execution.model_turn import ModelTurn
+from supervisors.execution.model_session import ModelSession
 from supervisors.execution.services import services_of
 from supervisors.policy.authority import is_glob
 from supervisors.policy.policy import Policy
-from supervisors.provenance.transcripts import bound_of
+from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import record_of
 from supervisors.tree.batch import Batch
 from supervisors.tree.invocation import Invocation
+
+_REPEATED = Refusal(
+    "cycle",
+    f"This call has an effect, and was made {REFUSE_AT - 1} times in a row with the same result.\n"
+    "Do something else, or answer. If the tool only reads, mark it read_only=True.",
+)
 
 
 async def run_agent(node: Invocation) -> Any:
@@ -66,21 +74,18 @@ class AgentHost:
     def __init__(self, node: Invocation, spec: AgentSpec) -> None:
         self._node = node
         self._services = services = services_of(node)
-        self._layers = services.model_layers(node)
-        self.model = services.wiring.model_for(spec.model)
+        self._spec, self._models = spec, services.wiring.models_for(spec.model)
+        self.model = self._models[0]
         self.envelope = node.envelope
         self.folder = node.run.folder
         self.conversation = f"{node.run.run_id}/{dotted(node.id)}"
-        self.offered: Sequence[Definition] = ()
         # The snapshot may be large or private, so a model sees only the entries that its call names.
         options = node.call.opts
         named = (*(options.only or ()), *options.shared)
         self.shared: Mapping[str, SharedEntry] = {
             key: node.read(node.shared[key]) for key in named if key in node.shared
         }
-        self.history_bound = bound_of(spec.history, node.provenance().learn_history(spec.history))
         record = record_of(node)
-        self._recorded = iter(record.turns.replies if record else ())
         # A lower limit must not drop calls that have begun, so the turn that reads their results is allowed.
         self.recorded_turns = len(record.turns.replies) + record.turns.under_way if record else 0
         self.turns_before = record.turns.before_retry if record else 0
@@ -94,7 +99,8 @@ class AgentHost:
 
     async def prepare(self) -> None:
         """Load the model, and find out what the toolsets within reach have to offer."""
-        await self.model.prepare()
+        for model in self._models:
+            await model.prepare()
         run, grants = self._node.run, self._node.lineage[-1]
         policy = run.authority.policy
         offered: dict[str, Definition] = {}
@@ -117,7 +123,9 @@ class AgentHost:
             raise next(iter(failures.values()))
         self._go_without(failures)
         own: dict[str, Definition] = {t.name: t for t in grants.own if not policy.denial(t.name)}
-        self.offered = [*own.values(), *(each for name, each in offered.items() if name not in own)]
+        others = (each for name, each in offered.items() if name not in own)
+        self.toolbox = Toolbox(self._spec, [*own.values(), *others])
+        self._session = ModelSession(self._node, self._spec, self._models, self.toolbox)
 
     def _go_without(self, failures: Mapping[Toolset, Exception]) -> None:
         """The cause may hold a server's own output, so only the operator hears it, once in a run."""
@@ -128,20 +136,26 @@ class AgentHost:
                 cause = " ".join(str(error).split())
                 logging.getLogger("orchestrator").warning("Going on without %s: %r", toolset.name, cause)
 
-    async def request(self, request: ModelRequest, input_bound: int) -> ModelResponse:
+    async def request(self, request: ModelRequest, is_last: bool) -> ModelResponse:
         if self._notice:
             request = replace(request, instructions=request.instructions + self._notice)
-        # A recorded turn is what happened, whatever the request would say today.
-        if (reply := next(self._recorded, None)) is None:
-            turn = ModelTurn(self._node, self.model, request, input_bound + len(self._notice.encode()))
-            reply = await turn.through(self._layers)
+        reply = await self._session.request(request, self._no_turns_left() if is_last else None)
         self.literal_turn = reply.literal
-        if reply.cut_by:
-            raise reply.cut_by.halt()
         return reply.response
 
-    async def gather(self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str]) -> Sequence[Result[Any]]:
-        return await Batch(self._node).results(calls, tool_call_ids)
+    def _no_turns_left(self) -> Refusal:
+        allowed = self._spec.max_turns
+        fix = Fix("max_turns", allowed, f"MiniAgent(..., max_turns={allowed * 2})")
+        return Refusal("max_turns", f"The model gave no answer in max_turns={allowed}.", fix)
+
+    def out_of_turns(self) -> Exception:
+        return self._no_turns_left().halt()
+
+    async def gather(
+        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str], stuck: Collection[Call[Any]]
+    ) -> Sequence[Result[Any]]:
+        refusals = (_REPEATED if any(call is each for each in stuck) else None for call in calls)
+        return await Batch(self._node).results(calls, list(zip(tool_call_ids, refusals, strict=True)))
 
     def _keep_texts(self, received: Iterable[object]) -> None:
         """A fact that a skill read keeps only an excerpt, but its result has the whole text."""
@@ -155,7 +169,11 @@ class AgentHost:
 
     def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
         assert self._statement is not None
-        fields: dict[str, Any] = {"model": self.model.name, "quote": verdict.quote or None, "flaw": flaw}
+        fields: dict[str, Any] = {
+            "model": self._session.fallback.current.name,
+            "quote": verdict.quote or None,
+            "flaw": flaw,
+        }
         assert_claim(self._node, self._statement, Kind.INFERENCE, cites, verdict.stance == "for", **fields)
 
     def support(self, statement: str) -> Support:

@@ -1,5 +1,6 @@
 """One attempt at a model request: reserve its worst case, send it, and settle what it used."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,10 +9,19 @@ import anyio
 from msgspec.structs import replace
 
 from actors.calls.result import Halt
+from actors.definitions.mini_agent import may_reason
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, ReplyStream, TokenUsage
 from supervisors.budget.budget import Slot
 from supervisors.budget.deadline import queueing
-from supervisors.budget.reservation import Reservation, over_budget, plan, worst_cost
+from supervisors.budget.reservation import (
+    SMALLEST_CAP,
+    Reservation,
+    is_large,
+    over_budget,
+    plan,
+    shared,
+    worst_cost,
+)
 from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import Reply
@@ -21,13 +31,21 @@ from supervisors.tree.invocation import Invocation
 Emit = Callable[[ModelStarted | TextDelta | ReasoningDelta | ModelEnded], None]
 
 
-async def attempt(node: Invocation, model: Model, request: ModelRequest, bound: int, emit: Emit) -> Reply:
-    """`bound` is an upper bound on the request's input tokens."""
+# No model is known to reason faster, so this bounds what a stopped request may have spent unseen.
+REASONING_TOKENS_PER_SECOND = 500
+
+
+async def attempt(
+    node: Invocation, model: Model, request: ModelRequest, bound: int, emit: Emit, may_share: bool
+) -> Reply | None:
+    """`bound` is an upper bound on the request's input tokens. None if a shared cap cut the reply off."""
     if node.time_left() <= 0 and not node.task.stop_reason:
         await anyio.sleep_forever()  # a timer is overdue, and will say whose time is up
-    reservation = await _reserve(node, model, request, bound)
-    response = await _Exchange(node, model, reservation, emit).send(request)
+    reservation = await _reserve(node, model, request, bound, may_share)
+    response = await _Exchange(node, model, request, reservation, emit).send()
     cut_by: Refusal | None = None
+    if response.finish == "length" and reservation.is_shared:
+        return None
     if response.finish == "length" and reservation.limited_by:
         cut_by = over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
     return Reply(response, cut_by)
@@ -39,17 +57,26 @@ def _require_wanted(node: Invocation) -> None:
         raise Halt(reason.status, reason.why)
 
 
-async def _reserve(node: Invocation, model: Model, request: ModelRequest, bound: int) -> Reservation:
-    counted = False
+async def _reserve(
+    node: Invocation, model: Model, request: ModelRequest, bound: int, may_share: bool
+) -> Reservation:
+    counted = yielded = False
+    wanted = min(request.max_output_tokens, model.max_output or request.max_output_tokens)
     while True:
         _require_wanted(node)
-        reservation = plan(node.budget, model, bound, request.max_output_tokens)
+        reservation = plan(node.budget, model, bound, wanted)
         # The bound is pessimistic. Ask for the truth when that might save the request or double its room.
         if reservation.limited_by and reservation.cap < bound and not counted:
             counted, bound = True, await model.count_tokens(request) or bound
             continue
-        if reservation.cap < 1:
+        if reservation.cap < min(SMALLEST_CAP, wanted):
             raise over_budget(reservation, f"a request of up to {bound:,} input tokens could pass").halt()
+        if may_share and is_large(node.budget, reservation):
+            if not yielded:  # so that agents which were started together with this one are counted
+                yielded = True
+                await asyncio.sleep(0)
+                continue
+            reservation = shared(node.budget, model, reservation)
         size = reservation.tokens, reservation.cost
         crowded = next((budget for budget in node.budget.chain if budget.is_crowded(*size)), None)
         if crowded is None:
@@ -62,20 +89,22 @@ async def _reserve(node: Invocation, model: Model, request: ModelRequest, bound:
 class _Exchange:
     """Holds a reservation and a slot, and gives both back exactly once."""
 
-    def __init__(self, node: Invocation, model: Model, reservation: Reservation, emit: Emit) -> None:
+    def __init__(
+        self, node: Invocation, model: Model, request: ModelRequest, reservation: Reservation, emit: Emit
+    ) -> None:
+        self._request = replace(request, max_output_tokens=reservation.cap)
         self._node, self._model, self._reservation, self._emit = node, model, reservation, emit
         self._slot = Slot(node.budget, node.task.own_deadline)
         self._stream = ReplyStream(partial(self._show, TextDelta), partial(self._show, ReasoningDelta))
-        self._sent = 0.0
+        self._sent = self._sent_on_loop = 0.0
         self._settled = False
 
-    async def send(self, request: ModelRequest) -> ModelResponse:
-        node, model = self._node, self._model
-        request = replace(request, max_output_tokens=self._reservation.cap)
-        node.task.on_abandon = lambda: self._settle(None, "CancelledError", in_full=True)
+    async def send(self) -> ModelResponse:
+        node, model, request = self._node, self._model, self._request
+        node.task.on_abandon = lambda: self._settle(None, "CancelledError")
         try:
             await self._slot.acquire()
-            self._sent = time.time()
+            self._sent, self._sent_on_loop = time.time(), node.run.loop.time()
             if node.run.observers:
                 path = node.envelope.path
                 self._emit(
@@ -88,9 +117,9 @@ class _Exchange:
                 raise TypeError(f"{type(model).__name__}.request must return a ModelResponse.")
         except BaseException as error:
             free = isinstance(error, ModelError) and not error.cut_short
-            self._settle(None, type(error).__name__, in_full=not free)
+            self._settle(None, type(error).__name__, free)
             raise
-        self._settle(response, None, in_full=response.usage is None)
+        self._settle(response, None)
         _require_wanted(node)
         return response
 
@@ -99,7 +128,16 @@ class _Exchange:
         if text and node.run.observers and not self._settled:
             self._emit(delta(id=node.id, path=node.envelope.path, text=text))
 
-    def _settle(self, response: ModelResponse | None, error: str | None, in_full: bool) -> None:
+    def _used_so_far(self) -> TokenUsage:
+        """Of a request that was stopped, or broke off."""
+        held, stream = self._reservation, self._stream
+        reported = stream.usage if stream.usage and stream.usage.input else TokenUsage(held.input)
+        output = max(reported.output, stream.arrived)
+        if may_reason(self._model, self._request.settings):
+            output += int((self._node.run.loop.time() - self._sent_on_loop) * REASONING_TOKENS_PER_SECOND)
+        return replace(reported, output=min(output, held.cap))
+
+    def _settle(self, response: ModelResponse | None, error: str | None, free: bool = False) -> None:
         if self._settled:
             return
         node, held = self._node, self._reservation
@@ -107,14 +145,14 @@ class _Exchange:
         self._slot.release()
         usage, cost = TokenUsage(), None
         try:
-            if in_full and self._sent:
+            if free or not self._sent:
+                cost = 0.0
+            elif response is not None and response.usage is None:
                 usage = TokenUsage(held.input, held.cap)
                 cost = worst_cost(self._model, held.input, held.cap)
-            elif response and response.usage:
-                usage = response.usage
-                cost = self._model.cost(usage)
             else:
-                cost = 0.0
+                usage = (response.usage if response else None) or self._used_so_far()
+                cost = self._model.cost(usage)
         finally:
             tokens = usage.input + usage.output
             node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)

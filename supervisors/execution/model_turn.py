@@ -1,15 +1,16 @@
-"""One turn of a MiniAgent: its request goes through the middleware, and what comes out is recorded."""
+"""One turn of a MiniAgent: its request goes through the middleware to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from actors.agent.context_window import request_bound
+from actors.agent.sizes import request_bound
 from actors.model.messages import AssistantMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.options import require_number
 from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
+from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_request import attempt
 from supervisors.middleware import Middleware, Send
 from supervisors.policy.refusal import Refusal
@@ -18,14 +19,19 @@ from supervisors.tree.invocation import Invocation
 
 
 class ModelTurn:
-    def __init__(self, node: Invocation, model: Model, request: ModelRequest, bound: int) -> None:
-        self._node, self._model, self._request, self._bound = node, model, request, bound
+    """`bound` gives an upper bound on the request's input tokens, for the model that gets it."""
+
+    def __init__(
+        self, node: Invocation, models: Fallback, request: ModelRequest, bound: Callable[[Model], int]
+    ) -> None:
+        self._node, self._models, self._request, self._bound = node, models, request, bound
+        self.counted: int | None = None
+        """The model's own count of the input, unless middleware changed the request."""
         self._cut_by: Refusal | None = None
         self._in_flight = self._over = self._holds_text = False
         self._held: ModelEnded | None = None  # the end of an attempt whose reply nobody may see yet
 
     async def through(self, layers: Sequence[Middleware]) -> Reply:
-        node = self._node
         send: Send = self._attempt
         for layer in reversed(layers):
             self._holds_text = self._holds_text or layer.holds_text
@@ -36,29 +42,28 @@ class ModelTurn:
         finally:
             self._over = True
             self._release(response)
-        reply = Reply(response, self._cut_by if response.finish == "length" else None)
-        if node.run.recorder.durable:
-            node.run.recorder.record(node, reply)
-            await node.run.recorder.flushed()
-        return reply
+        return Reply(response, self._cut_by if response.finish == "length" else None)
 
     async def _attempt(self, request: ModelRequest) -> ModelResponse:
         if self._in_flight or self._over:
             raise RuntimeError("A MiniAgent has one request at a time. Await each proceed(request) in turn.")
-        bound = self._bound
-        if request is not self._request:
-            if not isinstance(request, ModelRequest):
-                raise TypeError(f"proceed takes a ModelRequest, not {type(request).__name__}.")
-            require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
-            bound = request_bound(request) + self._model.hidden_tokens(request)
-        self._release(None)
+        model, is_own = self._models.current, request is self._request
+        if not isinstance(request, ModelRequest):
+            raise TypeError(f"proceed takes a ModelRequest, not {type(request).__name__}.")
+        require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
+        bound = self._bound(model) if is_own else request_bound(request) + model.hidden_tokens(request)
+        emit = self._hold if self._holds_text or request.purpose == "summary" else self._node.run.emit
+        reply, may_share = None, request.purpose != "last"
         self._in_flight = True
         try:
-            emit = self._hold if self._holds_text else self._node.run.emit
-            reply = await attempt(self._node, self._model, request, bound, emit)
+            while reply is None:
+                self._release(None)
+                reply = await attempt(self._node, model, request, bound, emit, may_share)
+                may_share = False
         finally:
             self._in_flight = False
-        self._cut_by = reply.cut_by
+        self._cut_by, usage = reply.cut_by, reply.response.usage
+        self.counted = usage.input if usage and is_own else None
         return reply.response
 
     def _hold(self, event: ModelStarted | TextDelta | ReasoningDelta | ModelEnded) -> None:
@@ -71,7 +76,8 @@ class ModelTurn:
     def _release(self, response: ModelResponse | None) -> None:
         """Show the reply that the middleware returned. One that it did not return is shown as empty."""
         node, held, self._held = self._node, self._held, None
-        if self._holds_text and response is not None and response.message.text and node.result is None:
+        is_shown = self._holds_text and self._request.purpose != "summary"
+        if is_shown and response is not None and response.message.text and node.result is None:
             node.run.emit(TextDelta(id=node.id, path=node.envelope.path, text=response.message.text))
         if held is not None and held.response is not None:
             node.task.on_abandon = None

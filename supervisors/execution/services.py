@@ -5,11 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from actors.definitions.mini_agent import ModelChoice
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset
 from actors.model.protocol import Model
 from supervisors.approval.pending_inputs import PendingInputs
 from supervisors.events import Observer
+from supervisors.execution.model_fallback import Fallback
 from supervisors.middleware import Middleware
 from supervisors.policy.authority import Authority
 from supervisors.replay.memory_recorder import MemoryRecorder
@@ -20,7 +22,7 @@ class Wiring(Struct, frozen=True):
     """What the app lends to a run."""
 
     authority: Authority
-    model_for: Callable[[Model | str | None], Model]
+    models_for: Callable[[ModelChoice], Sequence[Model]]
     tools_of: Callable[[Toolset], Awaitable[Mapping[str, Tool[..., Any]]]]
     stand_ins: Mapping[str, Tool[..., Any]]
     observers: Sequence[Observer]
@@ -32,7 +34,7 @@ class Services(Struct, eq=False):
     wiring: Wiring
     recorder: MemoryRecorder
     inputs: PendingInputs | None
-    model_layers: Callable[[Invocation], Sequence[Middleware]]
+    model_layers: Callable[[Invocation, Fallback], Sequence[Middleware]]
     """The middleware around one MiniAgent's requests."""
     handle_message: Body
     """The body of a message with no middleware around it, for rebuilding an Actor."""

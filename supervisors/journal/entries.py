@@ -93,6 +93,7 @@ class StoredError(Struct, omit_defaults=True):
     traceback: str | None = None
     fix: Fix | None = None
     summary: str | None = None
+    partial: str | None = None
 
 
 class StoredResult(Struct, omit_defaults=True):
@@ -204,6 +205,20 @@ class Replied(Line):
     usage: TokenUsage | None
     finish: str
     cut_by: tuple[Rule, str] | None = None
+    is_last: bool = False  # the agent had reached that limit, and this is its report
+
+
+class Cut(Line):
+    """A MiniAgent's conversation was compacted when it had `length` messages. Positions count those."""
+
+    id: CallId
+    time: Time
+    length: Number
+    tokens: tuple[Number, Number]  # before and after
+    stubbed: Number
+    shortened: dict[Number, Number]
+    summarised: Number
+    summary: tuple[str, str] | None = None  # if it is new: the model's notes, and the whole message
 
 
 class Effect(Line):
@@ -278,7 +293,7 @@ class HeldUp(Line):
 Definition = ExposureDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp)
+) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut)
 
 
 def _plain(value: object) -> str:

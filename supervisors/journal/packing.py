@@ -210,4 +210,5 @@ def stored_error(error: Error) -> StoredError:
         error.traceback,
         error.fix,
         error.summary,
+        error.partial,
     )

@@ -88,6 +88,7 @@ class Unpacker:
             stored.traceback,
             stored.fix,
             stored.summary,
+            stored.partial,
         )
 
     def value(self, packed: Packed) -> Any:

@@ -20,9 +20,15 @@ class Refusal(Struct, frozen=True):
     def at(self, path: Path) -> Error:
         return Error.at(path, "refused", self.message, self.rule, self.fix)
 
-    def halt(self) -> Halt:
-        """For a call that is already running."""
-        return Halt("refused", self.message, self.rule, fix=self.fix)
+    def halt(self, partial: str | None = None) -> "RefusedMidway":
+        """For a call that is already running. `partial` is what it has to show."""
+        return RefusedMidway(self, partial)
+
+
+class RefusedMidway(Halt):
+    def __init__(self, refusal: Refusal, partial: str | None) -> None:
+        super().__init__("refused", refusal.message, refusal.rule, fix=refusal.fix)
+        self.refusal, self.partial = refusal, partial
 
 
 def explained(reason: str, fix: Fix | None) -> str:

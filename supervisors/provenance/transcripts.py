@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from actors.agent.context_window import message_bound
+from actors.agent.sizes import message_bound
 from actors.calls.result import Result
 from actors.evidence.claims import Claim
 from actors.model.messages import Message

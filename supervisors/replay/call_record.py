@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from actors.agent.context_window import Cuts
 from actors.calls.envelope import Constraint, Envelope
 from actors.calls.limits import Usage
 from actors.calls.result import Result
@@ -38,7 +39,16 @@ class Reply(Struct):
 
     response: ModelResponse
     cut_by: Refusal | None
+    is_last: bool = False  # the agent had reached that limit, and this is its report
     literal: bool = False  # the first release recorded it, and took its tool calls as they were written
+
+
+class Compaction(Struct):
+    """How a MiniAgent's conversation was cut when it had `length` messages."""
+
+    cuts: Cuts
+    notes: str  # the model's part of the summary
+    length: int
 
 
 class RecordedMessage(Struct):
@@ -100,6 +110,7 @@ class RecordedTurns(Struct):
     """A MiniAgent's conversation, as far as a journal has it."""
 
     replies: list[Reply] = []
+    compactions: dict[int, Compaction] = {}  # by their `length`
     before_retry: int = 0  # how many of them `max_turns` no longer counts
     under_way: bool = False  # calls of the last one had begun
 

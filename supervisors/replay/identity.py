@@ -8,7 +8,7 @@ from typing import Any
 
 from actors.calls.call import CallTarget
 from actors.calls.envelope import Envelope
-from actors.definitions.mini_agent import AgentSpec
+from actors.definitions.mini_agent import AgentSpec, each_model
 from actors.definitions.tool import Tool
 from actors.values.fingerprint import fingerprint, key_from
 
@@ -21,7 +21,8 @@ def exact_key(target: CallTarget, arguments: dict[str, Any], envelope: Envelope,
         parts += [envelope.constraints, envelope.presumed, envelope.blind, shared]
     if isinstance(target, AgentSpec):
         parts += [target.instructions, history or (), _output(target), repr(target.uses), target.judges]
-        parts += [getattr(target.model, "name", target.model), target.settings.get("max_tokens")]
+        parts += [getattr(model, "name", model) for model in each_model(target.model)] or [None]
+        parts.append(target.settings.get("max_tokens"))
     return key_from(*parts)
 
 

@@ -16,7 +16,7 @@ from actors.definitions.mini_agent import AgentSpec
 from actors.model.protocol import TokenUsage
 from actors.values.copying import BadValue
 from supervisors.approval.pending_inputs import InputClosed, item_id
-from supervisors.events import ClaimMade
+from supervisors.events import ClaimMade, Compacted
 from supervisors.evidence.facts import Write
 from supervisors.journal import entries
 from supervisors.journal.history import History
@@ -24,7 +24,7 @@ from supervisors.journal.packing import Packer, stored_error
 from supervisors.journal.write_buffer import WriteBuffer
 from supervisors.policy.authority import Directory
 from supervisors.provenance.transcripts import after
-from supervisors.replay.call_record import CallRecord, Reply, record_of
+from supervisors.replay.call_record import CallRecord, Compaction, Reply, record_of
 from supervisors.replay.effect_guard import EffectReturned, EffectStarting, own_suffix
 from supervisors.replay.identity import context_key, exact_key, likeness
 from supervisors.replay.lookup import recognise
@@ -194,10 +194,22 @@ class JournalRecorder(MemoryRecorder):
         match happening:
             case Charge(name, usage, cost, started, error, calls):
                 add(entries.Spent(node.id, name, usage, cost, started, now, error, calls))
-            case Reply(response, cut_by):
+            case Reply(response, cut_by, is_last):
                 cut = (cut_by.rule, cut_by.message) if cut_by else None
                 message = packer.ref(response.message)
-                add(entries.Replied(node.id, "", message, response.usage, response.finish, cut))
+                add(entries.Replied(node.id, "", message, response.usage, response.finish, cut, is_last))
+            case (Compaction(cuts, notes, length), Compacted() as event):
+                line = entries.Cut(
+                    node.id,
+                    event.time,
+                    length,
+                    (event.tokens_before, event.tokens_after),
+                    cuts.stubbed,
+                    cuts.shortened,
+                    cuts.summarised,
+                )
+                line.summary = None if event.summary is None else (notes, cuts.summary)
+                add(line)
             case EffectStarting(settles):
                 add(entries.Effect(node.id, settles.number if settles else None))
                 node.on_end(self._keep_if_unrecorded)

@@ -13,7 +13,14 @@ from msgspec.structs import asdict, fields
 
 from actors.calls.call import Call, Options
 from actors.calls.limits import Limits, Restart
-from actors.definitions.mini_agent import AgentSpec, MiniAgent
+from actors.definitions.mini_agent import (
+    AgentSpec,
+    MiniAgent,
+    ModelChoice,
+    Spawn,
+    each_model,
+    reporting_partial,
+)
 from actors.definitions.skill import Use, WithTools
 from actors.values.copying import BadValue
 from supervisors.journal.class_lookup import Unreadable
@@ -39,11 +46,12 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
             "output": _hint(target.output),
             "history": target.history,
             "instructions": target.instructions,
-            # A model object or a header may hold a key, so only the fact that there was one is kept.
-            "model": target.model if isinstance(target.model, str | None) else _NOT_STORED,
+            "model": _names(target.model),
             "settings": {k: _NOT_STORED if k == "extra_headers" else v for k, v in target.settings.items()},
             "max_turns": target.max_turns,
-            "can_spawn": target.can_spawn,
+            "can_spawn": _spawn(target.can_spawn),
+            "compact": target.compact,
+            "reports_partial": target.reports_partial,
             "judges": target.judges,
         }
     return Began(
@@ -76,7 +84,19 @@ class _NotStored:
     def get_secret_value(self) -> None: ...
 
 
+# A model object or a header may hold a key, so only the fact that there was one is kept.
 _NOT_STORED = _NotStored()
+
+
+def _names(choice: ModelChoice) -> Any:
+    return choice if all(isinstance(model, str) for model in each_model(choice)) else _NOT_STORED
+
+
+def _spawn(given: bool | Spawn) -> Any:
+    if not isinstance(given, Spawn):
+        return given
+    limits = given.limits and asdict(given.limits)
+    return {"limits": limits, "model": _names(given.model), "instructions": given.instructions}
 
 
 def restore(began: Began, unpacker: Unpacker, directory: Directory, call: Call[Any] | None) -> RunRequest:
@@ -102,9 +122,12 @@ def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:
     call: Call[Any]
     if agent := described.get("agent"):
         uses = [_use(used, wide, directory) for used, wide in agent.pop("uses")]
-        call = MiniAgent(
-            options["goal"], uses, _annotation(agent.pop("output")), name=name, **agent, **arguments
-        )
+        output, reports_partial = _annotation(agent.pop("output")), agent.pop("reports_partial", False)
+        if isinstance(spawn := agent["can_spawn"], dict):
+            limits = spawn.pop("limits")
+            agent["can_spawn"] = Spawn(limits=limits and Limits(**limits), **spawn)
+        call = MiniAgent(options["goal"], uses, output, name=name, **agent, **arguments)
+        call = reporting_partial(call) if reports_partial else call
     else:
         call = Call(name, **arguments)
     call.opts, call.submitted = Options(**options), True

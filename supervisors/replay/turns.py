@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 
-from supervisors.replay.call_record import CallRecord, Reply
+from actors.agent.context_window import Cuts
+from supervisors.journal.entries import Cut
+from supervisors.replay.call_record import CallRecord, Compaction, Reply
 
 
 class Turns:
@@ -31,6 +33,14 @@ class Turns:
         agent.turns.replies.append(reply)
         self._calls[agent].append([])
 
+    def cut(self, agent: CallRecord, line: Cut) -> None:
+        """A summary is stored once, and holds until the next one."""
+        compactions = agent.turns.compactions
+        last = next(reversed(compactions.values()), Compaction(Cuts(), "", 0))
+        notes, summary = line.summary or (last.notes, last.cuts.summary)
+        cuts = Cuts(line.summarised, summary, line.stubbed, line.shortened)
+        compactions[line.length] = Compaction(cuts, notes, line.length)
+
     def _abandoned_turns(self, agent: CallRecord) -> int:
         """The first release began a conversation again if its prompt had changed, and kept both."""
         calls, first = self.last_calls(agent), self._resumed_at[agent]
@@ -49,8 +59,9 @@ class Turns:
 
     def drop_cut_off(self, agent: CallRecord) -> None:
         """A reply that a limit cut off ended its agent, and a retry asks for it again."""
-        if agent.turns.replies and agent.turns.replies[-1].response.finish != "stop":
-            agent.turns.replies.pop()
+        replies = agent.turns.replies
+        if replies and (replies[-1].response.finish != "stop" or replies[-1].is_last):
+            replies.pop()
 
 
 def _wanted(replies: list[Reply]) -> set[tuple[str, str]]:

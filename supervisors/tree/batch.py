@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from asyncio import CancelledError, Future, sleep
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
 
@@ -13,6 +13,7 @@ from actors.calls.limits import Limits
 from actors.calls.result import Result
 from actors.values.options import require_number, require_type
 from supervisors.budget.budget import Budget
+from supervisors.policy.refusal import Refusal
 from supervisors.tree import lifetime, waiting
 from supervisors.tree.conclusion import take
 from supervisors.tree.invocation import Invocation
@@ -21,6 +22,9 @@ from supervisors.tree.submission import submit
 # Submitted or started per turn of the event loop. Other runs get their turn meanwhile, and the tasks of
 # quick calls are gone before the garbage collector has to look at them.
 _BURST = 64
+
+# The id that a model gave its call, and its agent's own reason to refuse the call.
+FromModel = tuple[str | None, Refusal | None]
 
 
 class Batch:
@@ -53,16 +57,16 @@ class Batch:
         # A member may be started by the end of a sibling, whose context variables are not its business.
         self._context = copy_context()
 
-    async def submit(self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str] | None = None) -> None:
+    async def submit(self, calls: Sequence[Call[Any]], from_model: Sequence[FromModel] | None = None) -> None:
         parent, members, listener = self._parent, self._members, self._on_end
-        ids: Iterable[str | None] = tool_call_ids or [None] * len(calls)
+        origins = from_model or [(None, None)] * len(calls)
         if parent.record is not None:
             parent.run.recorder.expect(parent, calls)
         try:
-            for call, tool_call_id in zip(calls, ids, strict=True):
+            for call, (tool_call_id, refusal) in zip(calls, origins, strict=True):
                 if members and not len(members) % _BURST:
                     await sleep(0)
-                members.append(submit(parent, call, self._group, tool_call_id))
+                members.append(submit(parent, call, self._group, tool_call_id, refusal))
         except CancelledError:
             await self.close("Its caller stopped waiting for it.")
             raise
@@ -117,9 +121,9 @@ class Batch:
         await waiting.unwind(self._members)
 
     async def results(
-        self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str] | None = None
+        self, calls: Sequence[Call[Any]], from_model: Sequence[FromModel] | None = None
     ) -> list[Result[Any]]:
-        await self.submit(calls, tool_call_ids)
+        await self.submit(calls, from_model)
         await (self._wait() if self._unfinished else waiting.give_way(self._parent))
         return [take(self._parent, member) for member in self._members]
 

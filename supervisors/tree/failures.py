@@ -30,7 +30,7 @@ def explain(exception: BaseException, path: Path) -> Error:
             exception.fix,
             exception.summary,
         )
-        return replace(error, exception=cause)
+        return replace(error, exception=cause, partial=exception.partial)
     if isinstance(exception, CancelledError):
         why = (
             "It raised CancelledError, though nobody cancelled it. Look for a cancelled task that it awaited."

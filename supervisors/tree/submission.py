@@ -55,7 +55,7 @@ def begin(run: RunState[Invocation], request: RunRequest, record: Any) -> None:
     rules = constrained(constrained((), request.constraints, ()), caller.constraints, AUTHOR)
     goal = caller.goal or request.goal
     envelope = Envelope(caller.root_goal or goal, goal, goal, rules, (), -1, run.given, None)
-    budget = Budget(caller.tighten(request.limits), Budget.OF_THE_RUN, -len(caller.path), None)
+    budget = Budget.of_a_run(request.limits, caller)
     budget.calls = -1  # only the calls below the root count
     above = operator(run, request.call, envelope, budget)
     above.record = record
@@ -101,7 +101,7 @@ def submit(
     recall = None
     if parent.record is not None:
         run.moves += 1
-        recall = run.recorder.lookup(node, not (misuse or refusal), stopping)
+        recall = run.recorder.lookup(node, misuse is None, stopping)
         if recall is Recall.ANSWERED:
             return node
     if stopping:

@@ -1,0 +1,35 @@
+"""Upper bounds on tokens. No tokenizer makes more than one token of a byte."""
+
+from actors.model.messages import AssistantMessage, Message, ToolMessage
+from actors.model.protocol import ModelRequest
+
+# Role markers and the like, which a chat template puts around each message, call and tool.
+FRAME_TOKENS = 12
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def start_of(text: str, size: int) -> str:
+    return text.encode(errors="replace")[: max(size, 0)].decode(errors="ignore")
+
+
+def message_bound(message: Message) -> int:
+    size = FRAME_TOKENS + size_of(message.text)
+    if isinstance(message, ToolMessage):
+        return size + size_of(message.call_id + message.name)
+    if isinstance(message, AssistantMessage):
+        size += sum(FRAME_TOKENS + size_of(c.id + c.name + c.arguments) for c in message.tool_calls)
+        return size + size_of(message.provider_data or "")
+    return size
+
+
+def frame_bound(request: ModelRequest) -> int:
+    """All of a request's input but its messages."""
+    specs = (*request.tools, request.output) if request.output else request.tools
+    return FRAME_TOKENS + size_of(request.instructions) + sum(FRAME_TOKENS + spec.size for spec in specs)
+
+
+def request_bound(request: ModelRequest) -> int:
+    return frame_bound(request) + sum(map(message_bound, request.messages))
