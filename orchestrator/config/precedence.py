@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import asdict
 
 from actors.calls.limits import ROOT_LIMITS, Limits
-from actors.model.protocol import Model
+from actors.definitions.mini_agent import ModelChoice
 from orchestrator.config.settings import ModelSettings
 from orchestrator.models import ProviderModel
 from orchestrator.models.endpoint import APIS, parse_spec
@@ -26,8 +26,8 @@ def chosen_limits(own: Limits, configured: Limits, note: Note) -> Limits:
 
 
 def chosen_model(
-    asked: str | None, own: Model | str | None, configured: ModelSettings | None, note: Note
-) -> Model | str | None:
+    asked: str | None, own: ModelChoice, configured: ModelSettings | None, note: Note
+) -> ModelChoice:
     """`asked` comes from a flag or the environment. Raises ValueError."""
     if configured is None:
         return own if asked is None else ProviderModel(asked)

@@ -121,8 +121,7 @@ class Budget:
         for budget in self.chain:
             budget.kept_tokens += tokens
             budget.kept_cost = budget.kept_cost + cost if budget.kept_tokens else 0.0
-            if budget._released:
-                budget._released.set()
+            budget._wake_waiters()
 
     def settle(self, reserved_tokens: int, reserved_cost: float, tokens: int, cost: float) -> None:
         for budget in self.chain:
@@ -131,8 +130,11 @@ class Budget:
             budget.reserved_tokens -= reserved_tokens
             # Sums of floats drift, so go back to exactly zero when nothing is held.
             budget.reserved_cost = budget.reserved_cost - reserved_cost if budget.reserved_tokens else 0.0
-            if budget._released:
-                budget._released.set()
+            budget._wake_waiters()
+
+    def _wake_waiters(self) -> None:
+        if self._released:
+            self._released.set()
 
     def remaining(self, depth: int, seconds: float) -> Limits:
         def least(values: list[float]) -> Any:

@@ -131,7 +131,11 @@ class _Exchange:
     def _used_so_far(self) -> TokenUsage:
         """Of a request that was stopped, or broke off."""
         held, stream = self._reservation, self._stream
-        reported = stream.usage if stream.usage and stream.usage.input else TokenUsage(held.input)
+        reported = stream.usage
+        if reported is None or not reported.input:
+            # Writing to a prompt cache can cost more than plain input.
+            options = TokenUsage(held.input), TokenUsage(held.input, cache_write=held.input)
+            reported = max(options, key=lambda usage: self._model.cost(usage) or 0.0)
         output = max(reported.output, stream.arrived)
         if may_reason(self._model, self._request.settings):
             output += int((self._node.run.loop.time() - self._sent_on_loop) * REASONING_TOKENS_PER_SECOND)

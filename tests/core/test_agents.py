@@ -142,7 +142,7 @@ async def test_retrying_ends_and_stays_within_the_deadline():
 
     model = ScriptedModel(lambda _: ModelError("Rate limit.", retry=True, retry_after=3))
     result, tokens_left = await value_of(main, model=model)
-    assert "Rate limit. It was tried" in result.error.message and tokens_left == 1_000_000
+    assert "Rate limit. It was tried" in result.error.message and tokens_left == 20_000_000
     assert 299.9 <= now() <= 303.001
 
 
@@ -208,7 +208,8 @@ async def test_a_result_too_large_for_the_window_is_shortened_for_the_model_only
     request = model.requests[1]
     large, small = (message.text for message in request.messages[2:])
     assert "shortened" in large and small.endswith("é" * 9 + '"') and len(ends[0].value) == 2_000_000
-    assert 5_000 < len(large.encode()) < 8_000 - request.max_output_tokens and result.value == "Long"
+    sent = result.usage.tokens  # nearly all of it is this request's input
+    assert 2_000 < sent < 8_000 - request.max_output_tokens and result.value == "Long"
 
 
 async def test_history_continues_a_conversation():
@@ -227,14 +228,14 @@ async def test_goals_and_constraints_reach_every_request_with_their_authors():
         return await ctx.call(agent.options(constraints=["No hostels", "No flights"]))
 
     _, requests = await ask(scripts, trip(), goal="Plan a trip under 500 EUR", constraints="No flights")
-    assert requests[1].instructions.splitlines()[:6] == [
+    assert requests[1].instructions.splitlines()[:5] == [
         'Root goal (from the user): "Plan a trip under 500 EUR"',
         'Caller\'s goal: "Plan the nights"',
-        'Your goal: "Find a hotel"',
         "Constraints, all binding:",
         '- "No flights" (from the user)',
         '- "No hostels" (from "trip")',
     ]
+    assert requests[1].messages[0].text == 'Your goal, from "trip > planner": "Find a hotel"'
 
 
 async def test_a_goal_cannot_forge_a_line_of_the_instructions():

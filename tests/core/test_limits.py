@@ -6,9 +6,11 @@ from orchestrator import (
     Call,
     Limits,
     MiniAgent,
+    Model,
     ModelError,
     Orchestrator,
     Price,
+    ReplyStream,
     Restart,
     TokenUsage,
     skill,
@@ -65,7 +67,7 @@ async def test_the_defaults_and_a_runs_limits_override_the_apps_field_by_field()
     async def left(ctx):
         return ctx.remaining
 
-    assert (await Orchestrator().run(left())).value == Limits(8, 1_000, 1_000_000, None, 1_800, 16)
+    assert (await Orchestrator().run(left())).value == Limits(8, 1_000, 20_000_000, None, 1_800, 16)
     app = Orchestrator(limits=Limits(max_calls=5, max_cost=1))
     assert (await app.run(left(), limits=Limits(max_calls=9))).value == Limits(8, 9, 1_000_000, 1, 1_800, 16)
 
@@ -191,13 +193,65 @@ async def test_concurrent_agents_cannot_overshoot_together(limits):
     assert result.usage.tokens <= 1_000 and result.usage.cost <= 0.001
 
 
-async def test_a_request_blocked_only_by_reservations_waits_with_its_full_cap():
+async def test_requests_that_would_wait_on_one_budget_share_it_through_smaller_caps():
     async def main(ctx):
         return [result.status for result in await ctx.gather(MiniAgent("Write") for _ in range(6))], now()
 
     model = ScriptedModel(lambda _: say("text").options(delay=1))
-    assert await value_of(main, model=model, limits=Limits(max_tokens=20_000)) == (["ok"] * 6, 3)
-    assert {request.max_output_tokens for request in model.requests} == {8_192}
+    assert await value_of(main, model=model, limits=Limits(max_tokens=20_000)) == (["ok"] * 6, 1)
+    caps = [request.max_output_tokens for request in model.requests]
+    assert min(caps) > 3_000 and sum(caps) < 20_000
+
+
+async def test_a_reply_that_a_shared_cap_cut_off_is_asked_for_again_with_its_full_cap():
+    async def main(ctx):
+        return await ctx.gather([MiniAgent("Write an essay"), *(MiniAgent("Say hi") for _ in range(5))])
+
+    essay = say("Essay").options(delay=1, usage=TokenUsage(10, 6_000))
+    model = ScriptedModel({"essay": lambda _: essay, "hi": lambda _: say("Hi").options(delay=1)})
+    result = await run(main, model=model, limits=Limits(max_tokens=20_000))
+    assert [each.unwrap() for each in result.value] == ["Essay"] + ["Hi"] * 5
+    first, second = (request.max_output_tokens for request in model.requests if "essay" in request.goal)
+    assert first < 6_000 and second == 8_192 and result.usage.tokens < 20_000
+
+
+async def test_sixteen_tiny_agents_run_at_once_under_a_small_cost_limit():
+    async def main(ctx):
+        return {result.status for result in await ctx.gather(MiniAgent("Say hi") for _ in range(16))}, now()
+
+    model = ScriptedModel(lambda _: say("Hi").options(delay=1), price=Price(3, 15))
+    assert await value_of(main, model=model, limits=Limits(max_cost=0.20)) == ({"ok"}, 1)
+
+
+async def test_a_cap_that_providers_would_reject_is_a_refusal():
+    class Counting(ScriptedModel):
+        async def count_tokens(self, request):
+            return 93
+
+    model = Counting([])
+    result = await Orchestrator(model=model).run(
+        MiniAgent("Hi", input="x" * 99), limits=Limits(max_tokens=100)
+    )
+    assert result.error.rule == "max_tokens" and not model.requests
+
+
+@pytest.mark.parametrize(
+    ("allowed", "cap"), [(None, 8_192), (4_096, 4_096), (16_384, 16_384), (128_000, 32_000)]
+)
+async def test_the_output_cap_is_what_the_model_allows_up_to_32_000(allowed, cap):
+    model = ScriptedModel([say("Hi")])
+    model.max_output = allowed
+    await Orchestrator(model=model).run(MiniAgent("Greet"))
+    assert model.requests[0].max_output_tokens == cap
+
+
+async def test_ten_dollars_is_the_default_only_if_neither_tokens_nor_cost_is_limited():
+    step = call_tool(look).options(usage=TokenUsage(input=10, output=8_000))
+    app = Orchestrator(model=ScriptedModel(lambda _: step, price=Price(0, 100)))
+    result = await app.run(MiniAgent("Look", [look]))
+    assert result.error.rule == "max_cost" and 9 < result.usage.cost <= 10
+    result = await app.run(MiniAgent("Look", [look]), limits=Limits(max_tokens=1_000_000))
+    assert result.error.rule == "max_turns" and result.usage.cost > 15
 
 
 async def test_the_provider_is_asked_to_count_before_a_refusal():
@@ -211,7 +265,7 @@ async def test_the_provider_is_asked_to_count_before_a_refusal():
     assert model.requests[0].max_output_tokens == 900
 
 
-async def test_an_error_response_is_free_and_a_request_cut_short_is_charged_in_full():
+async def test_an_error_response_is_free_and_a_request_cut_short_is_charged_its_input():
     async def main(ctx):
         refused = await ctx.attempt(MiniAgent("refused"))
         dropped = await ctx.attempt(MiniAgent("dropped"))
@@ -224,7 +278,25 @@ async def test_an_error_response_is_free_and_a_request_cut_short_is_charged_in_f
         "late": [say("text").options(delay=30)],
     }
     tokens, left = await value_of(main, model=ScriptedModel(scripts))
-    assert tokens[0] == 0 and min(tokens[1:]) > 8_192 and left == 1_000_000 - sum(tokens)
+    assert tokens[0] == 0 and all(0 < each < 200 for each in tokens[1:]) and left == 20_000_000 - sum(tokens)
+
+
+@pytest.mark.parametrize(("reasons", "output"), [(False, 30), (True, 30 + 2 * 500)])
+async def test_a_stopped_reply_is_charged_what_arrived_and_what_may_have_been_reasoned(reasons, output):
+    class Slow(Model):
+        name = "slow"
+
+        async def request(self, request, on_text):
+            stream = ReplyStream.of(on_text)
+            stream.usage = TokenUsage(input=7)
+            for report in (stream, stream.reasoning, stream.arguments):
+                report("word" * 10)
+            await asyncio.sleep(99)
+
+    model = Slow()
+    model.reasons = reasons
+    result = await Orchestrator(model=model).run(MiniAgent("Write"), limits=Limits(timeout=2))
+    assert (result.status, result.usage.tokens) == ("timed_out", 7 + output)
 
 
 async def test_an_unknown_price_is_never_zero():

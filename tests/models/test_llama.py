@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.agent.context_window import Conversation
+from actors.agent.sizes import message_bound, request_bound
 from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, UserMessage, tool
 from tests.models.requests import ANSWER, WEATHER, ask, request
 from tests.services.llama import WINDOW, llama_server
@@ -55,11 +55,9 @@ async def test_a_mini_agent_calls_its_tool_and_is_charged_what_the_server_counte
     (first, first_usage), (second, second_usage) = model.turns
     assert second_usage.input > first_usage.input > 0
     assert second_usage.cache_read > 0
-    talk = Conversation(first, model.hidden_tokens(first))
-    assert talk.bound >= first_usage.input
-    talk.bound = first_usage.input
-    talk.add(second.messages[len(first.messages) :])
-    assert talk.bound >= second_usage.input
+    assert request_bound(first) + model.hidden_tokens(first) >= first_usage.input
+    added = second.messages[len(first.messages) :]
+    assert first_usage.input + sum(map(message_bound, added)) >= second_usage.input
 
 
 @both_apis
@@ -67,7 +65,7 @@ async def test_a_mini_agent_calls_its_tool_and_is_charged_what_the_server_counte
 async def test_the_reserved_input_covers_text_that_takes_a_token_for_each_byte(model, tools):
     sent = request(UserMessage("7" * 200), tools=tools, instructions="", max_output_tokens=1)
     usage = (await model.request(sent, lambda text: None)).usage
-    assert 200 < usage.input <= Conversation(sent, model.hidden_tokens(sent)).bound
+    assert 200 < usage.input <= request_bound(sent) + model.hidden_tokens(sent)
 
 
 @pytest.mark.parametrize("api", ["openai-chat", "anthropic", "openai"])

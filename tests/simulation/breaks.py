@@ -12,7 +12,7 @@ BREAKS = {
         "circle := None",
     ),
     "An abandoned tool keeps its slot": ("node.task.on_abandon = slot.release", "pass"),
-    "A settled reservation wakes nobody": ("budget._released.set()", "pass"),
+    "A settled reservation wakes nobody": ("self._released.set()", "pass"),
     # Events and spans
     "A refused call has no start event": (
         "announce(node) finish(",
@@ -69,8 +69,8 @@ BREAKS = {
         "return self.reserved_tokens > 0 and (",
         "return False and (",
     ),
-    "The output cap is not sent": ("replace(request, max_output_tokens=self._reservation.cap)", "request"),
-    "The price of a cache write is ignored": ("max(plain, written or 0.0)", "plain"),
+    "The output cap is not sent": ("replace(request, max_output_tokens=reservation.cap)", "request"),
+    "The price of a cache write is ignored": ("cache_write=input_tokens)", "cache_write=0)"),
     "Only the innermost concurrency limit holds": (
         "for budget in self._budget.chain:",
         "for budget in self._budget.chain[:1]:",
@@ -87,8 +87,8 @@ BREAKS = {
         'response.finish == "length" and reservation.limited_by',
         "reservation.limited_by",
     ),
-    "A request that is cut short is free": ("in_full=not free", "in_full=False"),
-    "An error response is charged": ("in_full=not free", "in_full=True"),
+    "A request that is cut short is free": ("if free or not self._sent:", "if error or not self._sent:"),
+    "An error response is charged": ("if free or not self._sent:", "if not self._sent:"),
     "Tokens are not added to the callers' usage": (
         "spent.tokens += tokens",
         "spent.tokens += tokens * (node is self)",

@@ -36,7 +36,7 @@ class SimulatedModel(Model):
         turn = sum(isinstance(message, AssistantMessage) for message in request.messages)
         size = self._size(request)
         shown = "\n".join([request.goal, *(message.text for message in request.messages)])
-        # Until it says otherwise, the provider may bill the worst that the request allows.
+        # Until it says otherwise, the provider bills the input, and the one token that it streams at once.
         note = world.note(
             "request",
             site=site.n,
@@ -46,7 +46,8 @@ class SimulatedModel(Model):
             cap=cap,
             size=len(repr(request)),
             cut=False,
-            billed=(size, cap, 0, size),
+            is_last=request.purpose == "last",
+            billed=(size, 1, 0, size),
             outcome="unknown",
         )
         try:
@@ -78,6 +79,8 @@ class SimulatedModel(Model):
     def _reply(self, site, turn, shown, request):
         world, sources = self._world, marks(shown)
         asserted = world.asserted.get(site.n, frozenset())
+        if request.purpose == "last":
+            return AssistantMessage(f"Found so far: {marked(sources)}")
         if turn < len(site.steps):
             wishes = []
             for child in site.steps[turn].sites:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 ADMISSION = ("cycle", "max_depth", "max_calls", "undeclared", "indirect", "denied", "invalid_arguments")
 CENT = 1e-9
+SMALLEST_CAP, LAST_TURN_CAP = 16, 1_000
 
 
 def price(tokens_in, tokens_out, cache_read, cache_write):
@@ -217,7 +218,7 @@ def _justified(story, books, call, rule):
                 for each in rules.paths[site.n][::-1]
                 if each.kind == "agent" and not rules.by_model(each)
             )
-            return len(site.steps) >= first.max_turns
+            return len(site.steps) + _reports_partial(rules, site) >= first.max_turns
         case "denied":
             needs_person = rules.is_held(site) or site.kind == "question" or site.name in ("send", "save")
             rejected = any(
@@ -229,6 +230,30 @@ def _justified(story, books, call, rule):
         case "cycle":
             return site.kind == "message" and _closes_circle(story, call)
     return False
+
+
+def _reports_partial(rules, site):
+    return site.kind == "agent" and rules.by_model(site) and not site.judges
+
+
+def _most_kept_back(story, life, key):
+    """The input and output of the last turns that spawners and spawned agents may have set aside."""
+    size = cap = 0
+    for agent in story.calls_in(life):
+        if (
+            agent.site
+            and agent.site.kind == "agent"
+            and agent.notes["request"]
+            and _within(story, key, agent)
+        ):
+            steps = agent.site.steps
+            spawned = max((sum(each.kind == "agent" for each in step.sites) for step in steps), default=0)
+            turns = bool(spawned) + _reports_partial(story.rules, agent.site)
+            size += turns * (
+                max(note.size for note in agent.notes["request"]) + (1 + spawned) * LAST_TURN_CAP
+            )
+            cap += turns * LAST_TURN_CAP
+    return size, cap
 
 
 def _actors(story, refused, key):
@@ -258,16 +283,20 @@ def _most_calls(story, books, key):
 def _out_of_money(story, books, call, rule):
     """Too little was left for the next request's input, or for the whole of the last answer."""
     asked = call.notes["count"] + call.notes["request"]
+    if reports := [note.at for note in call.notes["request"] if note.is_last]:
+        asked = [note for note in asked if note.at < reports[0]]
     if not asked:
         return call.life is not story.lives[0]  # the reply that was cut off is from the record
     last = max(asked, key=lambda note: note.at)
     if last.what == "request" and not last.cut:
         return False  # the runtime's own bound is too coarse to refuse by, so it asks for a count first
-    need = (last.count if last.what == "count" and last.count else last.size) + 1
+    need = last.count if last.what == "count" and last.count else last.size
     for key, bounds, _ in books.budgets(call):
         charges = [each.charged for each in books.requests if _within(story, key, each.call)]
-        tokens = sum(each.usage.input + each.usage.output for each in charges) + need
-        cost = sum(each.cost for each in charges) + price(need, 1, 0, need)
+        size, cap = _most_kept_back(story, call.life, key)
+        size, cap = size + need, cap + SMALLEST_CAP
+        tokens = sum(each.usage.input + each.usage.output for each in charges) + size + cap
+        cost = sum(each.cost for each in charges) + price(size, cap, 0, size)
         if (tokens if rule == "max_tokens" else cost) > bounds.get(rule, math.inf):
             return True
     return False

@@ -6,7 +6,7 @@ from functools import cached_property
 from tests.simulation.program import TOOLS, walk
 from tests.simulation.record import RULE, TIMEOUT
 
-DEFAULTS = {"max_depth": 8, "max_calls": 1000, "max_tokens": 10**6, "timeout": TIMEOUT, "max_concurrency": 16}
+DEFAULTS = {"max_depth": 8, "max_calls": 1000, "timeout": TIMEOUT, "max_concurrency": 16}
 
 
 def matches(name, globs):
@@ -103,7 +103,10 @@ class Rules:
 
     @cached_property
     def run_limits(self):
-        return DEFAULTS | self.program.limits
+        limits = self.program.limits
+        # No program comes near the $10 that goes with this default.
+        spending = {} if limits.keys() & {"max_tokens", "max_cost"} else {"max_tokens": 20_000_000}
+        return DEFAULTS | spending | limits
 
     def own_limits(self, site):
         defined = self.definitions[site.name].limits if site.kind in ("skill", "message") else {}
