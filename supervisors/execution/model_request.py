@@ -151,7 +151,8 @@ class _Exchange:
         try:
             if free or not self._sent:
                 cost = 0.0
-            elif response is not None and response.usage is None:
+            elif node.task.abandoned or (response is not None and response.usage is None):
+                # A request that could not be stopped may still run to its cap.
                 usage = TokenUsage(held.input, held.cap)
                 cost = worst_cost(self._model, held.input, held.cap)
             else:

@@ -69,7 +69,7 @@ async def test_the_defaults_and_a_runs_limits_override_the_apps_field_by_field()
 
     assert (await Orchestrator().run(left())).value == Limits(8, 1_000, 20_000_000, None, 1_800, 16)
     app = Orchestrator(limits=Limits(max_calls=5, max_cost=1))
-    assert (await app.run(left(), limits=Limits(max_calls=9))).value == Limits(8, 9, 1_000_000, 1, 1_800, 16)
+    assert (await app.run(left(), limits=Limits(max_calls=9))).value == Limits(8, 9, None, 1, 1_800, 16)
 
 
 async def test_a_child_can_only_tighten_and_counts_from_itself():
