@@ -77,7 +77,12 @@ class _Recovery:
                 response = ModelResponse(unpacker.get(entry.message), entry.usage, cast(Any, entry.finish))
                 self._turns.add(
                     records[call],
-                    Reply(response, Refusal(*entry.cut_by) if entry.cut_by else None, entry.is_last, bool(entry.key)),
+                    Reply(
+                        response,
+                        Refusal(*entry.cut_by) if entry.cut_by else None,
+                        entry.is_last,
+                        bool(entry.key),
+                    ),
                     keyed=bool(entry.key),
                 )
             case entries.Cut(id=call):

@@ -20,6 +20,7 @@ from supervisors.events import (
     CallRestarted,
     CallStarted,
     ClaimMade,
+    Compacted,
     Event,
     ModelEnded,
     ModelStarted,
@@ -81,6 +82,8 @@ class Spans:
             self._restart(event)
         elif type(event) is ClaimMade:
             self._claim(event)
+        elif type(event) is Compacted:
+            self._compacted(event)
 
     def _under(self, call: CallId) -> context.Context:
         parent = self._calls.get(call)
@@ -142,6 +145,15 @@ class Spans:
             attributes["orchestrator.attempt"] = event.attempt
             attributes["exception.message"] = self._describe(event.error)
             span.add_event("orchestrator.restart", attributes)
+
+    def _compacted(self, event: Compacted) -> None:
+        attributes: Attributes = {
+            "orchestrator.compaction.tokens_before": event.tokens_before,
+            "orchestrator.compaction.tokens_after": event.tokens_after,
+        }
+        if self._content and event.summary is not None:
+            attributes["orchestrator.compaction.summary"] = _content(event.summary)
+        self._calls[event.id][0].add_event("orchestrator.compaction", attributes)
 
     def _claim(self, event: ClaimMade) -> None:
         span, claim, support = self._calls[event.id][0], event.claim, event.support

@@ -6,6 +6,7 @@ import pytest
 
 from actors.values.fingerprint import key_from
 from orchestrator import Compacted, Limits, MiniAgent, Orchestrator, Spawn, tool
+from orchestrator.runs.journal_events import JournalEvents
 from orchestrator.testing import call_tool, say
 from tests.core.strict_model import StrictModel, page, sent_text
 from tests.store.processes import Ledger, die, outcome_of
@@ -63,8 +64,8 @@ async def test_a_stored_run_tells_of_the_same_compactions(tmp_path):
     app = app_in(tmp_path)
     async with app.start(MiniAgent("Read", [read], max_turns=999)) as run:
         live = [event async for event in run.events() if isinstance(event, Compacted)]
-    async with app.reopen(run.run_id) as again:
-        assert [event async for event in again.events() if isinstance(event, Compacted)] == live != []
+    stored = JournalEvents(await app.runs.history(run.run_id)).read()
+    assert [event for event in stored if isinstance(event, Compacted)] == live != []
 
 
 async def test_a_root_agents_spawn_survives_a_retry(tmp_path):
