@@ -1,13 +1,33 @@
 """A scripted model that counts its input, and rejects what providers reject."""
 
+import re
+
 from msgspec.structs import replace
 
-from orchestrator import AssistantMessage, ModelError, TokenUsage, ToolMessage
-from orchestrator.testing import ScriptedModel
+from orchestrator import AssistantMessage, ModelError, TokenUsage, ToolMessage, tool
+from orchestrator.testing import ScriptedModel, call_tool, say
 
 
 def page(number, size):
     return f"Page {number} begins. {'word ' * (size // 5)}Page {number} ends."
+
+
+@tool(read_only=True, source="page:{number}")
+async def read(number: int, size: int = 2_000) -> str:
+    return page(number, size)
+
+
+def reader(turns, size=2_000):
+    """It reads the page after the one in its newest result, so it stalls if it cannot see that."""
+
+    def script(request):
+        if request.purpose == "summary":
+            return say("I read some pages. " * 40)
+        seen = re.search(r"Page (\d+) ends", request.messages[-1].text)
+        number = int(seen[1]) + 1 if seen else 0
+        return say("Done") if number == turns else call_tool(read, number=number, size=size)
+
+    return script
 
 
 def sent_text(request, messages=None):

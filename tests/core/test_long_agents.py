@@ -2,36 +2,17 @@
 
 import json
 import random
-import re
 
 import pytest
 
 from orchestrator import Compacted, Context, Kind, Limits, MiniAgent, Orchestrator, TextDelta, skill, tool
 from orchestrator.testing import call_tool, say, verdict
-from tests.core.strict_model import StrictModel, page, sent_text
-
-
-@tool(read_only=True, source="page:{number}")
-async def read(number: int, size: int = 2_000) -> str:
-    return page(number, size)
+from tests.core.strict_model import StrictModel, page, read, reader, sent_text
 
 
 @tool
 async def pay(invoice: int) -> str:
     return f"Paid {invoice}."
-
-
-def reader(turns, size=2_000):
-    """It reads the page after the one in its newest result, so it stalls if it cannot see that."""
-
-    def script(request):
-        if request.purpose == "summary":
-            return say("I read some pages. " * 40)
-        seen = re.search(r"Page (\d+) ends", request.messages[-1].text)
-        number = int(seen[1]) + 1 if seen else 0
-        return say("Done") if number == turns else call_tool(read, number=number, size=size)
-
-    return script
 
 
 async def follow(model, call, skills=(), **options):

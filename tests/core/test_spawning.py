@@ -4,17 +4,12 @@ import random
 
 import pytest
 
-from orchestrator import Limits, MiniAgent, ModelError, Orchestrator, Price, Spawn, main_agent, tool
+from orchestrator import Limits, MiniAgent, ModelError, Orchestrator, Price, Spawn, main_agent
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.core.kit import traced
-from tests.core.strict_model import StrictModel, page
+from tests.core.strict_model import StrictModel, read
 
 pytestmark = pytest.mark.looptime
-
-
-@tool(read_only=True)
-async def read(number: int) -> str:
-    return page(number, 2_000)
 
 
 def team(researchers, delay=lambda: 1):

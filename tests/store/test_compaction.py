@@ -1,14 +1,13 @@
 """A compacted conversation in the journal."""
 
-import re
 
 import pytest
 
 from actors.values.fingerprint import key_from
 from orchestrator import Compacted, Limits, MiniAgent, Orchestrator, Spawn, tool
 from orchestrator.runs.journal_events import JournalEvents
-from orchestrator.testing import call_tool, say
-from tests.core.strict_model import StrictModel, page, sent_text
+from orchestrator.testing import call_tool
+from tests.core.strict_model import StrictModel, page, reader, sent_text
 from tests.store.processes import Ledger, die, outcome_of
 
 TURNS = 120
@@ -25,11 +24,7 @@ async def read(number: int) -> str:
 def app_in(folder, turns=TURNS, window=4_000):
     def script(request):
         Ledger(folder).note(f"{request.purpose} {key_from(sent_text(request))}")
-        if request.purpose == "summary":
-            return say("I read some pages. " * 10)
-        seen = re.search(r"Page (\d+) ends", request.messages[-1].text)
-        number = int(seen[1]) + 1 if seen else 0
-        return say("Done") if number == turns else call_tool(read, number=number)
+        return reader(turns)(request)
 
     return Orchestrator([read], model=StrictModel(script, window=window), store=folder / "runs.db")
 

@@ -21,6 +21,7 @@ from orchestrator import (
     skill,
     tool,
 )
+from tests.core.strict_model import StrictModel, read, reader
 from tests.telemetry.program import TREE, Counting, review, send_email
 
 pytestmark = pytest.mark.looptime
@@ -277,3 +278,13 @@ async def test_a_run_that_is_not_sampled_encodes_nothing(monkeypatch):
     traced = Traced(sampler=ALWAYS_OFF)
     assert (await traced.run(MiniAgent("Go"))).unwrap() == "done"
     assert (traced.spans, encoded) == ((), [])
+
+
+async def test_a_compaction_is_an_event_on_the_agents_span_without_its_summary():
+    traced = Traced()
+    await traced.run(MiniAgent("Read", [read], max_turns=99), model=StrictModel(reader(60), window=4_000))
+    [agent] = (span for span in traced.exporter.get_finished_spans() if span.parent is None)
+    assert {event.name for event in agent.events} == {"orchestrator.compaction"}
+    for event in agent.events:
+        before, after = event.attributes.values()
+        assert before > after
