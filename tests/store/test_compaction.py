@@ -15,10 +15,10 @@ dies_at = None
 
 
 @tool(read_only=True, source="page:{number}")
-async def read(number: int) -> str:
+async def read(number: int, size: int = 2_000) -> str:
     if number == dies_at:
         die()
-    return page(number, 2_000)
+    return page(number, size)
 
 
 def app_in(folder, turns=TURNS, window=4_000):
