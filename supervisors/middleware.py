@@ -1,6 +1,7 @@
 """The seam through which features, ours and yours, wrap calls and model requests."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from supervisors.tree.invocation import Body, Invocation
 
 Proceed = Callable[[], Awaitable[Any]]
 Send = Callable[[ModelRequest], Awaitable[ModelResponse]]
+_METHODS = frozenset({"admit", "around_call", "around_model"})
 
 
 class CallInfo:
@@ -119,6 +121,13 @@ def read_middleware(given: Iterable[Middleware]) -> tuple[Middleware, ...]:
             raise TypeError(
                 f"Orchestrator(middleware=) takes instances of subclasses of Middleware, such as [{example}]."
             )
+        name = type(each).__name__
+        own = [method for method in _METHODS if overriding(method, [each])]
+        if each.holds_text and "around_model" not in own:
+            raise TypeError(f"{name} has holds_text, but no around_model to check the text. Write one.")
+        for method in vars(type(each)).keys() - _METHODS:
+            if meant := get_close_matches(method, _METHODS - set(own), 1, cutoff=0.85):
+                raise TypeError(f"Nothing calls {name}.{method}. Did you mean {meant[0]!r}?")
     return listed
 
 

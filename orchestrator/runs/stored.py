@@ -40,7 +40,7 @@ class Waiting(NamedTuple):
 class StoredRuns:
     """The runs in an app's store, as `app.runs` gives them."""
 
-    def __init__(self, store: Store, wake: Wake | None = None) -> None:
+    def __init__(self, store: Store, wake: Wake | None = None, /) -> None:
         """`wake` tells the workers of a cluster that one of their runs has a new decision."""
         self.store, self.wake = store, wake
         # The last run decided on, so that the next decision on it reads only what is new.

@@ -21,6 +21,7 @@ class ModelTurn:
     def __init__(self, node: Invocation, model: Model, request: ModelRequest, bound: int) -> None:
         self._node, self._model, self._request, self._bound = node, model, request, bound
         self._cut_by: Refusal | None = None
+        self._received: list[AssistantMessage] = []
         self._in_flight = self._over = self._holds_text = False
         self._held: ModelEnded | None = None  # the end of an attempt whose reply nobody may see yet
 
@@ -32,7 +33,7 @@ class ModelTurn:
             send = partial(_through, layer, send)
         response = None
         try:
-            response = await send(self._request)
+            response = self._without_original(await send(self._request))
         finally:
             self._over = True
             self._release(response)
@@ -59,7 +60,15 @@ class ModelTurn:
         finally:
             self._in_flight = False
         self._cut_by = reply.cut_by
+        self._received.append(reply.response.message)
         return reply.response
+
+    def _without_original(self, response: ModelResponse) -> ModelResponse:
+        """`provider_data` holds the reply as it came, and so whatever middleware has taken out of it."""
+        message = response.message
+        if message.provider_data is None or message in self._received:
+            return response
+        return replace(response, message=replace(message, provider_data=None))
 
     def _hold(self, event: ModelStarted | TextDelta | ModelEnded) -> None:
         if isinstance(event, ModelEnded) and event.response is not None:

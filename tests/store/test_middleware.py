@@ -11,6 +11,7 @@ from orchestrator import (
     Limits,
     Middleware,
     MiniAgent,
+    Model,
     ModelEnded,
     ModelError,
     ModelResponse,
@@ -287,3 +288,35 @@ async def test_held_text_is_in_no_event_unless_it_was_returned(then):
     assert sum(isinstance(event, ModelEnded) for event in events) == len(model.requests)
     shown = [event.text for event in events if isinstance(event, TextDelta)]
     assert shown == ([] if then in ("fails", "hangs") else ["Clean"])
+
+
+@pytest.mark.parametrize("changes", [True, False])
+async def test_a_changed_reply_loses_the_providers_copy_of_the_original(changes):
+    class Reasoning(Model):
+        name = "reasoning"
+
+        async def request(self, request, on_text):
+            return ModelResponse(AssistantMessage("A secret", provider_data="signed: A secret"))
+
+    async def around_model(request, proceed):
+        response = await proceed(request)
+        return replace(response, message=replace(response.message, text="Clean" if changes else "A secret"))
+
+    guard = having(holds_text=True, around_model=around_model)
+    app = Orchestrator(model=Reasoning(), middleware=[guard], store=":memory:")
+    async with app.start(MiniAgent("Talk")) as run:
+        events = [event async for event in run.events()]
+        result = await run.result()
+    assert result.messages[-1].provider_data == (None if changes else "signed: A secret")
+    assert ("secret" in repr(events)) is not changes
+
+
+def test_a_guard_that_would_never_run_is_an_error():
+    class Misspelt(Middleware):
+        def admits(self, call):
+            return "No."
+
+    with pytest.raises(TypeError, match=r"Misspelt.admits. Did you mean 'admit'"):
+        Orchestrator(middleware=[Misspelt()])
+    with pytest.raises(TypeError, match="holds_text, but no around_model"):
+        Orchestrator(middleware=[having(holds_text=True)])
