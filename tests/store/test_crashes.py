@@ -102,16 +102,18 @@ def at_every_write(folder, side, expected, main=see_through, again=None):
         doubts.append(trial.finish(expected))
 
 
-@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("side", [pytest.param("before", marks=pytest.mark.slow), "after"])
 def test_a_kill_at_any_write_changes_nothing(tmp_path, expected, side):
     doubts = at_every_write(tmp_path, side, expected)
     assert len(doubts) > 20 and any(doubts) and not all(doubts)
 
 
+@pytest.mark.slow
 def test_nor_does_a_second_kill_during_the_resume(tmp_path, expected):
     assert len(at_every_write(tmp_path, "before", expected, again=random.Random(0))) > 20
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_of_fifty_moments_changes_nothing(tmp_path, expected):
     cut_short = 0
     for seed in range(200):  # a kill that comes after the run's end does not count
