@@ -28,6 +28,7 @@ class ModelTurn:
         self.counted: int | None = None
         """The model's own count of the input, unless middleware changed the request."""
         self._cut_by: Refusal | None = None
+        self._received: list[AssistantMessage] = []
         self._in_flight = self._over = self._holds_text = False
         self._held: ModelEnded | None = None  # the end of an attempt whose reply nobody may see yet
 
@@ -38,7 +39,7 @@ class ModelTurn:
             send = partial(_through, layer, send)
         response = None
         try:
-            response = await send(self._request)
+            response = self._without_original(await send(self._request))
         finally:
             self._over = True
             self._release(response)
@@ -64,7 +65,15 @@ class ModelTurn:
             self._in_flight = False
         self._cut_by, usage = reply.cut_by, reply.response.usage
         self.counted = usage.input if usage and is_own else None
+        self._received.append(reply.response.message)
         return reply.response
+
+    def _without_original(self, response: ModelResponse) -> ModelResponse:
+        """`provider_data` holds the reply as it came, and so whatever middleware has taken out of it."""
+        message = response.message
+        if message.provider_data is None or message in self._received:
+            return response
+        return replace(response, message=replace(message, provider_data=None))
 
     def _hold(self, event: ModelStarted | TextDelta | ReasoningDelta | ModelEnded) -> None:
         if isinstance(event, ModelEnded) and event.response is not None:
