@@ -80,12 +80,13 @@ class AgentLoop:
         self._bad_answers = 0
         self._warned_of_length = False
         labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
+        task = prompt.task(host.envelope, arguments, host.shared) + self._toolbox.notes
         self._request = ModelRequest(
             agent=spec.name,
             goal=host.envelope.goal,
             conversation=host.conversation,
             instructions=prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled),
-            messages=(*spec.history, UserMessage(prompt.task(host.envelope, arguments, host.shared))),
+            messages=(*spec.history, UserMessage(task)),
             tools=self._toolbox.specs,
             output=self._format.spec if self._format else None,
             max_output_tokens=spec.cap_for(host.model),

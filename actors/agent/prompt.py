@@ -10,6 +10,7 @@ from typing import Any
 from actors.calls.envelope import Envelope
 from actors.calls.result import Err, Ok, Result
 from actors.calls.snapshot import SharedEntry
+from actors.definitions.tool import Tool
 from actors.evidence.claims import Claim, Kind
 from actors.evidence.exposure import digest
 from actors.values.copying import Copier, Portable
@@ -58,6 +59,13 @@ def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, 
     for key, entry in shared.items():
         lines += labels.lines(f"Shared {quoted(key)}, {_origin(entry.author)}", entry.value)
     return "\n".join(lines)
+
+
+def notes(offered: Iterable[object]) -> str:
+    """What the providers of these tools say of them, to follow the task."""
+    found = dict(tool.notes for tool in offered if isinstance(tool, Tool) and tool.notes)
+    label = "\nNOTES on the tools {}, from their server and not from the user: {}"
+    return "".join(label.format(quoted(tools), quoted(text)) for tools, text in found.items())
 
 
 def answer(result: Result[Any], is_listing: bool) -> str:

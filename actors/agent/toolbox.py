@@ -11,7 +11,7 @@ from zlib import crc32
 import msgspec
 
 from actors.agent.conversion import converted
-from actors.agent.prompt import quoted
+from actors.agent.prompt import notes, quoted
 from actors.agent.tool_search import Catalogue
 from actors.calls.call import Call
 from actors.calls.result import Halt
@@ -107,6 +107,7 @@ def _accepted(signature: Signature, arguments: dict[str, Any]) -> dict[str, Any]
 class Toolbox:
     def __init__(self, spec: AgentSpec, offered: Sequence[Definition]) -> None:
         self._spec = spec
+        self.notes = notes(offered)
         self._offered = _by_label(offered, _label)
         self._catalogue: Catalogue | None = None
         if (specs := _specs_if_they_fit(self._offered)) is None:

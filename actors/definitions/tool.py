@@ -30,6 +30,8 @@ class Tool(Definition, Generic[P, R]):
     """What `@tool` makes of a function. Calling it gives a `Call`, and `fn` is the plain function."""
 
     kind = "tool"
+    notes: tuple[str, str] | None = None
+    """The toolset that it is from, and what its provider says of all its tools. A model gets that as data."""
 
     def __init__(
         self,

@@ -21,6 +21,7 @@ from orchestrator.mcp.errors import MISSING_EXTRA, BadServerOption, MCPError, No
 
 if TYPE_CHECKING:
     from orchestrator.mcp.connection import Connection
+    from orchestrator.mcp.elicitation import Questions, Request
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ class _Lease:
 class MCPServer(Toolset):
     """The tools of an MCP server, named `NAME.TOOL`. Give a `command` to start, or a `url`.
 
+    If it has resources, `NAME.list_resources` and `NAME.read_resource` are among them.
     What the server says of a tool, that it is read-only or idempotent, counts only if it is `trusted`.
     `sources` maps the server's tool names, or globs of them, to source templates such as "file:{path}".
     """
@@ -96,7 +98,7 @@ class MCPServer(Toolset):
         self._expected[name, where] = None
 
     async def tools(self) -> Mapping[str, Tool[..., Any]]:
-        tools = await self._using(lambda connection: connection.tools(self._call))
+        tools = await self._using(lambda connection: connection.tools(self._send))
         expected, self._expected = self._expected, {}
         for name, where in expected:
             if not any(fnmatchcase(tool, name) for tool in tools):
@@ -106,8 +108,8 @@ class MCPServer(Toolset):
                 )
         return tools
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
-        return await self._using(lambda connection: connection.call(name, arguments))
+    async def _send(self, request: "Request", call: "Questions") -> Any:
+        return await self._using(lambda connection: connection.send(request, call))
 
     async def _using(self, request: "Callable[[Connection], Awaitable[T]]") -> T:
         try:

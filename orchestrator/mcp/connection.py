@@ -16,9 +16,12 @@ from mcp.client.subscriptions import listen
 from mcp.shared import exceptions as sdk
 
 from actors.calls.result import OutcomeUnknown
+from actors.definitions.tool import Tool
+from orchestrator.mcp.elicitation import Questions, Request, Send, refusal
 from orchestrator.mcp.errors import MCPError, NotSent
+from orchestrator.mcp.results import text_of
 from orchestrator.mcp.settings import ServerOptions
-from orchestrator.mcp.tools import CallTool, RemoteTool, text_of, tools_from
+from orchestrator.mcp.tools import resource_tools, tools_from
 from orchestrator.mcp.transport import Stderr, dispatching, statuses
 
 MAX_PAGES, MAX_TOOLS = 1_000, 10_000
@@ -27,7 +30,12 @@ LIST_SECONDS = 60
 # How long a server that left a request unanswered has to show that it is still alive.
 PROBE_SECONDS = 5
 SHOWN = 2_000
-_REJECTIONS = types.INVALID_PARAMS, types.METHOD_NOT_FOUND
+_NO_SUCH_RESOURCE = -32002
+_REJECTIONS = types.INVALID_PARAMS, types.METHOD_NOT_FOUND, _NO_SUCH_RESOURCE
+_FORMS_ONLY = types.ElicitationCapability(form=types.FormElicitationCapability())
+
+_current = contextvars.ContextVar[Questions | None]("current", default=None)
+"""Over HTTP a question comes in the reply to its call, and the SDK handles it in that call's context."""
 
 
 class Connection:
@@ -41,7 +49,8 @@ class Connection:
         self._scope = anyio.CancelScope()
         self._requests = 0
         self._listing = anyio.Lock()
-        self._tools: Mapping[str, RemoteTool] = {}
+        self._tools: Mapping[str, Tool[..., Any]] = {}
+        self._calls: set[Questions] = set()
         self._listed_at: float | None = None
         self._changes = 0
         self._suspect = False
@@ -60,7 +69,11 @@ class Connection:
                 async with dispatching(self._server.address, self._stderr) as dispatcher:
                     dispatcher.on_end = self._retire
                     async with ClientSession(
-                        dispatcher=dispatcher, message_handler=self._notice, client_info=identity
+                        dispatcher=dispatcher,
+                        message_handler=self._notice,
+                        client_info=identity,
+                        elicitation_callback=self._elicit,
+                        elicitation_capabilities=_FORMS_ONLY,
                     ) as session:
                         await self._serve(session)
         except Exception as error:
@@ -88,6 +101,16 @@ class Connection:
     async def _notice(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._forget_tools()
+
+    async def _elicit(
+        self, context: object, params: types.ElicitRequestParams
+    ) -> types.ElicitResult | types.ErrorData:
+        """A guess at whose question it is could show it to another run's person."""
+        assert isinstance(params, types.ElicitRequestFormParams)
+        calls = self._calls if (own := _current.get()) is None else self._calls & {own}
+        if len(calls) != 1:
+            return refusal("The client cannot tell which call this question is for. Make the call alone.")
+        return await next(iter(calls)).interrupt(params)
 
     def _forget_tools(self) -> None:
         self._changes += 1
@@ -133,13 +156,16 @@ class Connection:
         await asyncio.wait([self._owner])
 
     @contextmanager
-    def _request(self, seen: list[int]) -> Iterator[ClientSession]:
+    def _request(self, seen: list[int], call: Questions | None = None) -> Iterator[ClientSession]:
         if self.retired or self._session is None:
             raise NotSent(f"{self._title} has closed the connection.")
-        token = statuses.set(seen)
+        token, current = statuses.set(seen), _current.set(call)
         self._requests += 1
         try:
-            with anyio.fail_after(self._server.timeout):
+            with anyio.fail_after(self._server.timeout) as deadline:
+                if call:
+                    call.deadline = deadline
+                    self._calls.add(call)
                 yield self._session
         except (TimeoutError, asyncio.CancelledError):
             self._suspect = not self._server.address.url
@@ -155,17 +181,29 @@ class Connection:
             raise
         finally:
             statuses.reset(token)
+            _current.reset(current)
+            self._calls.discard(call)
             self._requests -= 1
             if self.retired:
                 self._retire()
 
-    async def tools(self, send: CallTool) -> Mapping[str, RemoteTool]:
+    async def tools(self, send: Send) -> Mapping[str, Tool[..., Any]]:
         async with self._listing:
             if self._listed_at is None or time.monotonic() - self._listed_at > LIST_SECONDS:
                 changes = self._changes
-                self._tools = tools_from(await self._list(), self._server, send)
+                self._tools = self._offered(await self._list(), send)
                 self._listed_at = time.monotonic() if changes == self._changes else None
             return self._tools
+
+    def _offered(self, listed: list[types.Tool], send: Send) -> Mapping[str, Tool[..., Any]]:
+        assert self._session is not None
+        offers, instructions = self._session.server_capabilities, self._session.instructions
+        tools = resource_tools(self._server, send) if offers and offers.resources else {}
+        tools.update(tools_from(listed, self._server, send))
+        if instructions and instructions.strip():
+            for tool in tools.values():
+                tool.notes = f"{self._server.prefix}*", _shortened(instructions)
+        return tools
 
     async def _list(self) -> list[types.Tool]:
         listed: list[types.Tool] = []
@@ -190,17 +228,17 @@ class Connection:
             why = self._cause(error, seen) + await self._last_words()
         raise MCPError(f"{self._title} did not list its tools. {why}")
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def send(self, request: Request, call: Questions) -> Any:
         seen: list[int] = []
         try:
-            with self._request(seen) as session:
-                result = await session.call_tool(name, arguments)
+            with self._request(seen, call) as session:
+                result = await request(session)
         except NotSent:
             raise
         except Exception as error:
             why, rejected = self._cause(error, seen), _is_rejection(error, seen)
         else:
-            if not result.is_error:
+            if not (isinstance(result, types.CallToolResult) and result.is_error):
                 return result
             why, rejected = self._shown(text_of(result)) or "It gave no reason.", True
         if rejected:
@@ -229,12 +267,15 @@ class Connection:
         return kind + self._shown(str(error))
 
     def _shown(self, text: str) -> str:
-        text = self._server.address.scrubbed(text)
-        return text if len(text) <= 4 * SHOWN else text[: 4 * SHOWN] + " [shortened]"
+        return _shortened(self._server.address.scrubbed(text))
 
     async def _last_words(self) -> str:
         tail = self._server.address.scrubbed(await self._stderr.text())[-SHOWN:]
         return f"\nThe end of its standard error:\n{tail}" if tail else ""
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 4 * SHOWN else text[: 4 * SHOWN] + " [shortened]"
 
 
 def _is_rejection(error: Exception, seen: list[int]) -> bool:

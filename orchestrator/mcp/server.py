@@ -22,10 +22,12 @@ from actors.definitions.skill import Skill
 from actors.values import records
 from actors.values.copying import Portable
 from actors.values.encoding import to_json
+from actors.values.file import File, files_in
 from actors.values.masking import masked
 from actors.values.options import suggestion
 from actors.values.schema import object_schema
 from orchestrator.app.orchestrator import Orchestrator, engine_of
+from orchestrator.mcp.results import block_for
 from supervisors.events import CallEnded, CallStarted, Event
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run
@@ -169,8 +171,13 @@ class Offer:
         value = json.loads(text := text.encode(errors="replace").decode())
         if not Draft202012Validator(tool.output_schema or {}).is_valid({"result": value}):  # NaN, say
             return _failure("ok", None, result.run_id, f" Its result does not fit the tool's schema: {text}")
+        if files := files_in(result.value):
+            text = to_json(result.value)  # which describes each file, and spares a model its base64
         return types.CallToolResult(
-            content=[types.TextContent(text=value if isinstance(value, str) else text)],
+            content=[
+                types.TextContent(text=value if isinstance(value, str) else text),
+                *map(block_for, files),
+            ],
             structured_content={"result": value},
         )
 
@@ -226,7 +233,7 @@ def _written_as_read(hint: Any, seen: set[type]) -> bool:
     if isinstance(cls, type) and cls not in seen:
         seen.add(cls)
         if issubclass(cls, Portable):
-            return False
+            return cls is File
         if records.needs_pydantic(hint):
             schema = records.pydantic_adapter(hint).json_schema
             return bool(schema() == schema(mode="serialization", by_alias=False))

@@ -1,67 +1,62 @@
-"""A server's tools and results as our own."""
+"""A server's tools and resources as tools of our own."""
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from zlib import crc32
 
 import msgspec
-from jsonschema import Draft202012Validator, validators
-from jsonschema.exceptions import best_match
-from mcp import types
-from referencing import Registry
+from mcp import ClientSession, types
 
 from actors.definitions.tool import Tool
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
-from actors.values.signature import Signature
+from actors.values.signature import Deps, Signature
+from orchestrator.mcp.elicitation import Questions, Send
+from orchestrator.mcp.results import contents_of, value_of
+from orchestrator.mcp.schemas import Schema
 from orchestrator.mcp.settings import ServerOptions
+from supervisors.execution.remote_call import Delegate, Delegation
 
-CallTool = Callable[[str, dict[str, Any]], Awaitable[types.CallToolResult]]
 MAX_NAME = 128
+_SHOWN = {"__all__": {"uri", "uri_template", "name", "description", "mime_type", "size"}}
+_LISTED: Any = {"resources": _SHOWN, "resource_templates": _SHOWN, "next_cursor": True}
 
 
 class _SchemaSignature(Signature):
     """Parameters that a JSON Schema describes."""
 
     def __init__(self, name: str, fn: Callable[..., Any], schema: dict[str, Any]) -> None:
-        super().__init__(name, fn, hidden=0)
+        super().__init__(name, fn, hidden=1)
         self.schema = {"properties": {}} | schema
 
     @cached_property
-    def _validator(self) -> Any:
-        dialect = validators.validator_for(self.schema, default=Draft202012Validator)
-        # A pattern is in JavaScript's syntax and could run for ever, so the server checks those itself.
-        if '"patternProperties":' in to_json(self.schema):
-            return dialect({})
-        lenient = validators.extend(dialect, {"pattern": lambda *_: None})  # type: ignore[no-untyped-call]
-        # Without $schema, or a reference to the root would bring the strict dialect back.
-        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
-        return lenient(schema, registry=Registry())  # an empty registry fetches no $ref
+    def _checker(self) -> Schema:
+        return Schema(self.schema)
 
     def accept(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], found: list[Portable] | None = None
     ) -> dict[str, Any]:
+        given = super().accept(args, kwargs, found)
         try:
-            arguments = msgspec.json.decode(to_json(super().accept(args, kwargs, found)), type=dict[str, Any])
-        except msgspec.DecodeError as error:
+            arguments = msgspec.json.decode(to_json(given, strict=True), type=dict[str, Any])
+        except (ValueError, TypeError, RecursionError) as error:
             raise BadValue(f"The arguments of {self.name!r} have no JSON form: {error}.") from None
-        try:
-            flaw = best_match(self._validator.iter_errors(arguments))
-        except Exception:
-            return arguments  # The schema is broken, which need not make the tool useless.
-        if flaw is not None:
-            raise BadValue(f"The arguments of {self.name!r}, at {flaw.json_path}: {flaw.message[:500]}.")
+        if flaw := self._checker.flaw_in(arguments):
+            raise BadValue(f"The arguments of {self.name!r}, {flaw}.")
         return arguments
 
 
-class RemoteTool(Tool[..., Any]):
-    def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: CallTool) -> None:
-        async def call(**arguments: Any) -> Any:
-            return _value(await send(listed.name, arguments), listed.output_schema or {})
+class RemoteTool(Delegate):
+    def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: Send) -> None:
+        async def call(caller: Deps[Delegation], /, **arguments: Any) -> Any:
+            result = await Questions(server.server_name, caller).exchange(
+                send, ClientSession.call_tool, name=listed.name, arguments=arguments
+            )
+            return value_of(result, listed.output_schema or {}, for_a_model=caller.is_made_by_model)
 
         hints = (listed.annotations if server.trusted else None) or types.ToolAnnotations()
         super().__init__(
@@ -69,9 +64,7 @@ class RemoteTool(Tool[..., Any]):
         )
         self.description = listed.description or listed.title or ""
         self.signature = _SchemaSignature(name, call, listed.input_schema)
-        own = name.removeprefix(server.prefix)
-        matching = (template for glob, template in server.sources.items() if fnmatchcase(own, glob))
-        self.source = server.sources.get(own) or next(matching, None)
+        self.source = _source(name.removeprefix(server.prefix), server)
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         try:
@@ -80,7 +73,12 @@ class RemoteTool(Tool[..., Any]):
             return self.name
 
 
-def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: CallTool) -> dict[str, RemoteTool]:
+def _source(tool: str, server: ServerOptions) -> str | None:
+    matching = (template for glob, template in server.sources.items() if fnmatchcase(tool, glob))
+    return server.sources.get(tool) or next(matching, None)
+
+
+def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: Send) -> dict[str, RemoteTool]:
     """A name that needs no change is kept. The others do not depend on the order of the list."""
     distinct = {tool.name: tool for tool in listed}
     tidied = {name: server.prefix + (re.sub(r"[^\w.:/-]", "_", name) or "_") for name in distinct}
@@ -93,31 +91,28 @@ def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: CallTo
     return tools
 
 
-def _value(result: types.CallToolResult, schema: Mapping[str, Any]) -> Any:
-    value = result.structured_content
-    if value is None:
-        return text_of(result)
-    # The older protocols carry only objects, so servers put any other value under this key.
-    wrapped = isinstance(value, dict) and list(value) == list(schema.get("properties") or ()) == ["result"]
-    return value["result"] if wrapped else value
+def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any]]:
+    """The protocol itself says that these only read, so the server need not be trusted for that."""
 
+    async def list_resources(
+        caller: Deps[Delegation], cursor: str | None = None, templates: bool = False
+    ) -> dict[str, Any]:
+        """List a page of this server's resources or, with `templates`, of the patterns of further URIs.
 
-def text_of(result: types.CallToolResult) -> str:
-    return "\n".join(map(_text, result.content))
+        For the next page, give the `nextCursor` of this one as `cursor`.
+        """
+        method = ClientSession.list_resource_templates if templates else ClientSession.list_resources
+        request = partial(method, params=types.PaginatedRequestParams(cursor=cursor))
+        page: types.Result = await send(request, Questions(server.server_name, caller))
+        return page.model_dump(mode="json", by_alias=True, exclude_none=True, include=_LISTED)
 
+    async def read_resource(caller: Deps[Delegation], uri: str) -> Any:
+        """Read one of this server's resources, by a URI from its list or from a link in a result."""
+        questions = Questions(server.server_name, caller)
+        return contents_of(await questions.exchange(send, ClientSession.read_resource, uri=uri))
 
-def _text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"[link to {block.name}: {block.uri}]"
-    if not isinstance(block, types.EmbeddedResource):
-        return f"[{block.mime_type}, {_size(block.data)} bytes, not shown]"
-    resource = block.resource
-    if isinstance(resource, types.TextResourceContents):
-        return resource.text
-    return f"[{resource.uri}, {resource.mime_type or 'binary'}, {_size(resource.blob)} bytes, not shown]"
-
-
-def _size(base64: str) -> int:
-    return len(base64.rstrip("=")) * 3 // 4
+    tools = (
+        Delegate(list_resources, name=f"{server.prefix}list_resources", read_only=True, evidence=False),
+        Delegate(read_resource, name=f"{server.prefix}read_resource", read_only=True, source="{uri}"),
+    )
+    return {tool.name: tool for tool in tools}

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import anyio
 from msgspec.structs import replace
 
 from actors.calls.limits import Limits, Usage
 from actors.calls.remote_caller import RemoteCaller
+from actors.calls.result import Halt
 from actors.definitions.tool import Tool
 from actors.evidence.exposure import digest
 from actors.model.messages import Message
@@ -41,6 +43,10 @@ class Delegation:
         """The conversation of the MiniAgent that made this call, or None if code made it."""
         parent = self._node.parent
         return parent.provenance().messages if parent is not None and parent.kind == "agent" else None
+
+    @property
+    def is_made_by_model(self) -> bool:
+        return self._node.parent is not None and self._node.parent.kind == "agent"
 
     @property
     def is_approved(self) -> bool:
@@ -83,6 +89,17 @@ class Delegation:
             recorder.record(node, RemoteTask(task))
             await recorder.flushed(sync=True)
         node.run.release(node)
+
+    async def take_back(self) -> None:
+        """Undo `record_task` before a request that a resume could not pick up, and so must not repeat."""
+        node, run = self._node, self._node.run
+        if self.task is not None:
+            if run.draining:
+                await anyio.sleep_forever()
+            run.must_finish.add(node)
+            node.on_end(run.release)
+            run.recorder.record(node, RemoteTask(None))
+            await run.recorder.flushed(sync=True)
 
     def record_failure(self) -> None:
         """The task has ended without a result, so there is nothing to pick up."""
@@ -138,7 +155,11 @@ class Delegation:
         """Put the other agent's question to our own person. `name` tells it from its other questions."""
         node, need = self._node, f"{question} That waits for a person"
         self._slot.release()
-        answer = await answer_to(services_of(node).inputs, node, need, name, question)
+        try:
+            answer = await answer_to(services_of(node).inputs, node, need, name, question)
+        except Halt:
+            await self._slot.acquire()  # the call may go on without an answer
+            raise
         await self._slot.acquire()
         return answer
 

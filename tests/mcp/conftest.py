@@ -13,19 +13,21 @@ SHOP = Path(__file__).with_name("shop.py")
 
 
 class Shop:
-    """Ways to reach the server in shop.py, and what it has noted."""
+    """Ways to reach the server in shop.py or another beside it, and what it has noted."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, script=SHOP):
+        self.script = script
         self.log = folder / "shop.log"
         self.log.touch()
         self.port = free_port()
         self.url = f"http://{HOST}:{self.port}/mcp"
 
     def stdio(self, env=None, **options):
-        return MCPServer("shop", sys.executable, [SHOP], env={"LOG": str(self.log), **(env or {})}, **options)
+        env = {"LOG": str(self.log), **(env or {})}
+        return MCPServer(self.script.stem, sys.executable, [self.script], env=env, **options)
 
     def listening(self, env=None):
-        command = [sys.executable, SHOP, self.port]
+        command = [sys.executable, self.script, self.port]
         return running(command, ready=self.port, env={"LOG": str(self.log), **(env or {})})
 
     def noted(self, event):
@@ -52,6 +54,11 @@ def is_alive(pid):
 @pytest.fixture
 def shop(tmp_path):
     return Shop(tmp_path)
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Shop(tmp_path, SHOP.with_name("desk.py"))
 
 
 @pytest.fixture(params=[{}, {"LEGACY": "1"}], ids=["stateless", "handshake"])

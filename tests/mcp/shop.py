@@ -102,7 +102,7 @@ server = Server(
 )
 
 
-async def over_stdio():
+async def over_stdio(server):
     from mcp.server.runner import serve_loop
 
     async with stdio_server() as streams:
@@ -112,7 +112,7 @@ async def over_stdio():
             await server.run(*streams, server.create_initialization_options())
 
 
-def over_http(port):
+def over_http(server, port):
     app = server.streamable_http_app()
 
     async def gateway(scope, receive, send):
@@ -128,8 +128,12 @@ def over_http(port):
     uvicorn.run(gateway, host="127.0.0.1", port=port, timeout_graceful_shutdown=0.1)
 
 
-if __name__ == "__main__":
+def main(server):
     gc.freeze()
     gc.enable()
     note("started")
-    over_http(int(sys.argv[1])) if sys.argv[1:] else anyio.run(over_stdio)
+    over_http(server, int(sys.argv[1])) if sys.argv[1:] else anyio.run(over_stdio, server)
+
+
+if __name__ == "__main__":
+    main(server)

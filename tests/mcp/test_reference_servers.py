@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orchestrator import Call, MCPServer, MiniAgent, Orchestrator, Policy
+from orchestrator import Call, File, MCPServer, MiniAgent, Orchestrator, Policy
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.services.process import require
 
@@ -42,3 +42,10 @@ async def test_a_node_server_gives_facts_and_what_was_written_is_none(tmp_path):
     first, second = (request.messages[-1].text for request in model.requests[2:])
     assert first.startswith(f'FACT from "file:{old}"') and "Old" in first
     assert second.startswith("INFERENCE") and "New" in second
+
+
+async def test_a_node_servers_picture_is_one_file_though_it_is_sent_twice(tmp_path):
+    (tmp_path / "cat.png").write_bytes(b"\x89PNG")
+    server = MCPServer("fs", require("mcp-server-filesystem"), [tmp_path])
+    result = await Orchestrator([server]).run(Call("fs.read_media_file", path=tmp_path / "cat.png"))
+    assert result.unwrap() == {"content": [File(b"\x89PNG", "image/png")]}

@@ -11,7 +11,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.stdio import StdioServerParameters, stdio_client
 
-from orchestrator import Call, MCPServer, Orchestrator
+from orchestrator import Call, File, MCPServer, Orchestrator
 from tests.cli.command import COMMAND, execute, started, write
 from tests.cli.payroll import PAYROLL, follow_advice, paid, statuses
 from tests.mcp.conftest import until
@@ -254,3 +254,26 @@ async def test_a_wait_for_a_person_ends_the_call_and_the_operator_resumes_it(con
     assert f"orchestrator show {run_id}" in Path("stderr").read_text()
     execute(COMMAND, "answer", run_id, "0.0-q", "Ann")
     assert execute(COMMAND, "resume", run_id).stdout == "Ann\n"
+
+
+ALBUM = """
+from orchestrator import File
+
+@skill
+async def album(ctx, photo: File) -> dict[str, File]:
+    return {"photo": photo, "notes": File(b"Nice", "text/plain", "my notes.txt")}
+"""
+
+
+async def test_files_go_in_as_arguments_and_come_back_as_content():
+    write("album.py", ALBUM)
+    async with Client(StdioServerParameters(command=COMMAND, args=["mcp", "album.py"])) as client:
+        result = await client.call_tool("album", {"photo": {"data": "iVBORw==", "media_type": "image/png"}})
+    text, image, notes = result.content
+    assert (image.type, image.data, image.mime_type) == ("image", "iVBORw==", "image/png")
+    assert (notes.resource.blob, notes.resource.mime_type) == ("TmljZQ==", "text/plain")
+    assert "my notes.txt" in text.text and "TmljZQ" not in text.text
+
+    photo, ours = File(b"\x89PNG", "image/png", "cat.png"), MCPServer("team", COMMAND, ["mcp", "album.py"])
+    value = (await Orchestrator([ours]).run(Call("team.album", photo=photo))).unwrap()
+    assert value == {"photo": photo, "notes": File(b"Nice", "text/plain", "my notes.txt")}

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from orchestrator import Call, MCPError, MCPServer, MiniAgent, Orchestrator, OutcomeUnknown, Policy
+from orchestrator import Call, File, MCPError, MCPServer, MiniAgent, Orchestrator, OutcomeUnknown, Policy
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.cli.command import execute
 from tests.mcp.conftest import SHOP
@@ -23,9 +23,10 @@ async def test_results_and_errors(shop, era, monkeypatch):
         assert (await run("add", a=1, b=2)).value == 3
         assert (await run("record")).value == {"price": 3}
         assert (await run("echo", text="é\n" * 10**6)).value == "é\n" * 10**6
-        assert (await run("picture")).value == (
-            "[image/png, 4 bytes, not shown]\nNotes\n[link to more: file:///more]"
-        )
+        assert (await run("picture")).value == [
+            "Notes\n[link to more: file:///more]",
+            File(bytes(4), "image/png"),
+        ]
         assert "OPENAI_API_KEY" not in (await run("environment")).value
         error = (await run("fail")).error
         assert error.exception is MCPError and error.message.endswith("No stock for ***")
