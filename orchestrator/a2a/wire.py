@@ -16,13 +16,11 @@ from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Ok, Result, Rule, Status
 from actors.values.encoding import to_json
 from actors.values.ids import Path
+from orchestrator.a2a.parts import UNWRITABLE, Json, parts_for, whole
 
 CARD = "/.well-known/agent-card.json"
 KEY = "orchestrator"
 MAX_BYTES, MAX_PATH, MAX_NAME, MAX_CONSTRAINTS = 256 * 1024, 256, 256, 1_000
-# Protobuf holds every number as a double, and parses only so deep.
-_EXACT, _DEEPEST = 2**53, 24
-_JSON = "application/json"
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 _STATES = {
     "ok": "TASK_STATE_COMPLETED",
@@ -30,10 +28,6 @@ _STATES = {
     "cancelled": "TASK_STATE_CANCELED",
     "needs_input": "TASK_STATE_INPUT_REQUIRED",
 }
-
-UNWRITABLE = (ValueError, TypeError, RecursionError)
-
-Json = dict[str, Any]
 
 
 class BadMetadata(ValueError):
@@ -69,7 +63,7 @@ def caller_from(metadata: Mapping[str, Any] | None, traceparent: str | None = No
     if len(to_json(fields).encode()) > MAX_BYTES:
         raise BadMetadata(f"metadata.{KEY} is over {MAX_BYTES:,} bytes. Shorten the constraints and goals.")
     try:
-        caller = msgspec.convert(_whole(fields), RemoteCaller)
+        caller = msgspec.convert(whole(fields), RemoteCaller)
     except (msgspec.ValidationError, RecursionError) as error:
         raise BadMetadata(f"metadata.{KEY} is not valid: {error}") from None
     if not (_is_path(caller.path) and _is_path(caller.marks)):
@@ -84,58 +78,6 @@ def caller_from(metadata: Mapping[str, Any] | None, traceparent: str | None = No
 
 def _is_path(names: Path) -> bool:
     return len(names) <= MAX_PATH and all(len(name) <= MAX_NAME and name.isprintable() for name in names)
-
-
-def _whole(value: Any) -> Any:
-    """Protobuf turns 3 into 3.0."""
-    if isinstance(value, Mapping):
-        return {key: _whole(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_whole(each) for each in value]
-    return int(value) if isinstance(value, float) and abs(value) <= _EXACT and value.is_integer() else value
-
-
-def fits_data_part(value: Any, room: int = _DEEPEST) -> bool:
-    """Whether this JSON comes through protobuf unchanged."""
-    if isinstance(value, dict | list):
-        inner = value.values() if isinstance(value, dict) else value
-        return room > 0 and all(fits_data_part(each, room - 1) for each in inner)
-    return not isinstance(value, int) or abs(value) <= _EXACT
-
-
-def part_for(value: Any) -> Json:
-    """A string is a text part and anything else a data part, or JSON text if a data part would change it.
-
-    Raises one of `UNWRITABLE` for a value that JSON cannot hold.
-    """
-    if isinstance(value, str):
-        return {"text": value.encode(errors="replace").decode()}
-    text = to_json(value, strict=True)
-    try:
-        if fits_data_part(plain := msgspec.json.decode(text)):
-            return {"data": plain, "mediaType": _JSON}
-    except msgspec.DecodeError:  # half a surrogate pair
-        pass
-    return {"text": text, "mediaType": _JSON}
-
-
-def value_of(parts: list[Json]) -> Any:
-    """Text parts are joined. Several parts of other kinds give a list, and a file stays as A2A has it."""
-    values = [_value(part) for part in parts]
-    if len(values) > 1 and all(isinstance(value, str) for value in values):
-        return "".join(values)
-    return values[0] if len(values) == 1 else values or None
-
-
-def _value(part: Json) -> Any:
-    if "data" in part:
-        return _whole(part["data"])
-    if "text" not in part:
-        return {key: part[key] for key in ("url", "raw", "filename", "mediaType") if key in part}
-    try:
-        return msgspec.json.decode(part["text"]) if part.get("mediaType") == _JSON else part["text"]
-    except msgspec.DecodeError:
-        return part["text"]
 
 
 class Report(Struct, frozen=True, omit_defaults=True):
@@ -173,7 +115,7 @@ def ending_of(result: Result[Any], caller: RemoteCaller = NOBODY) -> Ending:
     status: Status = result.status
     if isinstance(result, Ok):
         try:
-            artifact = {"artifactId": "result", "name": "result", "parts": [part_for(result.value)]}
+            artifact = {"artifactId": "result", "name": "result", "parts": parts_for(result.value)}
         except UNWRITABLE:
             status = "failed"
     else:
@@ -192,7 +134,7 @@ def report_from(*places: Mapping[str, Any] | None) -> Report | None:
     """The first sound report in these metadata. Other agents send none."""
     for metadata in places:
         try:
-            report = msgspec.convert(_whole((metadata or {}).get(KEY)), Report)
+            report = msgspec.convert(whole((metadata or {}).get(KEY)), Report)
         except msgspec.ValidationError:
             continue
         if _is_path(report.loop) and math.isfinite(report.cost or 0):

@@ -128,7 +128,7 @@ async def test_text_a_direct_reply_and_a_skills_input_come_back(agent):
 async def test_a_model_calls_it_like_any_tool(agent):
     weather = RemoteAgent("weather", agent.url, skill="forecast", parameters={"city": str})
     model = ScriptedModel(
-        {"Plan": [call_tool("weather", city=3), call_tool("weather", city="Oslo"), say("ok")]}
+        {"Plan": [call_tool("weather", town="Oslo"), call_tool("weather", city="Oslo"), say("ok")]}
     )
     (await Orchestrator(model=model).run(MiniAgent("Plan", uses=[weather]))).unwrap()
     assert [each["parts"][0]["data"]["input"] for each in agent.messages] == [{"city": "Oslo"}]

@@ -6,6 +6,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from orchestrator import Context, Limits, MiniAgent, Orchestrator, RemoteCaller, skill, tool
 from orchestrator.a2a import wire
+from orchestrator.a2a.parts import value_of
 from orchestrator.testing import ScriptedModel, say
 
 TRACEPARENT = f"00-{'a' * 32}-{'b' * 16}-01"
@@ -131,7 +132,7 @@ async def test_a_value_comes_through_protobuf_unchanged(value):
 
     ending = wire.ending_of(await Orchestrator().run(give()))
     artifact = Artifact.FromString(ParseDict(ending.artifact, Artifact()).SerializeToString())
-    read = wire.value_of(MessageToDict(artifact)["parts"])
+    read = value_of(MessageToDict(artifact)["parts"])
     assert (read, type(read)) == (value, type(value))
 
 

@@ -13,10 +13,13 @@ from urllib.parse import urlsplit
 from anyio import to_thread
 
 from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
+from actors.values.schema import object_schema
 from actors.values.signature import Deps
 from orchestrator.a2a import wire
+from orchestrator.a2a.parts import UNWRITABLE, Json, part_for, parts_for
 from orchestrator.urls import is_loopback
 from supervisors.execution.remote_call import Delegate, Delegation
 
@@ -31,7 +34,9 @@ MISSING_EXTRA = (
 
 @checks_keywords("agent")
 class RemoteAgent(Delegate):
-    """An A2A 1.0 agent at `url`, under which its card is found. Call it with a `message` in plain text.
+    """An A2A 1.0 agent at `url`, under which its card is found. Call it with a `message`.
+
+    That is plain text, or a list of texts and `File`s. Files in its answer come as `File`s.
 
     With `skill` it takes that skill's arguments by name, which `parameters` (names to types) can spell out
     for a model. The bearer token is `token`, or the environment variable named by `token_env`. Only a
@@ -69,17 +74,18 @@ class RemoteAgent(Delegate):
         self._token, self._token_env = token, token_env
         self._task: type[TaskFollower] | None = None
 
-        async def by_text(_delegation: Deps[Delegation], message: str) -> Any:
-            return await self._delegate(_delegation, wire.part_for(message))
+        async def by_text(_delegation: Deps[Delegation], message: str | File | list[str | File]) -> Any:
+            pieces = message if isinstance(message, list) else [message]
+            return await self._delegate(_delegation, [part_for(piece) for piece in pieces])
 
         async def by_skill(_delegation: Deps[Delegation], **arguments: Any) -> Any:
-            part: wire.Json = {}
-            with suppress(*wire.UNWRITABLE):
-                part = wire.part_for({"skill": skill, "input": arguments})
-            if "data" not in part:
+            parts: list[Json] = [{}]
+            with suppress(*UNWRITABLE):
+                parts = parts_for({"skill": skill, "input": arguments})
+            if "data" not in parts[0]:
                 why = "A2A cannot carry integers past 2**53 or very deep nesting. Send them as strings."
                 raise Halt("refused", why, "invalid_arguments")
-            return await self._delegate(_delegation, part)
+            return await self._delegate(_delegation, parts)
 
         if parameters is not None:
             first = inspect.signature(by_skill).parameters["_delegation"]
@@ -87,6 +93,10 @@ class RemoteAgent(Delegate):
             by_skill.__signature__ = inspect.Signature([first, *named])  # type: ignore[attr-defined]
         fn = by_text if skill is None else by_skill
         super().__init__(fn, name=name, read_only=read_only, idempotent=idempotent)
+        if skill is None:  # a model has no files of its own to send
+            self.signature.schema = object_schema({"message": str}, ["message"]) | {
+                "additionalProperties": False
+            }
         self.description = description or f"Delegate to the remote agent {name!r}."
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
@@ -100,13 +110,13 @@ class RemoteAgent(Delegate):
             raise Halt("failed", f"{where} must hold the token for {self.name!r}, in ASCII with no spaces.")
         return token
 
-    async def _delegate(self, delegation: Delegation, part: wire.Json) -> Any:
+    async def _delegate(self, delegation: Delegation, parts: list[Json]) -> Any:
         with delegation.budgeted():
             if self._task is None:
                 self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
             begun = delegation.task
             try:
-                return await self._task(self.url, self._bearer(), delegation, self.trusted).run(part)
+                return await self._task(self.url, self._bearer(), delegation, self.trusted).run(parts)
             except Halt as error:
                 if begun is not None and delegation.task == begun:
                     raise OutcomeUnknown(f"{error}\nIts task {begun[:200]!r} may still be running.") from None

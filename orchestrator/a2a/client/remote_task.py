@@ -23,6 +23,7 @@ from orchestrator.a2a.client.transport import (
     Task,
     WireStatus,
 )
+from orchestrator.a2a.parts import UNWRITABLE, Json, part_for, value_of
 from supervisors.execution.remote_call import Delegation
 
 FIRST_POLL, SLOWEST_POLL = 0.05, 1.0
@@ -49,17 +50,17 @@ class TaskFollower:
         self._task: Task | None = None
         self._out_of_touch = False  # the task cannot be read, which is no reason to end it
 
-    async def run(self, part: wire.Json) -> Any:
+    async def run(self, parts: list[Json]) -> Any:
         opening = farewell = None
         try:
             await self._read_card()
             self._caller = replace(self._caller, limits=await self._delegation.reserve())
             self._metadata = wire.metadata_for(self._caller)
             # Shielded, since the reply names the task that a cancellation has to stop.
-            opening = asyncio.create_task(self._open(part))
+            opening = asyncio.create_task(self._open(parts))
             sent = await asyncio.shield(opening)
             if sent.task is None and sent.message is not None:
-                return wire.value_of(sent.message.parts)
+                return self._value(sent.message.parts)
             assert self._task is not None
             await self._delegation.record_task(self._task.id)
             await self._follow()
@@ -95,9 +96,9 @@ class TaskFollower:
                     raise
             await asyncio.sleep(SLOWEST_POLL)
 
-    async def _open(self, part: wire.Json) -> Sent:
+    async def _open(self, parts: list[Json]) -> Sent:
         if (begun := self._delegation.task) is None:
-            return await self._send(part, self._delegation.key)
+            return await self._send(parts, self._delegation.key)
         self._task = Task(begun)  # the first poll tells its state
         return Sent(task=self._task)
 
@@ -107,8 +108,8 @@ class TaskFollower:
             await asyncio.gather(opening, return_exceptions=True)
         await self._peer.close()
 
-    async def _send(self, part: wire.Json, message_id: str) -> Sent:
-        message = {"messageId": message_id, "role": "ROLE_USER", "parts": [part], "metadata": self._metadata}
+    async def _send(self, parts: list[Json], message_id: str) -> Sent:
+        message = {"messageId": message_id, "role": "ROLE_USER", "parts": parts, "metadata": self._metadata}
         if self._task is not None:
             message |= {"taskId": self._task.id, "contextId": self._task.context_id}
         sent = await self._peer.send(message)
@@ -174,14 +175,14 @@ class TaskFollower:
 
     async def _answer(self, status: WireStatus) -> None:
         parts = status.message.parts if status.message else []
-        text = as_text(wire.value_of([part for part in parts if "text" in part] or parts))
+        text = as_text(self._value([part for part in parts if "text" in part] or parts))
         question = f"The remote agent {self._delegation.path[-1]!r} asks: {quoted(text[:MAX_QUESTION])}"
         asking = digest(repr((status.message and status.message.message_id, status.timestamp, text))).hex()[
             :8
         ]
         answer = await self._delegation.ask(question, asking)
         # Named after the question, so that after a resume a later answer is not taken for a resend.
-        await self._send(wire.part_for(answer), f"{self._delegation.key}-{asking}")
+        await self._send([part_for(answer)], f"{self._delegation.key}-{asking}")
 
     @property
     def _report(self) -> wire.Report | None:
@@ -189,12 +190,18 @@ class TaskFollower:
             return None
         return wire.report_from(task.status.message.metadata if task.status.message else None, task.metadata)
 
+    def _value(self, parts: list[Json]) -> Any:
+        try:
+            return value_of(parts)
+        except UNWRITABLE as error:
+            raise OutcomeUnknown(f"{self._peer.url} sent a file that cannot be read: {error}") from None
+
     def _outcome(self) -> Any:
         task, report, url = self._task, self._report, self._peer.url
         assert task is not None
         if task.status.state == _COMPLETED:
             said = task.artifacts or ([task.status.message] if task.status.message else [])
-            values = [wire.value_of(each.parts) for each in said]
+            values = [self._value(each.parts) for each in said]
             return values[0] if len(values) == 1 else values or None
         if report and report.status in ("refused", "timed_out", "insufficient_evidence", "failed"):
             why = f"That is how the task ended at {url}, whose operator can see the details."

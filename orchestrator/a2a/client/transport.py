@@ -15,7 +15,8 @@ import msgspec
 from msgspec import Struct
 
 from actors.calls.result import Halt, OutcomeUnknown
-from orchestrator.a2a.wire import CARD, Json
+from orchestrator.a2a.parts import Json
+from orchestrator.a2a.wire import CARD
 from orchestrator.urls import is_loopback
 
 MAX_REPLY = 32 * 1024 * 1024
@@ -173,8 +174,11 @@ class Peer:
             )
         if code in (408, 500) or code > 501:  # these do not tell what became of the request
             raise OutcomeUnknown(f"{self.url} answered with HTTP {code}.")
+        if code == 413:
+            why = f"The request is too large for {self.url} (HTTP 413). Send less, or smaller files."
+            raise Halt("refused", f"{why} On our server the limit is serve.max_body.", "invalid_arguments")
         if not response.is_success:
-            raise self._declined(f"HTTP {code} at {httpx.URL(url).path[:200]!r}", code in (400, 413))
+            raise self._declined(f"HTTP {code} at {httpx.URL(url).path[:200]!r}", code == 400)
         try:
             return msgspec.json.decode(content)
         except (ValueError, RecursionError):

@@ -7,11 +7,13 @@ from a2a.types import AgentCard
 from google.protobuf.json_format import ParseDict
 
 from actors.definitions.skill import Skill
-from orchestrator.a2a import wire
+from orchestrator.a2a.parts import fits_data_part
+from orchestrator.a2a.server.file_parameters import file_parameters, has_files
 from orchestrator.config.settings import ServeSettings
 
 PROTOCOL_VERSION = "1.0"
 SCHEMAS = "urn:skill-orchestrator:inputs"
+_MODES = ["text/plain", "application/json"]
 
 
 def agent_card(
@@ -25,7 +27,7 @@ def agent_card(
     inputs = {
         "uri": SCHEMAS,
         "description": 'A data part {"skill": ID, "input": {...}} runs a skill. Schemas of the inputs:',
-        "params": {name: schema for name, schema in schemas.items() if wire.fits_data_part(schema)},
+        "params": {name: schema for name, schema in schemas.items() if fits_data_part(schema)},
     }
     card = {
         "name": settings.name,
@@ -34,10 +36,12 @@ def agent_card(
         "capabilities": {"streaming": True, "pushNotifications": True, "extensions": [inputs]},
         "securitySchemes": schemes,
         "securityRequirements": [{"schemes": {name: {}}} for name in schemes],
-        "defaultInputModes": ["text/plain", "application/json"],
-        "defaultOutputModes": ["text/plain", "application/json"],
+        "defaultInputModes": _MODES,
+        "defaultOutputModes": _MODES,
         "skills": [
             {"id": name, "name": name, "description": skill.description or name, "tags": [name]}
+            | ({"inputModes": [*_MODES, "*/*"]} if file_parameters(skill) else {})
+            | ({"outputModes": [*_MODES, "*/*"]} if has_files(skill.signature.hints.get("return")) else {})
             for name, skill in skills.items()
         ],
     }

@@ -1,7 +1,7 @@
 """What a caller's message asks for: a skill to run, or decisions on what waits."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -10,8 +10,11 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 from msgspec import Struct
 
+from actors.definitions.skill import Skill
+from actors.values.file import File, media_type_of
 from actors.values.options import suggestion
-from orchestrator.a2a import wire
+from orchestrator.a2a.parts import JSON, Attached, value_of
+from orchestrator.a2a.server.file_parameters import with_files
 from orchestrator.a2a.server.jobs import Forbidden
 from orchestrator.runs.stored import takes
 from supervisors.journal.history import History
@@ -26,23 +29,39 @@ class SkillChoice(Struct, forbid_unknown_fields=True):
     input: dict[str, Any] = {}
 
 
+class Asked(Struct):
+    """With no skill, the text and the arguments are for the main agent."""
+
+    text: str
+    skill: str | None
+    arguments: dict[str, Any]
+
+
 class _Word(Struct, forbid_unknown_fields=True):
     id: str
     action: Literal["approve", "reject", "answer"]
     text: str = ""
 
 
-def choice_in(message: Message, skills: Collection[str], has_model: bool) -> tuple[str, SkillChoice | None]:
-    """The plain text, and the skill. With no skill, the text is for the main agent."""
-    text, choices = _read(message, SkillChoice, _ASK)
+def asked_in(message: Message, skills: Mapping[str, Skill[..., Any]], has_model: bool) -> Asked:
+    text, choices, files = _read(message, SkillChoice, _ASK)
     if len(choices) > 1:
         raise InvalidParamsError("One task runs one skill. Send a message for each.")
-    if choices and (name := choices[0].skill) not in skills:
-        raise InvalidParamsError(f"There is no skill {name[:200]!r}.{suggestion(name[:200], skills)}")
-    if not choices and not (text.strip() and has_model):
+    if choices:
+        if (name := choices[0].skill) not in skills:
+            raise InvalidParamsError(f"There is no skill {name[:200]!r}.{suggestion(name[:200], skills)}")
+        attached = Attached(files)
+        given = {key: attached.placed_in(each) if files else each for key, each in choices[0].input.items()}
+        # One file that is sent twice counts twice, as when both sides of a comparison are alike.
+        unplaced = (file for file in files if file in attached.unplaced)
+        return Asked(text, name, with_files(skills[name], given, unplaced))
+    if files and not (text.strip() and has_model):
+        also = "text that says what to do" if has_model else "a skill that takes it"
+        raise ContentTypeNotSupportedError(f"A file needs {also}. {_ASK}, with a skill from the Agent Card.")
+    if not (text.strip() and has_model):
         why = "The message is empty" if has_model else "This server has no model for plain text"
         raise InvalidParamsError(f"{why}. {_ASK}, with a skill from the Agent Card.")
-    return text, choices[0] if choices else None
+    return Asked(text, None, {"input": files} if files else {})
 
 
 def decisions_in(
@@ -54,7 +73,9 @@ def decisions_in(
         for item in history.asked.values()
         if not (history.finished or item.id in history.decisions or history.calls[item.call].ended)
     }
-    text, words = _read(message, _Word, _DECIDE)
+    text, words, files = _read(message, _Word, _DECIDE)
+    if files:
+        raise ContentTypeNotSupportedError("Only a task's first message can have files. Answer in text.")
     if not words:
         # The status text shows the first question, so that is the one which plain text answers.
         shown = MessageToDict(task.status.message.metadata).get("question")
@@ -76,18 +97,20 @@ def decisions_in(
     return [Decision(word.id, word.action, word.text, by, time.time()) for word in words]
 
 
-def _read(message: Message, shape: Any, hint: str) -> tuple[str, list[Any]]:
-    """A message's plain text, and its JSON parts in that shape."""
-    texts, values = [], []
+def _read(message: Message, shape: Any, hint: str) -> tuple[str, list[Any], list[File]]:
+    """A message's plain text, its JSON parts in that shape, and its files."""
+    texts, values, files = [], [], []
     for part in message.parts:
         kind = part.WhichOneof("content")
-        if kind not in ("text", "data"):
-            raise ContentTypeNotSupportedError("This agent takes text and data parts, and no files.")
-        if kind == "text" and part.media_type != "application/json":
-            texts.append(part.text)
-            continue
+        if kind not in ("text", "data", "raw"):
+            raise ContentTypeNotSupportedError("This agent fetches no URL. Send the file's bytes as `raw`.")
         try:
-            values.append(msgspec.convert(wire.value_of([MessageToDict(part)]), shape))
+            if kind == "raw":
+                files.append(File(part.raw, part.media_type or media_type_of(part.filename), part.filename))
+            elif kind == "text" and part.media_type != JSON:
+                texts.append(part.text)
+            else:
+                values.append(msgspec.convert(value_of([MessageToDict(part)]), shape))
         except (ValueError, RecursionError) as error:
-            raise InvalidParamsError(f"{str(error)[:300]}. {hint}.") from None
-    return "\n".join(texts), values
+            raise InvalidParamsError(str(error)[:300] + ("" if kind == "raw" else f". {hint}.")) from None
+    return "\n".join(texts), values, files

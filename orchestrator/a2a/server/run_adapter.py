@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from asyncio import FIRST_COMPLETED
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar, Unpack
 
@@ -19,8 +19,9 @@ from actors.definitions.skill import Skill
 from actors.values.encoding import to_json
 from orchestrator.a2a import wire
 from orchestrator.a2a.bulk import convert
+from orchestrator.a2a.parts import Json, part_for
 from orchestrator.a2a.server.jobs import Forbidden, Job, log_decision
-from orchestrator.a2a.server.messages import SkillChoice, choice_in, decisions_in
+from orchestrator.a2a.server.messages import Asked, asked_in, decisions_in
 from orchestrator.a2a.server.task_record import state_name
 from orchestrator.app.engine import RunOptions
 from orchestrator.app.orchestrator import Orchestrator, engine_of
@@ -66,8 +67,8 @@ class Runs:
         except wire.BadMetadata as error:
             raise InvalidParamsError(str(error)) from None
 
-    def _asked(self, message: Message) -> tuple[str, SkillChoice | None]:
-        return choice_in(message, self.skills, has_model=self._app.model is not None)
+    def _asked(self, message: Message) -> Asked:
+        return asked_in(message, self.skills, has_model=self._app.model is not None)
 
     async def decisions(self, task: Task, message: Message, by: str, is_owner: bool) -> list[Decision]:
         if not (is_owner or self._may_approve(by)):
@@ -118,14 +119,19 @@ class Runs:
         return await self._reopened(job, await self._app.runs.history(info.run_id))
 
     async def _started(self, job: Job) -> AbstractAsyncContextManager[Run[Any]]:
-        text, choice = await _for_job(job, self._asked, first := job.record.task.history[0])
+        asked = await _for_job(job, self._asked, first := job.record.task.history[0])
         caller = await _for_job(job, _caller_of, first, job.record.traceparent)
         start = self._start_here if self._runner is self._here else self._runner.start
+        if asked.skill is None:
+            call = self._here.agent(asked.text)
+            call.kwargs = _with_input(call.kwargs, asked.arguments)
+        else:
+            call = self.skills[asked.skill](**asked.arguments)
         return start(
-            self.skills[choice.skill](**choice.input) if choice else self._here.agent(text),
-            goal=text or None,
+            call,
+            goal=asked.text or None,
             run_id=job.stored.id,
-            origin={origins.OWNER: job.stored.owner, origins.MAIN_AGENT: choice is None},
+            origin={origins.OWNER: job.stored.owner, origins.MAIN_AGENT: asked.skill is None},
             caller=caller,
         )
 
@@ -162,7 +168,7 @@ class Runs:
             while not (await asyncio.wait(stops, timeout=PROGRESS_SECONDS, return_when=FIRST_COMPLETED))[0]:
                 if (stack := run.stack()[1:]) and (now := " > ".join(stack[-1].path)) != told:
                     with suppress(StoreError):  # no reason to interrupt the run
-                        await job.move("working", [ParseDict(wire.part_for(told := now), Part())])
+                        await job.move("working", [ParseDict(part_for(told := now), Part())])
             if ending.done():
                 ending.result()
         finally:
@@ -174,14 +180,14 @@ class Runs:
             await job.attach(artifact)
         await job.move(state, parts, metadata)
 
-    def _ending(self, job: Job, result: Result[Any]) -> tuple[State, list[Part], wire.Json, Artifact | None]:
+    def _ending(self, job: Job, result: Result[Any]) -> tuple[State, list[Part], Json, Artifact | None]:
         caller = _caller_of(job.record.task.history[0])
         ending = wire.ending_of(result, caller)
-        parts, metadata = [wire.part_for(ending.text)], ending.metadata
+        parts, metadata = [part_for(ending.text)], ending.metadata
         if isinstance(result, Err) and result.pending:
             first = next((item for item in result.pending if item.kind == "question"), result.pending[0])
             shown = [_shown(item) for item in result.pending]
-            parts = [wire.part_for(_shown(first)["question"]), wire.part_for({"pending": shown})]
+            parts = [part_for(_shown(first)["question"]), part_for({"pending": shown})]
             metadata = metadata | ({"question": first.id} if first.kind == "question" else {})
         if not isinstance(result, Err) and ending.artifact is None:
             _log.warning("Task %s: its result cannot be written as JSON.", job.stored.id)
@@ -202,6 +208,13 @@ class Runs:
             # Only a listing tells a run that never began from a store that failed.
             if any(info.run_id == task_id for info in await self._app.runs.runs()):
                 raise
+
+
+def _with_input(own: Mapping[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
+    """An input that the operator's agent already has is kept, before the caller's files."""
+    if sent and own.get("input") is not None:
+        return {**own, "input": [own["input"], *sent["input"]]}
+    return {**own, **sent}
 
 
 def _caller_of(message: Message, traceparent: str | None = None) -> RemoteCaller:
