@@ -89,7 +89,8 @@ def _value(part: Json) -> Any:
         return whole(part["data"])
     if "raw" in part:
         # Protobuf's JSON allows either alphabet, with or without padding.
-        data = base64.b64decode(str(part["raw"]).rstrip("=") + "==", altchars="-_")
+        text = "".join(str(part["raw"]).split())
+        data = base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
         name = part.get("filename") or ""
         return File(data, part.get("mediaType") or media_type_of(name), name)
     if "text" not in part:

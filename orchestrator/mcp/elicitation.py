@@ -70,9 +70,11 @@ class Questions:
         """No question outlives its request, and one that could not be put is why the request failed."""
         try:
             yield
-        except (MCPError, OutcomeUnknown):
+        except (MCPError, OutcomeUnknown) as error:
             if self._failure is None:
                 raise
+            if isinstance(error, OutcomeUnknown):
+                raise OutcomeUnknown(f"{self._failure}\n{error}") from None
             raise self._failure from None
         finally:
             for task in self._open:

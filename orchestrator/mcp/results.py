@@ -20,18 +20,19 @@ def value_of(result: types.CallToolResult, schema: Mapping[str, Any], for_a_mode
     """Code gets structured content in the shape that the schema promises. A model also gets the text."""
     texts, files = _split(result.content)
     if (structured := result.structured_content) is None:
-        return _joined([], texts, files.values())
+        return _joined([], texts, (file for _, file in files))
     # The older protocols carry only objects, so servers put any other value under this key.
     keys = list(structured) if isinstance(structured, dict) else None
     value = structured["result"] if keys == list(schema.get("properties") or ()) == ["result"] else structured
     news = [text for text in texts if for_a_model and text.strip() and not _repeats(text, structured, value)]
-    beside = dict(files)
-    return _joined([_with_files(value, files, beside) if files else value], news, beside.values())
+    placed: set[str] = set()
+    value = _with_files(value, dict(files), placed) if files else value
+    return _joined([value], news, (file for data, file in files if data not in placed))
 
 
 def contents_of(result: types.ReadResourceResult) -> Any:
     texts, files = _split(result.contents)
-    return _joined([], texts, files.values())
+    return _joined([], texts, (file for _, file in files))
 
 
 def text_of(result: types.CallToolResult) -> str:
@@ -54,9 +55,9 @@ def _joined(structured: list[Any], texts: list[str], files: Iterable[File]) -> A
     return values[0] if len(values) == 1 else values or ""
 
 
-def _split(blocks: Iterable[types.ContentBlock | _Contents]) -> tuple[list[str], dict[str, File]]:
-    """The texts, and the files by their base64."""
-    texts, files = [], {}
+def _split(blocks: Iterable[types.ContentBlock | _Contents]) -> tuple[list[str], list[tuple[str, File]]]:
+    """The texts, and each file after its base64."""
+    texts, files = [], []
     for block in blocks:
         block = block.resource if isinstance(block, types.EmbeddedResource) else block
         if isinstance(block, types.TextContent | types.TextResourceContents):
@@ -70,7 +71,7 @@ def _split(blocks: Iterable[types.ContentBlock | _Contents]) -> tuple[list[str],
                 data, name = block.data, ""
             try:
                 content = base64.b64decode("".join(data.split()), validate=True)
-                files[data] = File(content, block.mime_type or media_type_of(name), name)
+                files.append((data, File(content, block.mime_type or media_type_of(name), name)))
             except ValueError as error:  # the tool has run, so the rest of its result must not be lost
                 texts.append(f"[a file that is left out: {error}]")
     return texts, files
@@ -85,19 +86,19 @@ def _repeats(text: str, structured: Any, value: Any) -> bool:
     return False
 
 
-def _with_files(value: Any, files: Mapping[str, File], beside: dict[str, File]) -> Any:
-    """Where structured content repeats a file in base64, the `File` takes its place and leaves `beside`."""
+def _with_files(value: Any, files: Mapping[str, File], placed: set[str]) -> Any:
+    """Where structured content repeats a file in base64, the `File` takes its place. `placed` notes which."""
     if isinstance(value, list):
-        return [_with_files(each, files, beside) for each in value]
+        return [_with_files(each, files, placed) for each in value]
     if isinstance(value, dict):
         data = value.get("data", value.get("blob"))
         if value.keys() <= _FILE_KEYS and isinstance(data, str) and (file := files.get(data)):
-            beside.pop(data, None)
+            placed.add(data)
             with suppress(ValueError, TypeError):
                 file = File(file.data, value.get("media_type", file.media_type), value.get("name", file.name))
             return file
-        return {key: _with_files(each, files, beside) for key, each in value.items()}
+        return {key: _with_files(each, files, placed) for key, each in value.items()}
     if isinstance(value, str) and value and value in files:
-        beside.pop(value, None)
+        placed.add(value)
         return files[value]
     return value

@@ -11,6 +11,7 @@ from zlib import crc32
 import msgspec
 from mcp import ClientSession, types
 
+from actors.definitions.source_template import template_fields
 from actors.definitions.tool import Tool
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
@@ -111,8 +112,11 @@ def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any
         questions = Questions(server.server_name, caller)
         return contents_of(await questions.exchange(send, ClientSession.read_resource, uri=uri))
 
+    source = _source("read_resource", server) or "{uri}"
+    if not set(template_fields(source)) <= {"uri"}:  # a glob that was written for other tools
+        source = f"{server.prefix}read_resource"
     tools = (
         Delegate(list_resources, name=f"{server.prefix}list_resources", read_only=True, evidence=False),
-        Delegate(read_resource, name=f"{server.prefix}read_resource", read_only=True, source="{uri}"),
+        Delegate(read_resource, name=f"{server.prefix}read_resource", read_only=True, source=source),
     )
     return {tool.name: tool for tool in tools}

@@ -50,7 +50,9 @@ async def call_tool(ctx, params):
         case "media":
             report = types.BlobResourceContents(uri="file:///q1/sales%20report.pdf", blob="JVBERg==")
             sound = types.AudioContent(data="UklGRg==", mime_type="audio/wav")
-            return types.CallToolResult(content=[PICTURE, sound, types.EmbeddedResource(resource=report)])
+            return types.CallToolResult(
+                content=[PICTURE, PICTURE, sound, types.EmbeddedResource(resource=report)]
+            )
         case "thumbnail":
             return types.CallToolResult(content=[PICTURE], structured_content={"title": "Cat", "image": PNG})
         case "garbled":

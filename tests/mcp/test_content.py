@@ -46,13 +46,24 @@ async def test_a_model_lists_and_reads_resources(desk, era):
     assert missing.error.exception is MCPError and "No such resource" in missing.error.message
 
 
+async def test_sources_also_hold_for_resources(desk):
+    for template, source in ("site:{uri}", "site:desk://hours"), ("file:{path}", "desk.read_resource"):
+        app = Orchestrator([desk.stdio(sources={"*": template})])
+        assert (await app.run(Call("desk.read_resource", uri="desk://hours"))).claims[0].source == source
+
+
 async def test_images_sounds_and_binary_resources_become_files(desk):
     async with Orchestrator([desk.stdio()], store=":memory:") as app:
         media, thumbnail, garbled = [
             (await app.run(Call(f"desk.{name}"))).unwrap() for name in ("media", "thumbnail", "garbled")
         ]
         sent = (await app.run(Call("desk.echo", note=File(b"Hi", "text/plain")))).unwrap()
-    assert media == [PNG, File(b"RIFF", "audio/wav"), File(b"%PDF", "application/pdf", "sales report.pdf")]
+    assert media == [
+        PNG,
+        PNG,
+        File(b"RIFF", "audio/wav"),
+        File(b"%PDF", "application/pdf", "sales report.pdf"),
+    ]
     assert thumbnail == {"title": "Cat", "image": PNG}
     assert garbled.startswith("Saved.\n[a file that is left out: ")
     assert sent == {"note": {"data": "SGk=", "media_type": "text/plain"}}

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from orchestrator import Context, File, Orchestrator, RemoteAgent, skill
+from orchestrator import Context, File, Orchestrator, Policy, RemoteAgent, skill
+from orchestrator.a2a.parts import value_of
 from orchestrator.testing import ScriptedModel, say
 from tests.services.process import HOST
 from tests.serving.servers import RpcError, pending, pick, serving, state
@@ -110,6 +111,20 @@ async def test_a_remote_agent_sends_and_receives_files_wherever_they_stand_in_a_
         )
     assert loud.unwrap() == File(b"BUY TEA", "text/plain", "note.txt")
     assert back.unwrap() == {"label": "Ann", "contents": [NOTE, empty, PHOTO, NOTE]}
+
+
+async def test_a_held_call_describes_its_file_to_the_approver():
+    async with serving(shop(policy=Policy(approve=["shout"]))) as served:
+        task = await served.alice.send("", parts=[{"data": pick("shout")}, raw(b"tea", filename="a.txt")])
+    shown = pending(task)[0]["arguments"]["file"]
+    assert (shown["file"], shown["size"], "data" in shown) == ("a.txt", 3, False)
+
+
+@pytest.mark.parametrize("text", ["-_8", "+/8="])
+def test_a_peers_file_may_be_in_either_alphabet_and_garbage_is_no_file(text):
+    assert value_of([{"raw": text, "filename": "a.png"}]) == File(b"\xfb\xff", "image/png", "a.png")
+    with pytest.raises(ValueError, match="base64"):
+        value_of([{"raw": f"<{text}>"}])
 
 
 async def test_files_beside_plain_text_are_the_main_agents_input():

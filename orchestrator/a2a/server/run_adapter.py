@@ -17,6 +17,7 @@ from actors.calls.remote_caller import RemoteCaller
 from actors.calls.result import Err, Pending, Result
 from actors.definitions.skill import Skill
 from actors.values.encoding import to_json
+from actors.values.file import files_in
 from orchestrator.a2a import wire
 from orchestrator.a2a.bulk import convert
 from orchestrator.a2a.parts import Json, part_for
@@ -248,4 +249,6 @@ def _shown(item: Pending) -> dict[str, Any]:
     }
     if item.kind == "question":
         return shown
-    return shown | {"arguments": msgspec.json.decode(to_json(item.arguments, strict=True))}
+    # Only the strict form would hold each file's content, in every status and push.
+    arguments = to_json(item.arguments, strict=not files_in(item.arguments))
+    return shown | {"arguments": msgspec.json.decode(arguments)}
