@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from actors.definitions.skill import Definition
 from actors.evidence.claims import Verdict
+from actors.model.documents import IMAGES, PDF
 from actors.model.messages import AssistantMessage, ToolCall
 from actors.model.protocol import Model, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.encoding import to_json
+from actors.values.file import File
 from actors.values.keywords import ChecksKeywords, checks_keywords
 
 __all__ = ["ScriptedModel", "Step", "call_tool", "say", "verdict"]
@@ -114,6 +116,10 @@ class ScriptedModel(Model):
         for start in range(0, len(step.text), 16):
             on_text(step.text[start : start + 16])
         return ModelResponse(AssistantMessage(step.text, calls), usage, step.finish)
+
+    def accepts(self, file: File) -> bool:
+        """It takes images and PDFs, as hosted models do."""
+        return file.media_type in IMAGES or file.media_type == PDF
 
     def cost(self, usage: TokenUsage) -> float | None:
         return self._price.cost(usage) if self._price else None

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from actors.agent import prompt
+from actors.agent.attachments import Attacher
 from actors.agent.citations import Ungrounded, quoted_facts
 from actors.agent.output import answer_format
 from actors.agent.repetition import Repetition
@@ -34,6 +35,7 @@ class AgentHost(Protocol):
     """What the loop needs from the supervisor."""
 
     model: Model
+    attacher: Attacher
     envelope: Envelope
     conversation: str
     folder: str
@@ -92,9 +94,14 @@ class AgentLoop:
             max_output_tokens=spec.cap_for(host.model),
             settings=spec.settings,
         )
+        self._given = arguments.get("input"), *(entry.value for entry in host.shared.values())
         host.record(spec.history)
 
     async def run(self) -> Any:
+        *history, task = self._request.messages
+        assert isinstance(task, UserMessage)
+        task = await self._host.attacher.with_files(task, self._given)
+        self._request = replace(self._request, messages=(*history, task))
         allowed = self._spec.max_turns
         turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
         for turn in range(1, turns + 1):
@@ -233,8 +240,9 @@ class AgentLoop:
             first, *rest = answers[index][0].split("\n")
             line = _support_line(self._host.support(statement))
             answers[index] = "\n".join([first, line, *rest]), answers[index][1]
+        values, attach = dict(zip(calls, results, strict=True)), self._host.attacher.with_files
         return [
-            ToolMessage(tool_call.id, tool_call.name, *answers[index])
+            await attach(ToolMessage(tool_call.id, tool_call.name, *answers[index]), values.get(index))
             for index, tool_call in enumerate(tool_calls)
         ]
 

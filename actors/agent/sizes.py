@@ -1,10 +1,13 @@
 """Upper bounds on tokens. No tokenizer makes more than one token of a byte."""
 
+from actors.model.file_tokens import file_bound
 from actors.model.messages import AssistantMessage, Message, ToolMessage
 from actors.model.protocol import ModelRequest
 
 # Role markers and the like, which a chat template puts around each message, call and tool.
 FRAME_TOKENS = 12
+# Some APIs take no file in a tool's result, and then tags around it say where it came from.
+FILE_FRAME_TOKENS = 200
 
 
 def size_of(text: str) -> int:
@@ -17,12 +20,11 @@ def start_of(text: str, size: int) -> str:
 
 def message_bound(message: Message) -> int:
     size = FRAME_TOKENS + size_of(message.text)
-    if isinstance(message, ToolMessage):
-        return size + size_of(message.call_id + message.name)
     if isinstance(message, AssistantMessage):
         size += sum(FRAME_TOKENS + size_of(c.id + c.name + c.arguments) for c in message.tool_calls)
         return size + size_of(message.provider_data or "")
-    return size
+    size += sum(FILE_FRAME_TOKENS + file_bound(file) for file in message.files)
+    return size + size_of(message.call_id + message.name) if isinstance(message, ToolMessage) else size
 
 
 def frame_bound(request: ModelRequest) -> int:

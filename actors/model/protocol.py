@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from actors.model.messages import AssistantMessage, Message
 from actors.values.encoding import to_json
+from actors.values.file import File
 from actors.values.keywords import ChecksKeywords, checks_keywords
 from actors.values.options import require_number
 
@@ -184,6 +185,10 @@ class Model(Protocol):
     async def count_tokens(self, request: ModelRequest) -> int | None:
         """The provider's own count of the input, or None if it cannot say."""
         return None
+
+    def accepts(self, file: File) -> bool:
+        """Whether it takes this file as it is, in a message's `files`. If not, it gets the file's text."""
+        return False
 
     def hidden_tokens(self, request: ModelRequest) -> int:
         """An upper bound on what the provider adds to the input, such as its own tool prompt."""

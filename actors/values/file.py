@@ -8,13 +8,16 @@ import hashlib
 import mimetypes
 import os
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-from actors.values.copying import Copier, Portable, exact
+from actors.values import records
+from actors.values.copying import Portable, exact
 from actors.values.keywords import checks_keywords
+from actors.values.size import SCALARS
 
 MAX_FILE_BYTES = 20_000_000
 FILE_SCHEMA = {
@@ -26,6 +29,7 @@ FILE_SCHEMA = {
     },
     "required": ["data", "media_type"],
 }
+_PLAIN = SCALARS - {bytes}
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 # Python 3.11 lacks these.
@@ -53,7 +57,7 @@ class File(Portable):
     Raises ValueError for a file that is too large, or a media type that is not like "image/png".
     """
 
-    __slots__ = ("data", "media_type", "name", "sha256")
+    __slots__ = ("__weakref__", "data", "media_type", "name", "sha256")
     _from_data = True
 
     data: bytes
@@ -179,10 +183,27 @@ def media_type_of(name: str) -> str:
     return _types_by_extension().get(Path(name).suffix.lower(), "application/octet-stream")
 
 
+def leaves_of(value: Any) -> Iterator[File | bytes | bytearray]:
+    """The files and the bare bytes at any depth of a value, in order."""
+    waiting = [value]
+    seen: dict[int, Any] = {}  # with the parts themselves, so that no id is used again
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, File | bytes | bytearray):
+            yield part
+        elif type(part) not in SCALARS and id(part) not in seen:
+            seen[id(part)] = part
+            waiting += reversed([each for each in _parts(part) if type(each) not in _PLAIN])
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, Portable):
+        return value._held()
+    if isinstance(value, Mapping):
+        return value.values()
+    return value if isinstance(value, list | tuple | set | frozenset) else records.fields_of(value).values()
+
+
 def files_in(value: Any) -> tuple[File, ...]:
-    """Each different `File` anywhere in a value that has crossed a call, in order."""
-    found: list[Portable] = []
-    copier = Copier(freezing=False, found=found)
-    copier.foreign = True
-    copier(value)
-    return tuple(dict.fromkeys(each for each in found if isinstance(each, File)))
+    """Each different `File` at any depth of a value, in order."""
+    return tuple(dict.fromkeys(each for each in leaves_of(value) if isinstance(each, File)))

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
+from actors.model.documents import IMAGES, PDF
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
+from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from orchestrator.models.endpoint import APIS, ModelEndpoint, parse_spec
 
@@ -89,6 +91,14 @@ class ProviderModel(Model):
         with self._needing_extra():
             from orchestrator.models import catalog  # noqa: F401
         self._endpoint().check_key()
+
+    def accepts(self, file: File) -> bool:
+        """Images, and PDFs on the APIs that are known to take them."""
+        if file.media_type != PDF:
+            return file.media_type in IMAGES
+        if self._api == "openai-chat":  # many servers imitate this API, and few of them take PDFs
+            return bool((endpoint := self._endpoint()) and endpoint.hosted)
+        return self._api.startswith(("anthropic", "bedrock", "google", "openai"))
 
     def hidden_tokens(self, request: ModelRequest) -> int:
         return _TEMPLATE_TOKENS + (_TOOL_PROMPT_TOKENS if request.tools or request.output else 0)

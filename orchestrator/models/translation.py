@@ -59,11 +59,16 @@ def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
 
 
 def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
+    text = _utf8(message.text)
+    files = [
+        sdk.BinaryContent(f.data, media_type=f.media_type, identifier=f.sha256[:16]) for f in message.files
+    ]
+    content: str | list[sdk.UserContent] = [text, *files] if files else text
     if isinstance(message, UserMessage):
-        return sdk.UserPromptPart(_utf8(message.text))
+        return sdk.UserPromptPart(content)
     return sdk.ToolReturnPart(
         message.name,
-        _utf8(message.text),
+        content,
         message.call_id,
         outcome="failed" if message.is_error else "success",
     )

@@ -11,11 +11,12 @@ from actors.agent.prompt import quoted
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.tool import Tool
+from actors.values.file import File
 from orchestrator.skillfiles import frontmatter
 from orchestrator.skillfiles.header import Header
 from orchestrator.skillfiles.problems import Broken
 from orchestrator.workspace.boundary import Boundary
-from orchestrator.workspace.files import read_lines
+from orchestrator.workspace.files import read_any
 
 MAX_LISTED = 200
 MAX_EXPANDED = 2_000_000
@@ -75,14 +76,14 @@ class FileSkill(AgentSkill):
         return spec
 
 
-class _Reader(Tool[..., str]):
+class _Reader(Tool[..., str | File]):
     def __init__(self, skill: FileSkill) -> None:
         super().__init__(self.read_skill_file, read_only=True, source="file:{path}")
         self._skill = skill
 
-    def read_skill_file(self, path: str, offset: int = 1, limit: int | None = None) -> str:
+    def read_skill_file(self, path: str, offset: int = 1, limit: int | None = None) -> str | File:
         """Read a file that comes with this skill: all of it, or `limit` lines from line `offset`."""
-        return read_lines(self._skill.boundary.readable(path), path, offset, limit)
+        return read_any(self._skill.boundary.readable(path), path, offset, limit)
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         """The name that read_file gives the same file."""

@@ -1,16 +1,18 @@
-"""Reading and changing one text file, within limits of size."""
+"""Reading one file and changing a text file, within limits of size."""
 
 import os
 import stat
 import uuid
 from pathlib import Path
 
+from actors.model.documents import DOCUMENTS, HTML, IMAGES, PDF, text_of
+from actors.values.file import MAX_FILE_BYTES, File, media_type_of
+
 MAX_FILE = 10_000_000
 MAX_SHOWN = 100_000
 
 
-def read_text(file: Path, label: str, limit: int = MAX_FILE) -> str:
-    """The text as stored, with its line ends and any byte order mark."""
+def _read_bytes(file: Path, label: str, limit: int) -> bytes:
     try:
         # Checked before opening, since opening a pipe or a device can block or have an effect.
         if not stat.S_ISREG(file.stat().st_mode):
@@ -21,6 +23,12 @@ def read_text(file: Path, label: str, limit: int = MAX_FILE) -> str:
         raise FileNotFoundError(f"There is no file {label!r}.") from None
     if len(data) > limit:
         raise ValueError(f"{label!r} is larger than the limit of {limit:,} bytes. Split it.")
+    return data
+
+
+def read_text(file: Path, label: str, limit: int = MAX_FILE) -> str:
+    """The text as stored, with its line ends and any byte order mark."""
+    data = _read_bytes(file, label, limit)
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -32,10 +40,22 @@ def as_shown(text: str) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-def read_lines(file: Path, label: str, offset: int, limit: int | None) -> str:
+def read_any(file: Path, label: str, offset: int, limit: int | None, as_text: bool = False) -> str | File:
+    """An image or a whole PDF as a `File`, and anything else as lines of text."""
     if offset < 1 or (limit is not None and limit < 1):
         raise ValueError("offset and limit count lines, from 1.")
-    lines = as_shown(read_text(file, label)).split("\n")
+    media_type = media_type_of(file.name)
+    # HTML is also source code, and whoever edits it must see it as it is stored.
+    if media_type not in IMAGES | DOCUMENTS or (media_type == HTML and not as_text):
+        return _lines(read_text(file, label), label, offset, limit)
+    whole = File(_read_bytes(file, label, MAX_FILE_BYTES), media_type, label)
+    if media_type in IMAGES or (media_type == PDF and not (as_text or limit or offset > 1)):
+        return whole
+    return _lines(text_of(whole), label, offset, limit)
+
+
+def _lines(whole: str, label: str, offset: int, limit: int | None) -> str:
+    lines = as_shown(whole).split("\n")
     if offset > len(lines):
         raise ValueError(f"{label!r} ends before line {offset}.")
     text = "\n".join(lines[offset - 1 :][:limit])

@@ -14,13 +14,14 @@ import anyio.to_thread
 
 from actors.calls.result import OutcomeUnknown
 from actors.definitions.tool import Tool, ToolOptions
+from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, suggestion
 from actors.values.signature import Signature
 from orchestrator.workspace.boundary import Boundary, real
 from orchestrator.workspace.callers import Caller
 from orchestrator.workspace.claude_settings import read_claude_settings
-from orchestrator.workspace.files import edited, read_lines, read_text, write_text
+from orchestrator.workspace.files import edited, read_any, read_text, write_text
 from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
 from orchestrator.workspace.search import find, matching_lines
@@ -130,9 +131,14 @@ class Workspace:
             if skill.boundary.root.is_relative_to(self.folder) or skill.workspace is None:
                 skill.workspace = self.boundary
 
-    def _read_file(self, call: Delegation, path: str, offset: int = 1, limit: int | None = None) -> str:
-        """Read a text file in the working folder: all of it, or `limit` lines from line `offset`."""
-        return read_lines(self._readable(Caller(call), path), path, offset, limit)
+    def _read_file(
+        self, call: Delegation, path: str, offset: int = 1, limit: int | None = None, as_text: bool = False
+    ) -> str | File:
+        """Read a text, image, PDF or Office file in the working folder: all, or `limit` lines from `offset`.
+
+        With `as_text`, a PDF or HTML file gives only its text.
+        """
+        return read_any(self._readable(Caller(call), path), path, offset, limit, as_text)
 
     def _glob(self, pattern: str, path: str = ".") -> list[str]:
         """List the files below the folder `path` that fit a pattern, such as *.md or src/**/*.{py,js}.

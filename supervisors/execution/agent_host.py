@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from actors.agent.attachments import Attacher, quotable_text
 from actors.agent.loop import AgentLoop
 from actors.agent.prompt import quoted
 from actors.agent.repetition import REFUSE_AT
@@ -76,6 +77,7 @@ class AgentHost:
         self._services = services = services_of(node)
         self._spec, self._models = spec, services.wiring.models_for(spec.model)
         self.model = self._models[0]
+        self.attacher = Attacher(self._models, quotes=spec.judges is not None)
         self.envelope = node.envelope
         self.folder = node.run.folder
         self.conversation = f"{node.run.run_id}/{dotted(node.id)}"
@@ -93,14 +95,13 @@ class AgentHost:
         self.literal_turn = False
         self._statement = spec.judges
         self._texts: dict[bytes, str] = {}
-        self._keep_texts(
-            [*node.provenance().handed, *(found for entry in self.shared.values() for found in entry.found)]
-        )
 
     async def prepare(self) -> None:
         """Load the model, and find out what the toolsets within reach have to offer."""
         for model in self._models:
             await model.prepare()
+        shared = (found for entry in self.shared.values() for found in entry.found)
+        await self._keep_texts([*self._node.provenance().handed, *shared])
         run, grants = self._node.run, self._node.lineage[-1]
         policy = run.authority.policy
         offered: dict[str, Definition] = {}
@@ -155,13 +156,16 @@ class AgentHost:
         self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str], stuck: Collection[Call[Any]]
     ) -> Sequence[Result[Any]]:
         refusals = (_REPEATED if any(call is each for each in stuck) else None for call in calls)
-        return await Batch(self._node).results(calls, list(zip(tool_call_ids, refusals, strict=True)))
+        results = await Batch(self._node).results(calls, list(zip(tool_call_ids, refusals, strict=True)))
+        await self._keep_texts(results)
+        return results
 
-    def _keep_texts(self, received: Iterable[object]) -> None:
-        """A fact that a skill read keeps only an excerpt, but its result has the whole text."""
+    async def _keep_texts(self, received: Iterable[object]) -> None:
+        """A fact may keep only an excerpt, and only names its files, but its result has the whole text."""
         if self._statement is not None:
-            texts = (as_text(each.value) for each in received if isinstance(each, Ok))
-            self._texts.update((digest(text), text) for text in texts)
+            for value in (each.value for each in received if isinstance(each, Ok)):
+                text, of_files = as_text(value), await quotable_text(value)
+                self._texts[digest(text)] = f"{text}\n{of_files}" if of_files else text
 
     def readings(self) -> Mapping[Claim, str]:
         facts = self._node.provenance().knows().about(None)

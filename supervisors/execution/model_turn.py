@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from actors.agent.attachments import Attacher
 from actors.agent.sizes import request_bound
 from actors.model.messages import AssistantMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
@@ -48,15 +49,17 @@ class ModelTurn:
     async def _attempt(self, request: ModelRequest) -> ModelResponse:
         if self._in_flight or self._over:
             raise RuntimeError("A MiniAgent has one request at a time. Await each proceed(request) in turn.")
-        model, is_own = self._models.current, request is self._request
         if not isinstance(request, ModelRequest):
             raise TypeError(f"proceed takes a ModelRequest, not {type(request).__name__}.")
         require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
-        bound = self._bound(model) if is_own else request_bound(request) + model.hidden_tokens(request)
+        model = self._models.current
         emit = self._hold if self._holds_text or request.purpose == "summary" else self._node.run.emit
         reply, may_share = None, request.purpose != "last"
         self._in_flight = True
         try:
+            request = await Attacher([model]).suited(request)
+            is_own = request is self._request
+            bound = self._bound(model) if is_own else request_bound(request) + model.hidden_tokens(request)
             while reply is None:
                 self._release(None)
                 reply = await attempt(self._node, model, request, bound, emit, may_share)

@@ -1,6 +1,5 @@
 """A compacted conversation in the journal."""
 
-
 import pytest
 
 from actors.values.fingerprint import key_from

@@ -11,9 +11,9 @@ import typer
 
 from actors.values.copying import BadValue
 from actors.values.options import suggestion
-from orchestrator import Call, FileSkill, Skill
+from orchestrator import Call, File, FileSkill, Skill
 from orchestrator.app.runner import LocalRunner, Runner
-from orchestrator.cli import clustering, options, process
+from orchestrator.cli import attaching, clustering, options, process
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.foreground import attend, preparing
@@ -37,6 +37,7 @@ def run(
     target: RunTarget = None,
     input: options.Input = "{}",
     goal: options.Goal = None,
+    attach: attaching.Attach = None,
     model: options.ModelName = None,
     skills: options.Skills = None,
     grant: options.GrantFlags = None,
@@ -72,11 +73,12 @@ def run(
         local=True,
     )
     arguments, here = None if input == "-" else options.read_input(input), Path.cwd()
+    files = attaching.read_files(attach or ())
     out = process.reserve_stdout() if as_json else sys.stdout
     with preparing():
         made = assemble(setup, ask=True)
         skill = _skill(made, name, goal, has_model=bool(made.app.model or temporal))
-        root = _root(made, skill, arguments, goal or "")
+        root = _root(made, skill, arguments, goal or "", files)
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
         report_trace = start_export(otlp, made.config.tracing)
 
@@ -118,21 +120,29 @@ def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) 
 
 
 def _root(
-    made: Assembly, skill: Skill[..., Any] | None, arguments: dict[str, Any] | None, goal: str
+    made: Assembly,
+    skill: Skill[..., Any] | None,
+    arguments: dict[str, Any] | None,
+    goal: str,
+    files: list[File],
 ) -> Callable[[], Call[Any]]:
     """`arguments` is None for `--input -`. The call is made late, since one that is never submitted warns."""
     if skill is None:
         if arguments:
             raise WrongUsage("--input is for a named skill. To give the main agent data, pipe it in.")
-        text = piped_text(wait=arguments is None)
-        return lambda: made.main_agent(goal, text)
+        given = attaching.as_input(piped_text(wait=arguments is None), files)
+        return lambda: made.main_agent(goal, given)
     if isinstance(skill, FileSkill):
         text = None if arguments and "input" in arguments else piped_text(wait=arguments is None)
         arguments = {key: value for key, value in (("task", goal), ("input", text)) if value} | (
             arguments or {}
         )
-    elif arguments is None:  # otherwise standard input is left to the skill's own code
-        arguments = options.read_input(piped_text(wait=True) or "")
+        if files:
+            arguments["input"] = attaching.as_input(arguments.get("input"), files)
+    else:
+        if arguments is None:  # otherwise standard input is left to the skill's own code
+            arguments = options.read_input(piped_text(wait=True) or "")
+        arguments = arguments | attaching.as_arguments(skill, arguments, files)
     try:
         skill.signature.accept((), arguments)
     except BadValue as error:

@@ -105,7 +105,7 @@ class Assembly:
         """What a run keeps, so that `resume` can make this app again."""
         return {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
 
-    def main_agent(self, goal: str, input: str | None = None) -> MiniAgent[str]:
+    def main_agent(self, goal: str, input: object = None) -> MiniAgent[str]:
         agent = self.config.agent
         return main_agent(
             self.app,

@@ -1,0 +1,76 @@
+"""The text of a file, for a model that cannot take the file itself. Nothing is guessed."""
+
+import re
+from weakref import WeakKeyDictionary
+
+from actors.values.file import File, media_type_of
+
+PDF, HTML = "application/pdf", "text/html"
+IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+"""The formats that every provider with vision takes."""
+DOCUMENTS = frozenset({PDF, HTML, *map(media_type_of, ("a.docx", "a.xlsx", "a.pptx"))})
+# This makes the library use its full HTML5 parser. Its quick one loses table cells that have no end tag.
+_CUSTOM_ELEMENT = "<x-end></x-end>"
+_EMBEDDED_IMAGE = re.compile(r"(?<=\]\()data:[^\s)]+")
+
+# Converting takes time, and a conversation is sent again at every turn.
+_texts: WeakKeyDictionary[File, str] = WeakKeyDictionary()
+
+
+class NoText(ValueError):
+    """The message names the file, the cause and the fix."""
+
+
+def label_of(file: File) -> str:
+    return repr(file.name) if file.name else f"A file of type {file.media_type}"
+
+
+def text_of(file: File) -> str:
+    """A document is converted, and any other file is read as UTF-8. It blocks, and raises `NoText`."""
+    if (text := _texts.get(file)) is None:
+        if file.media_type in IMAGES:
+            raise NoText(f"{label_of(file)} is an image. Use a model that takes images.")
+        text = _texts[file] = _converted(file) if file.media_type in DOCUMENTS else _decoded(file)
+    return text
+
+
+def _decoded(file: File) -> str:
+    try:
+        text = file.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise NoText(
+            f"{label_of(file)} is not UTF-8 text. Save it as that, or as PDF, docx, xlsx, pptx, PNG or JPEG."
+        )
+    return text.replace("\r\n", "\n")
+
+
+def _converted(file: File) -> str:
+    try:
+        import kreuzberg
+    except ImportError:
+        raise NoText(
+            f"Reading the text of {label_of(file)} needs the 'documents' extra. In a clone of the project, "
+            'run: pip install ".[documents]"\nAnywhere else: pip install "kreuzberg<5"'
+        ) from None
+    # By default the library keeps each text on disk, and drops or rewrites what it takes for clutter.
+    options = kreuzberg.ExtractionConfig(  # type: ignore[call-arg]  # its stubs lack disable_ocr
+        use_cache=False,
+        disable_ocr=True,
+        enable_quality_processing=False,
+        html_options={"preprocessing": {"enabled": False}},
+        output_format="plain" if file.media_type == PDF else "markdown",
+    )
+    # It would also guess at the encoding of HTML that is not UTF-8.
+    data = (_decoded(file) + _CUSTOM_ELEMENT).encode() if file.media_type == HTML else file.data
+    try:
+        text = kreuzberg.extract_bytes_sync(data, file.media_type, options).content
+    except Exception as error:  # a parser of other people's files may raise anything
+        raise NoText(
+            f"{label_of(file)} cannot be read ({' '.join(str(error).split())[:200]}). "
+            "If it is damaged, has a password or is of another format, save it again."
+        ) from None
+    if file.media_type == PDF and not text.strip():
+        raise NoText(f"{label_of(file)} holds no text, as with a scan. Use a model that takes PDFs.")
+    return _EMBEDDED_IMAGE.sub("", text).replace("\r\n", "\n")
