@@ -46,6 +46,13 @@ async def test_a_model_lists_and_reads_resources(desk, era):
     assert missing.error.exception is MCPError and "No such resource" in missing.error.message
 
 
+async def test_a_picture_in_a_result_reaches_the_model_as_one(desk):
+    model = ScriptedModel([call_tool("desk_thumbnail"), say("A cat")])
+    (await Orchestrator(model=model).run(MiniAgent("Look", [desk.stdio()]))).unwrap()
+    answer = model.requests[1].messages[-1]
+    assert answer.files == (PNG,) and "iVBOR" not in answer.text
+
+
 async def test_sources_also_hold_for_resources(desk):
     for template, source in ("site:{uri}", "site:desk://hours"), ("file:{path}", "desk.read_resource"):
         app = Orchestrator([desk.stdio(sources={"*": template})])

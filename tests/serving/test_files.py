@@ -130,8 +130,10 @@ def test_a_peers_file_may_be_in_either_alphabet_and_garbage_is_no_file(text):
 async def test_files_beside_plain_text_are_the_main_agents_input():
     model = ScriptedModel(say("Tea"))
     async with serving(shop(model=model)) as served:
-        assert (await Orchestrator().run(remote(served)(["What to buy?", NOTE]))).unwrap() == "Tea"
-    assert model.requests[0].goal == "What to buy?" and "note.txt" in model.requests[0].messages[0].text
+        assert (await Orchestrator().run(remote(served)(["What to buy?", NOTE, PHOTO]))).unwrap() == "Tea"
+    assert model.requests[0].goal == "What to buy?"
+    (message,) = model.requests[0].messages
+    assert "Buy tea" in message.text and message.files == (PHOTO,)
 
 
 async def test_the_largest_file_comes_back_and_one_past_max_body_is_refused_with_that_name():
