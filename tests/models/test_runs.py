@@ -106,11 +106,11 @@ async def test_an_answer_cut_off_by_the_cap_is_not_ok_and_is_charged(model, serv
 
 
 @pytest.mark.parametrize("api", ["openai-chat"])
-async def test_a_dropped_stream_is_tried_again_and_charged_in_full(model, server):
+async def test_a_dropped_stream_is_tried_again_and_charged_what_it_used(model, server):
     server.will(Reply(["Half"], then="drop"), Reply(["Whole"]))
     result = await Orchestrator(model=model).run(MiniAgent("Work", settings={"max_tokens": 500}))
     assert result.unwrap() == "Whole"
-    assert result.usage.tokens > 525
+    assert 25 < result.usage.tokens < 500  # the whole reply's 25, and no cap
 
 
 async def test_a_deadline_hangs_up_on_a_silent_server(model, server):
