@@ -42,7 +42,7 @@ def chosen_model(
         if url or variable:
             note(f"model.base_url and model.api_key_env are for {usual_api}, and do not apply to {spec}.")
         return ProviderModel(spec)
-    if url and os.environ.get(APIS[api].url_variable, "").strip() not in ("", url):
+    if url and api in APIS and os.environ.get(APIS[api].url_variable, "").strip() not in ("", url):
         note(f"{APIS[api].url_variable} is set, so the configured base_url and all beside it do not apply.")
         return ProviderModel(spec)
     if variable and not os.environ.get(variable):

@@ -1,4 +1,4 @@
-"""Real models: OpenAI, Anthropic, Gemini, and servers that speak one of their APIs."""
+"""Real models: every provider that pydantic-ai knows, and servers that speak one of their APIs."""
 
 from orchestrator.models.provider import ProviderModel
 

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from urllib.parse import urlsplit
 
 from actors.model.protocol import ModelError
+from orchestrator.models.library import family, provider_families
 from orchestrator.urls import secrets_in
 
 
@@ -19,6 +21,7 @@ class Provider:
 
 
 _OPENAI = Provider("openai", "openai", "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
+# Many servers imitate these APIs, so the server and its key are chosen here. pydantic-ai sets up the others.
 APIS = {
     "openai": _OPENAI,
     "openai-chat": _OPENAI,
@@ -42,14 +45,27 @@ def parse_spec(spec: str) -> tuple[str, str]:
     api = _ALIASES.get(api.lower(), api.lower())
     if api in APIS and name:
         return api, name
-    problem = f"names the unknown provider {api!r}" if name else "is not of the form PROVIDER:NAME"
-    raise ValueError(
-        f"The model {spec!r} {problem}. Write openai:NAME, anthropic:NAME or google:NAME. "
+    if not (api and name):
+        raise _bad_spec(spec, "is not of the form PROVIDER:NAME")
+    if provider_families() and family(api) not in provider_families():
+        raise unknown_provider(api, name)
+    return api, name
+
+
+def unknown_provider(api: str, name: str) -> ValueError:
+    guesses = "".join(f" (did you mean {each!r}?)" for each in get_close_matches(api, provider_families(), 1))
+    return _bad_spec(f"{api}:{name}", f"names the unknown provider {api!r}{guesses}")
+
+
+def _bad_spec(spec: str, problem: str) -> ValueError:
+    return ValueError(
+        f"The model {spec!r} {problem}. Write openai:NAME, anthropic:NAME, google:NAME, "
+        "or another of pydantic-ai's prefixes, such as openrouter:NAME. "
         "For a local or other OpenAI-compatible server, write openai-chat:NAME and set OPENAI_BASE_URL."
     )
 
 
-def _origin(url: str, setting: str) -> str:
+def origin_of(url: str, setting: str) -> str:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -75,15 +91,15 @@ class ModelEndpoint:
     def find(cls, provider: Provider, base_url: str | None, api_key: str | None) -> "ModelEndpoint":
         usual = os.environ.get(provider.url_variable, "").strip() or provider.url
         url = usual if base_url is None else base_url.strip()
-        origin = _origin(url, provider.url_variable if base_url is None else "base_url")
-        from_environment = url.rstrip("/") == usual.rstrip("/") or origin == _origin(provider.url, "")
+        origin = origin_of(url, provider.url_variable if base_url is None else "base_url")
+        from_environment = url.rstrip("/") == usual.rstrip("/") or origin == origin_of(provider.url, "")
         provider_key = next(filter(None, map(os.environ.get, provider.key_variables)), "").strip()
         key = (provider_key if from_environment else "") if api_key is None else api_key.strip()
         return cls(provider, url, key, origin, from_environment, bool(key) and key == provider_key)
 
     @property
     def hosted(self) -> bool:
-        return self.origin == _origin(self.provider.url, "")
+        return self.origin == origin_of(self.provider.url, "")
 
     @property
     def key_setting(self) -> str:
@@ -96,12 +112,33 @@ class ModelEndpoint:
                 f"There is no key for {self.origin}. Set {self.key_setting}, "
                 f"or set {self.provider.url_variable} to use a local server."
             )
-        if not (self.key.isascii() and self.key.isprintable()):
-            raise ModelError(f"The key in {self.key_setting} has a character that no key has. Copy it again.")
+        check_key_text(self.key, self.key_setting)
+
+
+@dataclass(frozen=True)
+class Server:
+    """What an error may say about the server behind a model, and what it must not."""
+
+    origin: str
+    key_setting: str
+    secrets: tuple[str, ...] = field(repr=False)
+    imitation: bool = False
+    """Whether it speaks one of the `APIS` without being that provider."""
+
+    @classmethod
+    def at(cls, url: str | None, key: str, key_setting: str, imitation: bool = False) -> "Server":
+        is_http = url is not None and url.lower().startswith("http")
+        origin = origin_of(url or "", "The model's URL") if is_http else "its provider"
+        return cls(origin, key_setting, (key, *secrets_in(url or "")), imitation)
 
     def redact(self, text: str, others: Iterable[str] = ()) -> str:
         """Servers echo credentials in their errors, and HTTP libraries quote URLs."""
-        for secret in sorted({self.key, *secrets_in(self.url), *others}, key=len, reverse=True):
+        for secret in sorted({*self.secrets, *others}, key=len, reverse=True):
             if len(secret) > 3:  # Anything shorter is a placeholder, and part of ordinary words.
                 text = text.replace(secret, "[redacted]")
         return text
+
+
+def check_key_text(key: str, setting: str) -> None:
+    if not (key.isascii() and key.isprintable()):
+        raise ModelError(f"The key in {setting} has a character that no key has. Copy it again.")

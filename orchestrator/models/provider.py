@@ -1,10 +1,11 @@
 """The `Model` that users hold. It loads an SDK only when the first request needs one."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from anyio import to_thread
 
@@ -13,8 +14,13 @@ from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from orchestrator.models.endpoint import APIS, ModelEndpoint, parse_spec
+from orchestrator.models.library import family
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model as SDKModel
+
+    from orchestrator.models.catalog import Listing
+    from orchestrator.models.clients import Client
     from orchestrator.models.connection import ModelConnection
 
 # Room for what a server wraps around the input: a chat template, and its own prompt about tools.
@@ -33,7 +39,10 @@ class _Lease:
 
 @checks_keywords("model")
 class ProviderModel(Model):
-    """A model behind an HTTP API: "openai:NAME", "openai-chat:NAME", "anthropic:NAME" or "google:NAME".
+    """A provider's model: "PROVIDER:NAME" with any of pydantic-ai's prefixes, or a pydantic-ai model object.
+
+        ProviderModel("openrouter:google/gemini-3-flash-preview")
+        ProviderModel("openai-chat:local", base_url="http://localhost:8080/v1", window=8192)
 
     Keys in the environment are not sent to another server named by `base_url`; give that one `api_key`.
     `window` and `price` replace the listed values, and are the only ones that a local server has.
@@ -41,7 +50,7 @@ class ProviderModel(Model):
 
     def __init__(
         self,
-        spec: str,
+        spec: "str | SDKModel",
         *,
         base_url: str | None = None,
         api_key: str | None = None,
@@ -54,11 +63,14 @@ class ProviderModel(Model):
                 raise ValueError(f"{setting} must be a whole number of tokens, 1 or more, not {tokens!r}.")
         if not isinstance(price, Price | None):
             raise TypeError(f"price must be Price(input, output), in USD per million tokens, not {price!r}.")
-        self._api, self.name = parse_spec(spec)
-        self.provider = APIS[self._api].span_name
-        self.max_output = max_output
+        self._object = None if isinstance(spec, str) else _checked_object(spec, base_url, api_key)
+        self._api, self.name = parse_spec(spec) if isinstance(spec, str) else (spec.system, spec.model_name)
+        self.provider = APIS[self._api].span_name if self._api in APIS else self._api
+        self._max_output = max_output
+        self._profile_max_output: int | None = None
         self._base_url = base_url
         self._api_key = api_key
+        self._max_input: int | None = None
         self._window = window
         self._price = price
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
@@ -69,28 +81,40 @@ class ProviderModel(Model):
     @property
     def window(self) -> int | None:
         """The context window in tokens: as given, or from the catalogue, or None if unknown."""
-        if self._window is not None:
-            return self._window
-        with self._needing_extra():
-            from orchestrator.models import catalog
-        return catalog.window(self._endpoint(), self.name)
+        return self._window or self._listing().window
 
     @window.setter
     def window(self, tokens: int | None) -> None:
         self._window = tokens
 
+    @property
+    def max_input(self) -> int | None:
+        """The most input tokens, for a listed model that takes fewer than its window."""
+        return self._max_input or (None if self._window else self._listing().max_input)
+
+    @max_input.setter
+    def max_input(self, tokens: int | None) -> None:
+        self._max_input = tokens
+
+    @property
+    def max_output(self) -> int | None:
+        """The highest output cap that the model accepts: as given, or as listed, or None if unknown."""
+        return self._max_output or self._listing().max_output(self._profile_max_output)
+
+    @max_output.setter
+    def max_output(self, tokens: int | None) -> None:
+        self._max_output = tokens
+
     def cost(self, usage: TokenUsage) -> float | None:
-        if self._price is not None:
-            return self._price.cost(usage)
-        with self._needing_extra():
-            from orchestrator.models import catalog
-        return catalog.cost(self._endpoint(), self.name, usage)
+        return (self._price or self._listing()).cost(usage)
 
     def check(self) -> None:
-        """Raise ModelError for a bad URL, a missing or malformed key, or a missing extra. Nothing is sent."""
-        with self._needing_extra():
-            from orchestrator.models import catalog  # noqa: F401
-        self._endpoint().check_key()
+        """Raise ModelError for a bad URL, a missing or malformed key, or a missing SDK. Nothing is sent."""
+        self._listing()
+        if endpoint := self._endpoint():
+            endpoint.check_key()
+        else:
+            self._client()  # only the provider's own class knows which variables it needs
 
     def accepts(self, file: File) -> bool:
         """Images, and PDFs on the APIs that are known to take them."""
@@ -120,6 +144,7 @@ class ProviderModel(Model):
     async def prepare(self) -> None:
         async with self._connected() as connection:
             self.reasons |= connection.reasons
+            self._profile_max_output = connection.max_output
 
     async def close(self) -> None:
         loop = asyncio.get_running_loop()
@@ -139,29 +164,74 @@ class ProviderModel(Model):
                 if lease.connection is None:
                     # Importing an SDK takes seconds. An abandoned connection has no socket to close yet.
                     lease.connection = await to_thread.run_sync(self._connect, abandon_on_cancel=True)
+                    await lease.connection.open()
             yield lease.connection
         finally:
             await self.close()
 
     def _connect(self) -> "ModelConnection":
-        endpoint = self._endpoint()
-        endpoint.check_key()
-        with self._needing_extra():
+        client = self._client()
+        self._listing()  # reads the price list here, not on the event loop
+        with self._needing_sdk():
             from orchestrator.models.connection import ModelConnection
+        return ModelConnection(self._api, self.name, client)
 
-            self.cost(TokenUsage())  # reads the price list here, not on the event loop
-            return ModelConnection(self._api, self.name, endpoint)
+    def _client(self) -> "Client":
+        if endpoint := self._endpoint():
+            endpoint.check_key()
+        with self._needing_sdk():
+            from orchestrator.models import clients
 
-    def _endpoint(self) -> ModelEndpoint:
+            if self._object is not None:
+                return clients.for_object(self._object)
+            if endpoint:
+                return clients.for_endpoint(self._api, self.name, endpoint)
+            return clients.for_prefix(self._api, self.name, self._base_url, self._api_key)
+
+    def _endpoint(self) -> ModelEndpoint | None:
+        """None where pydantic-ai chooses the server and the key."""
+        if self._object is not None or self._api not in APIS:
+            return None
         return ModelEndpoint.find(APIS[self._api], self._base_url, self._api_key)
 
+    def _listing(self) -> "Listing":
+        with self._needing_sdk():
+            from orchestrator.models.catalog import find
+        if endpoint := self._endpoint():
+            # A server that is handed the provider's own key is taken for a gateway to that provider.
+            return find(self.name, endpoint.url, endpoint.provider.id if endpoint.has_provider_key else None)
+        if self._object is not None:
+            return find(self.name, self._object.base_url, None)
+        seller = family(self._api.removeprefix("gateway/"))
+        return find(self.name, self._base_url, None if self._base_url else seller)
+
     @contextmanager
-    def _needing_extra(self) -> Iterator[None]:
+    def _needing_sdk(self) -> Iterator[None]:
         try:
             yield
         except ImportError as error:
+            model = f"The model '{self._api}:{self.name}'"
+            if "pip install" in str(error) and self._api not in APIS:  # pydantic-ai names its own extra
+                raise ModelError(f"{model} needs its provider's SDK. {error}") from error
+            sdk = APIS[self._api].id if self._api in APIS else "openai"
             raise ModelError(
-                f"The model '{self._api}:{self.name}' needs the 'models' extra. In a clone of the project, "
+                f"{model} needs the 'models' extra. In a clone of the project, "
                 'run: pip install ".[models]"\n'
-                f'Anywhere else: pip install genai-prices "pydantic-ai-slim[{APIS[self._api].id}]"'
+                f'Anywhere else: pip install genai-prices "pydantic-ai-slim[{sdk}]"'
             ) from error
+
+
+def _checked_object(model: Any, base_url: str | None, api_key: str | None) -> "SDKModel":
+    # Nobody has one of its objects unless pydantic-ai is loaded already.
+    library = sys.modules.get("pydantic_ai.models")
+    if library is None or not isinstance(model, library.Model):
+        raise TypeError(f'ProviderModel takes "PROVIDER:NAME" or a pydantic-ai model, not {type(model)}.')
+    if base_url is not None or api_key is not None:
+        raise ValueError(
+            "A model object has its own server and key. Give base_url and api_key to its provider."
+        )
+    if type(model).__name__ == "FallbackModel":
+        raise ValueError(
+            "A FallbackModel hides which model is paid for. Give model= a list of models instead."
+        )
+    return cast("SDKModel", model)

@@ -3,16 +3,13 @@
 from dataclasses import replace
 from typing import Literal
 
-import msgspec
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import messages as sdk
 from pydantic_ai.exceptions import ModelAPIError
-from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
 from actors.model.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
-from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage, ToolSpec
+from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
 
 _REPLY = TypeAdapter(sdk.ModelResponse)
 _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
@@ -22,25 +19,6 @@ _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
     "length": "length",
     "content_filter": "filtered",
 }
-
-
-def parameters(request: ModelRequest) -> ModelRequestParameters:
-    return ModelRequestParameters(
-        instruction_parts=[sdk.InstructionPart(_utf8(request.instructions))]
-        if request.instructions
-        else None,
-        function_tools=[_tool(spec, "function") for spec in request.tools],
-        output_tools=[_tool(request.output, "output")] if request.output else [],
-        output_mode="tool" if request.output else "text",
-        allow_text_output=request.output is None,
-    )
-
-
-def _tool(spec: ToolSpec, kind: Literal["function", "output"]) -> ToolDefinition:
-    schema = msgspec.to_builtins(spec.parameters, enc_hook=dict)
-    return ToolDefinition(
-        name=spec.name, description=spec.description, parameters_json_schema=schema, kind=kind
-    )
 
 
 def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
@@ -59,7 +37,7 @@ def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
 
 
 def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
-    text = _utf8(message.text)
+    text = utf8(message.text)
     files = [
         sdk.BinaryContent(f.data, media_type=f.media_type, identifier=f.sha256[:16]) for f in message.files
     ]
@@ -74,7 +52,7 @@ def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
     )
 
 
-def _utf8(text: str) -> str:
+def utf8(text: str) -> str:
     """A file name that is not UTF-8 holds lone surrogates, which no request can carry."""
     return text.encode(errors="backslashreplace").decode()
 
@@ -123,10 +101,10 @@ def response(reply: sdk.ModelResponse, spec: str) -> ModelResponse:
         kept = _REPLY.dump_json(replace(reply, provider_url=None), exclude={"usage"}, exclude_none=True)
         data = f"{spec}\n{kept.decode()}"
 
-    return ModelResponse(AssistantMessage(*_content(reply), data), _usage(reply.usage), finish)
+    return ModelResponse(AssistantMessage(*_content(reply), data), usage(reply.usage), finish)
 
 
-def _usage(counts: RequestUsage) -> TokenUsage | None:
+def usage(counts: RequestUsage) -> TokenUsage | None:
     total, cached = counts.input_tokens, counts.cache_read_tokens + counts.cache_write_tokens
     if cached > total:  # this server leaves cached tokens out of its input count
         total += cached

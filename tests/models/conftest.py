@@ -16,7 +16,9 @@ SPECS = {
 @pytest.fixture(autouse=True)
 def no_real_account(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_")):
+        if name.startswith(
+            ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "OPENROUTER_", "OLLAMA_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
@@ -24,7 +26,7 @@ def no_real_account(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_server_reached(monkeypatch):
     """An earlier test's server may have had the same port."""
-    monkeypatch.setattr("orchestrator.models.connection._reached", set())
+    monkeypatch.setattr("orchestrator.models.faults.reached", set())
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
-"""A scripted HTTP server on loopback that streams replies in each provider's wire format."""
+"""A scripted HTTP server on loopback that streams replies in each provider's wire format.
+
+It answers 400 to what that provider would reject.
+"""
 
 import json
 import sys
@@ -10,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from time import monotonic
 
 from orchestrator import TokenUsage
+from tests.models.rules import rejection
 
 SIGNATURE = "c2lnbmVkLXRob3VnaHQ="
 
@@ -202,6 +206,8 @@ class Handler(BaseHTTPRequestHandler):
                 Status(200, {"input_tokens": count, "totalTokens": count}) if count else Status(404)
             )
         self.server.requests.append(received)
+        if reason := rejection(self.path, body):
+            return self.answer(Status(400, {"error": {"type": "invalid_request_error", "message": reason}}))
         step = self.server.script.popleft() if self.server.script else Status(400, "The script has run out")
         if isinstance(step, Status):
             self.answer(step)

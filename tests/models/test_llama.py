@@ -1,6 +1,9 @@
 """A real model on a real server. It is small: this proves the wire and the counts, not answer quality."""
 
+from typing import Literal
+
 import pytest
+from msgspec import Struct
 
 from actors.agent.sizes import message_bound, request_bound
 from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, UserMessage, tool
@@ -83,4 +86,23 @@ async def test_the_servers_count_is_the_input_it_then_reports(model):
 @pytest.mark.parametrize("api", ["openai"])
 async def test_tool_calls_that_lose_their_arguments_point_to_the_chat_api(model):
     with pytest.raises(ModelError, match="Use openai-chat:smollm2"):
-        await ask(model, UserMessage("Capital of Norway?"), output=ANSWER)
+        await ask(model, UserMessage("Capital of Norway?"), tools=(WEATHER,), output=ANSWER)
+
+
+class Capital(Struct):
+    city: Literal["Oslo", "Rome"]
+    coastal: bool
+
+
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_the_servers_json_schema_mode_gives_a_typed_answer_in_one_turn(model):
+    agent = MiniAgent("What is the capital of Norway?", output=Capital, settings={"max_tokens": 60})
+    assert isinstance((await Orchestrator(model=model).run(agent)).unwrap(), Capital)
+    assert len(model.turns) == 1
+
+
+@both_apis
+async def test_the_server_says_how_large_its_window_is(model):
+    with pytest.raises(ModelError) as caught:
+        await ask(model, UserMessage("7" * (WINDOW + 1)))
+    assert (caught.value.too_long, caught.value.window) == (True, WINDOW)

@@ -31,7 +31,7 @@ def test_making_a_model_loads_no_sdk():
     assert not {"pydantic_ai", "genai_prices", "openai", "anthropic", "httpx2"} & set(loaded.split())
 
 
-@pytest.mark.parametrize("spec", ["gpt-5.2", "", "openai:", ":x", "ollama:qwen3"])
+@pytest.mark.parametrize("spec", ["gpt-5.2", "", "openai:", ":x", "qwen3:8b"])
 def test_a_bad_spec_shows_the_right_ones(spec):
     with pytest.raises(ValueError, match=r"anthropic:NAME.*OPENAI_BASE_URL"):
         ProviderModel(spec)

@@ -60,9 +60,9 @@ async def test_an_output_tool_is_only_offered_where_thinking_forbids_forcing_it(
     server.will(Reply(["{}"]))
     thinking = {"anthropic_thinking": {"type": "enabled", "budget_tokens": 1024}}
     model = ProviderModel("anthropic:claude-haiku-4-5", base_url=server.url)
-    await ask(model, output=ANSWER, settings=thinking, max_output_tokens=2000)
+    await ask(model, tools=(WEATHER,), output=ANSWER, settings=thinking, max_output_tokens=2000)
     body = server.requests[0].body
-    assert (body["tool_choice"], body["tools"][0]["name"]) == ({"type": "auto"}, "final_answer")
+    assert (body["tool_choice"], body["tools"][-1]["name"]) == ({"type": "auto"}, "final_answer")
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic", "google"])
