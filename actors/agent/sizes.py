@@ -1,8 +1,8 @@
 """Upper bounds on tokens. No tokenizer makes more than one token of a byte."""
 
-from actors.model.file_tokens import file_bound
+from actors.model.file_tokens import IMAGE_TOKENS, file_bound, pictures_in
 from actors.model.messages import AssistantMessage, Message, ToolMessage
-from actors.model.protocol import ModelRequest
+from actors.model.protocol import Model, ModelRequest
 
 # Role markers and the like, which a chat template puts around each message, call and tool.
 FRAME_TOKENS = 12
@@ -35,3 +35,11 @@ def frame_bound(request: ModelRequest) -> int:
 
 def request_bound(request: ModelRequest) -> int:
     return frame_bound(request) + sum(map(message_bound, request.messages))
+
+
+def image_surcharge(request: ModelRequest, model: Model) -> int:
+    """What the bounds above leave out, for a model that counts more for an image than most do."""
+    if model.image_tokens <= IMAGE_TOKENS:
+        return 0
+    pictures = sum(pictures_in(m.files) for m in request.messages if not isinstance(m, AssistantMessage))
+    return pictures * (model.image_tokens - IMAGE_TOKENS)

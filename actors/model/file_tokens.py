@@ -6,6 +6,7 @@ So the bound follows from the number of pictures, not from their bytes.
 
 import re
 import zlib
+from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from actors.model.documents import PDF
@@ -25,6 +26,10 @@ def file_bound(file: File) -> int:
     if file.media_type == PDF:
         return pages_of(file) * PAGE_TOKENS
     return IMAGE_TOKENS if file.media_type.startswith("image/") else len(file.data)
+
+
+def pictures_in(files: Iterable[File]) -> int:
+    return sum(pages_of(file) if file.media_type == PDF else 1 for file in files)
 
 
 def pages_of(file: File) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from actors.model.file_tokens import IMAGE_TOKENS
 from actors.model.messages import AssistantMessage, Message
 from actors.values.encoding import to_json
 from actors.values.file import File
@@ -172,6 +173,8 @@ class Model(Protocol):
     """The most tokens of input, if that is less than the window leaves."""
     max_output: int | None = None
     """The highest output cap that the model accepts."""
+    image_tokens: int = IMAGE_TOKENS
+    """The most tokens that it counts for one image. Set it if that is more, or a budget may not hold."""
     reasons: bool = False
     """Whether it reasons before it answers without being asked to, so that a judge needs room for that."""
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # Room for what a server wraps around the input: a chat template, and its own prompt about tools.
 _TEMPLATE_TOKENS = 100
 _TOOL_PROMPT_TOKENS = 900
+# The most tokens of one image, for the models that count far more than others do.
+_COSTLY_IMAGES = {"gpt-4o-mini": 50_000, "qwen": 16_384}
 
 
 @dataclass
@@ -68,6 +70,9 @@ class ProviderModel(Model):
         self.provider = APIS[self._api].span_name if self._api in APIS else self._api
         self._max_output = max_output
         self._profile_max_output: int | None = None
+        for family_name, most in _COSTLY_IMAGES.items():
+            if family_name in self.name.lower():
+                self.image_tokens = most
         self._base_url = base_url
         self._api_key = api_key
         self._max_input: int | None = None

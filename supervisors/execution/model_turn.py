@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from actors.agent.attachments import Attacher
-from actors.agent.sizes import request_bound
+from actors.agent.sizes import image_surcharge, request_bound
 from actors.model.messages import AssistantMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.options import require_number
@@ -60,6 +60,7 @@ class ModelTurn:
             request = await Attacher([model]).suited(request)
             is_own = request is self._request
             bound = self._bound(model) if is_own else request_bound(request) + model.hidden_tokens(request)
+            bound += image_surcharge(request, model)
             while reply is None:
                 self._release(None)
                 reply = await attempt(self._node, model, request, bound, emit, may_share)

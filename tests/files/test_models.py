@@ -178,6 +178,14 @@ async def test_concurrent_agents_with_files_never_pass_a_budget(file, budget):
     assert budget < 100_000 or "ok" in result.value
 
 
+async def test_a_model_that_counts_more_for_an_image_has_more_reserved(server):  # noqa: F811
+    server.will(Reply(["Seen"]))
+    for name, status in ("gpt-4o-mini", "refused"), ("gpt-4o", "ok"):
+        app = Orchestrator(model=ProviderModel(f"openai-chat:{name}", base_url=server.url))
+        result = await app.run(MiniAgent("Look", input=png()), limits=Limits(max_tokens=20_000))
+        assert result.status == status
+
+
 async def test_old_images_give_way_in_a_long_conversation():
     shades = iter(range(40))
 
