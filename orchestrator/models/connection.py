@@ -54,7 +54,7 @@ class ModelConnection:
                 # A refusal is free, and each round asks for less, so this is still one attempt.
                 if not faults.is_too_long(error) and offer.learn_from(error):
                     continue
-                fault = faults.model_error(error, request, self._api, self._name, self._server)
+                fault = faults.model_error(error, settings, self._api, self._name, self._server)
             # Raised out here so that the SDK's exception, which may quote a key, is not chained to it.
             raise fault
 

@@ -4,8 +4,9 @@ import re
 
 import httpx2
 from pydantic_ai import exceptions as sdk
+from pydantic_ai.settings import ModelSettings
 
-from actors.model.protocol import ModelError, ModelRequest
+from actors.model.protocol import ModelError
 from orchestrator.models.endpoint import Server
 
 _LONGEST_ERROR = 1000
@@ -33,7 +34,7 @@ class FellSilent(Exception):
     """A reply stopped in the middle of its text."""
 
 
-def model_error(error: Exception, request: ModelRequest, api: str, name: str, server: Server) -> ModelError:
+def model_error(error: Exception, settings: ModelSettings, api: str, name: str, server: Server) -> ModelError:
     detail, advice = str(error) or type(error).__name__, ""
     match error:
         case _ if _never_sent(error):
@@ -85,7 +86,7 @@ def model_error(error: Exception, request: ModelRequest, api: str, name: str, se
         retry, cut_short = False, False
         advice = " Give the model's real size with ProviderModel(window=...), or send less."
 
-    headers = request.settings.get("extra_headers") or {}
+    headers = settings.get("extra_headers") or {}
     detail = server.redact(detail, (word for v in headers.values() for word in str(v).split()))
     return ModelError(
         f"{api}:{name} at {server.origin} failed. {detail[:_LONGEST_ERROR].rstrip('.')}.{advice}",

@@ -126,6 +126,12 @@ async def test_a_model_objects_settings_cannot_get_around_the_budget(server):
     assert "pass its budget" in str(await fault(ProviderModel(model_object(server, extra_body={"n": 8}))))
 
 
+async def test_a_model_objects_key_and_headers_stay_out_of_errors(server):
+    server.will(Status(401, {"error": {"message": "Bad sk-object and team-token"}}))
+    model = ProviderModel(model_object(server, extra_headers={"x-team": "team-token"}))
+    assert "Bad [redacted] and [redacted]" in str(await fault(model))
+
+
 async def test_a_model_object_needs_no_server():
     async def stream(messages, info):
         yield "Hi"
