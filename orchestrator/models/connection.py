@@ -33,6 +33,8 @@ class ModelConnection:
         self._exits = AsyncExitStack()
         profile = self._model.profile
         self.max_output = cast(int | None, profile.get("anthropic_max_output_tokens"))
+        self.takes_images = profile.get("supports_image_input", True)
+        self.takes_documents = profile.get("supports_document_input", True)
         self.reasons = bool(
             profile.get("thinking_enabled_by_default") or profile.get("thinking_always_enabled")
         )

@@ -73,6 +73,7 @@ class ProviderModel(Model):
         for family_name, most in _COSTLY_IMAGES.items():
             if family_name in self.name.lower():
                 self.image_tokens = most
+        self._takes_images = self._takes_documents = True  # until its profile is known
         self._base_url = base_url
         self._api_key = api_key
         self._max_input: int | None = None
@@ -122,9 +123,11 @@ class ProviderModel(Model):
             self._client()  # only the provider's own class knows which variables it needs
 
     def accepts(self, file: File) -> bool:
-        """Images, and PDFs on the APIs that are known to take them."""
+        """Images, and PDFs on the APIs that are known to take them, unless its profile says otherwise."""
         if file.media_type != PDF:
-            return file.media_type in IMAGES
+            return self._takes_images and file.media_type in IMAGES
+        if not self._takes_documents:
+            return False
         if self._api == "openai-chat":  # many servers imitate this API, and few of them take PDFs
             return bool((endpoint := self._endpoint()) and endpoint.hosted)
         return self._api.startswith(("anthropic", "bedrock", "google", "openai"))
@@ -149,6 +152,7 @@ class ProviderModel(Model):
     async def prepare(self) -> None:
         async with self._connected() as connection:
             self.reasons |= connection.reasons
+            self._takes_images, self._takes_documents = connection.takes_images, connection.takes_documents
             self._profile_max_output = connection.max_output
 
     async def close(self) -> None:

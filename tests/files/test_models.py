@@ -10,6 +10,7 @@ from orchestrator import (
     AssistantMessage,
     File,
     Limits,
+    Message,
     MiniAgent,
     Model,
     ModelError,
@@ -19,6 +20,7 @@ from orchestrator import (
     TokenUsage,
     Workspace,
     skill,
+    to_json,
     tool,
 )
 from orchestrator.testing import ScriptedModel, call_tool, say, verdict
@@ -26,6 +28,7 @@ from tests.files.samples import docx, pdf, png
 from tests.files.test_value import HOLDERS
 from tests.models.conftest import SPECS, no_real_account, no_server_reached, server  # noqa: F401
 from tests.models.server import Reply, Status
+from tests.store.kit import Machine
 
 
 class Blind(ScriptedModel):
@@ -69,6 +72,56 @@ async def test_images_and_pdfs_in_input_and_results_reach_each_api(api, server):
     assert all(
         (text in json.dumps(body)) == (api == "openai-chat") for text in ("Given text", "Fetched text")
     )
+
+
+async def test_a_model_whose_profile_takes_no_files_gets_text_or_fails(server):  # noqa: F811
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    profile = {"supports_image_input": False, "supports_document_input": False}
+    own = OpenAIResponsesModel("m", provider=OpenAIProvider(server.url, "key"), profile=profile)
+    server.will(Reply(["Read"]))
+    async with Orchestrator(model=ProviderModel(own)) as app:
+        assert "is an image" in (await app.run(MiniAgent("Look", input=png()))).error.message
+        assert (await app.run(MiniAgent("Read", input=pdf("Prices rose")))).unwrap() == "Read"
+    assert "Prices rose" in json.dumps(server.requests[0].body)
+
+
+async def test_messages_with_files_can_be_kept_as_json_and_continued():
+    model = ScriptedModel(lambda _: say("Seen"))
+
+    @skill
+    async def go_on(ctx, history: list[Message]) -> str:
+        return await ctx.call(MiniAgent("Sure?", history=history))
+
+    app = Orchestrator([go_on], model=model)
+    first = await app.run(MiniAgent("Look", input=png()))
+    (await app.run(go_on(json.loads(to_json(first.messages, strict=True))))).unwrap()
+    assert model.requests[-1].messages[0] == first.messages[0] and first.messages[0].files == (png(),)
+
+
+async def test_an_agent_that_is_resumed_shows_the_recorded_image(tmp_path):
+    machine, shades = Machine(tmp_path / "runs.db"), iter(range(9))
+
+    @tool
+    def screenshot() -> File:
+        return png(next(shades))
+
+    @tool(read_only=True)
+    async def crash() -> None:
+        await machine.die()
+
+    @skill(uses=[screenshot, crash])
+    async def watch(ctx):
+        return await ctx.call(MiniAgent("Watch", [screenshot, crash], input=pdf("Manual")))
+
+    model = ScriptedModel(
+        lambda r: [call_tool("screenshot"), call_tool("crash"), say("Seen")][len(r.messages) // 2]
+    )
+    assert (await machine.app(watch, model=model).run(watch(), run_id="r")).status != "ok"
+    assert (await machine.app(watch, model=model).resume("r")).unwrap() == "Seen"
+    task, _, shot, *_ = model.requests[-1].messages
+    assert (task.files, shot.files) == ((pdf("Manual"),), (png(0),))
 
 
 async def test_a_server_that_refuses_an_image_fails_the_call_with_its_reason(server):  # noqa: F811
