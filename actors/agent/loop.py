@@ -13,7 +13,7 @@ from actors.agent.repetition import Repetition
 from actors.agent.toolbox import FINAL_ANSWER, SPAWN, Toolbox
 from actors.calls.call import Call
 from actors.calls.envelope import Envelope
-from actors.calls.result import Halt, Result
+from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
 from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSpec
@@ -132,11 +132,13 @@ class AgentLoop:
         if response.finish == "length":
             if self._spec.is_brief and self._retry_after_cutoff(response.message):
                 return None
-            raise Halt(
-                "failed",
-                f"The answer was cut off at {self._request.max_output_tokens:,} output tokens.\n"
-                "Ask for less, or raise the cap: MiniAgent(..., settings={'max_tokens': N})",
-            )
+            cap = self._request.max_output_tokens
+            fix = Fix("output_cap", cap, "MiniAgent(..., settings={'max_tokens': N})")
+            why = f"The answer was cut off at {cap:,} output tokens.\n"
+            why += f"Ask for less, or raise the cap: {fix.text}"
+            # Only code can change the cap of an agent that has its own.
+            is_own = self._spec.model or "max_tokens" in self._spec.settings
+            raise Halt("failed", why, fix=None if is_own else fix)
         if response.finish == "filtered":
             raise Halt("failed", "The provider withheld the answer. Reword the goal or use another model.")
         return response.message

@@ -119,9 +119,8 @@ class AgentSpec(CallTarget):
         if self.is_brief and not (reasons or may_reason(model, self.settings)):
             cap = VERDICT_CAP
         else:
-            cap = self.settings.get(
-                "max_tokens", HIGHEST_DEFAULT_CAP if model.max_output else UNKNOWN_MODEL_CAP
-            )
+            usual = HIGHEST_DEFAULT_CAP if model.max_output else UNKNOWN_MODEL_CAP
+            cap = self.settings.get("max_tokens", model.output_cap or usual)
         return min(cap, model.max_output or cap)
 
     def checked(self, value: Any, found: list[Portable] | None = None) -> Any:

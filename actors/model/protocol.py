@@ -175,6 +175,8 @@ class Model(Protocol):
     """The highest output cap that the model accepts."""
     image_tokens: int = IMAGE_TOKENS
     """The most tokens that it counts for one image. Set it if that is more, or a budget may not hold."""
+    output_cap: int | None = None
+    """The output cap of MiniAgents that set none, in place of the runtime's default."""
     reasons: bool = False
     """Whether it reasons before it answers without being asked to, so that a judge needs room for that."""
 

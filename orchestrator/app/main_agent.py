@@ -7,6 +7,9 @@ from actors.definitions.skill import Uses, read_uses
 from actors.values.keywords import checks_keywords
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 
+# Real work takes hundreds of turns. What bounds the spending is the run's limits.
+MAX_TURNS = 500
+
 INSTRUCTIONS = (
     "You are the main agent. Reach the user's goal with the skills and tools that you have. Prefer a skill "
     "that fits, and tell it all that it needs: it cannot see this conversation. Make calls that do not "
@@ -24,7 +27,7 @@ def main_agent(
     *,
     input: Any = None,
     instructions: str = "",
-    max_turns: int = 20,
+    max_turns: int = MAX_TURNS,
 ) -> MiniAgent[str]:
     """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself.
 

@@ -22,6 +22,8 @@ def _in_toml(error: Error, fix: Fix) -> str | None:
         return f"remove {json.dumps(fix.value)} from policy.deny in orchestrator.toml, or where it is set"
     if fix.setting == "indirect":
         return _indirect(fix.value)
+    if fix.setting == "output_cap":
+        return f"--setting max_tokens={fix.value * 2}, or model.settings.max_tokens in orchestrator.toml"
     if fix.setting == "max_turns" and error.path == _MAIN_AGENT:
         return f"agent.max_turns = {fix.value * 2} in orchestrator.toml"
     return f"raise limits.{fix.setting} in orchestrator.toml." if fix.owner == Budget.OF_THE_RUN else None

@@ -39,7 +39,7 @@ def cluster_at(app: Orchestrator, address: str | None, namespace: str | None, qu
 
 def refuse_workers_flags(address: str | None, *given: object) -> None:
     if address is not None and any(given):
-        raise WrongUsage("With --temporal, pass --model, --grant and --enable-mcp to the workers.")
+        raise WrongUsage("With --temporal, pass --model, --setting, --grant and --enable-mcp to the workers.")
 
 
 def cluster_if_asked(

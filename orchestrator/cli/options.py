@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from actors.definitions.mini_agent import each_model
 from orchestrator import ModelError, Orchestrator, ProviderModel
 from orchestrator.cli.errors import Problem, WrongUsage
 
@@ -24,7 +25,19 @@ Goal = Annotated[
 ]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", metavar="PROVIDER:NAME", help="The model, in place of the Orchestrator's own."),
+    typer.Option(
+        "--model",
+        metavar="PROVIDER:NAME",
+        help="The model, in place of the Orchestrator's own. Any more, after commas, are fallbacks.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--setting",
+        metavar="NAME=VALUE",
+        help="A model setting, such as max_tokens=16000, thinking=high or temperature=0. May be repeated.",
+    ),
 ]
 Otlp = Annotated[
     str | None,
@@ -87,11 +100,28 @@ def read_input(text: str) -> dict[str, Any]:
         raise WrongUsage("--input is nested too deeply.") from None
 
 
+def read_settings(flags: list[str] | None) -> dict[str, Any]:
+    """A value is JSON, or else text."""
+    settings: dict[str, Any] = {}
+    for flag in flags or ():
+        name, _, text = map(str.strip, flag.partition("="))
+        if not (name and text):
+            raise WrongUsage("--setting takes NAME=VALUE, as in: --setting thinking=high")
+        if name == "extra_headers":  # flags are stored with the run
+            raise WrongUsage("Headers may hold keys. Set model.settings.extra_headers in orchestrator.toml.")
+        try:
+            settings[name] = msgspec.json.decode(text)
+        except (ValueError, RecursionError):
+            settings[name] = text
+    return settings
+
+
 def check_model(app: Orchestrator) -> None:
     """What is wrong with the model's set-up is reported now, before any tool has had its effect."""
     try:
-        if isinstance(app.model, ProviderModel):
-            app.model.check()
+        for model in each_model(app.model):
+            if isinstance(model, ProviderModel):
+                model.check()
     except ValueError as error:
         raise WrongUsage(str(error)) from None
     except ModelError as error:

@@ -21,6 +21,7 @@ MAX_KEY_PARTS = 32
 KeyPath = tuple[str, ...]
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?:(?:api)?key|token|secret|password|authorization|cookie)$")
+_USUAL_SETTINGS = "max_tokens", "thinking", "temperature", "top_p", "timeout", "extra_body", "extra_headers"
 _KEY = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"\.(?:[ \t]*+{_KEY}[ \t]*+\.){{{MAX_KEY_PARTS - 1}}}")
 _LINE = re.compile(rf"\s*+(\[*+)\s*+({_KEY}(?:\s*+\.\s*+{_KEY})*+)\s*+[]=]")
@@ -43,8 +44,6 @@ def read_config(path: Path) -> Config:
             raise ConfigError(f"{path}: is larger than 1 MiB.")
         text = path.read_text(encoding="utf-8-sig")
         written = _parsed(text, path)
-        if isinstance(written.get("model"), str):
-            written["model"] = {"name": written["model"]}
         config: Config = _read(written, Config, ())
         return config
     except OSError as error:
@@ -79,6 +78,12 @@ def _line_at(match: re.Match[str], text: str) -> int:
 
 def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
     """Key by key, since msgspec's own errors do not name the keys of a mapping."""
+    if keys == ("model",) and isinstance(value, list):
+        if not value:
+            raise _Wrong(keys, "Name at least one model.")
+        return [_model(each, _nth("model", number)) for number, each in enumerate(value)]
+    if keys == ("model",):
+        return _model(value, "model")
     if get_origin(kind) is UnionType:
         kind = next(each for each in get_args(kind) if each is not NoneType)
     if isinstance(value, dict) and get_origin(kind) is dict:
@@ -92,6 +97,29 @@ def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
         raise _Wrong(keys, why.rstrip(".") + ".") from None
 
 
+def _model(value: Any, key: str) -> Struct:
+    if not isinstance(value, str | dict):
+        raise _Wrong((key,), 'Expected "PROVIDER:NAME", a table, or a list of those.')
+    model = _table({"name": value} if isinstance(value, str) else value, ModelSettings, (key,))
+    assert isinstance(model, ModelSettings)
+    keys = key, "settings", "extra_headers"
+    _refuse_secrets(_read(model.settings.get("extra_headers", {}), dict[str, str], keys), keys)
+    return model
+
+
+def _nth(key: str, number: int) -> str:
+    """How a message names one table of an array. The first needs no index."""
+    return f"{key}[{number}]" if number else key
+
+
+def _refuse_secrets(table: dict[str, str], keys: KeyPath) -> None:
+    for name, text in table.items():
+        if _SECRET_NAME.search(name) and "${" not in text:
+            raise _Wrong(
+                (*keys, name), 'Secrets come only from the environment. Write "${VARIABLE}" in its place.'
+            )
+
+
 def _table(table: dict[str, Any], kind: type[Struct], keys: KeyPath) -> Struct:
     known = {field.name: field for field in fields(kind)}
     values = {}
@@ -103,10 +131,7 @@ def _table(table: dict[str, Any], kind: type[Struct], keys: KeyPath) -> Struct:
         raise _Wrong(keys, f"It needs the key {missing[0]!r}.")
     if kind is ServerSettings:
         for part in ("env", "headers"):
-            for name, text in values.get(part, {}).items():
-                if _SECRET_NAME.search(name) and "${" not in text:
-                    why = 'Secrets come only from the environment. Write "${VARIABLE}" in its place.'
-                    raise _Wrong((*keys, part, name), why)
+            _refuse_secrets(values.get(part, {}), (*keys, part))
     try:
         return kind(**values)
     except ValueError as error:
@@ -130,6 +155,8 @@ def _refuses(kind: type[Struct], values: dict[str, Any], error: ValueError) -> b
 def _help_with(key: str, kind: type[Struct]) -> str:
     if kind in (Config, ModelSettings) and _SECRET_NAME.search(key):
         return " Secrets come only from the environment. To name the variable: api_key_env, under [model]."
+    if kind is ModelSettings and key in _USUAL_SETTINGS:
+        return " This one belongs under [model.settings]."
     if key in Config.__struct_fields__:
         return " This one belongs at the top of the file, above the first [table]."
     for table, names in _tables():
@@ -149,10 +176,13 @@ def _tables() -> Iterator[tuple[str, tuple[str, ...]]]:
 def _line_of(keys: KeyPath, text: str) -> int | None:
     """The first line that spells out the most of these keys. tomllib keeps no positions."""
     table: KeyPath = ()
-    best, line = 0, None
+    best, line, models = 0, None, 0
     for number, content in enumerate(text.split("\n"), 1):
         if match := _LINE.match(content):
             here = tuple(key.strip("\"'") for key in re.findall(_KEY, match[2]))
+            if match[1] and here[0] == "model":
+                models += match[1] == "[[" and len(here) == 1
+                here = (_nth("model", max(models - 1, 0)), *here[1:])
             table, here = (here, here) if match[1] else (table, table + here)
             shared = min(len(here), len(keys))
             if shared > best and here[:shared] == keys[:shared]:

@@ -1,11 +1,12 @@
 """Every key of orchestrator.toml. A new setting needs only a field here."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from actors.calls.limits import Limits
 from actors.model.protocol import Price
+from orchestrator.app.main_agent import MAX_TURNS
 from orchestrator.config.serving import Count, Seconds
 from orchestrator.config.serving import ServeSettings as ServeSettings
 
@@ -17,6 +18,7 @@ class ModelSettings(Struct, frozen=True):
     window: Count | None = None
     max_output: Count | None = None
     price: Price | None = None
+    settings: dict[str, Any] = {}
 
 
 class PolicySettings(Struct, frozen=True):
@@ -28,7 +30,7 @@ class PolicySettings(Struct, frozen=True):
 class AgentSettings(Struct, frozen=True):
     tools: list[str] = []
     instructions: str = ""
-    max_turns: Count = 20
+    max_turns: Count = MAX_TURNS
 
 
 class WorkspaceSettings(Struct, frozen=True):
@@ -60,7 +62,7 @@ class TracingSettings(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    model: ModelSettings | None = None
+    model: ModelSettings | list[ModelSettings] | None = None  # a list is a fallback order
     skills: list[str] = []
     store: Annotated[str, Meta(min_length=1)] | None = None
     limits: Limits = field(default_factory=Limits)

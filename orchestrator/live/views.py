@@ -26,6 +26,7 @@ from orchestrator.runs.text import (
     past_tense,
     shrinkage,
     stand,
+    unfinished_answer,
 )
 from orchestrator.runs.view import RunView
 from supervisors.events import (
@@ -93,7 +94,7 @@ class View:
         heading, *why = inert(masked(failure.message)).splitlines()
         self.say("")
         self.say(heading, "bold" if failure.status == "cancelled" else f"bold {colour(failure.status)}")
-        for line in why:
+        for line in (*why, *unfinished_answer(failure)):
             self.say(line)
         for line in own_places(failure.traceback):
             self.say(inert(masked(line)), "dim")

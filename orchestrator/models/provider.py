@@ -2,17 +2,20 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 from anyio import to_thread
+from msgspec.structs import replace
 
+from actors.definitions.mini_agent import may_reason
 from actors.model.documents import IMAGES, PDF
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
+from actors.values.options import require_number, require_type
 from orchestrator.models.endpoint import APIS, ModelEndpoint, parse_spec
 from orchestrator.models.library import family
 
@@ -48,6 +51,7 @@ class ProviderModel(Model):
 
     Keys in the environment are not sent to another server named by `base_url`; give that one `api_key`.
     `window` and `price` replace the listed values, and are the only ones that a local server has.
+    `settings` are as a MiniAgent's, and hold for each agent that does not set the same name itself.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class ProviderModel(Model):
         window: int | None = None,
         max_output: int | None = None,
         price: Price | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         for setting, tokens in (("window", window), ("max_output", max_output)):
             if tokens is not None and (type(tokens) is not int or tokens < 1):
@@ -79,6 +84,8 @@ class ProviderModel(Model):
         self._max_input: int | None = None
         self._window = window
         self._price = price
+        require_type("ProviderModel(settings=)", settings, Mapping)
+        self.settings = settings or {}
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
 
     def __repr__(self) -> str:
@@ -111,12 +118,31 @@ class ProviderModel(Model):
     def max_output(self, tokens: int | None) -> None:
         self._max_output = tokens
 
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The settings of every request. A MiniAgent's own replace those of the same name."""
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: Mapping[str, Any]) -> None:
+        if "max_tokens" in settings:
+            require_number("The setting max_tokens", settings["max_tokens"], whole=True, positive=True)
+        self._settings, self.output_cap = dict(settings), settings.get("max_tokens")
+        self.reasons = may_reason(self, settings)
+
     def cost(self, usage: TokenUsage) -> float | None:
         return (self._price or self._listing()).cost(usage)
 
     def check(self) -> None:
-        """Raise ModelError for a bad URL, a missing or malformed key, or a missing SDK. Nothing is sent."""
+        """Raise ModelError for a bad URL, a missing or malformed key, or a missing SDK. Nothing is sent.
+
+        Raise ValueError for a mistake in `settings`.
+        """
         self._listing()
+        if self._settings:
+            with self._needing_sdk():
+                from orchestrator.models.settings import check_settings
+            check_settings(self._settings)
         if endpoint := self._endpoint():
             endpoint.check_key()
         else:
@@ -137,12 +163,12 @@ class ProviderModel(Model):
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
         async with self._connected() as connection:
-            return await connection.request(request, on_text)
+            return await connection.request(self._with_settings(request), on_text)
 
     async def count_tokens(self, request: ModelRequest) -> int | None:
         try:
             async with self._connected() as connection:
-                return await connection.count_tokens(request)
+                return await connection.count_tokens(self._with_settings(request))
         except Exception:
             return None  # The runtime keeps its own bound, and a real fault shows in the request.
 
@@ -163,6 +189,11 @@ class ProviderModel(Model):
             del self._leases[loop]
             if lease.connection is not None:
                 await lease.connection.close()
+
+    def _with_settings(self, request: ModelRequest) -> ModelRequest:
+        return (
+            replace(request, settings={**self._settings, **request.settings}) if self._settings else request
+        )
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator["ModelConnection"]:

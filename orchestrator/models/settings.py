@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, cast
+from typing import Any, cast, get_type_hints
 
 import msgspec
 from pydantic_ai.settings import ModelSettings
 
 from actors.model.protocol import ModelError, ModelRequest
+from actors.values.copying import BadValue
+from actors.values.validation import checker
 from orchestrator.models.library import provider_setting_names
 
 # These make the provider read tokens that are not in the request, so none were reserved for them.
@@ -65,6 +67,30 @@ def provider_settings(request: ModelRequest, own: Mapping[str, Any]) -> ModelSet
     cap = min(settings.get("max_tokens") or request.max_output_tokens, request.max_output_tokens)
     # To llama-server, a negative cap means none.
     return cast(ModelSettings, settings | {"max_tokens": max(cap, 1), "max_retries": 0})
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    """Raise ValueError for what a request would refuse, and for a value of the wrong type."""
+    hints = get_type_hints(ModelSettings)
+    try:
+        provider_settings(
+            ModelRequest(
+                agent="", goal="", instructions="", messages=(), max_output_tokens=1, settings=settings
+            ),
+            {},
+        )
+    except ModelError as error:
+        raise ValueError(str(error)) from None
+    for name in sorted(settings.keys() & hints.keys()):
+        try:
+            checker(hints[name])(settings[name])
+        except BadValue:
+            wanted = (
+                hints[name].__name__
+                if isinstance(hints[name], type)
+                else str(hints[name]).replace("typing.", "")
+            )
+            raise ValueError(f"The model setting {name!r} must be of the type {wanted}.") from None
 
 
 def _cache(request: ModelRequest) -> bool | dict[str, bool]:

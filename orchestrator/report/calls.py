@@ -119,6 +119,7 @@ def _outcome(end: CallEnded) -> Row:
         "end": end.time,
         "rule": error.rule,
         "error": text(error.message),
+        "partial": text(error.partial) if error.partial else None,
         "passedOn": True if error.path != end.result.path else None,
         "traceback": text(error.traceback) if error.traceback else None,
     }

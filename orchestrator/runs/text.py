@@ -66,6 +66,11 @@ def explanation(error: Error) -> list[str]:
     return [one_line(line, 400) for line in error.why.split("\n", 6)[:6] if line.strip()]
 
 
+def unfinished_answer(error: Error) -> list[str]:
+    """What an agent had found at its limit, as lines to follow the refusal."""
+    return ["", "Its unfinished answer:", *inert(masked(error.partial)).splitlines()] if error.partial else []
+
+
 def held_up(run_id: str, why: str) -> str:
     return f"The run {run_id} waits for a worker that can carry it on. One could not: {why}"
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 def mcp(
     file: options.File = None,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     skills: options.Skills = None,
     grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
@@ -36,7 +37,12 @@ def mcp(
         from orchestrator.mcp.server import Offer
     except ImportError as error:
         raise Problem(f"{MISSING_EXTRA}\n({error})") from None
-    made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
+    settings = options.read_settings(setting)
+    made = assemble(
+        Setup.of(
+            skills, grant, enable_mcp, file=file, model=model, settings=settings, config=config, store=store
+        )
+    )
     options.check_model(made.app)
     start_export(otlp, made.config.tracing)
     commands = Commands(made.app.store, None)

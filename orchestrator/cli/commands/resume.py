@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import typer
@@ -40,11 +40,21 @@ MovedFolder = Annotated[
 ]
 
 
+class Changes(NamedTuple):
+    """What flags change in a run's stored setup."""
+
+    file: str | None
+    folder: str | None
+    model: str | None
+    settings: dict[str, Any]
+
+
 def resume(
     run: options.RunId,
     file: MovedFile = None,
     folder: MovedFolder = None,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
     temporal: clustering.TemporalAddress = None,
@@ -62,7 +72,8 @@ def resume(
                 view.say(inert(f"\n{step}"))
         print_outcome(result, view, out, as_json)
         raise typer.Exit(exit_code(result))
-    runner, report_trace = runner_for(history, shelf, commands, file, folder, model, otlp, temporal)
+    changes = Changes(file, folder, model, options.read_settings(setting))
+    runner, report_trace = runner_for(history, shelf, commands, changes, otlp, temporal)
     run_id = history.info.run_id
     cancelling: list[signal.Signals] | None = None if isinstance(runner, LocalRunner) else []
     attend(runner.app, lambda: runner.reopen(run_id), commands, out, as_json, report_trace, cancelling)
@@ -72,26 +83,26 @@ def runner_for(
     history: History,
     shelf: Shelf,
     commands: Commands,
-    file: str | None,
-    folder: str | None,
-    model: str | None,
+    changes: Changes,
     otlp: str | None,
     temporal: str | None,
 ) -> "tuple[Cluster | LocalRunner, Callable[[str], None] | None]":
     """What can carry the run on, and what reports its trace. Nothing is written to the store yet."""
     if temporal is not None or is_submitted(history):
-        return _its_cluster(history, shelf, temporal, file or folder or model), None
-    made = _its_app(history, shelf, commands, file, folder, model)
+        return _its_cluster(history, shelf, temporal, any(changes)), None
+    made = _its_app(history, shelf, commands, changes)
     with preparing():
         return LocalRunner(made.app, made.main_agent), start_export(otlp, made.config.tracing)
 
 
-def _its_cluster(history: History, shelf: Shelf, temporal: str | None, local_flag: str | None) -> "Cluster":
+def _its_cluster(history: History, shelf: Shelf, temporal: str | None, local_flag: bool) -> "Cluster":
     from orchestrator.temporal.client import Placement, address_for
 
     place = Placement.of(history)
     if local_flag:
-        raise WrongUsage("Workers carry this run on, so --file, --folder and --model do not apply.")
+        raise WrongUsage(
+            "Workers carry this run on, so --file, --folder, --model and --setting do not apply."
+        )
     try:
         address = temporal or address_for(place)
     except ValueError as error:
@@ -103,9 +114,7 @@ def _its_app(
     history: History,
     shelf: Shelf,
     commands: Commands,
-    file: str | None,
-    folder: str | None,
-    model: str | None,
+    changes: Changes,
 ) -> Assembly:
     run_id = history.info.run_id
     if history.info.active:
@@ -113,12 +122,13 @@ def _its_app(
             f"The run {run_id} is already active in another process.\n"
             f"To see it: {commands.line('show', run_id)}\nTo end it: {commands.line('cancel', run_id)}"
         )
-    setup = _stored_setup(history)
+    setup, (file, folder, model, settings) = _stored_setup(history), changes
     setup = replace(
         setup,
         file=os.path.abspath(file) if file else setup.file,
         folder=os.path.abspath(folder) if folder else setup.folder,
         model=model or setup.model,
+        settings=setup.settings | settings,
         store=url_of(shelf.store) or str(shelf.path),
     )
     _enter(setup)

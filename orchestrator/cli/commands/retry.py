@@ -14,7 +14,7 @@ from orchestrator import Limits
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cli import clustering, options, process
-from orchestrator.cli.commands.resume import MovedFile, MovedFolder, runner_for
+from orchestrator.cli.commands.resume import Changes, MovedFile, MovedFolder, runner_for
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.foreground import attend
 from orchestrator.cli.pending import Commands
@@ -37,6 +37,7 @@ def retry(
     file: MovedFile = None,
     folder: MovedFolder = None,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     store: options.StorePath = None,
     otlp: options.Otlp = None,
     temporal: clustering.TemporalAddress = None,
@@ -54,7 +55,8 @@ def retry(
     out = process.reserve_stdout() if as_json else sys.stdout
     shelf = Shelf(store)
     history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
-    runner, report_trace = runner_for(history, shelf, commands, file, folder, model, otlp, temporal)
+    changes = Changes(file, folder, model, options.read_settings(setting))
+    runner, report_trace = runner_for(history, shelf, commands, changes, otlp, temporal)
     # A retry that was itself stopped has reopened the run already, and the same command should finish it.
     run_id, limits = history.info.run_id, asked if history.finished or asked != Limits() else None
     if not isinstance(runner, LocalRunner):

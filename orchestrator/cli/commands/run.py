@@ -39,6 +39,7 @@ def run(
     goal: options.Goal = None,
     attach: attaching.Attach = None,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     skills: options.Skills = None,
     grant: options.GrantFlags = None,
     allow_ignored: options.AllowIgnored = None,
@@ -57,7 +58,7 @@ def run(
     """
     if target is None and not (goal or "").strip():
         raise WrongUsage('Name a skill to run, or give the main agent a task: orchestrator run --goal "..."')
-    clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
+    clustering.refuse_workers_flags(temporal, model, setting, grant, enable_mcp)
     if temporal is not None and allow_ignored:
         raise WrongUsage("With --temporal, set workspace.allow_ignored in the workers' orchestrator.toml.")
     file, name = (None, None) if target is None else file_and_name(target)
@@ -67,6 +68,7 @@ def run(
         enable_mcp,
         file=str(file) if file else None,
         model=model,
+        settings=options.read_settings(setting),
         config=config,
         store=store,
         allow_ignored=tuple(allow_ignored or ()),

@@ -31,6 +31,7 @@ def serve(
     host: Host = "127.0.0.1",
     store: options.StorePath = None,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     skills: options.Skills = None,
     grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
@@ -47,8 +48,13 @@ def serve(
         from orchestrator.a2a.server.request_log import Throttle
     except ImportError as error:
         raise Problem(f"{_MISSING_EXTRA}\n({error})") from None
-    clustering.refuse_workers_flags(temporal, model, grant, enable_mcp)
-    made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
+    clustering.refuse_workers_flags(temporal, model, setting, grant, enable_mcp)
+    settings = options.read_settings(setting)
+    made = assemble(
+        Setup.of(
+            skills, grant, enable_mcp, file=file, model=model, settings=settings, config=config, store=store
+        )
+    )
     keep_unnamed_folders_private(made)
     cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
     start_export(otlp, made.config.tracing)

@@ -23,7 +23,7 @@ from orchestrator.live.render import WIDEST, draw
 from orchestrator.runs.journal_events import view_of
 from orchestrator.runs.node import Node
 from orchestrator.runs.stored import held_up_by
-from orchestrator.runs.text import held_up, moment, past_tense
+from orchestrator.runs.text import held_up, moment, past_tense, unfinished_answer
 from orchestrator.runs.view import RunView
 from supervisors.journal.history import History
 from supervisors.store import Decision
@@ -68,6 +68,7 @@ def show(
 def _below(history: History, view: RunView, commands: Commands) -> Iterator[str]:
     if view.root and view.root.failure:
         yield from ("", masked(in_command_terms(view.root.failure).message))
+        yield from unfinished_answer(view.root.failure)
     if view.decisions:
         yield from ("", "Decisions")
     for decision in _decisions(view):

@@ -29,6 +29,7 @@ def worker(
     max_runs: MaxRuns = 100,
     drain: Drain = 20,
     model: options.ModelName = None,
+    setting: options.Settings = None,
     skills: options.Skills = None,
     grant: options.GrantFlags = None,
     enable_mcp: options.EnableMcp = None,
@@ -38,7 +39,12 @@ def worker(
     """Take runs from Temporal and carry them out. SIGTERM or SIGHUP hands them to other workers."""
     from orchestrator.cluster import Worker
 
-    made = assemble(Setup.of(skills, grant, enable_mcp, file=file, model=model, config=config, store=store))
+    settings = options.read_settings(setting)
+    made = assemble(
+        Setup.of(
+            skills, grant, enable_mcp, file=file, model=model, settings=settings, config=config, store=store
+        )
+    )
     keep_unnamed_folders_private(made)
     cluster = clustering.cluster_at(made.app, temporal, namespace, task_queue)
     options.check_model(made.app)

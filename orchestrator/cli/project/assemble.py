@@ -41,7 +41,8 @@ from orchestrator.cli.project.load_file import load
 from orchestrator.cli.project.mcp_servers import Servers, enabling_flag
 from orchestrator.cli.store import DEFAULT, asked_for, written_in
 from orchestrator.config import FILE_NAME, Config, read_config
-from orchestrator.config.precedence import chosen_limits, chosen_model
+from orchestrator.config.models import chosen_model
+from orchestrator.config.precedence import chosen_limits
 from orchestrator.config.settings import WorkspaceSettings
 from orchestrator.runs.origin import MAIN_AGENT, SETUP
 from orchestrator.skillfiles.grants import name_of
@@ -63,6 +64,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     file: str | None = None
     skills: tuple[str, ...] = ()
     model: str | None = None
+    """Any more than one, with commas between them, are fallbacks."""
+    settings: dict[str, Any] = {}
     config: str | None = None
     grants: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
@@ -194,7 +197,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         configured_policy=policy,
         limits=chosen_limits(own.limits, config.limits, note),
         ceiling=own.ceiling.tightened_by(config.limits),
-        model=chosen_model(setup.model, own.model, config.model, note),
+        model=chosen_model(setup.model, setup.settings, own.model, config.model, note),
         store=stores[0],
         private_files=tuple(chain.from_iterable(map(files_of, stores[1:]))),
     )

@@ -58,6 +58,7 @@ function drawDetails(call) {
     el("div", "faint", figures.filter(Boolean).join(" \u00b7 ")),
     el("div", "faint", `Started ${moment(call.start)}`),
     call.error && part("Error", block(call.error, "bad"), call.traceback && el("details", "", el("summary", "", "Traceback"), block(call.traceback))),
+    call.partial && part("Unfinished answer", block(call.partial)),
     call.doubt && part("Outcome unknown", el("p", "", "This effect was started, and its end is not on record.")),
     call.asked && part("People", batched(call.asked, drawAsked)),
     root && run.cancelled.map((each) => part("Cancelled", el("p", "", `By ${each.by} at ${moment(each.time)}`))),
