@@ -99,12 +99,13 @@ def _model(api: str, name: str, endpoint: ModelEndpoint, options: dict[str, Any]
         client = AsyncAnthropic(**options, max_retries=0, open_telemetry=False)
         return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client))
 
-    from openai import AsyncOpenAI
     from pydantic_ai.models import openai
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    sdk = AsyncOpenAI(**options, max_retries=0)
+    from orchestrator.models.openai_client import OpenAIClient
+
+    sdk = OpenAIClient(**options, max_retries=0)
     if api == "openai":
         return openai.OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=sdk))
     if urlsplit(endpoint.url).hostname == "openrouter.ai":
