@@ -29,7 +29,7 @@ class ContextWindow:
     """`task` is the position of the current user message, which is always shown word for word."""
 
     def __init__(self, task: int, only_reads: Callable[[str], bool]) -> None:
-        self._task, self._only_reads = task, only_reads
+        self.task, self._only_reads = task, only_reads
         self.messages: Sequence[Message] = ()
         self.cuts = Cuts()
         self.shown: tuple[Message, ...] = ()
@@ -44,7 +44,7 @@ class ContextWindow:
 
     def apply(self, cuts: Cuts) -> None:
         self.cuts = cuts
-        head = [self.messages[self._task]] if self._task < cuts.summarised else []
+        head = [self.messages[self.task]] if self.task < cuts.summarised else []
         head += [UserMessage(cuts.summary)] if cuts.summarised else []
         self.shown = (*head, *map(self.as_shown, range(cuts.summarised, len(self.messages))))
         self.size = sum(map(message_bound, self.shown))
@@ -76,9 +76,9 @@ class ContextWindow:
     def newest(self) -> int:
         """Where the last turn begins. The model has yet to read its results."""
         index = len(self.messages)
-        while index > self._task + 1 and not isinstance(self.messages[index - 1], AssistantMessage):
+        while index > self.task + 1 and not isinstance(self.messages[index - 1], AssistantMessage):
             index -= 1
-        return max(index - 1, self._task)
+        return max(index - 1, self.task)
 
     def stub_down_to(self, size: int) -> None:
         """Give up old results, oldest first, until what is shown has this size or none is left."""
@@ -102,11 +102,17 @@ class ContextWindow:
                 boundary = index
         return boundary
 
+    def reach(self, boundary: int, size: int) -> int:
+        """The start of the first turn that lies `size` or more after the summary, or else `boundary`."""
+        for index in range(self.cuts.summarised, boundary):
+            if size < 0 and not isinstance(self.messages[index], ToolMessage):
+                return index
+            size -= message_bound(self.as_shown(index))
+        return boundary
+
     def before(self, boundary: int) -> list[Message]:
         """What a summary up to there would replace, besides the summary before it."""
-        return [
-            self.as_shown(index) for index in range(self.cuts.summarised, boundary) if index != self._task
-        ]
+        return [self.as_shown(index) for index in range(self.cuts.summarised, boundary) if index != self.task]
 
     def shorten_down_to(self, size: int) -> None:
         """Cut the newest results evenly. One that is smaller than its share stays whole."""
@@ -114,7 +120,7 @@ class ContextWindow:
         sizes = {i: size_of(each.text) for i in results if isinstance(each := self.as_shown(i), ToolMessage)}
         spare, shortened = size - self.size + sum(sizes.values()), dict(self.cuts.shortened)
         for done, index in enumerate(sorted(sizes, key=sizes.__getitem__)):
-            share = max(spare // (len(sizes) - done), SMALL)
+            share = max(spare // (len(sizes) - done), len(SHORTENED) + SMALL // 10)
             if sizes[index] > share:
                 shortened[index] = share
             spare -= min(sizes[index], share)

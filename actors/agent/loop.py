@@ -222,6 +222,7 @@ class AgentLoop:
                     calls[index] = self._toolbox.call_for(resolved[index], self._host.literal_turn)
             except BadValue as error:
                 answers[index] = f"ERROR: {prompt.quoted(str(error))}", True
+                self._toolbox.note_not_made(tool_call)
         keys = dict(zip(calls, self._repetition.begin_turn(calls.values()), strict=True))
         stuck = {
             index: calls[index]
@@ -235,6 +236,8 @@ class AgentLoop:
             text = prompt.answer(result, self._toolbox.is_listing(resolved[index]))
             text += "" if index in stuck else self._repetition.remark(keys[index], text)
             answers[index] = text, result.status != "ok"
+            if result.status == "refused" and result.error.path == result.path and not result.usage.calls:
+                self._toolbox.note_not_made(tool_calls[index])
             if resolved[index].name == SPAWN:
                 judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}
         for index, statement in judged.values():

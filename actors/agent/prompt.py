@@ -112,7 +112,8 @@ class _Labels(Copier):
         if isinstance(result, Err):
             lines = [f"ERROR from {_who(result.path)}: {quoted(result.error.message)}"]
             if result.partial:
-                lines.append(f"Unfinished, {_origin(result.error.path)}: {quoted(result.partial)}")
+                # It comes first, as that line is the one that is cut when a result must be shortened.
+                lines.insert(0, f"Unfinished, {_origin(result.error.path)}: {quoted(result.partial)}")
         else:
             # A value that was changed after the tool returned it is no longer labelled as a fact.
             own = (claim for claim in result.claims[:1] if claim.key is None and claim.tool == result.path)

@@ -1,5 +1,6 @@
 """What stands in for old turns. A model writes the story, and the runtime lists what must not drift."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -46,9 +47,24 @@ def in_parts(lines: Iterable[str], size: int) -> Iterator[str]:
         yield "\n".join(part)
 
 
-def request_text(goal: str, notes: str, part: str) -> str:
+def request_text(goal: str, notes: str, part: str, words: int) -> str:
     earlier = [f"Notes on the turns before these: {quoted(notes)}"] if notes else []
-    return "\n".join([f"The agent's goal: {quoted(goal)}", *earlier, part, "Now write the notes."])
+    return "\n".join(
+        [
+            f"The agent's goal: {quoted(goal)}",
+            *earlier,
+            part,
+            f"Now write the notes, in at most {words} words.",
+        ]
+    )
+
+
+def fitted(notes: str, size: int, is_cut_off: bool) -> str:
+    """Notes that are not whole end at a full sentence, since half of one could say something else."""
+    if size_of(notes) <= size and not is_cut_off:
+        return notes
+    sentences = re.match(r".*(?:[.!?](?=\s)|[\n。])", start_of(notes, size), re.DOTALL)
+    return f"{sentences[0] if sentences else ''} [The rest of these notes was cut off.]"
 
 
 def summary_message(

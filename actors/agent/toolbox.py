@@ -107,6 +107,7 @@ def _accepted(signature: Signature, arguments: dict[str, Any]) -> dict[str, Any]
 class Toolbox:
     def __init__(self, spec: AgentSpec, offered: Sequence[Definition]) -> None:
         self._spec = spec
+        self._not_made: set[int] = set()
         self.notes = notes(offered)
         self._offered = _by_label(offered, _label)
         self._catalogue: Catalogue | None = None
@@ -183,15 +184,23 @@ class Toolbox:
 
     def only_reads(self, label: str) -> bool:
         """Whether the tool of this name, and all that it may call, changes nothing."""
+        if label in (SEARCH, FINAL_ANSWER):
+            return True
         if label in (SPAWN, USE):
             return all(map(_only_reads, self._offered.values()))
-        return (definition := self._find(label)) is None or _only_reads(definition)
+        return (definition := self._find(label)) is not None and _only_reads(definition)
 
     def may_have_effect(self, tool_call: ToolCall) -> bool:
         try:
             return not self.only_reads(self.unwrapped(tool_call).name)
         except BadValue:
             return False  # it was never made
+
+    def note_not_made(self, tool_call: ToolCall) -> None:
+        self._not_made.add(id(tool_call))  # by identity, since some servers give every call one id
+
+    def may_have_had_effect(self, tool_call: ToolCall) -> bool:
+        return id(tool_call) not in self._not_made and self.may_have_effect(tool_call)
 
     def _find(self, label: str) -> Definition | None:
         # A skill's instructions may use a tool's registered name rather than its label.

@@ -18,7 +18,7 @@ class ToolCall(Struct, frozen=True, metaclass=ChecksKeywords):
     arguments: str
 
 
-class BaseMessage(Struct, Portable, frozen=True, tag_field="role", metaclass=ChecksKeywords):
+class BaseMessage(Struct, Portable, frozen=True, dict=True, tag_field="role", metaclass=ChecksKeywords):
     """The base of all messages. They are never copied, as the runtime tracks their origin by identity."""
 
     _from_data = True

@@ -26,6 +26,8 @@ class Fallback(Middleware):
                     logging.getLogger("orchestrator").warning(
                         "Falling back to the next model: %r", str(error)
                     )
+        # Whoever shortens the request needs to know for which model.
+        self.current = next((m for m, e in zip(self.models, errors, strict=True) if e.too_long), self.current)
         raise _as_one(errors)
 
 
@@ -40,4 +42,5 @@ def _as_one(errors: Sequence[ModelError]) -> ModelError:
         cut_short=any(error.cut_short for error in passing),
         unreached=all(error.unreached for error in passing),
         too_long=bool(too_long),
+        window=too_long[0].window if too_long else None,
     )

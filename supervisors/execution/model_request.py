@@ -62,6 +62,9 @@ async def _reserve(
 ) -> Reservation:
     counted = yielded = False
     wanted = min(request.max_output_tokens, model.max_output or request.max_output_tokens)
+    if model.window is not None:
+        # The bound overstates the input several times, so one that only seems too long is still sent.
+        wanted = min(wanted, max(model.window - bound, model.window // 4))
     while True:
         _require_wanted(node)
         reservation = plan(node.budget, model, bound, wanted)

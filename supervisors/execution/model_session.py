@@ -5,13 +5,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from actors.agent.sizes import message_bound, request_bound
+from actors.agent.sizes import frame_bound, message_bound, request_bound
 from actors.agent.toolbox import SPAWN, Toolbox
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.model.messages import UserMessage
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse
-from supervisors.budget.reservation import KeptBack
+from supervisors.budget.reservation import KeptBack, plan
 from supervisors.execution.compaction import Compactor
 from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_turn import ModelTurn
@@ -27,7 +27,7 @@ LAST_TURN = UserMessage(
 )
 LAST_TURN_SIZE, LAST_TURN_CAP = message_bound(LAST_TURN), 1_000
 CALL_FRAME = 100  # tokens for the id, name and label of a call and its result
-MOST_SHRINKINGS = 8
+MOST_SHRINKINGS = 12
 
 
 class ModelSession:
@@ -38,9 +38,11 @@ class ModelSession:
         self.recorded = record.turns if (record := record_of(node)) else RecordedTurns()
         self._turn = 0
         self._kept = KeptBack(node.budget)
-        self._compactor = Compactor(node, models[0], toolbox, len(spec.history), self._write_notes)
+        self._compactor = Compactor(node, toolbox, len(spec.history), self._ask_for_notes)
+        self._window, self._gauge = self._compactor.window, self._compactor.gauge
+        self._awaits_reports = False
         continued = node.provenance().learn_history(spec.history)
-        self._compactor.window.follow(spec.history, bound_of(spec.history, continued))
+        self._window.follow(spec.history, bound_of(spec.history, continued))
         node.budget.count_agents(1)
         node.task.owned = [self._close]
 
@@ -52,7 +54,7 @@ class ModelSession:
     async def request(self, request: ModelRequest, out_of_turns: Refusal | None) -> Reply:
         """With `out_of_turns`, this is the agent's last turn, and ends in that refusal."""
         self._turn += 1
-        self._compactor.measure(request)
+        self._gauge.frame = self._gauge.frame or frame_bound(request)
         # A recorded turn is what happened, whatever the request would say today.
         if self._turn <= len(self.recorded.replies):
             reply = self._replayed(request)
@@ -67,76 +69,115 @@ class ModelSession:
         return reply
 
     def _replayed(self, request: ModelRequest) -> Reply:
-        reply, compactor = self.recorded.replies[self._turn - 1], self._compactor
+        reply = self.recorded.replies[self._turn - 1]
         self._catch_up(request)
         if reply.response.usage is not None and len(self.fallback.models) == 1:
             # Its instructions may have been edited since, so they are counted once more.
             tokens = reply.response.usage.input + len(request.instructions.encode(errors="replace"))
-            compactor.counted(self.fallback.models[0], tokens, compactor.window.size)
+            self._gauge.counted(self.fallback.models[0], tokens)
         return reply
 
     def _catch_up(self, request: ModelRequest) -> None:
-        self._compactor.window.follow(request.messages)
+        self._window.follow(request.messages)
         if compaction := self.recorded.compactions.get(len(request.messages)):
             self._compactor.restore(compaction)
-            self._compactor.count = None
 
     async def _live(self, request: ModelRequest, out_of_turns: Refusal | None) -> Reply:
         self._catch_up(request)
         self._kept.clear()
+        if self._awaits_reports:
+            await self._afford_reports(request)
         if not (self._spec.reports_partial and self._turn > 1):
             return await self._ordinary_turn(request)
         if out_of_turns is not None:
             return await self._last_turn(request, out_of_turns)
         model = self.fallback.models[0]
-        self._kept.keep(model, self._compactor.bound(model, request) + LAST_TURN_SIZE, LAST_TURN_CAP)
+        self._kept.keep(model, self._gauge.bound(model, request) + LAST_TURN_SIZE, LAST_TURN_CAP)
         try:
             reply = await self._ordinary_turn(request)
         except RefusedMidway as halt:
             return await self._last_turn(request, halt.refusal)
         return await self._last_turn(request, reply.cut_by) if reply.cut_by else reply
 
+    async def _afford_reports(self, request: ModelRequest) -> None:
+        """Shorten what spawned agents said, if the budget would otherwise leave no turn to answer in."""
+        model, window, turns = self.fallback.models[0], self._window, 1 + self._spec.reports_partial
+        cap = min(request.max_output_tokens, LAST_TURN_CAP) * turns
+
+        def fits(tokens: int) -> bool:
+            return plan(self._node.budget, model, (tokens + LAST_TURN_SIZE) * turns, cap).cap == cap
+
+        if fits(self._gauge.bound(model, request)):
+            return
+        if (tokens := await model.count_tokens(replace(request, messages=window.shown))) and fits(tokens):
+            self._gauge.counted(model, tokens)
+        size = None
+        while size != window.size and not fits(self._gauge.bound(model, request)):
+            size = window.size
+            window.shorten_down_to(size * 9 // 10)
+
     async def _ordinary_turn(self, request: ModelRequest) -> Reply:
-        compactor, refused = self._compactor, None
-        for _ in range(MOST_SHRINKINGS):
-            size = compactor.window.size
-            shown = await compactor.fitted(request, self._spec.compact)
-            if refused is not None and compactor.window.size == size:
-                break
-            turn = ModelTurn(self._node, self.fallback, shown, partial(compactor.bound, request=shown))
+        gauge, model = self._gauge, self.fallback.models[0]
+        refused: ModelError | None = None
+        sent = None
+        for tries in range(1, MOST_SHRINKINGS + 1):
+            cap = min(request.max_output_tokens, gauge.learnt_cap or request.max_output_tokens)
             try:
+                shown = await self._fitted(replace(request, max_output_tokens=cap), model)
+                if sent == (sent := (self._window.size, cap, model.window)):
+                    break  # what is left must stay
+                turn = ModelTurn(self._node, self.fallback, shown, partial(gauge.bound, request=shown))
                 reply = await turn.through(self._layers)
             except ModelError as error:
                 if not (error.too_long and self._spec.compact):
                     raise
-                refused = error
-                compactor.learn(error.window, request.max_output_tokens)
-                continue
-            if turn.counted is not None:
-                compactor.counted(self.fallback.current, turn.counted, compactor.window.size)
-            return reply
+                refused, model = error, self.fallback.current
+                gauge.learn(model, error.window, cap, tries)
+            else:
+                if turn.counted is not None:
+                    gauge.counted(self.fallback.current, turn.counted)
+                return reply
         assert refused is not None
         raise refused
 
+    async def _fitted(self, request: ModelRequest, model: Model) -> ModelRequest:
+        """The request with the messages that this model is to see."""
+        gauge, limit = self._gauge, self._gauge.limit(model, request.max_output_tokens)
+        shown = replace(request, messages=self._window.shown)
+        if gauge.estimate() <= limit:
+            return shown
+        # An estimate can be far off, so it is not acted on before the provider has been asked.
+        if tokens := await model.count_tokens(shown):
+            gauge.counted(model, tokens)
+        if gauge.estimate() > limit:
+            if not self._spec.compact:
+                raise Halt(
+                    "failed",
+                    f"Its conversation has about {gauge.estimate():,.0f} tokens, and {model.name!r} takes "
+                    f"{limit:,.0f} beside its answer.\nLeave out compact=False, or use a larger model.",
+                )
+            await self._compactor.compact(request, limit)
+        return replace(request, messages=self._window.shown)
+
     async def _last_turn(self, request: ModelRequest, limit: Refusal) -> Reply:
         """Its findings would otherwise be lost with it. If even this does not fit, the limit stands alone."""
-        compactor, cap = self._compactor, min(request.max_output_tokens, LAST_TURN_CAP)
+        gauge, cap = self._gauge, min(request.max_output_tokens, LAST_TURN_CAP)
         self._kept.clear()
         request = replace(request, tools=(), output=None, max_output_tokens=cap, purpose="last")
-        while compactor.is_over_limit(cap) and compactor.halve():
+        while gauge.estimate() > gauge.limit(self.fallback.models[0], cap) and self._compactor.halve():
             pass
+
+        def bound(model: Model) -> int:
+            return gauge.bound(model, request) + LAST_TURN_SIZE
+
         for _ in range(MOST_SHRINKINGS):
-            shown = replace(request, messages=(*compactor.window.shown, LAST_TURN))
-
-            def bound(model: Model, shown: ModelRequest = shown) -> int:
-                return compactor.bound(model, shown) + LAST_TURN_SIZE
-
+            shown = replace(request, messages=(*self._window.shown, LAST_TURN))
             try:
                 reply = await ModelTurn(self._node, self.fallback, shown, bound).through(self._layers)
                 return Reply(reply.response, limit, is_last=True)
-            except (Halt, ModelError) as error:
-                too_large = error.too_long if isinstance(error, ModelError) else error.status == "refused"
-                if not (too_large and compactor.halve()):
+            except (RefusedMidway, ModelError) as error:
+                too_large = isinstance(error, RefusedMidway) or error.too_long
+                if not (too_large and self._compactor.halve()):
                     break
         raise limit.halt()
 
@@ -145,17 +186,18 @@ class ModelSession:
         calls, spec, model = response.message.tool_calls, self._spec, self.fallback.models[0]
         spawned = sum(call.name == SPAWN for call in calls) if spec.can_spawn else 0
         # One turn to answer from what it spawned, and one to report if that is not the end.
+        self._awaits_reports = bool(spawned)
         turns = bool(spawned) + spec.reports_partial
         if calls and turns:
             said = len(response.message.text) + sum(len(call.arguments) + CALL_FRAME for call in calls)
-            size = self._compactor.bound(model, request) + said + LAST_TURN_SIZE + spawned * LAST_TURN_CAP
+            size = self._gauge.bound(model, request) + said + LAST_TURN_SIZE + spawned * LAST_TURN_CAP
             self._kept.keep(model, size * turns, LAST_TURN_CAP * turns)
 
-    async def _write_notes(self, request: ModelRequest) -> str:
+    async def _ask_for_notes(self, request: ModelRequest) -> ModelResponse:
         def bound(model: Model) -> int:
             return request_bound(request) + model.hidden_tokens(request)
 
         reply = await ModelTurn(self._node, self.fallback, request, bound).through(self._layers)
         if reply.cut_by:
             raise reply.cut_by.halt()
-        return reply.response.message.text
+        return reply.response

@@ -5,6 +5,7 @@ import pytest
 from orchestrator import Limits, MiniAgent, ModelError, ModelWaiting, Orchestrator, Price, TokenUsage
 from orchestrator.testing import ScriptedModel, say
 from tests.core.kit import now
+from tests.core.strict_model import StrictModel, read, reader, sent_text
 
 pytestmark = pytest.mark.looptime
 DOWN = ModelError("Overloaded.", retry=True, retry_after=30)
@@ -32,6 +33,15 @@ async def test_it_waits_only_when_all_have_failed_and_then_begins_with_the_first
         [wait] = [event async for event in run.events() if isinstance(event, ModelWaiting)]
         assert (await run.result()).unwrap() == "First"
     assert wait.seconds == now() == 30 and "Overloaded. No key." in wait.reason
+
+
+async def test_a_small_fallback_gets_a_cap_that_fits_and_does_not_shrink_the_first_for_good():
+    faults = iter([None] * 20 + [DOWN] * 2)
+    large = StrictModel(lambda request: next(faults, None) or reader(80)(request), window=200_000)
+    small = StrictModel(reader(80), window=8_000)
+    result = await Orchestrator(model=[large, small]).run(MiniAgent("Read", [read], max_turns=99))
+    assert result.unwrap() == "Done" and small.requests
+    assert len(sent_text(large.requests[-1])) > 100_000
 
 
 def test_a_list_must_hold_models():

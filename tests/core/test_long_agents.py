@@ -61,6 +61,60 @@ async def test_a_context_length_error_teaches_an_unknown_window(states_window):
     assert result.unwrap() == "Done" and 1 <= model.rejected <= 2
 
 
+@pytest.mark.parametrize("states_window", [True, False])
+@pytest.mark.parametrize(("turns", "size"), [(30, 2_000), (1, 1_000_000)])
+async def test_an_unknown_window_may_be_smaller_than_the_default_cap(states_window, turns, size):
+    steps = [call_tool(read, number=number, size=size) for number in range(turns)]
+    model = StrictModel([*steps, say("Done")], window=8_000, states_window=states_window)
+    model.window = None
+    result, _ = await follow(model, MiniAgent("Read", [read], max_turns=31))
+    assert result.unwrap() == "Done"
+
+
+async def test_a_hundred_parallel_results_share_a_small_window():
+    calls = [call_tool(read, number=number) for number in range(100)]
+    result, _ = await follow(StrictModel([calls, say("Done")], window=8_000), MiniAgent("Read", [read]))
+    assert result.unwrap() == "Done"
+
+
+@pytest.mark.parametrize("reply", [say(""), say("No.").options(finish="filtered")])
+async def test_the_past_is_never_replaced_by_no_summary(reply):
+    model = StrictModel(lambda r: reply if r.purpose == "summary" else reader(99)(r), window=4_000)
+    result, _ = await follow(model, MiniAgent("Read", [read], max_turns=99))
+    assert result.status == "failed" and "gave no summary" in result.error.message
+
+
+async def test_a_summary_that_is_cut_off_ends_at_a_whole_sentence():
+    cut = say("Invoice 6 is due. Invoice 7 is approved, but on").options(finish="length")
+    model = StrictModel(lambda r: cut if r.purpose == "summary" else reader(60)(r), window=4_000)
+    await follow(model, MiniAgent("Read", [read], max_turns=99))
+    assert '"Invoice 6 is due. [The rest of these notes was cut off.]"' in model.requests[-1].messages[1].text
+
+
+async def test_only_calls_that_were_made_are_listed_as_effects_even_if_no_longer_offered():
+    payments = [call_tool(pay, invoice=1), call_tool(pay, invoice="many"), say("Paid")]
+    first, _ = await follow(StrictModel(payments, window=4_000), MiniAgent("Pay", [pay]))
+    steps = iter([call_tool(pay, invoice=2), call_tool(read, number=0)])
+    model = StrictModel(lambda r: next(steps, None) or reader(60)(r), window=4_000)
+    await follow(model, MiniAgent("Read", [read], history=first.messages, max_turns=99))
+    effects = [line for line in sent_text(model.requests[-1]).split("\n") if line.startswith("EFFECT")]
+    assert effects[0] == 'EFFECT of "pay", done, so do not repeat it: "{\\"invoice\\":1}"'
+    assert not any(":2" in line for line in effects)
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+async def test_a_long_chat_summarises_each_of_its_turns_once(is_known):
+    model = StrictModel(lambda r: say("Notes." if r.purpose == "summary" else "word " * 200), window=4_000)
+    model.window, history = model.window if is_known else None, ()
+    for number in range(120):
+        result, _ = await follow(model, MiniAgent(f"Question {number}?", history=history))
+        history = result.unwrap() and result.messages
+    summarised = "".join(
+        r.messages[0].text.partition("\n")[2] for r in model.requests if r.purpose == "summary"
+    )
+    assert {summarised.count(f"Question {number}?") for number in range(100)} == {1}
+
+
 async def test_text_that_takes_a_token_for_each_byte_still_fits():
     model = StrictModel(reader(40), window=8_000, bytes_per_token=1)
     result, _ = await follow(model, MiniAgent("Read", [read], max_turns=41))

@@ -12,12 +12,12 @@ from tests.core.strict_model import StrictModel, read
 pytestmark = pytest.mark.looptime
 
 
-def team(researchers, delay=lambda: 1):
+def team(researchers, delay=lambda: 1, padding=""):
     """Researchers that would read for ever, and a lead that answers with what it was told."""
 
     def script(request):
         if request.purpose == "last":
-            step = say(f"{request.goal} found gold.")
+            step = say(f"{request.goal} found gold.{padding}")
         elif request.agent != "lead":
             step = call_tool(read, number=len(request.messages))
         elif len(request.messages) > 1:
@@ -45,6 +45,13 @@ async def test_researchers_that_use_up_the_budget_report_and_the_lead_answers(li
     assert result.usage.tokens <= (limits.max_tokens or 10**9) and result.usage.cost <= (
         limits.max_cost or 99
     )
+
+
+@pytest.mark.parametrize("tokens", [20_000, 30_000, 60_000])
+async def test_the_lead_answers_however_long_the_reports_are(tokens):
+    model = StrictModel(team(6, padding=" More." * 600), window=200_000)
+    result = await Orchestrator(model=model).run(lead(max_turns=99), limits=Limits(max_tokens=tokens))
+    assert result.unwrap() == "6 found gold." and result.usage.tokens <= tokens
 
 
 async def test_spawn_sets_the_model_instructions_and_limits_of_each():

@@ -3,9 +3,19 @@
 import pytest
 
 from actors.values.fingerprint import key_from
-from orchestrator import Compacted, Limits, MiniAgent, Orchestrator, Spawn, tool
+from orchestrator import (
+    AssistantMessage,
+    Compacted,
+    Limits,
+    MiniAgent,
+    ModelError,
+    Orchestrator,
+    Spawn,
+    UserMessage,
+    tool,
+)
 from orchestrator.runs.journal_events import JournalEvents
-from orchestrator.testing import call_tool
+from orchestrator.testing import call_tool, say
 from tests.core.strict_model import StrictModel, page, reader, sent_text
 from tests.store.processes import Ledger, die, outcome_of
 
@@ -60,6 +70,17 @@ async def test_a_stored_run_tells_of_the_same_compactions(tmp_path):
         live = [event async for event in run.events() if isinstance(event, Compacted)]
     stored = JournalEvents(await app.runs.history(run.run_id)).read()
     assert [event for event in stored if isinstance(event, Compacted)] == live != []
+
+
+async def test_a_retry_asks_for_no_part_of_a_summary_twice(tmp_path):
+    history = [each for n in range(60) for each in (UserMessage(f"Say {n}"), AssistantMessage("word " * 200))]
+    faults = iter([None] * 5 + [ModelError("Down.")])
+    model = StrictModel(lambda _: next(faults, None) or say("Noted."), window=4_000)
+    app = Orchestrator(model=model, store=tmp_path / "runs.db")
+    failed = await app.run(MiniAgent("Go on", history=history))
+    assert (await app.retry(failed.run_id)).unwrap() == "Noted."
+    asked = [request.messages[0].text for request in model.requests]
+    assert len(asked) - len(set(asked)) == 1  # the one that failed
 
 
 async def test_a_root_agents_spawn_survives_a_retry(tmp_path):

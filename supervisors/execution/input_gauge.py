@@ -1,0 +1,70 @@
+"""How many tokens a MiniAgent's next request has, and how many its models take."""
+
+import math
+
+from msgspec import Struct
+
+from actors.agent.context_window import ContextWindow
+from actors.model.protocol import Model, ModelRequest
+
+# Until the provider has counted them. Prose has about four bytes to a token, and code and JSON three.
+TOKENS_PER_BYTE = 1 / 3
+SMALLEST_LEARNT_CAP = 1_024
+
+
+class Count(Struct, frozen=True):
+    """What a model counted for a request, and how large the window's `size` was then."""
+
+    model: Model
+    tokens: int
+    size: int
+
+
+class InputGauge:
+    def __init__(self, window: ContextWindow) -> None:
+        self._window = window
+        self.frame = 0
+        """An upper bound on all of the input but the messages."""
+        self.count: Count | None = None
+        self._ratio = TOKENS_PER_BYTE
+        # What is left to try, after a model has found a request too long. The first is by the model's id.
+        self._learnt_input: dict[int, float] = {}
+        self.learnt_cap: int | None = None
+
+    def counted(self, model: Model, tokens: int) -> None:
+        self.count = Count(model, tokens, self._window.size)
+        self._ratio = min(max(tokens / (self.frame + self._window.size), 0.1), 1)
+
+    def forget_count(self) -> None:
+        """Call it before changing what was counted."""
+        self._ratio, self.count = self.estimate() / (self.frame + self._window.size), None
+
+    def bound(self, model: Model, request: ModelRequest) -> int:
+        """An upper bound on the input of what is shown. A count holds only for the model that made it."""
+        if self.count is not None and self.count.model is model:
+            return self.count.tokens + self._window.size - self.count.size
+        return self.frame + self._window.size + model.hidden_tokens(request)
+
+    def estimate(self) -> float:
+        if self.count is None:
+            return (self.frame + self._window.size) * self._ratio
+        return self.count.tokens + (self._window.size - self.count.size) * max(self._ratio, TOKENS_PER_BYTE)
+
+    def room(self, limit: float) -> int:
+        """The `size` of messages that takes about so many tokens."""
+        return int(max(limit * (self.frame + self._window.size) / self.estimate() - self.frame, 0))
+
+    def limit(self, model: Model, cap: int) -> float:
+        """The most input that leaves this model room for an answer."""
+        window = model.window - min(cap, model.window // 4) if model.window else math.inf
+        return min(window, model.max_input or math.inf, self._learnt_input.get(id(model), math.inf))
+
+    def learn(self, model: Model, window: int | None, cap: int, tries: int) -> None:
+        """The model has found a request too long `tries` times in a row, and may have named its window."""
+        if window is not None and window < (model.window or math.inf):
+            model.window = window
+        elif model.window is None and cap > max(self.estimate(), SMALLEST_LEARNT_CAP):
+            self.learnt_cap = cap // 2  # servers count the cap too, and it is the larger part
+        else:
+            sent = min(self.estimate(), self.limit(model, cap))
+            self._learnt_input[id(model)] = sent * (0.8 if tries == 1 else 0.5)
