@@ -48,7 +48,7 @@ def for_prefix(api: str, name: str, base_url: str | None, api_key: str | None) -
     options: dict[str, Any] = {}
     if base_url is not None:
         origin_of(base_url.strip(), "base_url")
-        url_option = "azure_endpoint" if "azure_endpoint" in takes else "base_url"
+        url_option = next((each for each in ("azure_endpoint", "api_base") if each in takes), "base_url")
         options = {url_option: _without_query(base_url.strip()), "api_key": _NO_KEY}
     if api_key is not None:
         options["api_key"] = api_key.strip() or _NO_KEY

@@ -13,7 +13,12 @@ from tests.models.requests import HELLO, WEATHER, ask, fault
 from tests.models.server import SIGNATURE, Reply, Status
 from tests.models.test_servers import OSLO, chat_stream
 
-KEYS = {"openrouter": "OPENROUTER_API_KEY", "deepseek": "DEEPSEEK_API_KEY", "vllm": "VLLM_API_KEY"}
+KEYS = {
+    "openrouter": "OPENROUTER_API_KEY",
+    "deepseek": "DEEPSEEK_API_KEY",
+    "vllm": "VLLM_API_KEY",
+    "litellm": "LITELLM_API_KEY",
+}
 
 
 @pytest.mark.parametrize("prefix", KEYS)
