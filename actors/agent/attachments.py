@@ -32,18 +32,22 @@ class Attacher:
     def __init__(self, models: Sequence[Model], quotes: bool = False) -> None:
         self._models, self._quotes = models, quotes
 
-    async def with_files(self, message: M, value: Any) -> M:
-        """The message that shows `value`, with each file in that attached, or else given as text."""
+    async def with_files(self, message: M, value: Any, is_recorded: bool) -> M:
+        """The message that shows `value`, with each file in that attached, or else given as text.
+
+        A message that `is_recorded` stands, even if it is from the first release and has bytes as base64.
+        """
         files: dict[File, None] = {}
         for leaf in leaves_of(value):
-            if not isinstance(leaf, File):
+            if isinstance(leaf, File):
+                files[leaf] = None
+            elif not is_recorded:
                 where = f"The result of {message.name!r}" if isinstance(message, ToolMessage) else "The input"
                 raise Halt(
                     "failed",
                     f"{where} holds bytes, which a model cannot read.\n"
                     "Pass File(data, media_type), such as File(data, 'image/png'), or decode them to text.",
                 )
-            files[leaf] = None
         return await self._readable(replace(message, files=tuple(files))) if files else message
 
     async def suited(self, request: ModelRequest) -> ModelRequest:

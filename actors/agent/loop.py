@@ -100,7 +100,7 @@ class AgentLoop:
     async def run(self) -> Any:
         *history, task = self._request.messages
         assert isinstance(task, UserMessage)
-        task = await self._host.attacher.with_files(task, self._given)
+        task = await self._host.attacher.with_files(task, self._given, self._host.recorded_turns > 0)
         self._request = replace(self._request, messages=(*history, task))
         allowed = self._spec.max_turns
         turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
@@ -247,7 +247,11 @@ class AgentLoop:
             answers[index] = "\n".join([first, line, *rest]), answers[index][1]
         values, attach = dict(zip(calls, results, strict=True)), self._host.attacher.with_files
         return [
-            await attach(ToolMessage(tool_call.id, tool_call.name, *answers[index]), values.get(index))
+            await attach(
+                ToolMessage(tool_call.id, tool_call.name, *answers[index]),
+                values.get(index),
+                self._host.literal_turn,
+            )
             for index, tool_call in enumerate(tool_calls)
         ]
 

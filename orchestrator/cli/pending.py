@@ -20,7 +20,7 @@ from orchestrator.workspace.project import project_root
 from supervisors.budget.budget import Budget
 from supervisors.journal.history import History
 from supervisors.store import Store
-from supervisors.tree.failures import LIMIT_RULES, is_passing
+from supervisors.tree.failures import can_be_retried, is_passing
 
 _VERBS = {
     "approval": (("approve", ""), ("reject", "")),
@@ -141,7 +141,7 @@ def _is_a_bug(error: Error) -> bool:
 
 
 def _is_worth_retrying(error: Error) -> bool:
-    return error.status in ("failed", "timed_out") or error.rule in LIMIT_RULES
+    return can_be_retried(error.status, error.rule, error.path)
 
 
 _NOT_KEPT = "The store is no file, so this run cannot be resumed. Run it again with --store PATH."

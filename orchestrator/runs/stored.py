@@ -19,7 +19,7 @@ from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
 from supervisors.replay import stored_chunks
 from supervisors.store import CANCEL, UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
-from supervisors.tree.failures import LIMIT_RULES
+from supervisors.tree.failures import can_be_retried
 
 Wake = Callable[[str, Origin], Awaitable[None]]
 _LAST_OWNER = "the process that ran it"
@@ -218,9 +218,7 @@ def require_retriable(history: History, limits: Limits | None) -> None:
     ended = history.calls[(0,)].ended
     error = ended.result.error if ended else None
     rule = error.rule if error else None
-    # A skill may let through the cancellation of a call below it, which no person asked for.
-    from_below = status == "cancelled" and error is not None and len(error.path) > 1
-    if status not in ("failed", "timed_out") and rule not in LIMIT_RULES and not from_below:
+    if error is None or not can_be_retried(error.status, rule, error.path):
         raise StoreError(
             f"The run {run_id} ended as {status}{f' ({rule})' if rule else ''}. Only one that failed, "
             "timed out or reached a limit can be retried. Start a new run."

@@ -5,7 +5,7 @@ from asyncio import CancelledError
 
 from msgspec.structs import replace
 
-from actors.calls.result import CallFailed, Error, Halt
+from actors.calls.result import CallFailed, Error, Failure, Halt, Rule
 from actors.model.protocol import ModelError
 from actors.values.ids import Path
 
@@ -49,6 +49,13 @@ def is_passing(error: Error) -> bool:
     """Whether it is a limit or an outage, after which the same code can go on."""
     outage = issubclass(error.exception or object, ModelError | ConnectionError | TimeoutError)
     return error.status == "timed_out" or error.rule in LIMIT_RULES or outage
+
+
+def can_be_retried(status: Failure, rule: Rule | None, path: Path) -> bool:
+    """A run may have let through the cancellation of a call below it, which no person asked for."""
+    return (
+        status in ("failed", "timed_out") or rule in LIMIT_RULES or (status == "cancelled" and len(path) > 1)
+    )
 
 
 def with_note(error: Error, note: str) -> Error:

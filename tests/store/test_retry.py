@@ -198,3 +198,23 @@ async def test_a_retry_that_cannot_go_ahead_changes_nothing(machine):
         await app.retry("r")
     assert (await app.runs.runs())[0].status == "failed"
     assert (await app.retry("r", deps={"answer": 42})).unwrap() == 42
+
+
+async def test_a_run_that_let_a_siblings_cancellation_through_goes_on(machine):
+    faults = iter([ConnectionError("Down")])
+
+    @tool(read_only=True)
+    async def fetch(seconds: float) -> float:
+        await asyncio.sleep(seconds)
+        if fault := next(faults, None):
+            raise fault
+        return seconds
+
+    @skill(uses=[fetch])
+    async def main(ctx):
+        return [each.unwrap() for each in await ctx.gather([fetch(9), fetch(1)], fail_fast=True)]
+
+    app = machine.app(main)
+    first = await app.run(main())
+    assert first.status == "cancelled"
+    assert (await app.retry(first.run_id)).unwrap() == [9, 1]
