@@ -132,7 +132,7 @@ BREAKS = {
     ),
     "An effect with new arguments runs unasked": ("bool(matching.unmatched) and", "False and"),
     "A result is seen before it is stored": ("await run.recorder.flushed() finally:", "pass\n    finally:"),
-    "A model's replies are not recalled": ("next(self._recorded, None)", "None"),
+    "A model's replies are not recalled": ("self._turn <= len(self.recorded.replies)", "False"),
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
     "A resume forgets what the run wrote": ("recovered.writes if recovered else ()", "()"),
     "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
