@@ -6,12 +6,22 @@ import pytest
 from msgspec import Struct
 
 from actors.agent.sizes import message_bound, request_bound
-from orchestrator import MiniAgent, ModelError, Orchestrator, ProviderModel, UserMessage, tool
+from orchestrator import (
+    AssistantMessage,
+    Compacted,
+    MiniAgent,
+    ModelError,
+    Orchestrator,
+    ProviderModel,
+    UserMessage,
+    tool,
+)
 from tests.models.requests import ANSWER, WEATHER, ask, request
 from tests.services.llama import WINDOW, llama_server
 
 pytestmark = [pytest.mark.service, pytest.mark.slow]
 both_apis = pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
+REPORT = "It rained in the morning, and the wind rose in the afternoon."
 
 
 class Watched(ProviderModel):
@@ -106,3 +116,21 @@ async def test_the_server_says_how_large_its_window_is(model):
     with pytest.raises(ModelError) as caught:
         await ask(model, UserMessage("7" * (WINDOW + 1)))
     assert (caught.value.too_long, caught.value.window) == (True, WINDOW)
+
+
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_a_conversation_is_compacted_and_goes_on(model):
+    model.window, history = 600, []
+    for day in range(1, 21):
+        history += UserMessage(f"What was the weather like on day {day}?"), AssistantMessage(REPORT)
+    agent = MiniAgent("Did it rain? Say yes or no.", history=history, settings={"max_tokens": 40})
+    async with Orchestrator(model=model).start(agent) as run:
+        compactions = [event async for event in run.events() if isinstance(event, Compacted)]
+        result = await run.result()
+    # A model this small may run on past the cap.
+    assert result.status == "ok" or "cut off at 40" in result.error.message
+    assert compactions[-1].summary
+    last, _ = model.turns[-1]
+    assert last.purpose == "turn" and last.messages[-1].text == "Did it rain? Say yes or no."
+    assert all(usage.input + usage.output <= 600 for _, usage in model.turns)
+    assert result.usage.tokens == sum(usage.input + usage.output for _, usage in model.turns)
