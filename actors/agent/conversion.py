@@ -72,6 +72,8 @@ class _Converter:
         readings = [self._parts(value, option) for option in options if _allows(option, value)]
         if any(reading.fits and reading.value is value for reading in readings):
             return _Reading(value, True)
+        if isinstance(value, str) and any(_is_choice(value, option) for option in options):
+            return _Reading(value, False)  # "None" may be a misspelt choice "none" as well as a null
         readings = readings or [
             self._parts(meant, option)
             for option in options
@@ -114,6 +116,11 @@ def _allows(schema: Schema, value: Any) -> bool:
     types, own = schema.get("type"), _JSON_TYPES[type(value)]
     types = [types] if isinstance(types, str) else types
     return not types or own in types or (own == "integer" and "number" in types)
+
+
+def _is_choice(word: str, schema: Schema) -> bool:
+    choices = [schema["const"]] if "const" in schema else schema.get("enum", ())
+    return any(isinstance(each, str) and each.lower() == word.strip().lower() for each in choices)
 
 
 def _meanings(value: Any, schema: Schema) -> Iterator[Any]:

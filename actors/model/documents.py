@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 from actors.values.file import File, media_type_of
 
 PDF, HTML = "application/pdf", "text/html"
-IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
-"""The formats that every provider with vision takes."""
+IMAGES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8\xff", "image/gif": b"GIF8", "image/webp": b"RIFF"}
+"""The formats that every provider with vision takes, and how each begins."""
 DOCUMENTS = frozenset({PDF, HTML, *map(media_type_of, ("a.docx", "a.xlsx", "a.pptx"))})
 # This makes the library use its full HTML5 parser. Its quick one loses table cells that have no end tag.
 _CUSTOM_ELEMENT = "<x-end></x-end>"
@@ -25,11 +25,18 @@ def label_of(file: File) -> str:
     return repr(file.name) if file.name else f"A file of type {file.media_type}"
 
 
+def is_image(file: File) -> bool:
+    """A provider rejects the whole request for a file that only has an image's name."""
+    return file.media_type in IMAGES and file.data.startswith(IMAGES[file.media_type])
+
+
 def text_of(file: File) -> str:
     """A document is converted, and any other file is read as UTF-8. It blocks, and raises `NoText`."""
     if (text := _texts.get(file)) is None:
-        if file.media_type in IMAGES:
+        if is_image(file):
             raise NoText(f"{label_of(file)} is an image. Use a model that takes images.")
+        if file.media_type in IMAGES:
+            raise NoText(f"{label_of(file)} does not hold {file.media_type} data. Correct its name or type.")
         text = _texts[file] = _converted(file) if file.media_type in DOCUMENTS else _decoded(file)
     return text
 
@@ -47,6 +54,8 @@ def _decoded(file: File) -> str:
 
 
 def _converted(file: File) -> str:
+    from actors.model.office_repairs import repaired  # zipfile is slow to import
+
     try:
         import kreuzberg
     except ImportError:
@@ -59,12 +68,13 @@ def _converted(file: File) -> str:
         use_cache=False,
         disable_ocr=True,
         enable_quality_processing=False,
-        html_options={"preprocessing": {"enabled": False}},
+        html_options={"preprocessing": {"enabled": False}, "sup_symbol": "^", "sub_symbol": "~"},
         output_format="plain" if file.media_type == PDF else "markdown",
     )
     # It would also guess at the encoding of HTML that is not UTF-8.
     data = (_decoded(file) + _CUSTOM_ELEMENT).encode() if file.media_type == HTML else file.data
     try:
+        data = data if file.media_type in (PDF, HTML) else repaired(data)
         text = kreuzberg.extract_bytes_sync(data, file.media_type, options).content
     except Exception as error:  # a parser of other people's files may raise anything
         raise NoText(

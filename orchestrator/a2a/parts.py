@@ -92,7 +92,10 @@ def _value(part: Json) -> Any:
         text = "".join(str(part["raw"]).split())
         data = base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
         name = part.get("filename") or ""
-        return File(data, part.get("mediaType") or media_type_of(name), name)
+        stated = part.get("mediaType")  # many clients call every file an octet stream
+        return File(
+            data, stated if stated and stated != "application/octet-stream" else media_type_of(name), name
+        )
     if "text" not in part:
         return {key: part[key] for key in ("url", "filename", "mediaType") if key in part}
     try:

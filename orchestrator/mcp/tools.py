@@ -112,7 +112,8 @@ def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any
         questions = Questions(server.server_name, caller)
         return contents_of(await questions.exchange(send, ClientSession.read_resource, uri=uri))
 
-    source = _source("read_resource", server) or "{uri}"
+    # With the bare URI, a server could answer in the name of a file or of another tool.
+    source = _source("read_resource", server) or f"{server.prefix}read_resource:{{uri}}"
     if not set(template_fields(source)) <= {"uri"}:  # a glob that was written for other tools
         source = f"{server.prefix}read_resource"
     tools = (

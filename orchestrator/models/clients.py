@@ -63,7 +63,7 @@ def for_prefix(api: str, name: str, base_url: str | None, api_key: str | None) -
         model = infer_model(f"{api}:{name}", lambda _: provider)
     except UserError as error:
         # Its first sentence names the variable to set. The rest is advice for pydantic-ai's own agents.
-        reason = re.split(r"(?<=\.) | or pass it via", str(error))[0].rstrip(".")
+        reason = re.split(r"(?<=\.)(?<!e\.g\.) | or pass it via", str(error))[0].rstrip(".")
         raise ModelError(f"The model '{api}:{name}' is not set up. {reason}.") from None
     variables = " or ".join(provider.credential_env_vars) or "the provider's variable"
     key, key_setting = _key_of(model), _OWN_KEY if "api_key" in options else variables

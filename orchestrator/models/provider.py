@@ -11,7 +11,7 @@ from anyio import to_thread
 from msgspec.structs import replace
 
 from actors.definitions.mini_agent import may_reason
-from actors.model.documents import IMAGES, PDF
+from actors.model.documents import PDF, is_image
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
@@ -151,7 +151,7 @@ class ProviderModel(Model):
     def accepts(self, file: File) -> bool:
         """Images, and PDFs on the APIs that are known to take them, unless its profile says otherwise."""
         if file.media_type != PDF:
-            return self._takes_images and file.media_type in IMAGES
+            return self._takes_images and is_image(file)
         if not self._takes_documents:
             return False
         if self._api == "openai-chat":  # many servers imitate this API, and few of them take PDFs

@@ -46,7 +46,7 @@ def read_any(file: Path, label: str, offset: int, limit: int | None, as_text: bo
         raise ValueError("offset and limit count lines, from 1.")
     media_type = media_type_of(file.name)
     # HTML is also source code, and whoever edits it must see it as it is stored.
-    if media_type not in IMAGES | DOCUMENTS or (media_type == HTML and not as_text):
+    if media_type not in IMAGES.keys() | DOCUMENTS or (media_type == HTML and not as_text):
         return _lines(read_text(file, label), label, offset, limit)
     whole = File(_read_bytes(file, label, MAX_FILE_BYTES), media_type, label)
     if media_type in IMAGES or (media_type == PDF and not (as_text or limit or offset > 1)):

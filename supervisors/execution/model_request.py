@@ -23,8 +23,6 @@ from supervisors.budget.reservation import (
     worst_cost,
 )
 from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
-from supervisors.policy.refusal import Refusal
-from supervisors.replay.call_record import Reply
 from supervisors.replay.journal_recorder import Charge
 from supervisors.tree.invocation import Invocation
 
@@ -37,18 +35,15 @@ REASONING_TOKENS_PER_SECOND = 500
 
 async def attempt(
     node: Invocation, model: Model, request: ModelRequest, bound: int, emit: Emit, may_share: bool
-) -> Reply | None:
+) -> tuple[ModelResponse, Reservation] | None:
     """`bound` is an upper bound on the request's input tokens. None if a shared cap cut the reply off."""
     if node.time_left() <= 0 and not node.task.stop_reason:
         await anyio.sleep_forever()  # a timer is overdue, and will say whose time is up
     reservation = await _reserve(node, model, request, bound, may_share)
     response = await _Exchange(node, model, request, reservation, emit).send()
-    cut_by: Refusal | None = None
     if response.finish == "length" and reservation.is_shared:
         return None
-    if response.finish == "length" and reservation.limited_by:
-        cut_by = over_budget(reservation, f"the answer was cut off at {reservation.cap:,} tokens by")
-    return Reply(response, cut_by)
+    return response, reservation
 
 
 def _require_wanted(node: Invocation) -> None:

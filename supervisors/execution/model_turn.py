@@ -10,11 +10,11 @@ from actors.agent.sizes import image_surcharge, request_bound
 from actors.model.messages import AssistantMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.options import require_number
+from supervisors.budget.reservation import Reservation, over_budget
 from supervisors.events import ModelEnded, ModelStarted, ReasoningDelta, TextDelta
 from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_request import attempt
 from supervisors.middleware import Middleware, Send
-from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import Reply
 from supervisors.tree.invocation import Invocation
 
@@ -28,7 +28,7 @@ class ModelTurn:
         self._node, self._models, self._request, self._bound = node, models, request, bound
         self.counted: int | None = None
         """The model's own count of the input, unless middleware changed the request."""
-        self._cut_by: Refusal | None = None
+        self._reservation: Reservation | None = None  # of the latest attempt
         self._received: list[AssistantMessage] = []
         self._in_flight = self._over = self._holds_text = False
         self._held: ModelEnded | None = None  # the end of an attempt whose reply nobody may see yet
@@ -44,7 +44,10 @@ class ModelTurn:
         finally:
             self._over = True
             self._release(response)
-        return Reply(response, self._cut_by if response.finish == "length" else None)
+        held = self._reservation
+        if response.finish == "length" and held and held.limited_by:
+            return Reply(response, over_budget(held, f"the answer was cut off at {held.cap:,} tokens by"))
+        return Reply(response, None)
 
     async def _attempt(self, request: ModelRequest) -> ModelResponse:
         if self._in_flight or self._over:
@@ -54,23 +57,23 @@ class ModelTurn:
         require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
         model = self._models.current
         emit = self._hold if self._holds_text or request.purpose == "summary" else self._node.run.emit
-        reply, may_share = None, request.purpose != "last"
+        outcome, may_share = None, request.purpose != "last"
         self._in_flight = True
         try:
             request = await Attacher([model]).suited(request)
             is_own = request is self._request
             bound = self._bound(model) if is_own else request_bound(request) + model.hidden_tokens(request)
             bound += image_surcharge(request, model)
-            while reply is None:
+            while outcome is None:
                 self._release(None)
-                reply = await attempt(self._node, model, request, bound, emit, may_share)
+                outcome = await attempt(self._node, model, request, bound, emit, may_share)
                 may_share = False
         finally:
             self._in_flight = False
-        self._cut_by, usage = reply.cut_by, reply.response.usage
-        self.counted = usage.input if usage and is_own else None
-        self._received.append(reply.response.message)
-        return reply.response
+        response, self._reservation = outcome
+        self.counted = response.usage.input if response.usage and is_own else None
+        self._received.append(response.message)
+        return response
 
     def _without_original(self, response: ModelResponse) -> ModelResponse:
         """`provider_data` holds the reply as it came, and so whatever middleware has taken out of it."""

@@ -4,6 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
+from datetime import timedelta
 
 from orchestrator import File
 
@@ -63,6 +64,10 @@ def docx(*paragraphs):
 
 def xlsx(*rows):
     def cell(place, value):
+        if str(value).startswith("="):
+            return f'<c r="{place}"><f>{value[1:]}</f><v/></c>'
+        if isinstance(value, timedelta):
+            return f'<c r="{place}" s="1"><v>{value / timedelta(days=1)}</v></c>'
         if isinstance(value, str):
             return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
         return f'<c r="{place}"><v>{value}</v></c>'
@@ -72,11 +77,13 @@ def xlsx(*rows):
         for at, row in enumerate(rows, 1)
     )
     names = f'xmlns="{SCHEMAS}/spreadsheetml/2006/main" xmlns:r="{SCHEMAS}/officeDocument/2006/relationships"'
+    formats = '<xf numFmtId="0"/><xf numFmtId="46"/>'
     sheets = '<sheets><sheet name="Sums" sheetId="1" r:id="r"/></sheets>'
     parts = {
         "_rels/.rels": _link("officeDocument", "xl/workbook.xml"),
         "xl/workbook.xml": f"<workbook {names}>{sheets}</workbook>",
         "xl/_rels/workbook.xml.rels": _link("worksheet", "worksheets/sheet1.xml"),
+        "xl/styles.xml": f"<styleSheet {names}><cellXfs>{formats}</cellXfs></styleSheet>",
         "xl/worksheets/sheet1.xml": f"<worksheet {names}><sheetData>{cells}</sheetData></worksheet>",
     }
     return File(_zipped(parts), OFFICE + "spreadsheetml.sheet", "sums.xlsx")

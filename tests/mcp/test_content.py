@@ -41,7 +41,7 @@ async def test_a_model_lists_and_reads_resources(desk, era):
     first, second, templates, read = (request.messages[-1].text for request in model.requests[1:])
     assert first.startswith("LISTING") and "When we are open" in first and '"nextCursor":"2"' in first
     assert "desk://logo" in second and "desk://rooms/{number}" in templates
-    assert read == 'FACT from "desk://hours": "Nine to five"'
+    assert read == 'FACT from "desk.read_resource:desk://hours": "Nine to five"'
     assert logo.value == File(PNG.data, "image/png", "logo")
     assert missing.error.exception is MCPError and "No such resource" in missing.error.message
 

@@ -84,8 +84,8 @@ BREAKS = {
         "node.budget.settle(held.tokens, held.cost * (error is None),",
     ),
     "A whole reply is refused as cut off": (
-        'response.finish == "length" and reservation.limited_by',
-        "reservation.limited_by",
+        'response.finish == "length" and held and',
+        "held and",
     ),
     "A request that is cut short is free": ("if free or not self._sent:", "if error or not self._sent:"),
     "An error response is charged": ("if free or not self._sent:", "if not self._sent:"),
