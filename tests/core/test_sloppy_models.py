@@ -115,6 +115,12 @@ async def test_an_argument_that_would_need_a_guess_goes_back_to_the_model(hint, 
     assert not received and "invalid_arguments" in model.requests[1].messages[-1].text
 
 
+async def test_a_word_that_may_be_a_choice_or_a_null_is_neither():
+    take, received = taking(Literal["none", "gzip"] | None)
+    result, _ = await play(call_tool(take, value="None"), say("Done"), uses=[take])
+    assert not received and result.messages[2].is_error
+
+
 async def test_the_error_names_the_part_that_has_no_reading():
     take, _ = taking(list[int])
     _, model = await play(call_tool(take, value='["1", "two"]'), say("Done"), uses=[take])
