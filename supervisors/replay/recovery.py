@@ -159,7 +159,9 @@ class _Recovery:
             inbox.waiting.pop(record, None)
             if entry.handled:
                 record.delivered = True
-                handled = record if stored.error is None else record.as_it_is()
+                # A restart may clear the record of a failure, or of one that led to another starter's Actor.
+                is_lasting = stored.error is None and len(record.starters) == 1
+                handled = record if is_lasting else record.as_it_is()
                 inbox.handled.append(
                     RecordedMessage(handled, started, entry, self._circular[stored.id], self._unpacker)
                 )

@@ -29,6 +29,10 @@ def test_random_programs_keep_every_rule(outcomes):
     assert not faults, f"To shrink one: uv run -m tests.simulation --replay {min(faults)}"
 
 
+def test_an_actor_is_rebuilt_from_a_message_whose_sender_restarted_with_an_actor_of_its_own():
+    assert fault_of(generate(4028)) is None
+
+
 def test_they_reach_every_feature(outcomes):
     assert not FEATURES.difference(*(reached for _, reached in outcomes))
 
