@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from actors.calls.call import Call
-from actors.values.fingerprint import key_from
 
 TELL_AT, REFUSE_AT = 3, 5
 
@@ -15,7 +14,7 @@ class Repetition:
 
     def begin_turn(self, calls: Iterable[Call[Any]]) -> list[str]:
         """A key for each call. The streak of any other call ends here."""
-        keys = [key_from(call.name, call.kwargs, call.opts.goal) for call in calls]
+        keys = [repr((call.name, sorted(call.kwargs.items()), call.opts.goal)) for call in calls]
         self._streaks = {key: self._streaks[key] for key in keys if key in self._streaks}
         return keys
 

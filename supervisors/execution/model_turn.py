@@ -52,9 +52,10 @@ class ModelTurn:
     async def _attempt(self, request: ModelRequest) -> ModelResponse:
         if self._in_flight or self._over:
             raise RuntimeError("A MiniAgent has one request at a time. Await each proceed(request) in turn.")
-        if not isinstance(request, ModelRequest):
-            raise TypeError(f"proceed takes a ModelRequest, not {type(request).__name__}.")
-        require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
+        if request is not self._request:
+            if not isinstance(request, ModelRequest):
+                raise TypeError(f"proceed takes a ModelRequest, not {type(request).__name__}.")
+            require_number("max_output_tokens", request.max_output_tokens, whole=True, positive=True)
         model = self._models.current
         emit = self._hold if self._holds_text or request.purpose == "summary" else self._node.run.emit
         outcome, may_share = None, request.purpose != "last"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from actors.agent.sizes import message_bound
@@ -17,14 +17,14 @@ class Transcript:
 
     def __init__(self, result: Result[Any], base: Transcript | None, others: list[Result[Any]]) -> None:
         self.result, self.base, self.others = result, base, others
-        self.bound = bound_of(result.messages, base)
+        self._bound: int | None = None
         self._digest: str | None = None
 
-    def _chain(self, known: bool = True) -> list[Transcript]:
-        """Oldest first. Without `known`, it starts after the last one whose digest is at hand."""
+    def _chain(self, is_done: Callable[[Transcript], bool] = lambda _: False) -> list[Transcript]:
+        """Oldest first, starting after the last one that `is_done`."""
         chain: list[Transcript] = []
         link: Transcript | None = self
-        while link is not None and (known or link._digest is None):
+        while link is not None and not is_done(link):
             chain.append(link)
             link = link.base
         return chain[::-1]
@@ -35,8 +35,13 @@ class Transcript:
             for result in (*link.others, link.result):
                 yield from result.claims
 
+    def bound(self) -> int:
+        for link in self._chain(lambda each: each._bound is not None):
+            link._bound = bound_of(link.result.messages, link.base)
+        return self._bound or 0
+
     def digest(self) -> str:
-        for link in self._chain(known=False):
+        for link in self._chain(lambda each: each._digest is not None):
             link._digest = _digest(link.result.messages, link.base)
         return self._digest or ""
 
@@ -50,7 +55,7 @@ def _digest(messages: Sequence[Message], base: Transcript | None) -> str:
 
 def bound_of(messages: Sequence[Message], base: Transcript | None) -> int:
     """An upper bound on their tokens."""
-    return (base.bound if base else 0) + sum(map(message_bound, after(base, messages)))
+    return (base.bound() if base else 0) + sum(map(message_bound, after(base, messages)))
 
 
 def after(base: Transcript | None, messages: Sequence[Message]) -> Sequence[Message]:
