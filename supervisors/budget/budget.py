@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +37,8 @@ class Budget:
         self.cost = 0.0
         self.reserved_tokens = 0
         self.reserved_cost = 0.0
+        self.reservations = 0
+        self.longest_reply = 0  # in tokens, of the model requests below it
         self.kept_tokens = 0  # these two are for agents' last turns
         self.kept_cost = 0.0
         self.agents = 0  # the MiniAgents that are under way
@@ -105,16 +108,22 @@ class Budget:
             self.reserved_tokens + tokens > self.tokens_left() or self.reserved_cost + cost > self.cost_left()
         )
 
-    async def wait_for_room(self, tokens: int, cost: float) -> None:
+    async def wait_for_room(self, size: Callable[[], tuple[int, float]]) -> None:
+        """`size` gives the tokens and cost that are wanted, which may change as others end."""
         async with self._queue:  # only the first in line wakes, however many wait
-            while self.is_crowded(tokens, cost):
+            while self.is_crowded(*size()):
                 self._released = anyio.Event()
                 await self._released.wait()
 
     def reserve(self, tokens: int, cost: float) -> None:
         for budget in self.chain:
+            budget.reservations += 1
             budget.reserved_tokens += tokens
             budget.reserved_cost += cost
+
+    def note_reply(self, tokens: int) -> None:
+        for budget in self.chain:
+            budget.longest_reply = max(budget.longest_reply, tokens)
 
     def keep_back(self, tokens: int, cost: float) -> None:
         """Negative amounts give it back."""
@@ -127,6 +136,7 @@ class Budget:
         for budget in self.chain:
             budget.tokens += tokens
             budget.cost += cost
+            budget.reservations -= reserved_tokens > 0
             budget.reserved_tokens -= reserved_tokens
             # Sums of floats drift, so go back to exactly zero when nothing is held.
             budget.reserved_cost = budget.reserved_cost - reserved_cost if budget.reserved_tokens else 0.0

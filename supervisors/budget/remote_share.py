@@ -69,9 +69,9 @@ class RemoteShare:
 
     async def wait_for_room(self) -> None:
         while obstacle := self._in_the_way():
-            budget, remote, tokens, cost = obstacle
+            budget, remote, _, _ = obstacle
             if remote is None:
-                await budget.wait_for_room(tokens, cost)
+                await budget.wait_for_room(lambda: obstacle[2:])
             else:
                 remote.returned = remote.returned or anyio.Event()
                 await remote.returned.wait()

@@ -76,15 +76,23 @@ def is_large(budget: Budget, whole: Reservation) -> bool:
 
 
 def shared(budget: Budget, model: Model, whole: Reservation) -> Reservation:
-    """With a cap that leaves an equal part of each budget for every MiniAgent that may be asking."""
-    cap, most = whole.cap, budget.most_at_once()
+    """With a cap that leaves an equal part of what is free for every MiniAgent that may yet ask.
+
+    A reply that is cut off is paid for and useless. So the first requests keep their whole cap while that
+    fits, and no cap is shared that the replies so far would have needed much of.
+    """
+    cap, most, floor = whole.cap, budget.most_at_once(), SMALLEST_SHARED_CAP
+    longest = max(each.longest_reply for each in budget.chain)
+    if not longest and not any(each.is_crowded(whole.tokens, whole.cost) for each in budget.chain):
+        return whole
     for each in budget.chain:
-        parts = max(min(each.agents, most), 1)
-        cap = int(min(cap, each.tokens_left() / parts - whole.input))
-        if whole.cost > (money := each.cost_left() / parts):
-            cap = min(cap, _affordable(model, whole.input, whole.cap, money))
-    cap = max(cap, SMALLEST_SHARED_CAP)
-    if cap >= whole.cap:
+        parts = max(min(each.agents, most) - each.reservations, 1)
+        share = int(min(cap, (each.tokens_left() - each.reserved_tokens) / parts - whole.input))
+        if whole.cost > (money := (each.cost_left() - each.reserved_cost) / parts):
+            share = min(share, _affordable(model, whole.input, whole.cap, money))
+        if share < cap:
+            cap, floor = share, max(floor, 2 * each.longest_reply)
+    if not floor <= cap < whole.cap:
         return whole
     cost = worst_cost(model, whole.input, cap) if whole.cost else 0.0
     return replace(whole, cap=cap, cost=cost or 0.0, is_shared=True)
@@ -106,11 +114,11 @@ class KeptBack:
         self._tokens, self._cost = 0, 0.0
 
     def keep(self, model: Model, input_bound: int, cap: int) -> None:
-        """As much of that as is still free."""
+        """As much of that as is left. Reservations do not count, since most of each comes back."""
         self.clear()
         chain = self._budget.chain
-        tokens = min(input_bound + cap, *(each.tokens_left() - each.reserved_tokens for each in chain))
-        cost = min(each.cost_left() - each.reserved_cost for each in chain)
+        tokens = min(input_bound + cap, *(each.tokens_left() for each in chain))
+        cost = min(each.cost_left() for each in chain)
         cost = 0.0 if cost == math.inf else min(cost, worst_cost(model, input_bound, cap) or 0.0)
         if tokens >= 1:
             self._tokens, self._cost = int(tokens), max(cost, 0.0)

@@ -60,6 +60,13 @@ async def _reserve(
     if model.window is not None:
         # The bound overstates the input several times, so one that only seems too long is still sent.
         wanted = min(wanted, max(model.window - bound, model.window // 4))
+
+    def size_now() -> tuple[int, float]:
+        now = plan(node.budget, model, bound, wanted)
+        if may_share and now.cap > 0 and is_large(node.budget, now):
+            now = shared(node.budget, model, now)
+        return now.tokens, now.cost
+
     while True:
         _require_wanted(node)
         reservation = plan(node.budget, model, bound, wanted)
@@ -81,7 +88,7 @@ async def _reserve(
             node.budget.reserve(*size)
             return reservation
         with queueing(node.task.own_deadline):
-            await crowded.wait_for_room(*size)
+            await crowded.wait_for_room(size_now)
 
 
 class _Exchange:
@@ -158,6 +165,7 @@ class _Exchange:
                 cost = self._model.cost(usage)
         finally:
             tokens = usage.input + usage.output
+            node.budget.note_reply(usage.output if response else 0)
             node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)
             node.charge(tokens, cost)
             if self._sent:

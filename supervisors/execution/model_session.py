@@ -86,7 +86,7 @@ class ModelSession:
         self._catch_up(request)
         self._kept.clear()
         if self._awaits_reports:
-            await self._afford_reports(request)
+            await self._afford(request, LAST_TURN_CAP, turns=1 + self._spec.reports_partial)
         if not (self._spec.reports_partial and self._turn > 1):
             return await self._ordinary_turn(request)
         if out_of_turns is not None:
@@ -99,10 +99,10 @@ class ModelSession:
             return await self._last_turn(request, halt.refusal)
         return await self._last_turn(request, reply.cut_by) if reply.cut_by else reply
 
-    async def _afford_reports(self, request: ModelRequest) -> None:
-        """Shorten what spawned agents said, if the budget would otherwise leave no turn to answer in."""
-        model, window, turns = self.fallback.models[0], self._window, 1 + self._spec.reports_partial
-        cap = min(request.max_output_tokens, LAST_TURN_CAP) * turns
+    async def _afford(self, request: ModelRequest, output: int, turns: int = 1) -> None:
+        """Shorten the newest results, if the budget would otherwise leave no room to say anything."""
+        model, window = self.fallback.models[0], self._window
+        cap = min(request.max_output_tokens, output) * turns
 
         def fits(tokens: int) -> bool:
             return plan(self._node.budget, model, (tokens + LAST_TURN_SIZE) * turns, cap).cap == cap
@@ -166,6 +166,8 @@ class ModelSession:
         request = replace(request, tools=(), output=None, max_output_tokens=cap, purpose="last")
         while gauge.estimate() > gauge.limit(self.fallback.models[0], cap) and self._compactor.halve():
             pass
+
+        await self._afford(request, LAST_TURN_CAP // 4)
 
         def bound(model: Model) -> int:
             return gauge.bound(model, request) + LAST_TURN_SIZE

@@ -200,17 +200,17 @@ async def test_requests_that_would_wait_on_one_budget_share_it_through_smaller_c
     model = ScriptedModel(lambda _: say("text").options(delay=1))
     assert await value_of(main, model=model, limits=Limits(max_tokens=20_000)) == (["ok"] * 6, 1)
     caps = [request.max_output_tokens for request in model.requests]
-    assert min(caps) > 3_000 and sum(caps) < 20_000
+    assert caps[:2] == [8_192] * 2 and min(caps) > 700 and sum(caps) < 20_000
 
 
 async def test_a_reply_that_a_shared_cap_cut_off_is_asked_for_again_with_its_full_cap():
     async def main(ctx):
-        return await ctx.gather([MiniAgent("Write an essay"), *(MiniAgent("Say hi") for _ in range(5))])
+        return await ctx.gather([*(MiniAgent("Say hi") for _ in range(5)), MiniAgent("Write an essay")])
 
     essay = say("Essay").options(delay=1, usage=TokenUsage(10, 6_000))
     model = ScriptedModel({"essay": lambda _: essay, "hi": lambda _: say("Hi").options(delay=1)})
     result = await run(main, model=model, limits=Limits(max_tokens=20_000))
-    assert [each.unwrap() for each in result.value] == ["Essay"] + ["Hi"] * 5
+    assert [each.unwrap() for each in result.value] == ["Hi"] * 5 + ["Essay"]
     first, second = (request.max_output_tokens for request in model.requests if "essay" in request.goal)
     assert first < 6_000 and second == 8_192 and result.usage.tokens < 20_000
 
@@ -221,6 +221,15 @@ async def test_sixteen_tiny_agents_run_at_once_under_a_small_cost_limit():
 
     model = ScriptedModel(lambda _: say("Hi").options(delay=1), price=Price(3, 15))
     assert await value_of(main, model=model, limits=Limits(max_cost=0.20)) == ({"ok"}, 1)
+
+
+async def test_once_a_reply_was_short_the_others_share_a_budget_that_one_whole_cap_fills():
+    async def main(ctx):
+        return {result.status for result in await ctx.gather(MiniAgent("Say hi") for _ in range(16))}, now()
+
+    model = ScriptedModel(lambda _: say("Hi").options(delay=1), price=Price(3, 15))
+    model.max_output = 64_000
+    assert await value_of(main, model=model, limits=Limits(max_cost=0.20)) == ({"ok"}, 2)
 
 
 async def test_a_cap_that_providers_would_reject_is_a_refusal():

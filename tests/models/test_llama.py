@@ -21,6 +21,8 @@ from tests.services.llama import WINDOW, llama_server
 
 pytestmark = [pytest.mark.service, pytest.mark.slow]
 both_apis = pytest.mark.parametrize("api", ["openai-chat", "anthropic"])
+# A model this small calls its tool only if the system prompt has the question too.
+REMINDER = 'Root goal (from the user): "What is the weather in Oslo?"'
 REPORT = "It rained in the morning, and the wind rose in the afternoon."
 
 
@@ -57,7 +59,11 @@ async def test_a_mini_agent_calls_its_tool_and_is_charged_what_the_server_counte
         return "Sunny"
 
     agent = MiniAgent(
-        "What is the weather in Oslo?", uses=[weather], max_turns=2, settings={"max_tokens": 100}
+        "What is the weather in Oslo?",
+        uses=[weather],
+        instructions=REMINDER,
+        max_turns=2,
+        settings={"max_tokens": 100},
     )
     result = await Orchestrator(model=model).run(agent)
     assert asked == ["Oslo"]

@@ -1,6 +1,6 @@
 """A caller's own push configurations. Every method takes the caller's view, and can reach nothing else."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from a2a.types import SendMessageConfiguration, TaskPushNotificationConfig
@@ -76,7 +76,7 @@ class PushConfigs:
                 return self._shown(view, task_id, stored)
         raise ConfigNotFound
 
-    async def list(self, view: View, task_id: str) -> list[TaskPushNotificationConfig]:
+    async def list(self, view: View, task_id: str) -> Sequence[TaskPushNotificationConfig]:
         """The caller's own configurations for a task."""
         return [self._shown(view, task_id, stored) for stored in await view.configs(task_id)]
 
