@@ -114,15 +114,24 @@ class KeptBack:
         self._tokens, self._cost = 0, 0.0
 
     def keep(self, model: Model, input_bound: int, cap: int) -> None:
-        """As much of that as is left. Reservations do not count, since most of each comes back."""
+        """As much of that as is free, so that the turn never has to wait for it."""
         self.clear()
         chain = self._budget.chain
-        tokens = min(input_bound + cap, *(each.tokens_left() for each in chain))
-        cost = min(each.cost_left() for each in chain)
+        tokens = min(input_bound + cap, *(each.tokens_left() - each.reserved_tokens for each in chain))
+        cost = min(each.cost_left() - each.reserved_cost for each in chain)
         cost = 0.0 if cost == math.inf else min(cost, worst_cost(model, input_bound, cap) or 0.0)
         if tokens >= 1:
             self._tokens, self._cost = int(tokens), max(cost, 0.0)
             self._budget.keep_back(self._tokens, self._cost)
+
+    async def keep_whole(self, model: Model, input_bound: int, cap: int) -> None:
+        """The same, after waiting for any reservations that are in the way."""
+        self.keep(model, input_bound, cap)
+        wanted = worst_cost(model, input_bound, cap) or 0.0
+        lacking = input_bound + cap - self._tokens, max(wanted - self._cost, 0.0)
+        while crowded := next((each for each in self._budget.chain if each.is_crowded(*lacking)), None):
+            await crowded.wait_for_room(lambda: lacking)
+        self.keep(model, input_bound, cap)
 
     def clear(self) -> None:
         if self._tokens:

@@ -11,6 +11,7 @@ from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.model.messages import UserMessage
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse
+from supervisors.budget.deadline import queueing
 from supervisors.budget.reservation import KeptBack, plan
 from supervisors.execution.compaction import Compactor
 from supervisors.execution.model_fallback import Fallback
@@ -87,12 +88,19 @@ class ModelSession:
         self._kept.clear()
         if self._awaits_reports:
             await self._afford(request, LAST_TURN_CAP, turns=1 + self._spec.reports_partial)
-        if not (self._spec.reports_partial and self._turn > 1):
+        if not self._spec.reports_partial:
             return await self._ordinary_turn(request)
-        if out_of_turns is not None:
+        if out_of_turns is not None and self._turn > 1:
             return await self._last_turn(request, out_of_turns)
         model = self.fallback.models[0]
-        self._kept.keep(model, self._gauge.bound(model, request) + LAST_TURN_SIZE, LAST_TURN_CAP)
+        size = self._gauge.bound(model, request) + LAST_TURN_SIZE
+        # Room is claimed before siblings can take it all, unless that would cost this agent its first turn.
+        if self._turn == 1:
+            if not plan(self._node.budget, model, 2 * size, 2 * LAST_TURN_CAP).limited_by:
+                self._kept.keep(model, size, LAST_TURN_CAP)
+            return await self._ordinary_turn(request)  # at a limit, there is nothing to report yet
+        with queueing(self._node.task.own_deadline):
+            await self._kept.keep_whole(model, size, LAST_TURN_CAP)
         try:
             reply = await self._ordinary_turn(request)
         except RefusedMidway as halt:

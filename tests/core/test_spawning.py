@@ -47,7 +47,7 @@ async def test_researchers_that_use_up_the_budget_report_and_the_lead_answers(li
     )
 
 
-@pytest.mark.parametrize("tokens", [20_000, 30_000, 60_000])
+@pytest.mark.parametrize("tokens", range(20_000, 120_000, 7_000))
 async def test_the_lead_answers_however_long_the_reports_are(tokens):
     model = StrictModel(team(6, padding=" More." * 600), window=200_000)
     result = await Orchestrator(model=model).run(lead(max_turns=99), limits=Limits(max_tokens=tokens))
