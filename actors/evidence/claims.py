@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from actors.evidence.exposure import Exposure
 from actors.values.copying import Portable
+from actors.values.file import File
 from actors.values.ids import CallId, Path, dotted
 from actors.values.keywords import ChecksKeywords
 
@@ -69,6 +70,11 @@ class Claim(Portable):
     content: bytes | None = None  # the digest of all that the tool returned
     identifies: bool = False  # whether the content is long enough that an equal digest means one source
     asked: str = ""  # the tool's arguments, which a quotation must not merely echo
+    text: str = ""  # the `document`, unless the statement is all of it
+    files: tuple[File, ...] = ()  # those in what the tool returned, which its text only names
+    private: bool = (
+        False  # a tool that names no source gave it to Python code, so it may be a key or a record
+    )
 
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("Make a claim with ctx.claim(...). Facts come only from tools.")
@@ -77,6 +83,11 @@ class Claim(Portable):
     def id(self) -> str:
         """Its identifier within the run: its call's id and its number there, such as `0.2#1`."""
         return f"{dotted(self.call)}#{self.number}"
+
+    @property
+    def document(self) -> str:
+        """All that a tool returned, as text. For a judge that quoted a file such as a PDF, its text."""
+        return self.text or (self.statement if self.key is None else "")
 
     @property
     def root_sources(self) -> frozenset[str]:

@@ -9,6 +9,7 @@ from actors.definitions.tool import Tool
 from actors.evidence.claims import Kind
 from actors.evidence.exposure import Exposure, digest, only, source_names, union
 from actors.values.encoding import as_text, to_json
+from actors.values.file import files_in
 from actors.values.fingerprint import fingerprint
 from actors.values.ids import Path
 from supervisors.evidence.claims import stamp_claim
@@ -16,8 +17,9 @@ from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
 
 SAME_SOURCE_LENGTH = 200
-# A fact lasts as long as the run's results, so unless a model may quote it, it keeps only its start.
-EXCERPT = 4_000
+EXCERPT = 4_000  # the characters of a fact's statement, unless a model has read them all
+# A fact lasts as long as the run's results. Past this size, those that Python code reads are cut short.
+MOST_KEPT = 64_000_000
 
 
 class Write(Struct, frozen=True):
@@ -50,6 +52,7 @@ class Facts(Middleware):
 
     def __init__(self, earlier: Iterable[Write]) -> None:
         self._written: dict[str, _Written] = {}
+        self._room = MOST_KEPT
         for write in earlier:
             self._note(write)
 
@@ -80,8 +83,20 @@ class Facts(Middleware):
         # One that swallowed its cancellation proves nothing.
         trusted = node.task.stop_reason is None or node.task.in_thread
         text = as_text(value) if trusted and tool.evidence else None
-        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text)
+        kept = {} if text is None else self._kept(node, text, value)
+        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text, **kept)
         return value
+
+    def _kept(self, node: Invocation, text: str, value: Any) -> dict[str, Any]:
+        """The fields in which a fact holds what was read, for judges and for finding copies."""
+        files = () if value is text or '"sha256"' not in text else files_in(value)
+        if node.for_a_model or (len(text) <= EXCERPT and not files):
+            return {"statement": text, "files": files}
+        size = len(text) + sum(len(file.data) for file in files)
+        if size > self._room:
+            return {"statement": text[:EXCERPT]}
+        self._room -= size
+        return {"statement": text[:EXCERPT], "text": text if len(text) > EXCERPT else "", "files": files}
 
     def _writer(self, node: Invocation, sources: list[str], own: bytes | None) -> Path | None:
         """A call of this run that wrote there. The reader has then received what that call had."""
@@ -94,7 +109,13 @@ class Facts(Middleware):
 
 
 def _observe(
-    node: Invocation, tool: Tool[..., Any], source: str, writer: Path | None, asked: str, text: str | None
+    node: Invocation,
+    tool: Tool[..., Any],
+    source: str,
+    writer: Path | None,
+    asked: str,
+    text: str | None,
+    **kept: Any,
 ) -> None:
     if not tool.evidence:
         return
@@ -116,14 +137,15 @@ def _observe(
             "from it is no fact. If that tool only reads, mark it read_only=True."
         )
         fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
-    statement = text if node.for_a_model else text[:EXCERPT]
+    if not tool.source and node.parent is not None and node.parent.kind != "agent":
+        fields["private"] = True
     stamp_claim(
         node,
-        statement,
         source=source,
         tool=node.envelope.path,
         content=content,
         identifies=identifies,
         asked=asked,
+        **kept,
         **fields,
     )

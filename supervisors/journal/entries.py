@@ -65,6 +65,9 @@ class ClaimDef(Line, kw_only=True):
     content: bytes | None = None
     identifies: bool = False
     asked: str = ""
+    text: str = ""
+    files: tuple[Packed, ...] = ()
+    private: bool = False
 
 
 class ContentDef(Line):

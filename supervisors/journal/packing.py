@@ -24,6 +24,7 @@ from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredRes
 from supervisors.journal.value_codec import MAX_DEPTH, all_text, kinds_of
 
 _LINKS = "exposure", "depends_on"
+_LONG = 1_000
 _LISTS, _TEXTS = (list, FrozenList), (str, bytes, bytearray)
 
 
@@ -58,12 +59,19 @@ class Packer:
             result.id,
             result.path,
             result.usage,
-            (pack or self.value)(result.value) if isinstance(result, Ok) else None,
+            self._value_of(result, pack or self.value) if isinstance(result, Ok) else None,
             stored_error(result.error) if isinstance(result, Err) else None,
             self.optional(result.exposure),
             tuple(map(self.ref, result.claims)),
             tuple(map(self.ref, result.messages)),
         )
+
+    def _value_of(self, result: Ok[Any], pack: Callable[[Any], Packed]) -> Packed:
+        """A long text that a tool's fact holds as well is stored only there."""
+        value = result.value
+        if type(value) is str and len(value) > _LONG and result.claims and result.claims[0].document == value:
+            return {"document": self.ref(result.claims[0])}
+        return pack(value)
 
     def optional(self, thing: Exposure | None) -> ObjectId | None:
         return None if thing is None else self.ref(thing)
@@ -103,6 +111,7 @@ class Packer:
             return entries.ExposureDef(old, new, thing.route, thing.source, thing.content)
         if isinstance(thing, Claim):
             fields = {name: value for name, value in vars(thing).items() if name not in _LINKS}
+            fields["files"] = tuple(map(self.value, thing.files))
             links = tuple(map(self.ref, thing.depends_on))
             return entries.ClaimDef(**fields, exposure=self.optional(thing.exposure), depends_on=links)
         if isinstance(thing, SharedEntry):

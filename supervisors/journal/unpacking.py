@@ -34,7 +34,8 @@ class Unpacker:
             thing = Exposure(self.get(line.old), self.get(line.new), line.route, line.source, line.content)
         elif isinstance(line, entries.ClaimDef):
             links = {"exposure": self.get(line.exposure), "depends_on": self.all(line.depends_on)}
-            thing = make_claim(**asdict(line) | links | {"goals": Goals(*line.goals)})
+            files = tuple(map(self.value, line.files))
+            thing = make_claim(**asdict(line) | links | {"goals": Goals(*line.goals), "files": files})
         elif isinstance(line, entries.MessageDef):
             files = tuple(map(self.value, line.files))
             thing = replace(line.message, files=files) if files else line.message

@@ -45,10 +45,10 @@ class Checker:
             case entries.ClaimDef():
                 self.refer(Exposure, entry.exposure)
                 self.refer(Claim, *entry.depends_on)
+                self._files(entry.files)
             case entries.MessageDef(message=message, files=files) if files:
-                only_files = all(isinstance(each, dict) and "file" in each for each in files)
-                require(only_files and hasattr(message, "files"), "a message holds what is no file")
-                self._values(files)
+                require(hasattr(message, "files"), "a model's reply holds files")
+                self._files(files)
             case entries.EntryDef():
                 self.refer(Exposure, entry.exposure)
                 self._values([entry.value])
@@ -95,6 +95,10 @@ class Checker:
         self.refer(Claim, *result.claims)
         self.refer(BaseMessage, *result.messages)
         return [result.value]
+
+    def _files(self, files: tuple[Packed, ...]) -> None:
+        require(all(isinstance(each, dict) and "file" in each for each in files), "a file is of another kind")
+        self._values(files)
 
     def _values(self, level: Iterable[Packed]) -> None:
         for _ in range(MAX_DEPTH + 2):

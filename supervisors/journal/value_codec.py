@@ -246,6 +246,15 @@ KINDS: dict[str, ValueKind] = {
         plain=lambda r, body: msgspec.to_builtins(r.objects[body]._plain(), enc_hook=File._plain),
         parts=lambda check, body: check.refer(Claim | BaseMessage, body),
     ),
+    # A tool's text, which the fact that it refers to holds. `Packer.result` writes it.
+    "document": ValueKind(
+        lambda cls: False,
+        ObjectId,
+        pack=lambda *_: NotImplemented,
+        unpack=lambda r, body: r.objects[body].document,
+        plain=lambda r, body: r.objects[body].document,
+        parts=lambda check, body: check.refer(Claim, body),
+    ),
     "file": ValueKind(
         _subclass(File),
         tuple[str, str, str | None],
