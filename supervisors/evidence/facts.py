@@ -78,13 +78,13 @@ class Facts(Middleware):
             value = await proceed()
         except BaseException:
             # An error yields no fact, but can tell of the source as well as a result can.
-            _observe(node, tool, sources[0], self._writer(node, sources, own), asked, None)
+            _observe(node, tool, sources[0], self._writer(node, sources, own), asked, None, {})
             raise
         # One that swallowed its cancellation proves nothing.
         trusted = node.task.stop_reason is None or node.task.in_thread
         text = as_text(value) if trusted and tool.evidence else None
         kept = {} if text is None else self._kept(node, text, value)
-        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text, **kept)
+        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text, kept)
         return value
 
     def _kept(self, node: Invocation, text: str, value: Any) -> dict[str, Any]:
@@ -115,7 +115,7 @@ def _observe(
     writer: Path | None,
     asked: str,
     text: str | None,
-    **kept: Any,
+    kept: dict[str, Any],
 ) -> None:
     if not tool.evidence:
         return
