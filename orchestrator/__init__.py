@@ -15,6 +15,7 @@ from actors.calls.result import (
     CallFailed,
     Err,
     Error,
+    InsufficientEvidence,
     Ok,
     OutcomeUnknown,
     Pending,
@@ -23,12 +24,12 @@ from actors.calls.result import (
     Rule,
     Status,
 )
-from actors.calls.support import Finding, InsufficientEvidence, Support
 from actors.definitions.context import Context, Handle
 from actors.definitions.mini_agent import MiniAgent, Spawn
 from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
 from actors.evidence.claims import Claim, Kind, Verdict
+from actors.evidence.support import Finding, Support
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import (
     Model,

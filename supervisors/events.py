@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from actors.calls.call import CallKind
 from actors.calls.result import Error, Pending, Result
-from actors.calls.support import Support
 from actors.evidence.claims import Claim
+from actors.evidence.support import Support
 from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
 from actors.values.ids import CallId, Path
 from supervisors.store import Decision

@@ -15,9 +15,9 @@ from actors.calls.call import Call
 from actors.calls.envelope import Envelope
 from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
-from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSpec
 from actors.evidence.claims import Claim, Verdict
+from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse

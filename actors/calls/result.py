@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any, Generic, Literal, NoReturn, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -11,10 +12,13 @@ from msgspec.structs import asdict, replace
 from actors.calls.call import Call
 from actors.calls.limits import Usage
 from actors.evidence.claims import Claim, Goals
-from actors.evidence.exposure import Exposure
+from actors.evidence.counting.count import count_among
+from actors.evidence.exposure import Exposure, source_name
+from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.values.copying import Copier, Portable
 from actors.values.ids import CallId, Path
+from actors.values.options import strings
 
 T = TypeVar("T", covariant=True)
 
@@ -126,6 +130,14 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
     messages: tuple[Message, ...] = ()
     exposure: Exposure | None = None
 
+    def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
+        """Count the support for `statement` among the claims of this call and of all calls below it.
+
+        `given` names sources that everyone was handed, which then count for nobody.
+        """
+        names = [source_name(name, os.getcwd()) for name in strings("given=", given)]
+        return count_among(self.claims, statement, names)
+
     def _crossed(self, copier: Copier) -> Any:
         call = self.call.receipt(copier.brief)
         if isinstance(self, Ok):
@@ -223,3 +235,11 @@ class Halt(Exception):
         self.status = status
         self.rule, self.fix, self.summary = rule, fix, summary
         self.path = path  # where it went wrong, if that is further down
+
+
+class InsufficientEvidence(Halt):
+    """`ctx.decide` found too little. A skill that lets this through ends as `insufficient_evidence`."""
+
+    def __init__(self, support: Support, help: str) -> None:
+        super().__init__("insufficient_evidence", f"{support}\n{help}")
+        self.support = support

@@ -12,9 +12,9 @@ from actors.calls.call import Call
 from actors.calls.limits import Limits
 from actors.calls.mailbox import Ref
 from actors.calls.result import Result
-from actors.calls.support import Support
 from actors.definitions.skill import Actor
 from actors.evidence.claims import Answer, Claim, Kind
+from actors.evidence.support import Support
 from actors.values.ids import Path
 
 P = ParamSpec("P")

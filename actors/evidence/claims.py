@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from msgspec import Struct
 
 from actors.evidence.exposure import Exposure
+from actors.evidence.text_matching import statement_key
 from actors.values.copying import Portable
 from actors.values.file import File
 from actors.values.ids import CallId, Path, dotted
@@ -139,6 +140,12 @@ def make_claim(**fields: Any) -> Claim:
     claim = object.__new__(Claim)
     vars(claim).update(fields)
     return claim
+
+
+def key_of(statement: str) -> str:
+    if not isinstance(statement, str) or not statement.strip():
+        raise ValueError(f"A statement is a sentence in a string, not {statement!r}.")
+    return statement_key(statement)
 
 
 def place_of(claim: Claim) -> tuple[CallId, int]:

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from actors.calls.support import Support
 from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.evidence.counting.count import count
+from actors.evidence.counting.overlap import Links, Overlap
 from actors.evidence.exposure import Exposure
+from actors.evidence.support import Support
 from actors.values.ids import CallId
 from orchestrator.report.values import text
 from orchestrator.runs.view import RunView
 from supervisors.events import ClaimMade
-from supervisors.evidence.count import count
-from supervisors.evidence.overlap import Links, Overlap
 
 # One count may walk the whole run, so their number is bounded.
 MAX_STATEMENTS = 200

@@ -1,1 +1,1 @@
-"""Facts, claims, and the count of independent support."""
+"""Facts, claims, and the counts that each actor keeps."""

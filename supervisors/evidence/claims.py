@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from actors.calls.result import Err, Ok
-from actors.calls.support import Support
 from actors.definitions.context import Citable
-from actors.evidence.claims import Answer, Claim, Goals, Kind, grounds, make_claim
-from actors.evidence.text_matching import statement_key
+from actors.evidence.claims import Answer, Claim, Goals, Kind, grounds, key_of, make_claim
+from actors.evidence.support import Support
 from actors.values.copying import exact
 from actors.values.ids import Path
 from supervisors.events import ClaimMade
@@ -80,12 +79,6 @@ def assert_claim(
     node.run.recorder.record(node, event)
     node.run.emit(event)
     return claim
-
-
-def key_of(statement: str) -> str:
-    if not isinstance(statement, str) or not statement.strip():
-        raise ValueError(f"A statement is a sentence in a string, not {statement!r}.")
-    return statement_key(statement)
 
 
 def _stands_for(claims: Sequence[Claim], key: str) -> list[Claim]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from actors.calls.support import Support
 from actors.evidence.claims import Claim, place_of
-from supervisors.evidence.count import Tally
-from supervisors.evidence.overlap import Links, Overlap
+from actors.evidence.counting.count import Tally
+from actors.evidence.counting.overlap import Links, Overlap
+from actors.evidence.support import Support
 from supervisors.provenance.knowledge import Knowledge
 
 # Each may hold the graph of the actor's whole history.

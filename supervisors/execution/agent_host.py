@@ -17,17 +17,17 @@ from actors.agent.toolbox import Toolbox
 from actors.calls.call import Call
 from actors.calls.result import Fix, Halt, Ok, Result
 from actors.calls.snapshot import SharedEntry
-from actors.calls.support import Support
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition
 from actors.definitions.toolset import Toolset, ToolsetMember
-from actors.evidence.claims import Claim, Kind, Verdict
+from actors.evidence.claims import Claim, Kind, Verdict, key_of
 from actors.evidence.exposure import digest
+from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from actors.values.encoding import as_text
 from actors.values.ids import dotted
-from supervisors.evidence.claims import assert_claim, key_of
+from supervisors.evidence.claims import assert_claim
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.model_retry import OutOfPatience
 from supervisors.execution.model_session import ModelSession

@@ -10,20 +10,20 @@ from typing import Any
 from actors.calls.call import Call, require_call
 from actors.calls.limits import Limits
 from actors.calls.mailbox import Ref
-from actors.calls.result import Result
+from actors.calls.result import InsufficientEvidence, Result
 from actors.calls.snapshot import SharedView, extended
-from actors.calls.support import InsufficientEvidence, Support
 from actors.definitions.context import Citable, MergeRules
 from actors.definitions.skill import ActorDefinition, definition_of
-from actors.evidence.claims import Answer, Claim, Kind
+from actors.evidence.claims import Answer, Claim, Kind, key_of
+from actors.evidence.counting import count as counting
 from actors.evidence.exposure import source_name
+from actors.evidence.support import Support
 from actors.values.copying import exact
 from actors.values.ids import Path
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, require_type, strings
 from supervisors.approval.middleware import ASK_USER
-from supervisors.evidence import count as counting
-from supervisors.evidence.claims import assert_claim, key_of
+from supervisors.evidence.claims import assert_claim
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.actor_directory import start_actor
 from supervisors.execution.merge import merge

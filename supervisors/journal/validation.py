@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from actors.calls.support import Finding, Support
-from actors.evidence.claims import Claim, Kind
+from actors.evidence.claims import Claim, Kind, Verdict
 from actors.evidence.exposure import Exposure
+from actors.evidence.support import Finding, Support
 from actors.model.messages import AssistantMessage, BaseMessage
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable, class_name, current_name
@@ -19,7 +19,7 @@ from supervisors.journal.entries import ObjectId, Packed, StoredResult
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.value_codec import KINDS, MAX_DEPTH
 
-_IN_SUPPORT = {"tuple", "object", class_name(Support), class_name(Finding)}
+_IN_SUPPORT = {"tuple", "object", class_name(Support), class_name(Finding), class_name(Verdict)}
 
 
 def require(sound: object, flaw: str) -> None:

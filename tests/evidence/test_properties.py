@@ -7,8 +7,8 @@ from itertools import combinations
 
 import pytest
 
+from actors.evidence.counting.set_packing import Steps, pack
 from orchestrator import skill, tool
-from supervisors.evidence.set_packing import Steps, pack
 from tests.core.kit import value_of
 from tests.evidence.kit import S
 

@@ -1,16 +1,17 @@
 """Counting support. A count depends only on the claims that an actor knows."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from actors.calls.support import Finding, Support
-from actors.evidence.claims import Claim, Kind, place_of
+from actors.evidence.claims import Claim, Kind, key_of, place_of
+from actors.evidence.counting import findings
+from actors.evidence.counting.findings import Flaw
+from actors.evidence.counting.independence import Choice
+from actors.evidence.counting.overlap import Links, Overlap
 from actors.evidence.exposure import Exposure
+from actors.evidence.support import Finding, Support
 from actors.values.ids import CallId
-from supervisors.evidence import findings
-from supervisors.evidence.findings import Flaw
-from supervisors.evidence.independence import Choice
-from supervisors.evidence.overlap import Links, Overlap
 
 
 class Grounding:
@@ -182,6 +183,18 @@ def count(
 ) -> tuple[Support, int]:
     """Count once. `links` holds the asker's other facts, which may show that two names are one source."""
     return Tally(key, given, Overlap((), given, links)).count(statement, known)
+
+
+def count_among(claims: Sequence[Claim], statement: str, given: Sequence[str] = ()) -> Support:
+    """Count over the facts and claims of finished calls. A decision is the outcome, and no supporter."""
+    key = key_of(statement)
+    links: dict[str | bytes, list[str | bytes]] = defaultdict(list)
+    for claim in claims:
+        if claim.identifies and claim.source and claim.content:
+            links[claim.source].append(claim.content)
+            links[claim.content].append(claim.source)
+    stands = [claim for claim in claims if claim.key == key and claim.kind is not Kind.DECISION]
+    return count(statement, key, stands, links, given)[0]
 
 
 def shortfall(support: Support, opposition: int, require: int) -> str | None:

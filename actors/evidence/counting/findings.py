@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from actors.calls.support import Finding, FindingKind
 from actors.evidence.claims import Claim, place_of
+from actors.evidence.counting.independence import Choice
+from actors.evidence.counting.overlap import Overlap, Source
+from actors.evidence.support import Finding, FindingKind
 from actors.values.ids import Path, dotted
-from supervisors.evidence.independence import Choice
-from supervisors.evidence.overlap import Overlap, Source
 
 Flaw = tuple[FindingKind, str]
 """Why a claim is not eligible. Claims that cite only such a one have its flaw too."""

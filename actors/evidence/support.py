@@ -1,13 +1,15 @@
 """How well a statement is supported, and why no better."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from actors.calls.result import Halt
-from actors.evidence.claims import Claim
+from actors.evidence.claims import Claim, Verdict
 
-FindingKind = Literal["echo", "circular", "presumed", "ungrounded", "blind", "given"]
+FindingKind = Literal[
+    "echo", "copy", "circular", "presumed", "ungrounded", "blind", "given", "left_out", "failed"
+]
 
 
 class Finding(Struct, frozen=True):
@@ -20,6 +22,8 @@ class Finding(Struct, frozen=True):
     message: str
     claims: tuple[Claim, ...] = ()
     sources: tuple[str, ...] = ()
+    cause: str = ""
+    """The message without its advice for Python code. This is what a model is shown."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
@@ -46,6 +50,8 @@ class Support(Struct, frozen=True):
     findings: tuple[Finding, ...]
     grounds: tuple[Claim, ...]
     """One claim from each of the independent supporters."""
+    verdicts: Mapping[str, Verdict] = {}
+    """From `ctx.verify`: each judge's verdict, by the name of its source."""
 
     def __str__(self) -> str:
         least = "" if self.exact else "at least "
@@ -55,14 +61,6 @@ class Support(Struct, frozen=True):
         if len(self.findings) > _SHOWN:
             lines.append(f"- and {len(self.findings) - _SHOWN:,} more in .findings")
         return "\n".join(lines)
-
-
-class InsufficientEvidence(Halt):
-    """`ctx.decide` found too little. A skill that lets this through ends as `insufficient_evidence`."""
-
-    def __init__(self, support: Support, help: str) -> None:
-        super().__init__("insufficient_evidence", f"{support}\n{help}")
-        self.support = support
 
 
 _SHOWN = 10

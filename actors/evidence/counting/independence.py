@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.evidence.claims import Claim, place_of
+from actors.evidence.counting.overlap import Overlap, Source
+from actors.evidence.counting.set_packing import OutOfSteps, Sets, Steps, pack
 from actors.evidence.exposure import Exposure, ExposureRoute
-from supervisors.evidence.overlap import Overlap, Source
-from supervisors.evidence.set_packing import OutOfSteps, Sets, Steps, pack
 
 STEPS = 500_000
 
