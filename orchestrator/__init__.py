@@ -28,7 +28,7 @@ from actors.definitions.context import Context, Handle
 from actors.definitions.mini_agent import MiniAgent, Spawn
 from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
-from actors.evidence.claims import Claim, Kind, Verdict
+from actors.evidence.claims import Citation, Claim, Kind, Verdict
 from actors.evidence.support import Finding, Support
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import (
@@ -119,6 +119,7 @@ __all__ = [
     "CallInfo",
     "CallRestarted",
     "CallStarted",
+    "Citation",
     "Claim",
     "ClaimMade",
     "Compacted",

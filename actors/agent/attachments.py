@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from anyio import to_thread
@@ -15,7 +14,7 @@ from actors.model.documents import PDF, NoText, text_of
 from actors.model.file_tokens import pages_of
 from actors.model.messages import AssistantMessage, ToolMessage, UserMessage
 from actors.model.protocol import Model, ModelError, ModelRequest
-from actors.values.file import File, files_in, leaves_of
+from actors.values.file import File, leaves_of
 
 M = TypeVar("M", bound=UserMessage | ToolMessage)
 
@@ -95,12 +94,3 @@ class Attacher:
             # The call has happened, and its file may be meant for someone else, so the agent goes on.
             logging.getLogger("orchestrator").warning("A file is not shown to the model: %r", str(error))
             return {"error": f"You cannot see this file's content. {error}"}
-
-
-async def quotable_text(value: Any) -> str:
-    """The text of all the files in a value that have any."""
-    texts = []
-    for file in files_in(value):
-        with suppress(NoText):
-            texts.append(await to_thread.run_sync(text_of, file, abandon_on_cancel=True))
-    return "\n".join(texts)

@@ -1,12 +1,21 @@
-"""Finding a judge's quotation in the facts that it received."""
+"""Finding a model's quotation in the facts that it received."""
 
+import re
 from collections.abc import Iterable, Mapping
 
-from actors.evidence.claims import Claim, Kind, Verdict
+from actors.agent.prompt import NOT_ACCEPTED
+from actors.evidence.claims import Citation, Claim, Kind
 from actors.evidence.exposure import source_names
+from actors.evidence.keywords import stems
+from actors.evidence.relevance import Topic
 from actors.evidence.text_matching import Quotation
 from actors.model.messages import AssistantMessage, Message
 from actors.values.copying import BadValue
+from actors.values.encoding import to_json
+
+_LISTED = 5
+_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+_ADDRESS = re.compile(r"[!-~]+|\w+://.*|.*\.[A-Za-z]\w{1,4}")  # a single word, a URL or a file's name
 
 
 class Ungrounded(BadValue):
@@ -15,44 +24,80 @@ class Ungrounded(BadValue):
     flaw = "Its model gave no quotation that stands in a fact that it received."
 
 
-def quoted_facts(
-    verdict: Verdict, readings: Mapping[Claim, str], messages: Iterable[Message], folder: str
-) -> list[Claim]:
-    """The facts in which the quotation stands. `readings` holds all that tools returned, with its text."""
-    quote = Quotation(verdict.quote)
-    if not quote:
-        raise Ungrounded("a stance for or against needs a quotation")
-    # The quotation must also be in the conversation, since a skill may have read more than it passed on.
-    shown = (
-        m.text for m in messages if not isinstance(m, AssistantMessage) and not getattr(m, "is_error", False)
-    )
-    found = (
-        [fact for fact, text in readings.items() if quote.stands_in(text)]
-        if any(map(quote.stands_in, shown))
-        else []
-    )
-    if not found:
-        raise Ungrounded(
-            "the quotation is not in any FACT that you received. Copy it word for word, or answer unknown"
-        )
-    if verdict.source:
+class Sources:
+    """What an agent may quote: all that tools returned, each with its text, as far as `messages` show it."""
+
+    def __init__(self, readings: Mapping[Claim, str], messages: Iterable[Message], folder: str) -> None:
+        self._readings, self._folder = readings, folder
+        # An error or a correction may repeat what the model itself wrote.
+        self._shown = [
+            message.text
+            for message in messages
+            if not (isinstance(message, AssistantMessage) or getattr(message, "is_error", False))
+            and not message.text.startswith(NOT_ACCEPTED)
+        ]
+
+    def facts_with(self, words: str, source: str | None) -> list[Claim]:
+        """The facts in which a quotation stands. Raises `Ungrounded` if there is none."""
+        quote = Quotation(words)
+        if not quote:
+            raise Ungrounded("it needs a quotation")
+        # The quotation must also be in the conversation, since a skill may have read more than it passed on.
+        is_shown = any(map(quote.stands_in, self._shown))
+        found = self._having(quote, self._named(source) if source else self._readings) if is_shown else []
+        if not found:
+            if is_shown and source and (elsewhere := self._having(quote, self._readings)):
+                raise Ungrounded(
+                    f"the quotation is in no FACT from that source, but in {elsewhere[0].source}"
+                )
+            raise Ungrounded("the quotation is not in any FACT that you received. Copy it word for word")
+        facts = [fact for fact in found if fact.kind is Kind.FACT]
+        if not facts:
+            error = Ungrounded("that text was written in this run, so it is no FACT. Quote a source")
+            error.flaw = found[0].flaw or error.flaw
+            raise error
+        if genuine := [fact for fact in facts if not quote.stands_in(fact.asked)]:
+            return genuine
+        raise Ungrounded("the quotation only repeats the tool's own arguments. Quote what the source says")
+
+    def check(self, citations: Iterable[Citation]) -> None:
+        """Raises `Ungrounded`, with all that a model needs to correct them in one turn."""
+        faults = []
+        for citation in dict.fromkeys(citations):
+            try:
+                if not self._named(citation.source):
+                    raise Ungrounded("you received no FACT from that source")
+                self.facts_with(citation.quote, citation.source)
+            except Ungrounded as error:
+                faults.append(f"{to_json(citation)[:300]}: {error}")
+        if faults:
+            more = f"; and {len(faults) - _LISTED:,} more" if faults[_LISTED:] else ""
+            raise Ungrounded(f"Correct or drop these citations: {'; '.join(faults[:_LISTED])}{more}")
+
+    def _having(self, quote: Quotation, facts: Iterable[Claim]) -> list[Claim]:
+        return [fact for fact in facts if quote.stands_in(self._readings[fact])]
+
+    def _named(self, source: str) -> list[Claim]:
         # Models drop the "file:" of a name, and that misleads nobody.
-        names = {
-            verdict.source,
-            *source_names(verdict.source, folder),
-            *source_names(f"file:{verdict.source}", folder),
-        }
-        cited = [f for f in found if f.source in names or (f.source or "").partition(":")[2] in names]
-        if not cited:
-            raise Ungrounded(f"the quotation is in no FACT from that source, but in {found[0].source}")
-        found = cited
-    facts = [fact for fact in found if fact.kind is Kind.FACT]
-    if not facts:
-        error = Ungrounded(
-            "that text was written in this run, so it is no FACT. Quote a source, or answer unknown"
-        )
-        error.flaw = found[0].flaw or error.flaw
-        raise error
-    if genuine := [fact for fact in facts if not quote.stands_in(fact.asked)]:
-        return genuine
-    raise Ungrounded("the quotation only repeats the tool's own arguments. Quote what the source says")
+        names = {source, *source_names(source, self._folder), *source_names(f"file:{source}", self._folder)}
+        names.discard("")
+        return [f for f in self._readings if f.source in names or (f.source or "").partition(":")[2] in names]
+
+
+def without_echoes(facts: Iterable[Claim], quote: str, statement: str) -> list[Claim]:
+    """Those in which the quotation is not the tool's own arguments coming back, as in "Results for: ..."."""
+    words, keywords = stems(quote), Topic(statement).keywords
+    genuine = []
+    for fact in facts:
+        # An address may well spell out its page's headline.
+        texts = (text for text in _STRING.findall(fact.asked) if not _ADDRESS.fullmatch(text))
+        asked = stems(" ".join(texts).replace("\\n", " "))
+        triples = set(zip(asked, asked[1:], asked[2:], strict=False))
+        runs = (range(n, n + 3) for n in range(len(words)) if tuple(words[n : n + 3]) in triples)
+        borrowed = [words[n] for n in set().union(*runs)]
+        says_it = keywords and len(keywords.intersection(borrowed)) >= 0.8 * len(keywords)
+        if not says_it and len(borrowed) < len(words) * 2 / 3:
+            genuine.append(fact)
+    if not genuine:
+        raise Ungrounded("the quotation repeats the words of a request. Quote what the source itself says")
+    return genuine

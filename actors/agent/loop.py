@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from actors.agent import prompt
 from actors.agent.attachments import Attacher
-from actors.agent.citations import Ungrounded, quoted_facts
+from actors.agent.citations import Sources, Ungrounded, without_echoes
 from actors.agent.output import answer_format
 from actors.agent.repetition import Repetition
 from actors.agent.toolbox import FINAL_ANSWER, SPAWN, Toolbox
@@ -15,16 +15,17 @@ from actors.calls.call import Call
 from actors.calls.envelope import Envelope
 from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
+from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import AgentSpec
-from actors.evidence.claims import Claim, Verdict
+from actors.evidence.claims import Citation, Claim, Verdict
 from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
 from actors.values.copying import BadValue
+from actors.values.file import leaves_of
 
 ANSWER_RETRIES = 3
-MAX_FINDINGS = 3
 BE_BRIEF = (
     "Your reply was too long, and was dropped. Make one call and write nothing else. "
     f"In {FINAL_ANSWER}, quote one sentence and give a reason of one sentence."
@@ -59,11 +60,14 @@ class AgentHost(Protocol):
     ) -> Sequence[Result[Any]]:
         """Make the calls, but refuse those that are `stuck` in a loop."""
 
-    def readings(self) -> Mapping[Claim, str]:
+    async def readings(self) -> Mapping[Claim, str]:
         """The results of tools that the agent or its descendants called, each with the text that was kept."""
 
-    def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
-        """Record a judge's stance as a claim."""
+    def testify(self, verdict: Verdict, cites: Mapping[Claim, str], flaw: str | None) -> None:
+        """Record a judge's stance as a claim. It `cites` facts, each with the text that has the quotation."""
+
+    async def verify(self, statement: str) -> Support:
+        """Have each source that was read judged."""
 
     def support(self, statement: str) -> Support:
         """The count over every claim that the agent has received."""
@@ -81,13 +85,17 @@ class AgentLoop:
         self._format = None if spec.output is str else answer_format(spec.output)
         self._bad_answers = 0
         self._warned_of_length = False
-        labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
-        task = prompt.task(host.envelope, arguments, host.shared) + self._toolbox.notes
+        if isinstance(spec, SourceJudge):
+            instructions, task = prompt.for_source_judge(spec.judges or "", arguments["input"])
+        else:
+            labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
+            instructions = prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled)
+            task = prompt.task(host.envelope, arguments, host.shared) + self._toolbox.notes
         self._request = ModelRequest(
             agent=spec.name,
             goal=host.envelope.goal,
             conversation=host.conversation,
-            instructions=prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled),
+            instructions=instructions,
             messages=(*spec.history, UserMessage(task)),
             tools=self._toolbox.specs,
             output=self._format.spec if self._format else None,
@@ -114,9 +122,11 @@ class AgentLoop:
                 try:
                     answer = self._read_answer(reply)
                     if self._spec.judges is not None:
-                        answer = self._check_quotation(
+                        answer = await self._check_quotation(
                             answer, last=turn == turns or self._bad_answers == ANSWER_RETRIES
                         )
+                    elif self._format and (citations := list(leaves_of(answer, Citation))):
+                        self._sources(await self._host.readings()).check(citations)
                 except BadValue as error:
                     self._reject(reply, error)
                 else:
@@ -176,24 +186,31 @@ class AgentLoop:
             raise BadValue("it is empty")
         return self._format.from_text(reply.text) if self._format else reply.text
 
-    def _check_quotation(self, verdict: Verdict, last: bool) -> Verdict:
+    def _sources(self, readings: Mapping[Claim, str]) -> Sources:
+        return Sources(readings, self._request.messages, self._host.folder)
+
+    async def _check_quotation(self, verdict: Verdict, last: bool) -> Verdict:
         """A quotation that cannot be found goes back to the model. In the end it is dropped."""
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
+        readings, is_blind = await self._host.readings(), isinstance(self._spec, SourceJudge)
         try:
-            facts = quoted_facts(verdict, self._host.readings(), self._request.messages, self._host.folder)
+            facts = self._sources(readings).facts_with(verdict.quote, None if is_blind else verdict.source)
+            # It has none of its reader's exposure, so the reader's own words must not pass for the source's.
+            if is_blind and verdict.stance == "for":
+                facts = without_echoes(facts, verdict.quote, self._spec.judges or "")
         except Ungrounded as error:
             if not last:
-                raise
+                raise BadValue(f"{error}, or answer unknown") from None
             verdict = replace(verdict, quote="", source=None)
-            self._host.testify(verdict, (), error.flaw)
+            self._host.testify(verdict, {}, error.flaw)
             return verdict
-        self._host.testify(verdict, facts, None)
+        self._host.testify(verdict, {fact: readings[fact] for fact in facts}, None)
         return replace(verdict, source=facts[0].source)
 
     def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
         again = f"Call {FINAL_ANSWER} with a corrected one." if self._format else "Answer again."
-        text = f"Your answer was not accepted: {prompt.quoted(str(error))}. {again}"
+        text = f"{prompt.NOT_ACCEPTED}: {prompt.quoted(str(error))}. {again}"
         answers = [
             ToolMessage(tool_call.id, tool_call.name, text, is_error=True) for tool_call in reply.tool_calls
         ]
@@ -210,6 +227,7 @@ class AgentLoop:
         """One result for every tool call, in order: providers refuse a conversation that lacks one."""
         calls: dict[int, Call[Any]] = {}
         answers: dict[int, tuple[str, bool]] = {}
+        statements: dict[int, str] = {}
         resolved = list(tool_calls)
         for index, tool_call in enumerate(tool_calls):
             try:
@@ -218,6 +236,8 @@ class AgentLoop:
                 resolved[index] = self._toolbox.unwrapped(tool_call)
                 if (found := self._toolbox.search_result(resolved[index])) is not None:
                     answers[index] = found, False
+                elif statement := self._toolbox.statement_in(resolved[index]):
+                    statements[index] = statement
                 else:
                     calls[index] = self._toolbox.call_for(resolved[index], self._host.literal_turn)
             except BadValue as error:
@@ -243,8 +263,10 @@ class AgentLoop:
         for index, statement in judged.values():
             # The count goes on the second line, which is kept if the result is shortened.
             first, *rest = answers[index][0].split("\n")
-            line = _support_line(self._host.support(statement))
-            answers[index] = "\n".join([first, line, *rest]), answers[index][1]
+            lines = prompt.support_lines(self._host.support(statement))
+            answers[index] = "\n".join([first, *lines, *rest]), answers[index][1]
+        for index, statement in statements.items():  # last, so that what this turn has read is judged too
+            answers[index] = "\n".join(prompt.support_lines(await self._host.verify(statement))), False
         values, attach = dict(zip(calls, results, strict=True)), self._host.attacher.with_files
         return [
             await attach(
@@ -262,15 +284,3 @@ def _judged(call: Call[Any], result: Result[Any]) -> list[str]:
         return [call.target.judges]
     below = dict.fromkeys(claim.statement for claim in result.claims if claim.key and claim.model)
     return list(below)[: prompt.MAX_CLAIMS]
-
-
-def _support_line(support: Support) -> str:
-    counts = {
-        "statement": support.statement,
-        "independent": support.independent,
-        "supporters": support.supporters,
-        "opposed": support.opposed,
-        "exact": support.exact,
-        "findings": [str(finding) for finding in support.findings[:MAX_FINDINGS]],
-    }
-    return f"SUPPORT counted by the runtime: {prompt.quoted(counts)}"

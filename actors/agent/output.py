@@ -28,6 +28,7 @@ class AnswerFormat:
             raise Halt("failed", f"MiniAgent(output=) needs a type that JSON can carry: {error}.") from None
         inner = schema["properties"]["value"]
         named = schema.get("$defs", {})
+        self.has_citations = any(name.endswith("Citation") for name in named)
         inner = named[inner["$ref"].rpartition("/")[2]] if "$ref" in inner else inner
         # Tool arguments are always an object, so any other type is wrapped in one.
         self._wrapped = "properties" not in inner

@@ -2,24 +2,15 @@
 
 import heapq
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 
 from actors.definitions.skill import Definition
+from actors.evidence.keywords import stems
 
 PAGE = 8
 _NAME_WEIGHT = 3
-_STEM = 6
-# Scripts without spaces are matched a character at a time. Compiling this would slow every import.
-_WORD = r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+"
-
-
-def _words(text: str) -> list[str]:
-    """Cut short, so that "invoices" finds "invoice" and "translating" finds "translate"."""
-    words = re.findall(_WORD, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    return [re.sub(r"(?<=...)(?:ing|e[ds]?|s)$", "", w)[:_STEM] if w.isalpha() else w for w in words]
 
 
 class Catalogue:
@@ -30,7 +21,7 @@ class Catalogue:
     def _index(self) -> dict[str, dict[str, float]]:
         """For each word, its BM25 weight in each entry that has it."""
         counts = {
-            label: Counter(_words(entry.name) * _NAME_WEIGHT + _words(entry.description))
+            label: Counter(stems(entry.name) * _NAME_WEIGHT + stems(entry.description))
             for label, entry in self.entries.items()
         }
         mean = sum(words.total() for words in counts.values()) / len(counts) or 1
@@ -46,7 +37,7 @@ class Catalogue:
         if not query.strip():
             return list(self.entries)[offset : offset + PAGE], len(self.entries)
         scores: dict[str, float] = defaultdict(float)
-        for word in dict.fromkeys(_words(query)):
+        for word in dict.fromkeys(stems(query)):
             having = self._index.get(word, {})
             for label, weight in having.items():
                 scores[label] += weight * math.log(1 + len(self.entries) / len(having))

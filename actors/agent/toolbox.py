@@ -25,6 +25,7 @@ from actors.values.encoding import to_json
 from actors.values.signature import Signature
 
 SPAWN = "spawn_agent"
+VERIFY = "verify"
 FINAL_ANSWER = "final_answer"
 SEARCH = "search_tools"
 USE = "use_tool"
@@ -37,11 +38,13 @@ MAX_SPEC_BYTES = 40_000
 def _spawn(
     goal: str, uses: list[str] | None = None, name: str = "agent", judges: str | None = None
 ) -> None: ...
+def _verify(statement: str) -> None: ...
 def _search(query: str = "", offset: int = 0) -> None: ...
 def _use(name: str, arguments: dict[str, Any]) -> None: ...
 
 
 _SPAWN_SIGNATURE = Signature(SPAWN, _spawn, hidden=0)
+_VERIFY_SIGNATURE = Signature(VERIFY, _verify, hidden=0)
 _SEARCH_SIGNATURE = Signature(SEARCH, _search, hidden=0)
 _USE_SIGNATURE = Signature(USE, _use, hidden=0)
 _SEARCH_DESCRIPTION = (
@@ -52,9 +55,11 @@ _USE_DESCRIPTION = f"Call a skill or tool that {SEARCH} found, with arguments th
 _SPAWN_DESCRIPTION = (
     "Delegate a goal to a new agent and get its answer. It may call those of your tools that "
     "`uses` names, or all of them if that is left out. Several at once run in parallel. "
-    "With `judges`, a statement, it answers for, against or unknown with a quotation from a source, and "
-    "you get a SUPPORT line. Judges are independent only if they share no source with each other, "
-    "and each has all that you have read so far."
+    "With `judges`, a statement, it answers for, against or unknown with a quotation from a source."
+)
+_VERIFY_DESCRIPTION = (
+    "Check one plain statement against the sources that you and your agents have read. Each source gets a "
+    "judge of its own. You get their quotations, and how many are independent: copies count as one."
 )
 
 
@@ -122,8 +127,28 @@ class Toolbox:
                 ToolSpec(USE, _USE_DESCRIPTION, _USE_SIGNATURE.schema),
             )
         self.specs: tuple[ToolSpec, ...] = specs
+        self._verify: str | None = None
         if spec.can_spawn:
-            self.specs += (ToolSpec(SPAWN, _SPAWN_DESCRIPTION, _SPAWN_SIGNATURE.schema),)
+            # A tool of the user's keeps this name, since their prompts may refer to it.
+            self._verify = VERIFY
+            while self._verify in self._offered:
+                self._verify += "_statement"
+            self.specs += (
+                ToolSpec(SPAWN, _SPAWN_DESCRIPTION, _SPAWN_SIGNATURE.schema),
+                ToolSpec(self._verify, _VERIFY_DESCRIPTION, _VERIFY_SIGNATURE.schema),
+            )
+
+    def starts_agents(self, tool_call: ToolCall) -> bool:
+        return bool(self._spec.can_spawn) and tool_call.name in (SPAWN, self._verify)
+
+    def statement_in(self, tool_call: ToolCall) -> str | None:
+        """What a `verify` call is to check, or None for any other call."""
+        if tool_call.name != self._verify:
+            return None
+        statement: str = _accepted(_VERIFY_SIGNATURE, read_arguments(tool_call.arguments))["statement"]
+        if not statement.strip():
+            raise BadValue("The statement is empty.")
+        return statement
 
     def unwrapped(self, tool_call: ToolCall) -> ToolCall:
         """The tool call that a `use_tool` call wraps. Any other is returned as it is."""
@@ -184,7 +209,7 @@ class Toolbox:
 
     def only_reads(self, label: str) -> bool:
         """Whether the tool of this name, and all that it may call, changes nothing."""
-        if label in (SEARCH, FINAL_ANSWER):
+        if label in (SEARCH, FINAL_ANSWER, self._verify):
             return True
         if label in (SPAWN, USE):
             return all(map(_only_reads, self._offered.values()))

@@ -15,6 +15,7 @@ from actors.calls.result import Result
 from actors.definitions.skill import Actor
 from actors.evidence.claims import Answer, Claim, Kind
 from actors.evidence.support import Support
+from actors.model.protocol import Model
 from actors.values.ids import Path
 
 P = ParamSpec("P")
@@ -27,6 +28,7 @@ D = TypeVar("D")
 E = TypeVar("E")
 
 Citable = Answer | Claim | Result[Any]
+Source = Citable | Call[Any]
 MergeRules = Mapping[str, Callable[[Any, Any], Any]]
 
 
@@ -184,6 +186,27 @@ class Context(Protocol):
         """Count the support for `statement` among the claims that this call has made or received.
 
         `given` names sources that everyone was handed, which then count for nobody.
+        """
+
+    async def verify(
+        self,
+        statement: str,
+        sources: Source | Iterable[Source] | None = None,
+        *,
+        model: Model | str | Sequence[Model | str] | None = None,
+        most: int = 20,
+    ) -> Support:
+        """Have each source judged apart, and count those that are for `statement` and against it.
+
+            support = await ctx.verify("The outage began at 02:10")
+
+        A judge is a MiniAgent that sees only the statement and its source's text. What could not be judged
+        is listed in the `findings`, and `exact` is then false.
+
+        Args:
+            sources: Results, facts, or calls to make. The default is what this call and those below it read.
+            model: The judges' model. The default is the app's.
+            most: How many sources are judged. If there are more, the most relevant are chosen.
         """
 
     def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:

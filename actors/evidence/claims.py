@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -42,6 +43,14 @@ class Verdict(Struct, frozen=True, metaclass=ChecksKeywords):
     quote: str = ""
     reason: str = ""
     source: str | None = None
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A reference: `quote` is a passage, word for word, and `source` names the FACT in which it stands."""
+
+    source: str
+    quote: str
 
 
 class Claim(Portable):

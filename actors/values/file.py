@@ -183,13 +183,13 @@ def media_type_of(name: str) -> str:
     return _types_by_extension().get(Path(name).suffix.lower(), "application/octet-stream")
 
 
-def leaves_of(value: Any) -> Iterator[File | bytes | bytearray]:
-    """The files and the bare bytes at any depth of a value, in order."""
+def leaves_of(value: Any, wanted: Any = File | bytes | bytearray) -> Iterator[Any]:
+    """The parts of these types at any depth of a value, in order."""
     waiting = [value]
     seen: dict[int, Any] = {}  # with the parts themselves, so that no id is used again
     while waiting:
         part = waiting.pop()
-        if isinstance(part, File | bytes | bytearray):
+        if isinstance(part, wanted):
             yield part
         elif type(part) not in SCALARS and id(part) not in seen:
             seen[id(part)] = part
@@ -206,4 +206,4 @@ def _parts(value: Any) -> Iterable[Any]:
 
 def files_in(value: Any) -> tuple[File, ...]:
     """Each different `File` at any depth of a value, in order."""
-    return tuple(dict.fromkeys(each for each in leaves_of(value) if isinstance(each, File)))
+    return tuple(dict.fromkeys(leaves_of(value, File)))

@@ -13,9 +13,9 @@ MAX_TURNS = 500
 INSTRUCTIONS = (
     "You are the main agent. Reach the user's goal with the skills and tools that you have. Prefer a skill "
     "that fits, and tell it all that it needs: it cannot see this conversation. Make calls that do not "
-    "depend on each other in one turn, and they run in parallel. To check a statement that matters, spawn "
-    "judges in one turn, each sent to a different source, before you read those sources yourself. Report the "
-    "independent count of the SUPPORT line, not how many agreed. Say plainly what failed or was refused."
+    "depend on each other in one turn, and they run in parallel. To check a statement that matters, read "
+    "its sources or have them read, and then call verify. Report the independent count of its SUPPORT line, "
+    "not how many agreed. Say plainly what failed or was refused."
 )
 
 

@@ -62,6 +62,8 @@ def assert_claim(
         fields["flaw"] = "It cites something that it never received. Pass claims as arguments or results."
     if any(claim.kind is Kind.HYPOTHESIS for claim in cited):
         kind = Kind.HYPOTHESIS
+    # Only support can be circular, or anyone could silence dissent.
+    fields.setdefault("circular", _asserted_above(node, key) if supports else None)
     claim = stamp_claim(
         node,
         statement,
@@ -69,7 +71,6 @@ def assert_claim(
         kind=kind,
         supports=supports,
         depends_on=tuple(claim for claim in cited if claim not in strange),
-        circular=_asserted_above(node, key) if supports else None,  # or anyone could silence dissent
         **fields,
     )
     knowledge.unread.append((claim,))

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import replace
 
-from actors.agent.attachments import Attacher, quotable_text
+from actors.agent.attachments import Attacher
 from actors.agent.loop import AgentLoop
+from actors.agent.output import answer_format
 from actors.agent.prompt import quoted
 from actors.agent.repetition import REFUSE_AT
 from actors.agent.toolbox import Toolbox
 from actors.calls.call import Call
-from actors.calls.result import Fix, Halt, Ok, Result
+from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
-from actors.definitions.mini_agent import AgentSkill, AgentSpec
+from actors.definitions.judge import SourceJudge
+from actors.definitions.mini_agent import AgentSkill, AgentSpec, Spawn
 from actors.definitions.skill import ActorDefinition, Definition
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.evidence.claims import Claim, Kind, Verdict, key_of
-from actors.evidence.exposure import digest
+from actors.evidence.exposure import only
 from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
-from actors.values.encoding import as_text
 from actors.values.ids import dotted
 from supervisors.evidence.claims import assert_claim
+from supervisors.evidence.readings import Readings
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.model_retry import OutOfPatience
 from supervisors.execution.model_session import ModelSession
 from supervisors.execution.services import services_of
+from supervisors.execution.verification import Panel, Verification
 from supervisors.policy.authority import is_glob
 from supervisors.policy.policy import Policy
 from supervisors.policy.refusal import Refusal
@@ -77,7 +80,10 @@ class AgentHost:
         self._services = services = services_of(node)
         self._spec, self._models = spec, services.wiring.models_for(spec.model)
         self.model = self._models[0]
-        self.attacher = Attacher(self._models, quotes=spec.judges is not None)
+        self._quotes = spec.judges is not None or (
+            spec.output is not str and answer_format(spec.output).has_citations
+        )
+        self.attacher = Attacher(self._models, self._quotes)
         self.envelope = node.envelope
         self.folder = node.run.folder
         self.conversation = f"{node.run.run_id}/{dotted(node.id)}"
@@ -94,14 +100,21 @@ class AgentHost:
         self._notice = ""
         self.literal_turn = False
         self._statement = spec.judges
-        self._texts: dict[bytes, str] = {}
+        self._readings = Readings()
+        if isinstance(spec, SourceJudge):
+            # It gets the source alone, without what the call that read it had seen.
+            seen = node.provenance()
+            seen.knows().unread.append(spec.facts)
+            for fact in spec.facts:
+                seen.receive(only(fact.source or "", fact.content if fact.identifies else None))
 
     async def prepare(self) -> None:
         """Load the model, and find out what the toolsets within reach have to offer."""
         for model in self._models:
             await model.prepare()
         shared = (found for entry in self.shared.values() for found in entry.found)
-        await self._keep_texts([*self._node.provenance().handed, *shared])
+        if self._quotes:
+            self._readings.keep([*self._node.provenance().handed, *shared])
         run, grants = self._node.run, self._node.lineage[-1]
         policy = run.authority.policy
         offered: dict[str, Definition] = {}
@@ -157,28 +170,33 @@ class AgentHost:
     ) -> Sequence[Result[Any]]:
         refusals = (_REPEATED if any(call is each for each in stuck) else None for call in calls)
         results = await Batch(self._node).results(calls, list(zip(tool_call_ids, refusals, strict=True)))
-        await self._keep_texts(results)
+        if self._quotes:
+            self._readings.keep(results)
         return results
 
-    async def _keep_texts(self, received: Iterable[object]) -> None:
-        """A fact may keep only an excerpt, and only names its files, but its result has the whole text."""
-        if self._statement is not None:
-            for value in (each.value for each in received if isinstance(each, Ok)):
-                text, of_files = as_text(value), await quotable_text(value)
-                self._texts[digest(text)] = f"{text}\n{of_files}" if of_files else text
+    async def readings(self) -> Mapping[Claim, str]:
+        if isinstance(self._spec, SourceJudge):
+            return self._spec.facts
+        return {fact: await self._readings.text(fact) for fact in self._node.provenance().knows().about(None)}
 
-    def readings(self) -> Mapping[Claim, str]:
-        facts = self._node.provenance().knows().about(None)
-        return {fact: self._texts.get(fact.content or b"", fact.statement) for fact in facts}
-
-    def testify(self, verdict: Verdict, cites: Sequence[Claim], flaw: str | None) -> None:
+    def testify(self, verdict: Verdict, cites: Mapping[Claim, str], flaw: str | None) -> None:
         assert self._statement is not None
         fields: dict[str, Any] = {
             "model": self._session.fallback.current.name,
             "quote": verdict.quote or None,
             "flaw": flaw,
+            "text": "\n".join(text for fact, text in cites.items() if text != fact.document),
         }
+        if isinstance(self._spec, SourceJudge):  # nobody could tell it anything, so nothing is taken on trust
+            fields |= {"blind": None, "circular": None}
         assert_claim(self._node, self._statement, Kind.INFERENCE, cites, verdict.stance == "for", **fields)
+
+    async def verify(self, statement: str) -> Support:
+        spec = self._spec
+        spawn = spec.can_spawn if isinstance(spec.can_spawn, Spawn) else Spawn()
+        settings = {} if spawn.model else spec.settings
+        panel = Panel(model=spawn.model or spec.model, settings=settings, limits=spawn.limits)
+        return await Verification(self._node, statement, panel).of(None)
 
     def support(self, statement: str) -> Support:
         return count_support(self._node.provenance().knows(), statement, key_of(statement))[0]

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from actors.agent.sizes import frame_bound, message_bound, request_bound
-from actors.agent.toolbox import SPAWN, Toolbox
+from actors.agent.toolbox import Toolbox
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.model.messages import UserMessage
@@ -33,7 +33,7 @@ MOST_SHRINKINGS = 12
 
 class ModelSession:
     def __init__(self, node: Invocation, spec: AgentSpec, models: Sequence[Model], toolbox: Toolbox) -> None:
-        self._node, self._spec = node, spec
+        self._node, self._spec, self._toolbox = node, spec, toolbox
         self.fallback = Fallback(models)
         self._layers = services_of(node).model_layers(node, self.fallback)
         self.recorded = record.turns if (record := record_of(node)) else RecordedTurns()
@@ -194,7 +194,7 @@ class ModelSession:
     def _keep_back_after(self, request: ModelRequest, response: ModelResponse) -> None:
         """While its calls run, others must not use up what it needs to read their results."""
         calls, spec, model = response.message.tool_calls, self._spec, self.fallback.models[0]
-        spawned = sum(call.name == SPAWN for call in calls) if spec.can_spawn else 0
+        spawned = sum(map(self._toolbox.starts_agents, calls))
         # One turn to answer from what it spawned, and one to report if that is not the end.
         self._awaits_reports = bool(spawned)
         turns = bool(spawned) + spec.reports_partial

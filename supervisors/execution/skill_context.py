@@ -12,7 +12,8 @@ from actors.calls.limits import Limits
 from actors.calls.mailbox import Ref
 from actors.calls.result import InsufficientEvidence, Result
 from actors.calls.snapshot import SharedView, extended
-from actors.definitions.context import Citable, MergeRules
+from actors.definitions.context import Citable, MergeRules, Source
+from actors.definitions.mini_agent import ModelChoice, require_model
 from actors.definitions.skill import ActorDefinition, definition_of
 from actors.evidence.claims import Answer, Claim, Kind, key_of
 from actors.evidence.counting import count as counting
@@ -27,6 +28,7 @@ from supervisors.evidence.claims import assert_claim
 from supervisors.evidence.tallies import count_support
 from supervisors.execution.actor_directory import start_actor
 from supervisors.execution.merge import merge
+from supervisors.execution.verification import MOST_JUDGES, Panel, Verification
 from supervisors.tree import lifetime, waiting
 from supervisors.tree.batch import Batch
 from supervisors.tree.conclusion import take
@@ -170,6 +172,18 @@ class SkillContext:
 
     def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
         return self._count(statement, given)[0]
+
+    async def verify(
+        self,
+        statement: str,
+        sources: Source | Iterable[Source] | None = None,
+        *,
+        model: ModelChoice = None,
+        most: int = MOST_JUDGES,
+    ) -> Support:
+        require_number("verify(most=)", most, whole=True, positive=True)
+        require_model("verify(model=)", model)
+        return await Verification(self._live(), statement, Panel(most, model)).of(sources)
 
     def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:
         require_number("decide(require=)", require, whole=True, positive=True)
