@@ -96,7 +96,13 @@ async def test_a_thousand_skills_are_searched_and_not_listed():
         call_tool("search_tools", query="translating an invoice"),
         call_tool("use_tool", name="job-999", arguments={"text": "oui"}),
     )
-    assert [spec.name for spec in first.tools] == ["read", "search_tools", "use_tool", "spawn_agent"]
+    assert [spec.name for spec in first.tools] == [
+        "read",
+        "search_tools",
+        "use_tool",
+        "spawn_agent",
+        "verify",
+    ]
     assert len(first.instructions + to_json(first.tools)) < 4000
     [line] = answers(found)[0].splitlines()
     assert '"job-999"' in line and '"text"' in line
