@@ -19,7 +19,7 @@ from supervisors.journal.entries import ObjectId, Packed, StoredResult
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.value_codec import KINDS, MAX_DEPTH
 
-_IN_SUPPORT = {"tuple", "object", class_name(Support), class_name(Finding), class_name(Verdict)}
+_IN_SUPPORT = {"tuple", "dict", "object", class_name(Support), class_name(Finding), class_name(Verdict)}
 
 
 def require(sound: object, flaw: str) -> None:
