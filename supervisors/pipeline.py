@@ -7,6 +7,7 @@ from typing import Any
 
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset, ToolsetMember
+from actors.evidence.source_names import SourceNames
 from supervisors.approval.middleware import Approval
 from supervisors.approval.pending_inputs import PendingInputs
 from supervisors.evidence.facts import Facts
@@ -43,8 +44,9 @@ class Supervisor:
         history, recovered = journal.history if journal else None, recorder.recovered
         transcripts = recovered.transcripts if recovered else Transcripts()
         folder = (history.began.folder if history else None) or os.getcwd()
+        names = SourceNames(folder, history.unpacker.sources if history else {})
         self.state = run = RunState[Invocation](
-            run_id, wiring.authority, recorder, wiring.observers, transcripts, folder
+            run_id, wiring.authority, recorder, wiring.observers, transcripts, names
         )
         self.inputs: PendingInputs | None = None
         if journal is not None:

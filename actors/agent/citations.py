@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from actors.agent.prompt import NOT_ACCEPTED
 from actors.evidence.claims import Citation, Claim, Kind
-from actors.evidence.exposure import source_names
 from actors.evidence.keywords import stems
 from actors.evidence.relevance import Topic
+from actors.evidence.source_names import SourceNames
 from actors.evidence.text_matching import Quotation
 from actors.model.messages import AssistantMessage, Message
 from actors.values.copying import BadValue
@@ -27,8 +27,10 @@ class Ungrounded(BadValue):
 class Sources:
     """What an agent may quote: all that tools returned, each with its text, as far as `messages` show it."""
 
-    def __init__(self, readings: Mapping[Claim, str], messages: Iterable[Message], folder: str) -> None:
-        self._readings, self._folder = readings, folder
+    def __init__(
+        self, readings: Mapping[Claim, str], messages: Iterable[Message], names: SourceNames
+    ) -> None:
+        self._readings, self._names = readings, names
         # An error or a correction may repeat what the model itself wrote.
         self._shown = [
             message.text
@@ -78,9 +80,7 @@ class Sources:
         return [fact for fact in facts if quote.stands_in(self._readings[fact])]
 
     def _named(self, source: str) -> list[Claim]:
-        # Models drop the "file:" of a name, and that misleads nobody.
-        names = {source, *source_names(source, self._folder), *source_names(f"file:{source}", self._folder)}
-        names.discard("")
+        names = set(self._names.meant(source)) - {""}
         return [f for f in self._readings if f.source in names or (f.source or "").partition(":")[2] in names]
 
 

@@ -18,6 +18,7 @@ from actors.calls.snapshot import SharedEntry
 from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import AgentSpec
 from actors.evidence.claims import Citation, Claim, Verdict
+from actors.evidence.source_names import SourceNames
 from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
@@ -39,7 +40,7 @@ class AgentHost(Protocol):
     attacher: Attacher
     envelope: Envelope
     conversation: str
-    folder: str
+    source_names: SourceNames
     literal_turn: bool
     """Whether the latest reply comes from a journal of the first release. See `Toolbox.call_for`."""
     toolbox: Toolbox
@@ -187,7 +188,7 @@ class AgentLoop:
         return self._format.from_text(reply.text) if self._format else reply.text
 
     def _sources(self, readings: Mapping[Claim, str]) -> Sources:
-        return Sources(readings, self._request.messages, self._host.folder)
+        return Sources(readings, self._request.messages, self._host.source_names)
 
     async def _check_quotation(self, verdict: Verdict, last: bool) -> Verdict:
         """A quotation that cannot be found goes back to the model. In the end it is dropped."""

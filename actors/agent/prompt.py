@@ -4,7 +4,7 @@ A label starts a line, and whatever anyone else wrote follows it as JSON on that
 pass itself off as a label, a goal or a constraint.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from actors.calls.envelope import Envelope
@@ -120,6 +120,15 @@ def most_doubtful_first(claims: Iterable[Claim]) -> list[Claim]:
     return sorted(claims, key=lambda claim: (claim.supports, claim.kind is not Kind.HYPOTHESIS))
 
 
+def _parts(value: Any, facts: Container[bytes | None]) -> list[Any]:
+    """A text whose paragraphs are facts by themselves, as grep's are, is shown as those paragraphs."""
+    if facts and isinstance(value, str) and digest(value) not in facts:
+        paragraphs = value.split("\n\n")
+        if any(digest(each) in facts for each in paragraphs):
+            return paragraphs
+    return [value]
+
+
 class _Labels(Copier):
     """Moves each claim or result inside a value to a line of its own, and leaves a number in its place."""
 
@@ -143,10 +152,11 @@ class _Labels(Copier):
                 lines.insert(0, f"Unfinished, {_origin(result.error.path)}: {quoted(result.partial)}")
         else:
             # A value that was changed after the tool returned it is no longer labelled as a fact.
-            own = (claim for claim in result.claims[:1] if claim.key is None and claim.tool == result.path)
-            read = next((claim for claim in own if claim.content == digest(as_text(result.value))), None)
+            own = {c.content: _label(c) for c in result.claims if c.key is None and c.tool == result.path}
             label = f"LISTING from {_who(result.path)}" if is_listing else _origin(result.path)
-            lines = self.lines(_label(read) if read else label, result.value)
+            lines = []
+            for part in _parts(result.value, own):
+                lines += self.lines(own.get(digest(as_text(part)), label) if own else label, part)
         claims = most_doubtful_first(c for c in result.claims if c.key is not None and id(c) not in self.done)
         lines += map(claim_line, claims[:MAX_CLAIMS])
         return [*lines, f"And {len(claims) - MAX_CLAIMS:,} more claims."] if claims[MAX_CLAIMS:] else lines

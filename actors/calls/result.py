@@ -13,7 +13,8 @@ from actors.calls.call import Call
 from actors.calls.limits import Usage
 from actors.evidence.claims import Claim, Goals
 from actors.evidence.counting.count import count_among
-from actors.evidence.exposure import Exposure, source_name
+from actors.evidence.exposure import Exposure, sources_in
+from actors.evidence.source_names import SourceNames
 from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.values.copying import Copier, Portable
@@ -135,7 +136,8 @@ class Outcome(Struct, Portable, frozen=True, kw_only=True):
 
         `given` names sources that everyone was handed, which then count for nobody.
         """
-        names = [source_name(name, os.getcwd()) for name in strings("given=", given)]
+        known = SourceNames(os.getcwd(), dict.fromkeys(sources_in(self.exposure)) if given else {})
+        names = [known.meant(name)[0] for name in strings("given=", given)]
         return count_among(self.claims, statement, names)
 
     def _crossed(self, copier: Copier) -> Any:

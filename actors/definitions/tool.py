@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Mapping
+import re
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from actors.calls.call import Call, call_to
 from actors.definitions.skill import Definition
@@ -15,6 +27,16 @@ from actors.values.signature import Signature, declared, is_async, is_deps
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+
+_ONLY_A_PATH = re.compile(r"\{(?:\w*_)?(?:path|file|file_?name|filepath)\}")
+
+
+class Excerpt(NamedTuple):
+    """A paragraph of a tool's result, and the `text` in it that comes from a source of its own."""
+
+    source: str
+    paragraph: str
+    text: str
 
 
 class ToolOptions(TypedDict, total=False):
@@ -32,6 +54,10 @@ class Tool(Definition, Generic[P, R]):
     kind = "tool"
     notes: tuple[str, str] | None = None
     """The toolset that it is from, and what its provider says of all its tools. A model gets that as data."""
+    root: str | None = None
+    """The folder that its files are named relative to, if it has one of its own."""
+    changes_files = False
+    """Whether it may change files that its source does not name, as a shell does."""
 
     def __init__(
         self,
@@ -73,6 +99,23 @@ class Tool(Definition, Generic[P, R]):
     def naming(self) -> list[str]:
         """The parameters that name its source. Any others may carry what the caller knows."""
         return template_fields(self.source or "")
+
+    @cached_property
+    def names_a_path(self) -> bool:
+        """Whether its source is a file although the template lacks "file:", as "{path}" does."""
+        return bool(_ONLY_A_PATH.fullmatch(self.source or ""))
+
+    def writes(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether a call with these arguments counts as writing to its source."""
+        return bool(self.source) and not self.read_only
+
+    def also_reads(self, arguments: Mapping[str, Any]) -> Sequence[str]:
+        """Further sources that go into the result of such a call, and that cannot be told apart there."""
+        return ()
+
+    def excerpts(self, value: Any) -> Sequence[Excerpt]:
+        """The parts of a result that are facts by themselves, as the matches of a search are."""
+        return ()
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         """The source that a call with these arguments names. Raises `ValueError` if they do not fit."""

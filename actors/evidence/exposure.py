@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from hashlib import blake2b
 
 ExposureRoute = tuple[str, tuple[str, ...]]
@@ -43,30 +42,14 @@ def union(old: Exposure | None, new: Exposure | None, route: ExposureRoute | Non
     return new if old is None and route is None else Exposure(old, new, route)
 
 
-def source_name(name: str, folder: str) -> str:
-    """One name for a file, however its path is spelt. It is relative within `folder`, where the run began."""
-    return source_names(name, folder)[0]
-
-
-def source_names(name: str, folder: str) -> list[str]:
-    """Every source that a name may stand for, the likeliest first.
-
-    Once the process is in another folder, a relative path has two readings: most tools open it from there,
-    but one that has a root of its own means by it what it meant before.
-    """
-    if not name.startswith("file:"):
-        return [name]
-    path = name.removeprefix("file:")
-    try:
-        root = os.path.realpath(folder)
-        readings = [os.path.realpath(os.path.join(root, path)), os.path.realpath(path)]
-    except (OSError, ValueError):  # no path at all, as the tool itself will say
-        return [name]
-    if readings[0] != readings[1]:
-        readings.sort(key=lambda reading: not os.path.exists(reading))
-    # A link may have led elsewhere when the file was written.
-    readings.append(os.path.normpath(os.path.join(root, path)))
-    return ["file:" + each.removeprefix(os.path.join(root, "")) for each in dict.fromkeys(readings)]
+def sources_in(exposure: Exposure | None) -> list[str]:
+    parts, seen = [exposure] if exposure else [], {exposure, None}
+    for part in parts:
+        for inner in (part.old, part.new):
+            if inner is not None and inner not in seen:
+                seen.add(inner)
+                parts.append(inner)
+    return [part.source for part in parts if part.source is not None]
 
 
 def digest(text: str) -> bytes:

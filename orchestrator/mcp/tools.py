@@ -1,5 +1,6 @@
 """A server's tools and resources as tools of our own."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ from mcp import ClientSession, types
 
 from actors.definitions.source_template import template_fields
 from actors.definitions.tool import Tool
+from actors.evidence.source_names import path_in
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
 from actors.values.signature import Deps, Signature
@@ -20,6 +22,7 @@ from orchestrator.mcp.elicitation import Questions, Send
 from orchestrator.mcp.results import contents_of, value_of
 from orchestrator.mcp.schemas import Schema
 from orchestrator.mcp.settings import ServerOptions
+from orchestrator.mcp.sources import DefaultSource, local_file, only_reads
 from supervisors.execution.remote_call import Delegate, Delegation
 
 MAX_NAME = 128
@@ -66,12 +69,38 @@ class RemoteTool(Delegate):
         self.description = listed.description or listed.title or ""
         self.signature = _SchemaSignature(name, call, listed.input_schema)
         self.source = _source(name.removeprefix(server.prefix), server)
+        self.changes_files = bool(server.address.command) and not only_reads(listed)
+        self._default = None if self.source else DefaultSource(listed, server)
+        if self._default and self._default.locators:
+            self.source = "/".join(f"{{{each}}}" for each in self._default.locators)
+            self.naming, self.names_a_path = [*self._default.containers, *self._default.locators], False
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
+        if self._default:
+            return self._default.name(arguments) or self.name
         try:
             return super().source_of(arguments)
         except ValueError:  # an argument that was left out
             return self.name
+
+    def writes(self, arguments: Mapping[str, Any]) -> bool:
+        if self._default:
+            return bool(self._default.name(arguments)) and self._default.writes(arguments)
+        return super().writes(arguments)
+
+    def also_reads(self, arguments: Mapping[str, Any]) -> list[str]:
+        return self._default.several(arguments) if self._default else []
+
+
+class _ResourceReader(Delegate):
+    """A resource that is a file on this machine is the same source as it is for any other tool."""
+
+    server: ServerOptions
+
+    def source_of(self, arguments: Mapping[str, Any]) -> str:
+        file = local_file(path_in(arguments["uri"]), self.server)
+        is_local = file and os.path.isfile(file) and not _source("read_resource", self.server)
+        return f"file:{file}" if is_local else super().source_of(arguments)
 
 
 def _source(tool: str, server: ServerOptions) -> str | None:
@@ -112,12 +141,16 @@ def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any
         questions = Questions(server.server_name, caller)
         return contents_of(await questions.exchange(send, ClientSession.read_resource, uri=uri))
 
-    # With the bare URI, a server could answer in the name of a file or of another tool.
+    # With the bare URI, a server could answer in the name of another tool.
     source = _source("read_resource", server) or f"{server.prefix}read_resource:{{uri}}"
     if not set(template_fields(source)) <= {"uri"}:  # a glob that was written for other tools
         source = f"{server.prefix}read_resource"
+    reader = _ResourceReader(
+        read_resource, name=f"{server.prefix}read_resource", read_only=True, source=source
+    )
+    reader.server = server
     tools = (
         Delegate(list_resources, name=f"{server.prefix}list_resources", read_only=True, evidence=False),
-        Delegate(read_resource, name=f"{server.prefix}read_resource", read_only=True, source=source),
+        reader,
     )
     return {tool.name: tool for tool in tools}

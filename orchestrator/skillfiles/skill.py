@@ -85,9 +85,10 @@ class _Reader(Tool[..., str | File]):
         """Read a file that comes with this skill: all of it, or `limit` lines from line `offset`."""
         return read_any(self._skill.boundary.readable(path), path, offset, limit)
 
+    @property
+    def root(self) -> str | None:  # type: ignore[override]
+        """So that a file has the name that read_file would give it."""
+        return str(self._skill.workspace.root) if self._skill.workspace else None
+
     def source_of(self, arguments: Mapping[str, Any]) -> str:
-        """The name that read_file gives the same file."""
-        skill = self._skill
-        name = skill.boundary.source(arguments["path"]).removeprefix("file:")
-        path = str(skill.boundary.root / name)
-        return skill.workspace.source(path) if skill.workspace else f"file:{path}"
+        return self._skill.boundary.absolute_source(arguments["path"])

@@ -198,6 +198,9 @@ class Boundary:
             stored /= part
         return f"file:{stored.relative_to(self.root).as_posix()}"
 
+    def absolute_source(self, path: str) -> str:
+        return f"file:{self.root / self.source(path).removeprefix('file:')}"
+
     def _is_withheld(self, path: Path, ignores: GitIgnores) -> bool:
         return ignores.covers(path) and not self.allowed_ignored.covers(path)
 

@@ -6,7 +6,6 @@ A model's conversation is the record of that. It is journaled, so it holds acros
 from hashlib import blake2b
 
 from actors.agent.prompt import quoted
-from actors.evidence.exposure import source_name
 from orchestrator.workspace.files import as_shown
 from supervisors.execution.remote_call import Delegation
 
@@ -15,15 +14,11 @@ class Caller:
     def __init__(self, delegation: Delegation) -> None:
         messages = delegation.callers_messages
         self.is_model, self._messages = messages is not None, messages or ()
-        self.is_approved, self._folder = delegation.is_approved, delegation.folder
+        self.is_approved, self._delegation = delegation.is_approved, delegation
 
     def knows(self, source: str, text: str) -> bool:
         """Whether this model has read all of the text from that file, or has itself put it there."""
-        name, version, shown = (
-            quoted(source_name(source, self._folder)),
-            _version(source, text),
-            as_shown(text),
-        )
+        name, version, shown = quoted(self._delegation.source), _version(source, text), as_shown(text)
         # Asking for exactly as many lines as there are gives the text without its last line end.
         readings = quoted(shown), quoted(shown.removesuffix("\n"))
         return any(

@@ -13,7 +13,7 @@ from typing import Any, Protocol, Unpack
 import anyio.to_thread
 
 from actors.calls.result import OutcomeUnknown
-from actors.definitions.tool import Tool, ToolOptions
+from actors.definitions.tool import Excerpt, Tool, ToolOptions
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, suggestion
@@ -24,7 +24,7 @@ from orchestrator.workspace.claude_settings import read_claude_settings
 from orchestrator.workspace.files import edited, read_any, read_text, write_text
 from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
-from orchestrator.workspace.search import find, matching_lines
+from orchestrator.workspace.search import excerpts_in, find, matching_lines
 from orchestrator.workspace.secrets import folded, has_secret
 from supervisors.execution.remote_call import Delegate, Delegation
 
@@ -49,13 +49,21 @@ class WorkspaceTool(Tool[..., Any]):
     def __init__(self, workspace: Workspace, fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
         options["name"] = fn.__name__.lstrip("_")
         super().__init__(fn, **options)
-        self.workspace = workspace
+        self.workspace, self.root = workspace, str(workspace.folder)
+        self.changes_files = not self.read_only
 
     def keep_away_from(self, paths: Iterable[Path]) -> None:
         self.workspace.boundary.protected.add(paths)
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
-        return self.workspace.boundary.source(arguments["path"]) if self.source else self.name
+        return self.workspace.boundary.absolute_source(arguments["path"]) if self.source else self.name
+
+
+class _Grep(WorkspaceTool):
+    """Its result as a whole is a listing, in which each file's lines are a fact from that file."""
+
+    def excerpts(self, value: Any) -> list[Excerpt]:
+        return excerpts_in(value, self.workspace.folder) if isinstance(value, str) else []
 
 
 class _FileTool(WorkspaceTool, Delegate):
@@ -100,7 +108,7 @@ class Workspace:
         self._changing = threading.Lock()
         self.read_file = _FileTool(self, self._read_file, read_only=True)
         self.glob = WorkspaceTool(self, self._glob, read_only=True, evidence=False)
-        self.grep = WorkspaceTool(self, self._grep, read_only=True, evidence=False)
+        self.grep = _Grep(self, self._grep, read_only=True, evidence=False)
         self.write_file = _FileTool(self, self._write_file, idempotent=True, evidence=False)
         self.edit_file = _FileTool(self, self._edit_file, evidence=False)
         # A command can print any file or any guess, so its output is no fact.
@@ -152,7 +160,7 @@ class Workspace:
     async def _grep(self, pattern: str, path: str = ".", glob: str = "*", ignore_case: bool = False) -> str:
         """Find a regular expression in the files at or below `path` that fit `glob`.
 
-        Gives file names and line numbers. Use read_file to see the text.
+        Gives each file's name and its matching lines, numbered. Use read_file to see what is around them.
         """
         names = glob if "/" in glob else f"**/{glob}"
         files = await anyio.to_thread.run_sync(find, self.boundary, path, names, abandon_on_cancel=True)

@@ -7,12 +7,15 @@ from msgspec import Struct
 
 from actors.definitions.tool import Tool
 from actors.evidence.claims import Kind
-from actors.evidence.exposure import Exposure, digest, only, source_names, union
+from actors.evidence.exposure import digest, only, union
+from actors.evidence.source_names import Source
+from actors.evidence.urls import url_in
 from actors.values.encoding import as_text, to_json
 from actors.values.file import files_in
 from actors.values.fingerprint import fingerprint
 from actors.values.ids import Path
 from supervisors.evidence.claims import stamp_claim
+from supervisors.evidence.writes import Period, Write, Writes
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
 
@@ -22,70 +25,71 @@ EXCERPT = 4_000  # the characters of a fact's statement, unless a model has read
 MOST_KEPT = 64_000_000
 
 
-class Write(Struct, frozen=True):
-    """A call that may have written to a source. `digest` is of its tool and arguments."""
+class _Reading(Struct):
+    """What a call got from one source. Without `fields`, it yields no fact."""
 
-    source: str
-    digest: bytes
-    path: Path
-    exposure: Exposure | None
-
-
-class _Written:
-    """All that a run may have written to one source."""
-
-    def __init__(self) -> None:
-        self.exposure: Exposure | None = None
-        self.writers: dict[bytes, Path] = {}
-
-    def add(self, write: Write) -> None:
-        self.writers.setdefault(write.digest, write.path)
-        self.exposure = union(self.exposure, write.exposure, (f"{write.source}, written by", write.path))
-
-    def other_than(self, own: bytes | None) -> Path | None:
-        """Repeating the very same call, as with a fetch that nobody marked read-only, reads nothing back."""
-        return next((path for each, path in reversed(self.writers.items()) if each != own), None)
+    sources: list[Source]  # the first names it
+    content: bytes | None = None
+    identifies: bool = False
+    fields: dict[str, Any] | None = None
 
 
 class Facts(Middleware):
-    """Makes a claim of each tool's result, and keeps track of what the run has written."""
+    """Makes claims of each tool's result, and keeps track of what the run has written."""
 
-    def __init__(self, earlier: Iterable[Write]) -> None:
-        self._written: dict[str, _Written] = {}
+    def __init__(self, earlier: Iterable[Write | Period]) -> None:
+        self._writes = Writes(earlier)
         self._room = MOST_KEPT
-        for write in earlier:
-            self._note(write)
-
-    def _note(self, write: Write) -> None:
-        self._written.setdefault(write.source, _Written()).add(write)
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
-        tool = node.target
+        tool, arguments = node.target, node.arguments
         assert isinstance(tool, Tool)
-        sources = source_names(tool.source_of(node.arguments), node.run.folder)
-        asked = (
-            to_json(node.arguments) if tool.evidence and node.arguments else ""
-        )  # before it can change them
-        own = None
-        if tool.source and not tool.read_only:
+        sources = _sources(node, tool, tool.source_of(arguments))
+        # Taken now, before the tool can change them.
+        asked = to_json(arguments) if tool.evidence and arguments else ""
+        own = _digest_of_call(tool, arguments, sources[0].name) if tool.writes(arguments) else None
+        if own:
             # Noted before the tool runs, since a reader may see a write that is half done or that fails.
-            own = digest(fingerprint((tool.name, node.arguments)))
             for source in sources:
-                self._note(write := Write(source, own, node.envelope.path, node.envelope.exposure))
-                node.run.recorder.record(node, write)
+                self._writes.note(node, Write(source.name, own, node.envelope.path, node.envelope.exposure))
+        for name in tool.also_reads(arguments):
+            others = _sources(node, tool, name)
+            node.provenance().receive(only(others[0].name))
+            sources += others
+        if tool.evidence:
+            self._writes.look_at(node, sources)  # a command may remove the file once it has been read
         try:
-            value = await proceed()
+            if tool.changes_files:
+                async with self._writes.period(node):
+                    value = await proceed()
+            else:
+                value = await proceed()
         except BaseException:
             # An error yields no fact, but can tell of the source as well as a result can.
-            _observe(node, tool, sources[0], self._writer(node, sources, own), asked, None, {})
+            self._observe(node, tool, own, [_Reading(sources)] if tool.evidence else [])
             raise
-        # One that swallowed its cancellation proves nothing.
-        trusted = node.task.stop_reason is None or node.task.in_thread
-        text = as_text(value) if trusted and tool.evidence else None
-        kept = {} if text is None else self._kept(node, text, value)
-        _observe(node, tool, sources[0], self._writer(node, sources, own), asked, text, kept)
+        readings = [self._whole(node, sources, value, asked)] if tool.evidence else []
+        # Two files may well share some lines, so equal excerpts do not show their sources to be one.
+        readings += [
+            _Reading(_sources(node, tool, source), digest(paragraph), False, self._kept(node, text, text))
+            for source, paragraph, text in tool.excerpts(value)
+        ]
+        if node.task.stop_reason is not None and not node.task.in_thread:
+            # One that swallowed its cancellation proves nothing.
+            readings = [_Reading(reading.sources) for reading in readings]
+        self._observe(node, tool, own, readings)
         return value
+
+    def _whole(self, node: Invocation, sources: list[Source], value: Any, asked: str) -> _Reading:
+        text = as_text(value)
+        fields = self._kept(node, text, value)
+        fields["asked"] = asked
+        assert isinstance(node.target, Tool)
+        is_unnamed = not node.target.source or sources[0].name == node.target.name
+        if is_unnamed and node.parent is not None and node.parent.kind != "agent":
+            fields["private"] = True
+        return _Reading(sources, digest(text), len(text) >= SAME_SOURCE_LENGTH, fields)
 
     def _kept(self, node: Invocation, text: str, value: Any) -> dict[str, Any]:
         """The fields in which a fact holds what was read, for judges and for finding copies."""
@@ -98,54 +102,57 @@ class Facts(Middleware):
         self._room -= size
         return {"statement": text[:EXCERPT], "text": text if len(text) > EXCERPT else "", "files": files}
 
-    def _writer(self, node: Invocation, sources: list[str], own: bytes | None) -> Path | None:
-        """A call of this run that wrote there. The reader has then received what that call had."""
-        writer = None
-        for written in map(self._written.get, sources):
-            if written and (other := written.other_than(own)):
-                writer = writer or other
-                node.provenance().receive(written.exposure)
-        return writer
+    def _observe(
+        self, node: Invocation, tool: Tool[..., Any], own: bytes | None, readings: list[_Reading]
+    ) -> None:
+        """The call receives every source that it read, and each fact only its own."""
+        if not readings:
+            return
+        seen, naming = node.provenance(), tool.naming if tool.source else []
+        told = any(name not in naming for name in node.arguments)
+        if told and not node.call.opts.blind:
+            seen.receive(node.envelope.exposure)
+        common = seen.exposure
+        for reading in readings:
+            source = reading.sources[0].name
+            self._writes.look_at(node, reading.sources)
+            writer, behind = self._writes.writer(reading.sources, own)
+            # If it is handed something and a place of the caller's choice, its result is only a receipt.
+            if told and naming and own:
+                writer = writer or node.envelope.path
+            behind = union(behind, only(source, reading.content if reading.identifies else None))
+            before = seen.exposure
+            seen.receive(behind)
+            if reading.fields is not None:
+                stamp_claim(
+                    node,
+                    source=source,
+                    tool=node.envelope.path,
+                    content=reading.content,
+                    identifies=reading.identifies,
+                    exposure=seen.exposure if before is common else union(common, behind),
+                    **reading.fields,
+                    **(self._read_back(source, writer) if writer else {"kind": Kind.FACT}),
+                )
+
+    def _read_back(self, source: str, writer: Path) -> dict[str, Any]:
+        flaw = f"{source} was written in this run by {' > '.join(writer)}, so what comes from it is no fact."
+        if not self._writes.changes_files(writer):
+            flaw += " If that tool only reads, mark it read_only=True."
+        return {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
 
 
-def _observe(
-    node: Invocation,
-    tool: Tool[..., Any],
-    source: str,
-    writer: Path | None,
-    asked: str,
-    text: str | None,
-    kept: dict[str, Any],
-) -> None:
-    if not tool.evidence:
-        return
-    naming = tool.naming if tool.source else []
-    told = any(name not in naming for name in node.arguments)
-    if told and not node.call.opts.blind:
-        node.provenance().receive(node.envelope.exposure)
-    # If it is handed something and a place of the caller's choice, its result is only a receipt.
-    if told and naming and not tool.read_only:
-        writer = writer or node.envelope.path
-    content, identifies = digest(text or ""), len(text or "") >= SAME_SOURCE_LENGTH
-    node.provenance().receive(only(source, content if identifies else None))
-    if text is None:
-        return
-    fields: dict[str, Any] = {"kind": Kind.FACT}
-    if writer:
-        flaw = (
-            f"{source} was written in this run by {' > '.join(writer)}, so what comes "
-            "from it is no fact. If that tool only reads, mark it read_only=True."
-        )
-        fields = {"kind": Kind.INFERENCE, "author": writer[:-1] or writer, "flaw": flaw}
-    if not tool.source and node.parent is not None and node.parent.kind != "agent":
-        fields["private"] = True
-    stamp_claim(
-        node,
-        source=source,
-        tool=node.envelope.path,
-        content=content,
-        identifies=identifies,
-        asked=asked,
-        **kept,
-        **fields,
-    )
+def _sources(node: Invocation, tool: Tool[..., Any], name: str) -> list[Source]:
+    names = node.run.source_names
+    sources = names.add(name, tool.root, tool.names_a_path and name != tool.name)
+    while names.unrecorded:
+        node.run.recorder.record(node, names.unrecorded.pop())
+    return sources
+
+
+def _digest_of_call(tool: Tool[..., Any], arguments: dict[str, Any], source: str) -> bytes:
+    """Fetching a page again is the same call, however its URL is spelt this time."""
+    if url := url_in(source):
+        spelt = (name for name in tool.naming if url_in(str(arguments.get(name))))
+        arguments = arguments | dict.fromkeys(spelt, url)
+    return digest(fingerprint((tool.name, arguments)))

@@ -83,7 +83,7 @@ def _submitted(
     starter: Invocation, cell: ActorCell, message: RecordedMessage, recorder: StrictRecorder
 ) -> Invocation:
     live, services, envelope = starter.run, services_of(starter), recorder.envelope
-    run = RunState[Invocation](live.run_id, live.authority, recorder, (), live.transcripts, live.folder)
+    run = RunState[Invocation](live.run_id, live.authority, recorder, (), live.transcripts, live.source_names)
     run.given, run.services = live.given, replace(services, recorder=recorder, inputs=None)
     run.bodies = {"message": services.handle_message}
     call, budget = call_to(cell, message.arguments(), {}), Budget(Limits(), cell.name, 0, None)

@@ -85,7 +85,7 @@ class AgentHost:
         )
         self.attacher = Attacher(self._models, self._quotes)
         self.envelope = node.envelope
-        self.folder = node.run.folder
+        self.source_names = node.run.source_names
         self.conversation = f"{node.run.run_id}/{dotted(node.id)}"
         # The snapshot may be large or private, so a model sees only the entries that its call names.
         options = node.call.opts

@@ -54,9 +54,11 @@ class Delegation:
         return self._node.run.authority.policy.holds(self._node.call.name)
 
     @property
-    def folder(self) -> str:
-        """Where the run first began, which names of files are relative to."""
-        return self._node.run.folder
+    def source(self) -> str:
+        """The name that this run has for the call's source."""
+        node = self._node
+        assert isinstance(node.target, Tool)
+        return node.run.source_names.meant(node.target.source_of(node.arguments))[0]
 
     @property
     def key(self) -> str:

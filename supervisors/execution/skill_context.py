@@ -17,7 +17,6 @@ from actors.definitions.mini_agent import ModelChoice, require_model
 from actors.definitions.skill import ActorDefinition, definition_of
 from actors.evidence.claims import Answer, Claim, Kind, key_of
 from actors.evidence.counting import count as counting
-from actors.evidence.exposure import source_name
 from actors.evidence.support import Support
 from actors.values.copying import exact
 from actors.values.ids import Path
@@ -200,7 +199,7 @@ class SkillContext:
 
     def _count(self, statement: str, given: str | Iterable[str]) -> tuple[Support, int]:
         node, key = self._node, key_of(statement)
-        names = [source_name(name, node.run.folder) for name in strings("given=", given)]
+        names = [node.run.source_names.meant(name)[0] for name in strings("given=", given)]
         return count_support(node.provenance().knows(), exact(statement), key, names)
 
     def _begin(self, call: Call[Any]) -> Invocation:

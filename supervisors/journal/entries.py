@@ -252,6 +252,22 @@ class Wrote(Line):
     exposure: ObjectId | None
 
 
+class Ran(Line):
+    """A tool that may change any file began at `start`. A second entry adds its `end`, in nanoseconds."""
+
+    path: CallPath
+    exposure: ObjectId | None
+    start: int
+    end: int | None = None
+
+
+class Named(Line):
+    """This source is that file, which its name does not tell."""
+
+    source: str
+    file: str
+
+
 class Claimed(Line):
     claim: ObjectId
     time: Time
@@ -296,7 +312,7 @@ class HeldUp(Line):
 Definition = ExposureDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut)
+) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named)
 
 
 def _plain(value: object) -> str:

@@ -93,6 +93,10 @@ class History:
                     result.messages = self._conversations[entry.continues] + result.messages
                 if result.messages:
                     self._conversations.setdefault(result.messages[-1], result.messages)
+            case entries.Wrote():
+                entry.source = self.unpacker.source(entry.source)
+            case entries.Named():
+                self.unpacker.sources[entry.source] = entry.file
             case entries.Restarted():
                 self.calls[entry.id].restarts.append(entry)
             case entries.Spent():

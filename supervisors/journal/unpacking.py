@@ -12,6 +12,7 @@ from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry, extended
 from actors.evidence.claims import Goals, make_claim
 from actors.evidence.exposure import Exposure
+from actors.evidence.urls import PageNames
 from actors.values.file import File
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Classes, Unreadable
@@ -24,11 +25,21 @@ class Unpacker:
         self.run_id = run_id
         self.objects: list[Any] = []
         self.contents: dict[str, bytes] = {}  # of files, by digest
+        self.sources: dict[str, str | None] = {}  # their names, each with its file if the journal says
+        self._pages = PageNames()
         self.classes = Classes()
         self.ref_to: Callable[[str, str], Ref[Any, Any]] | None = None
         self._entries: dict[ObjectId, SharedEntry] = {}
 
+    def source(self, name: str) -> str:
+        """Journals of the first release have a page under each spelling that the run used."""
+        name = self._pages.add(name)
+        self.sources.setdefault(name, None)
+        return name
+
     def define(self, line: entries.Definition) -> None:
+        if isinstance(line, entries.ExposureDef | entries.ClaimDef) and line.source is not None:
+            line.source = self.source(line.source)
         thing: object = line  # an entry's value waits until its classes are needed
         if isinstance(line, entries.ExposureDef):
             thing = Exposure(self.get(line.old), self.get(line.new), line.route, line.source, line.content)

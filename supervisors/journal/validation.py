@@ -70,7 +70,7 @@ class Checker:
                 self._values(entry.limits.values())
             case entries.Replied():
                 self.refer(AssistantMessage, entry.message)
-            case entries.Wrote():
+            case entries.Wrote() | entries.Ran():
                 self.refer(Exposure, entry.exposure)
             case entries.Claimed():
                 self.refer(Claim, entry.claim)

@@ -187,7 +187,7 @@ class WriteAhead(Middleware):
             run.recorder.record(node, EffectStarting(node.state.settles))
             node.on_end(run.release)
         # So is a write to a source, or it could be read back as a fact after a loss of power.
-        await run.recorder.flushed(sync=tool.has_effect or bool(tool.source))
+        await run.recorder.flushed(sync=tool.has_effect or bool(tool.source) or tool.changes_files)
         if not run.recorder.is_open:
             raise Halt("failed", "The run could not be recorded, so this tool did not run.")
         return await proceed()

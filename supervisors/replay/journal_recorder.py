@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from actors.calls.call import Call
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
+from actors.evidence.source_names import Source
 from actors.model.protocol import TokenUsage
 from actors.values.copying import BadValue
 from supervisors.approval.pending_inputs import InputClosed, item_id
 from supervisors.events import ClaimMade, Compacted
-from supervisors.evidence.facts import Write
+from supervisors.evidence.writes import Period, Write
 from supervisors.journal import entries
 from supervisors.journal.history import History
 from supervisors.journal.packing import Packer, stored_error
@@ -220,6 +221,10 @@ class JournalRecorder(MemoryRecorder):
                 add(entries.Delegated(node.id, task))
             case Write(source, digest, path, exposure):
                 add(entries.Wrote(source, digest, path, packer.optional(exposure)))
+            case Period(path, exposure, start, end):
+                add(entries.Ran(path, packer.optional(exposure), start, end))
+            case Source(name, str(file)):
+                add(entries.Named(name, file))
             case ClaimMade(claim=claim, support=support):
                 if (number := packer.ref(claim)) not in self._claimed:
                     add(entries.Claimed(number, now, packer.value(support)))

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from supervisors.evidence.facts import Write
+from supervisors.evidence.writes import Period, Write
 from supervisors.provenance.transcripts import Transcripts
 from supervisors.replay.call_record import CallRecord
 
@@ -11,5 +11,5 @@ class Recovered(Struct):
     top: CallRecord = field(default_factory=lambda: CallRecord(None, "", 0))
     records: dict[int, CallRecord] = {}  # by number
     unsettled: dict[str | None, CallRecord] = {}  # by likeness: effects whose caller got no result
-    writes: list[Write] = []
+    writes: list[Write | Period] = []
     transcripts: Transcripts = field(default_factory=Transcripts)

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from actors.model.protocol import ModelResponse
 from actors.values.ids import CallId, Path
-from supervisors.evidence.facts import Write
+from supervisors.evidence.writes import Period, Write
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History, StoredCall
@@ -42,6 +42,7 @@ class _Recovery:
         self._inboxes: dict[CallId, Inbox] = {}
         self._circular: defaultdict[CallId, dict[Path, list[str]]] = defaultdict(dict)
         self._turns = Turns()
+        self._running: dict[tuple[Path, int], Period] = {}
 
     def follow(self, entry: entries.Entry) -> None:
         recovered, records, unpacker = self._recovered, self._records, self._unpacker
@@ -89,6 +90,14 @@ class _Recovery:
                 self._turns.cut(records[call], entry)
             case entries.Resumed():
                 self._turns.resumed()
+                for period in self._running.values():  # unless an end follows, the process had died
+                    period.end = period.end or int(entry.time * 1e9)
+            case entries.Ran(end=None):
+                period = Period(entry.path, unpacker.get(entry.exposure), entry.start)
+                self._running[entry.path, entry.start] = period
+                recovered.writes.append(period)
+            case entries.Ran():
+                self._running.pop((entry.path, entry.start)).end = entry.end
             case entries.Wrote():
                 recovered.writes.append(
                     Write(entry.source, entry.write, entry.path, unpacker.get(entry.exposure))

@@ -9,6 +9,7 @@ from actors.calls.call import CallKind
 from actors.calls.remote_caller import NOBODY
 from actors.calls.result import Error, Pending
 from actors.calls.snapshot import SharedSnapshot
+from actors.evidence.source_names import SourceNames
 from supervisors.budget.deadline import Deadline
 from supervisors.events import Event, Observer
 from supervisors.policy.authority import Authority
@@ -45,14 +46,14 @@ class RunState(Generic[Node]):
         recorder: Recorder[Node],
         observers: Sequence[Observer],
         transcripts: Transcripts,
-        folder: str,
+        source_names: SourceNames,
     ) -> None:
         self.run_id = run_id
         self.authority = authority
         self.recorder = recorder
         self.observers = observers
         self.transcripts = transcripts
-        self.folder = folder  # where the run first began, which names of files are relative to
+        self.source_names = source_names
         self.loop = asyncio.get_running_loop()
         self.given: SharedSnapshot = {}
         self.must_finish: set[Node] = set()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Kind, MiniAgent, Orchestrator, Policy, Workspace, skill, tool
+from orchestrator import Call, Kind, MiniAgent, Orchestrator, Policy, Workspace, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, verdict
 from tests.evidence.kit import S
 
@@ -83,6 +83,86 @@ async def test_changing_folder_or_following_a_link_makes_no_new_source(home, pat
         await ctx.call(load(path.format(home=home)))
 
     assert seen(await Orchestrator().run(main()))[-1] == (kind, source)
+
+
+@tool(read_only=True, source="{path}")
+async def load_bare(path: str) -> str:
+    return Path(path).read_text()
+
+
+@tool(read_only=True, source="{uri}")
+async def load_uri(uri: str) -> str:
+    return S
+
+
+@pytest.mark.parametrize("start", ["home", "away", "."])
+@pytest.mark.parametrize("first", range(4))
+async def test_a_short_file_is_one_source_through_every_tool(home, start, first):
+    workspace, file = Workspace(home), home / "a note"
+    file.write_text(S)
+    os.chdir(home.parent / start)
+    path = os.path.relpath(file)
+    calls = [workspace.read_file("a note"), load(path), load_bare(path), load_uri(file.as_uri())]
+
+    @skill(uses=[workspace.read_file, load, load_bare, load_uri])
+    async def main(ctx):
+        for call in calls[first:] + calls[:first]:
+            await ctx.call(call)
+
+    [(kind, name)] = set(seen(await Orchestrator().run(main())))
+    assert kind is Kind.FACT
+    assert name == ["file:a note", f"file:{file}" if start == "away" else f"file:{path}", path, name][first]
+
+
+async def test_files_of_one_name_in_two_workspaces_are_two_sources(home):
+    (home.parent / "away/log").write_text("Another")
+    here, there = Workspace(home), Workspace(home.parent / "away")
+
+    @skill(uses=[there.read_file, here.write_file, load])
+    async def main(ctx):
+        await ctx.call(there.read_file("log"))
+        await ctx.call(here.write_file("log", "A guess"))
+        await ctx.gather([there.read_file("log"), load("log")])
+
+    theirs, ours = (Kind.FACT, "file:log"), (Kind.INFERENCE, f"file:{home}/log")
+    assert seen(await Orchestrator().run(main())) == [theirs, theirs, ours]
+
+
+@pytest.mark.parametrize("built_in", [False, True])
+async def test_a_project_that_was_moved_before_a_resume_keeps_its_sources(home, built_in):
+    def app():
+        workspace = Workspace()
+        write, read = (workspace.write_file, workspace.read_file) if built_in else (save, load)
+
+        @skill(uses=[write, read, pause])
+        async def main(ctx):
+            await ctx.gather([read("log"), write("guess", S)])
+            await ctx.call(pause())
+            await ctx.gather([read("./log"), read("guess")])
+
+        return Orchestrator([main], store=home.parent / "runs.db", policy=Policy(approve=["pause"]))
+
+    waiting = await app().run(Call("main"))
+    os.chdir(home.rename(home.parent / "moved"))
+    await app().approve(waiting.run_id, waiting.pending[0].id)
+    found = seen(await app().resume(waiting.run_id))
+    assert set(found) == {(Kind.FACT, "file:log"), (Kind.INFERENCE, "file:guess")}
+
+
+async def test_a_resume_remembers_which_file_a_workspace_elsewhere_had_named(home):
+    os.chdir(home.parent / "away")
+    workspace = Workspace(home)
+
+    @skill(uses=[workspace.read_file, load, pause])
+    async def main(ctx):
+        await ctx.call(workspace.read_file("log"))
+        await ctx.call(pause())
+        await ctx.call(load(str(home / "log")))
+
+    app = Orchestrator([main], store=home.parent / "runs.db", policy=Policy(approve=["pause"]))
+    waiting = await app.run(main())
+    await app.approve(waiting.run_id, waiting.pending[0].id)
+    assert seen(await app.resume(waiting.run_id)) == [(Kind.FACT, "file:log")] * 2
 
 
 async def test_a_judge_and_given_may_spell_the_path_otherwise(home):

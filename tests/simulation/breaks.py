@@ -111,7 +111,7 @@ BREAKS = {
         "written.other_than(own)",
         "None",
     ),
-    "A copy counts as another source": ('len(text or "") >= SAME_SOURCE_LENGTH', "False"),
+    "A copy counts as another source": ("len(text) >= SAME_SOURCE_LENGTH", "False"),
     "A circular claim counts": ("_asserted_above(node, key) if supports else None", "None"),
     "A presumed claim counts": ("claim.presumed if supports else ()", "()"),
     "An invented quotation counts": (
@@ -125,7 +125,10 @@ BREAKS = {
         "task.effect_in_doubt and not run.recorder.durable",
         "False",
     ),
-    "An effect's start is not synced": ("sync=tool.has_effect or bool(tool.source)", "sync=False"),
+    "An effect's start is not synced": (
+        "sync=tool.has_effect or bool(tool.source) or tool.changes_files",
+        "sync=False",
+    ),
     "An effect with no recorded end runs again": (
         "if effect.in_doubt or record.succeeded or effect.read_outcome or effect.remote_task:",
         "if False:",

@@ -40,7 +40,7 @@ def test_no_tool_reaches_a_hidden_file_by_any_name(root, path):
         ):
             assert "PermissionError" in run(call).error.message
     assert run(workspace.glob("**/*")).unwrap() == ["open.txt"]
-    assert run(workspace.grep("SECRET")).unwrap() == "open.txt: 1"
+    assert run(workspace.grep("SECRET")).unwrap() == "open.txt\n1: No SECRET here"
     assert file.read_text() == "SECRET"
 
 

@@ -59,11 +59,11 @@ def test_glob_finds_files(root, workspace, pattern, path, found):
     assert run(workspace.glob(pattern, path)).unwrap() == found
 
 
-def test_grep_locates_and_shows_nothing_that_could_be_cited(root, workspace):
+def test_grep_gives_the_matching_lines(root, workspace):
     put(root / "logs/a.log", "fine\r\nCertificate expired\r\n")
     put(root / "b.md", "certificate expired")
     result = run(workspace.grep("certificate.*d$", glob="*.log", ignore_case=True))
-    assert (result.unwrap(), result.claims) == ("logs/a.log: 2", ())
+    assert result.unwrap() == "logs/a.log\n2: Certificate expired"
     assert "no regular expression" in run(workspace.grep("(")).error.message
 
 

@@ -1,0 +1,129 @@
+"""What a run has written: the sources that its tools named, and the files that changed while they ran."""
+
+import os
+import sys
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+
+import anyio
+from msgspec import Struct
+
+from actors.evidence.exposure import Exposure, union
+from actors.evidence.source_names import Source
+from actors.values.ids import Path
+from supervisors.tree.invocation import Invocation
+
+_SECOND = 10**9
+_CLOCK_REALTIME_COARSE = 5  # Linux stamps files by this clock, which is up to a tick behind the usual one
+
+
+class Write(Struct, frozen=True):
+    """A call that may have written to a source. `digest` is of its tool and arguments."""
+
+    source: str
+    digest: bytes
+    path: Path
+    exposure: Exposure | None
+
+
+class Period(Struct):
+    """When a tool ran that may change any file, as a shell does, in nanoseconds since 1970."""
+
+    path: Path
+    exposure: Exposure | None
+    start: int
+    end: int | None = None
+
+    def covers(self, stamp: int) -> bool:
+        # Some file systems round a time down to a whole second, or to an even one.
+        latest = stamp if stamp % _SECOND else stamp + 2 * _SECOND
+        return self.start <= latest and (self.end is None or stamp <= self.end)
+
+
+class _Written:
+    """All that a run may have written to one source."""
+
+    def __init__(self) -> None:
+        self.exposure: Exposure | None = None
+        self.writers: dict[bytes, Path] = {}
+
+    def add(self, write: Write) -> None:
+        self.writers.setdefault(write.digest, write.path)
+        self.exposure = union(self.exposure, write.exposure, (f"{write.source}, written by", write.path))
+
+    def other_than(self, own: bytes | None) -> Path | None:
+        """Repeating the very same call, as with a fetch that nobody marked read-only, reads nothing back."""
+        return next((path for each, path in reversed(self.writers.items()) if each != own), None)
+
+
+class Writes:
+    """Both kinds of record go to the journal, and come back as `earlier` on a resume."""
+
+    def __init__(self, earlier: Iterable[Write | Period]) -> None:
+        self._written: dict[str, _Written] = {}
+        self._periods: list[Period] = []
+        for each in earlier:
+            if isinstance(each, Write):
+                self._written.setdefault(each.source, _Written()).add(each)
+            else:
+                each.end = each.end or time.time_ns()  # the process died while it ran
+                self._periods.append(each)
+
+    def note(self, node: Invocation, write: Write) -> None:
+        self._written.setdefault(write.source, _Written()).add(write)
+        node.run.recorder.record(node, write)
+
+    @asynccontextmanager
+    async def period(self, node: Invocation) -> AsyncIterator[None]:
+        """Any file that changes within this block counts as written by that call."""
+        period = Period(node.envelope.path, node.envelope.exposure, time.time_ns())
+        await _file_times_pass(period.start)
+        self._periods.append(period)
+        node.run.recorder.record(node, period)
+        try:
+            yield
+        finally:
+            period.end = time.time_ns()
+            node.run.recorder.record(node, period)
+            with anyio.CancelScope(shield=True):
+                await _file_times_pass(period.end)
+
+    def look_at(self, node: Invocation, sources: Iterable[Source]) -> None:
+        """Note those files that last changed within a period, so that no later change can hide it."""
+        for source in sources if self._periods else ():
+            for period in self._periods_of(source.file) if source.file else ():
+                write = Write(source.name, b"%d" % period.start, period.path, period.exposure)
+                if source.name not in self._written or write.digest not in self._written[source.name].writers:
+                    self.note(node, write)
+
+    def changes_files(self, path: Path) -> bool:
+        """Whether the call at this path had a period."""
+        return any(period.path == path for period in self._periods)
+
+    def _periods_of(self, file: str) -> Iterator[Period]:
+        try:
+            status = os.stat(file)
+        except OSError:
+            return
+        # A command cannot set the ctime back, and the mtime survives a move of the whole folder.
+        if not os.path.isdir(file):
+            yield from (
+                p for p in self._periods if p.covers(status.st_ctime_ns) or p.covers(status.st_mtime_ns)
+            )
+
+    def writer(self, sources: Iterable[Source], own: bytes | None) -> tuple[Path | None, Exposure | None]:
+        """A call of this run that wrote there, and all that the writers had seen."""
+        writer, exposure = None, None
+        for source in sources:
+            if (written := self._written.get(source.name)) and (other := written.other_than(own)):
+                writer, exposure = writer or other, union(exposure, written.exposure)
+        return writer, exposure
+
+
+async def _file_times_pass(moment: int) -> None:
+    """Wait until a file that changes gets a later time than this. That takes a few milliseconds at most."""
+    if sys.platform == "linux":
+        # A clock that is set back meanwhile would make the wait long.
+        while 0 <= moment - time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) < _SECOND:
+            await anyio.sleep(0.001)
