@@ -33,6 +33,7 @@ class SourceNames:
         self._folder = folder
         self._pages = PageNames()
         self._files: dict[str, str] = {}  # names, by absolute path
+        self._inodes: dict[tuple[int, int], str] = {}  # the first path of each
         self._known = set(earlier)
         # Only names given in this process. After a resume, the same name in another place is a moved file.
         self._taken: set[str] = set()
@@ -65,7 +66,8 @@ class SourceNames:
                 usual = _file_name(file, home)
                 wanted = name if is_bare and file == files[0] else _file_name(file, root or home)
                 free = (each for each in (wanted, usual) if not is_certain or each not in self._taken)
-                self._files[file] = chosen = next(free, f"file:{file}")
+                twin = self._twin(file) if file == files[0] else None
+                self._files[file] = chosen = self._files[twin] if twin else next(free, f"file:{file}")
                 self._known.add(chosen)
                 if chosen != usual:
                     self.unrecorded.append(Source(chosen, file))
@@ -87,12 +89,22 @@ class SourceNames:
         found = [name for name in dict.fromkeys(names) if name is not None]
         return sorted(found, key=lambda name: bool(path) and name not in self._known)
 
+    def _twin(self, file: str) -> str | None:
+        """An earlier path of this very file: a hard link, or another letter case where that is ignored."""
+        try:
+            status = os.stat(file)
+            first = self._inodes.setdefault((status.st_dev, status.st_ino), file)
+            return first if first != file and os.path.samefile(first, file) else None
+        except OSError:
+            return None
+
     def _readings(self, path: str) -> list[str]:
         """Once the process is in another folder, a relative path has two readings.
 
         Most tools open it from there, but one that has a root of its own means by it what it meant before.
         """
         try:
+            path = os.path.expanduser(path) if path.startswith("~/") else path
             spelt = os.path.join(os.path.realpath(self._folder), path)
             readings = [os.path.realpath(spelt), os.path.realpath(path)]
         except (OSError, ValueError):  # no path at all, as the tool itself will say

@@ -4,15 +4,18 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcp import types
 
 from actors.evidence.source_names import path_in
 from actors.evidence.urls import url_in
 from orchestrator.mcp.settings import ServerOptions
+from orchestrator.urls import is_loopback
 
-_LOCATORS = ("url", "uri", "path")
+_LOCATORS = ("url", "uri", "path", "file_path", "filePath")
 # Beside one of these, a path lies within something other than this machine's file system.
 _CONTAINER = re.compile(
     r"(?:owner|org|repo|repository|project|bucket|container|host|namespace|workspace|vault|drive|site|wiki)"
@@ -20,6 +23,7 @@ _CONTAINER = re.compile(
     re.IGNORECASE,
 )
 _VERSIONS = {"ref", "branch", "sha", "commit", "revision"}
+_OPTIONS = {"encoding", "format", "formats", "headers", "language", "method", "selector"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _READING = {"get", "read", "fetch", "list", "search", "find", "view", "scrape", "crawl", "extract", "browse"}
 _WRITING = {"write", "edit", "replace", "set", "put", "post", "save", "create", "update", "append", "move"}
@@ -57,7 +61,7 @@ class DefaultSource:
 
     def writes(self, arguments: Mapping[str, Any]) -> bool:
         """It must be handed something to write. Numbers, flags and fixed choices are only options."""
-        options = {*self.locators, *self.containers, *_VERSIONS}
+        options = {*self.locators, *self.containers, *_VERSIONS, *_OPTIONS}
         return not self._only_reads and any(
             value and isinstance(value, str | list | dict) and not self._is_choice(name)
             for name, value in arguments.items()
@@ -72,7 +76,7 @@ class DefaultSource:
             return value
         value = value.removeprefix("web:") if locator == "url" else value
         within = [str(arguments[name]) for name in self.containers if arguments.get(name) is not None]
-        is_path = locator == "path" and "://" not in value
+        is_path = locator not in ("url", "uri") and "://" not in value
         is_plain = not within and not _VERSIONS & self._properties.keys()
         if is_plain and (file := local_file(value if is_path else path_in(value), self._server)):
             return f"file:{file}"
@@ -82,14 +86,22 @@ class DefaultSource:
         return f"{self._server.server_name}:{'/'.join([*within, value])}"
 
 
+def runs_here(server: ServerOptions) -> bool:
+    return server.address.url is None or is_loopback(urlsplit(server.address.url).hostname)
+
+
 def local_file(path: str | None, server: ServerOptions) -> str | None:
-    """The file that a server means by a path, if the server runs here and the file exists or could."""
+    """The file on this machine that a server means by a path, or None if it seems to mean none."""
     address = server.address
-    if not path or not address.command:
+    if not path or not runs_here(server):
         return None
+    path = os.path.expanduser(path)
+    if not address.command:  # its working folder is unknown
+        return path if os.path.isabs(path) and os.path.isfile(path) else None
     # A server for files takes its folders as arguments, and opens a relative path from those.
     start = os.path.abspath(address.cwd or ".")
-    given = filter(os.path.isdir, (os.path.join(start, os.path.expanduser(each)) for each in address.args))
-    places = [os.path.join(folder, os.path.expanduser(path)) for folder in (*given, start)]
-    possible = (each for each in places if os.path.isdir(os.path.dirname(each)))
-    return next(filter(os.path.exists, places), None) or next(possible, None)
+    arguments = (os.path.join(start, os.path.expanduser(each)) for each in address.args if each)
+    folders = list(filter(os.path.isdir, arguments))
+    if any(map(PurePath(path).is_relative_to, folders)):
+        return path
+    return next(filter(os.path.isfile, (os.path.join(folder, path) for folder in (*folders, start))), None)

@@ -22,7 +22,7 @@ from orchestrator.mcp.elicitation import Questions, Send
 from orchestrator.mcp.results import contents_of, value_of
 from orchestrator.mcp.schemas import Schema
 from orchestrator.mcp.settings import ServerOptions
-from orchestrator.mcp.sources import DefaultSource, local_file, only_reads
+from orchestrator.mcp.sources import DefaultSource, local_file, only_reads, runs_here
 from supervisors.execution.remote_call import Delegate, Delegation
 
 MAX_NAME = 128
@@ -69,7 +69,7 @@ class RemoteTool(Delegate):
         self.description = listed.description or listed.title or ""
         self.signature = _SchemaSignature(name, call, listed.input_schema)
         self.source = _source(name.removeprefix(server.prefix), server)
-        self.changes_files = bool(server.address.command) and not only_reads(listed)
+        self.changes_files = runs_here(server) and not only_reads(listed)
         self._default = None if self.source else DefaultSource(listed, server)
         if self._default and self._default.locators:
             self.source = "/".join(f"{{{each}}}" for each in self._default.locators)

@@ -1,21 +1,22 @@
 """What a run has written: the sources that its tools named, and the files that changed while they ran."""
 
 import os
-import sys
+import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from msgspec import Struct
 
+from actors.definitions.tool import Tool
 from actors.evidence.exposure import Exposure, union
 from actors.evidence.source_names import Source
 from actors.values.ids import Path
 from supervisors.tree.invocation import Invocation
 
 _SECOND = 10**9
-_CLOCK_REALTIME_COARSE = 5  # Linux stamps files by this clock, which is up to a tick behind the usual one
+_MOST_WAITS = 20
 
 
 class Write(Struct, frozen=True):
@@ -86,8 +87,13 @@ class Writes:
         finally:
             period.end = time.time_ns()
             node.run.recorder.record(node, period)
-            with anyio.CancelScope(shield=True):
-                await _file_times_pass(period.end)
+        task, tool = node.task, node.target
+        assert isinstance(tool, Tool)
+        if task.stop_reason is None:
+            # A stop during this wait loses the result, and the effect must then not be repeated unasked.
+            task.unknown_outcomes = ((period.path, True),) if tool.has_effect else ()
+            await _file_times_pass(period.end)
+            task.unknown_outcomes = ()
 
     def look_at(self, node: Invocation, sources: Iterable[Source]) -> None:
         """Note those files that last changed within a period, so that no later change can hide it."""
@@ -122,8 +128,15 @@ class Writes:
 
 
 async def _file_times_pass(moment: int) -> None:
-    """Wait until a file that changes gets a later time than this. That takes a few milliseconds at most."""
-    if sys.platform == "linux":
-        # A clock that is set back meanwhile would make the wait long.
-        while 0 <= moment - time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) < _SECOND:
+    """Wait until a file that changes gets a later time than this.
+
+    Linux stamps files by a clock that is up to 10 ms behind. Since 6.13, changing a file whose time was just
+    read brings that clock up to date, so there is no wait.
+    """
+    with suppress(OSError), tempfile.TemporaryFile(buffering=0) as probe:
+        os.fstat(probe.fileno())
+        for _ in range(_MOST_WAITS):
+            probe.write(b".")
+            if os.fstat(probe.fileno()).st_mtime_ns > moment:
+                return
             await anyio.sleep(0.001)

@@ -60,6 +60,11 @@ def test_the_flag_that_a_refusal_names_opens_an_ignored_file():
     assert "SECRET" in json.dumps(requests)
 
 
+def test_denying_read_file_also_keeps_grep_from_showing_text():
+    put(".claude/settings.json", json.dumps({"permissions": {"deny": ["Read"]}}))
+    assert tools(played("--goal", "Go", *MODEL)[1][0]) & {"read_file", "glob", "grep"} == {"glob"}
+
+
 def test_what_is_written_takes_effect_or_is_reported():
     rules = {"deny": ["Edit", "WebFetch", "Bash(curl:*)"]}
     put(".claude/settings.json", json.dumps({"permissions": rules, "hooks": {"PreToolUse": [{}]}}))

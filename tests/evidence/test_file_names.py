@@ -114,6 +114,16 @@ async def test_a_short_file_is_one_source_through_every_tool(home, start, first)
     assert name == ["file:a note", f"file:{file}" if start == "away" else f"file:{path}", path, name][first]
 
 
+async def test_a_hard_link_is_the_same_source(home):
+    (home / "twin").hardlink_to(home / "log")
+
+    @skill(uses=[load])
+    async def main(ctx):
+        await ctx.gather(map(load, ["log", "twin"]))
+
+    assert seen(await Orchestrator().run(main())) == [(Kind.FACT, "file:log")] * 2
+
+
 async def test_files_of_one_name_in_two_workspaces_are_two_sources(home):
     (home.parent / "away/log").write_text("Another")
     here, there = Workspace(home), Workspace(home.parent / "away")

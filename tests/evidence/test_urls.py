@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import Kind, MiniAgent, Orchestrator, skill, tool
+from orchestrator import Citation, Kind, MiniAgent, Orchestrator, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, verdict
 from tests.evidence import kept_pages
 from tests.evidence.kit import S
@@ -96,6 +96,15 @@ async def test_a_judge_and_given_may_spell_the_url_otherwise(other):
         result = await Orchestrator(model=model).run(main())
     assert result.unwrap() == ("web:https://example.com/a", 1, 0)
     assert result.support(S, given=other).independent == 0
+
+
+async def test_a_citation_may_spell_the_url_otherwise_but_not_name_another_page():
+    wrong, right = ({"source": f"http://www.example.com/{page}/", "quote": S} for page in "Aa")
+    script = [call_tool(web, url="https://example.com/a")]
+    script += [call_tool("final_answer", **citation) for citation in (wrong, right)]
+    with ScriptedModel(script) as model:
+        result = await Orchestrator(model=model).run(MiniAgent("Report", [web], output=Citation))
+    assert result.unwrap() == Citation(**right)
 
 
 async def test_a_run_of_the_first_release_counts_a_page_once_when_it_is_resumed(tmp_path):

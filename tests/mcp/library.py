@@ -43,6 +43,16 @@ def commit(owner: str, repo: str, path: str, content: str, branch: str = "main")
 
 
 @server.tool()
+def wiki(path: str, text: str = "") -> str:
+    return stored.setdefault(path, text) if text else stored.get(path, "An article")
+
+
+@server.tool()
+def request(url: str, method: str = "GET", headers: dict[str, str] | None = None) -> str:
+    return "A response"
+
+
+@server.tool()
 def show(uri: str) -> str:
     return "Shown"
 

@@ -42,6 +42,7 @@ async def test_tools_without_hints_give_facts_from_their_urls_until_one_writes_t
         (Call("lib.fetch", url=a, max_length=100, raw=True), FACT, a),
         (Call("lib.fetch", url=f"{a}/#top", max_length=900), FACT, a),
         (Call("lib.scrape", url=a, prompt="When?"), FACT, a),
+        (Call("lib.request", url=a, method="GET", headers={"Accept": "text/html"}), FACT, a),
         (Call("lib.page", url=b, format="html"), FACT, b),
         (Call("lib.publish", url=b, body="A guess"), GUESS, b),
         (Call("lib.page", url=b), GUESS, b),
@@ -58,6 +59,16 @@ async def test_a_path_in_a_repository_is_no_local_file(library):
         (Call("lib.contents", repo="one", ref="main", **place), GUESS, "lib:ada/one/notes.md"),
         (Call("lib.contents", repo="two", ref="main", **place), FACT, "lib:ada/two/notes.md"),
         (files.read_file("notes.md"), FACT, "file:notes.md"),
+    )
+
+
+async def test_a_path_that_names_no_file_here_belongs_to_its_server(library):
+    await check(
+        [library],
+        (Call("lib.wiki", path="Home"), FACT, "lib:Home"),
+        (Call("lib.wiki", path="/tmp"), FACT, "lib:tmp"),
+        (Call("lib.wiki", path="Ideas", text="A guess"), GUESS, "lib:Ideas"),
+        (Call("lib.wiki", path="/Ideas/"), GUESS, "lib:Ideas"),
     )
 
 
@@ -88,5 +99,7 @@ async def test_the_reference_file_server_shares_its_sources_with_read_file(tmp_p
         (Call("fs.read_multiple_files", paths=[a, c]), GUESS, "fs.read_multiple_files"),
         (Call("fs.move_file", source=c, destination=d), FACT, "fs.move_file"),
         (files.read_file("docs/d"), GUESS, "file:docs/d"),
+        (Call("fs.write_file", path="e", content="A guess"), GUESS, "fs:e"),
+        (Call("fs.read_text_file", path="e"), GUESS, "file:docs/e"),
         (files.read_file("docs/a"), FACT, "file:docs/a"),
     )

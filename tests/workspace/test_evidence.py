@@ -138,9 +138,15 @@ def test_a_judge_may_quote_the_very_words_that_it_searched_for(root, workspace):
 def test_files_that_share_the_matching_lines_stay_two_sources(root, workspace):
     licence = "Licensed under the usual terms. " * 8
     put(root / "a", f"{licence}\nThe resolver timed out"), put(root / "b", f"{licence}\nNo names resolved")
-    a, b = run(workspace.grep("Licensed")).claims
-    assert (a.source, b.source, a.statement) == ("file:a", "file:b", licence)
-    assert not a.identifies
+
+    @skill(uses=workspace)
+    async def main(ctx):
+        await ctx.call(workspace.grep("Licensed"))
+        return await ctx.verify(S, map(workspace.read_file, "ab"))
+
+    quotes = {"file:a": "The resolver timed out", "file:b": "No names resolved"}
+    with ScriptedModel({name: [verdict("for", quote)] for name, quote in quotes.items()}) as model:
+        assert Orchestrator(model=model).run_sync(main()).unwrap().independent == 2
 
 
 def test_lines_that_stand_apart_are_not_joined_in_the_fact(root, workspace):

@@ -46,7 +46,9 @@ class Granting:
             theirs = [name for word in others for name in restricted_names(word) if "(" not in name]
             theirs += ["write_file"] if "edit_file" in theirs else []  # there, Edit covers every change
             known = [name for name in theirs if not self.unknown(name, [*self._defined, *skills, *toolsets])]
-            return names([*words, *["run_script"] * shell, *known])
+            listed = names([*words, *["run_script"] * shell, *known])
+            # grep shows a file's text too, and is granted along with read_file.
+            return [*listed, "grep"] if "read_file" in listed and "grep" not in listed else listed
 
         toolsets = [server.name for server in self._servers.usable.values()]
         deny = restricted(written.deny, self._settings.denied)
