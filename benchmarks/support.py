@@ -6,6 +6,9 @@ import random
 import time
 import tracemalloc
 from collections.abc import Awaitable, Callable
+from functools import cache
+from itertools import accumulate
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from benchmarks.report import figure
@@ -55,6 +58,43 @@ async def tangle(ctx: Context, count: int) -> None:
     await ctx.gather(witness([str(n) for n in rng.sample(range(count // 2), 3)]) for _ in range(count))
 
 
+@tool(read_only=True, source="page:{number}")
+async def fetch(number: int, kind: str) -> str:
+    return PAGES[kind](number)
+
+
+@skill(uses=[fetch])
+async def reader(ctx: Context, number: int, kind: str) -> None:
+    ctx.claim(STATEMENT, cites=await ctx.attempt(fetch(number, kind)))
+
+
+@cache
+def prose(seed: object, words: int) -> str:
+    """Sentences of 15 words, of which the nth commonest is n times rarer than the first, as in English."""
+    drawn = random.Random(str(seed)).choices(WORDS, cum_weights=ODDS, k=words)
+    return " ".join(" ".join(drawn[at : at + 15]).capitalize() + "." for at in range(0, words, 15))
+
+
+def story(seed: int, words: int) -> str:
+    return f"{prose((seed, 1), words // 2)} {STATEMENT}. {prose((seed, 2), words // 2)}"
+
+
+WORDS = ["".join(random.Random(n).choices(ascii_lowercase, k=3 + n % 5)) for n in range(20_000)]
+ODDS = list(accumulate(1 / (n + 1) for n in range(len(WORDS))))
+PAGES: dict[str, Callable[[int], str]] = {
+    "distinct": lambda n: story(n, 350),
+    "copies": lambda n: f"Mirror {n}\n\n{story(n % 5, 350)}",
+    "boilerplate": lambda n: f"{prose('head', 60)}\n\n{story(n, 230)}\n\n{prose('foot', 60)}",
+}
+
+
+def pages(kind: str) -> Callable[[Context, int], Awaitable[None]]:
+    async def build(ctx: Context, count: int) -> None:
+        await ctx.gather(reader(number, kind) for number in range(count))
+
+    return build
+
+
 class Shape(NamedTuple):
     title: str
     build: Callable[[Context, int], Awaitable[None]]
@@ -70,6 +110,11 @@ SHAPES = {
     "given": Shape("The same, with those others in `given=`", common, lambda count: count, given=True),
     "chain": Shape("Each cites its own source and the claim before", chain, lambda _: 1),
     "hard": Shape("Each reads 3 at random, of half as many sources", tangle, None),
+    "distinct": Shape("Each reads its own page of 2 kB", pages("distinct"), lambda count: count),
+    "copies": Shape("Five such pages, under a header for each reader", pages("copies"), lambda _: 5),
+    "boilerplate": Shape(
+        "Own pages, of which a third is the same", pages("boilerplate"), lambda count: count
+    ),
 }
 
 
@@ -80,7 +125,7 @@ class Sample(NamedTuple):
 
 
 def measure(shape: Shape, count: int) -> Sample:
-    @skill(uses=[read, witness])
+    @skill(uses=[read, witness, fetch, reader])
     async def root(ctx: Context) -> tuple[float, int, int, bool]:
         await shape.build(ctx, count)
         given = [f"doc:common-{number}" for number in range(count)] if shape.given else []

@@ -24,6 +24,8 @@ class Finding(Struct, frozen=True):
     sources: tuple[str, ...] = ()
     cause: str = ""
     """The message without its advice for Python code. This is what a model is shown."""
+    passages: tuple[str, ...] = ()
+    """For a `copy`: the copied passage as each of the first two `sources` has it."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

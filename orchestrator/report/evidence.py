@@ -9,7 +9,7 @@ from actors.evidence.claims import Claim, Kind, grounds, place_of
 from actors.evidence.counting.count import count
 from actors.evidence.counting.overlap import Links, Overlap
 from actors.evidence.exposure import Exposure
-from actors.evidence.support import Support
+from actors.evidence.support import Finding, Support
 from actors.values.ids import CallId
 from orchestrator.report.values import text
 from orchestrator.runs.view import RunView
@@ -19,6 +19,7 @@ from supervisors.events import ClaimMade
 MAX_STATEMENTS = 200
 MAX_DECISIONS = 10  # of one statement
 _GROUPS, _ECHOES, _SOURCES, _FINDINGS, _STEPS = 12, 6, 5, 20, 300  # drawn or walked; the counts are whole
+_SHARING = "echo", "copy"
 
 Row = dict[str, Any]
 Index = Mapping[CallId, int]
@@ -87,9 +88,9 @@ def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Ite
     ]
     echoes: dict[Claim, list[Stand]] = defaultdict(list)
     for finding in findings:
-        if finding.kind == "echo":
+        if finding.kind in _SHARING:
             echoes[finding.claims[0]] += (
-                Stand(c, supports, "echo", finding.sources[0]) for c in finding.claims[1:]
+                Stand(c, supports, finding.kind, finding.sources[0]) for c in finding.claims[1:]
             )
     named = {claim.call for finding in findings for claim in finding.claims}
     others = {claim.call: claim for claim in opponents if claim.call not in named}
@@ -102,14 +103,15 @@ def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Ite
         yield from group[:drawn]
         if rest := group[drawn:]:
             shared = {stand.shared for stand in rest}
-            yield Stand(len(rest), supports, "echo", shared.pop() if len(shared) == 1 else None)
+            role = "copy" if all(stand.role == "copy" for stand in rest) else "echo"
+            yield Stand(len(rest), supports, role, shared.pop() if len(shared) == 1 else None)
     if more := (support.independent if supports else support.opposed) - len(heads):
         yield Stand(more, supports, "counted")
     if more := sum(map(len, echoes.values())):
         yield Stand(more, supports, "echo")
     flawed: dict[str, list[Claim]] = defaultdict(list)
     for finding in findings:
-        if finding.kind != "echo":
+        if finding.kind not in _SHARING:
             flawed[finding.kind] += finding.claims
     for kind, claims in flawed.items():
         yield from (Stand(claim, supports, kind) for claim in claims[:_ECHOES])
@@ -152,8 +154,19 @@ def _view(support: Support, opponents: Sequence[Claim], links: Links, index: Ind
         "exact": support.exact,
         "stands": rows,
         "sources": [_source(copies.get(name, [name]), overlap.is_given(name)) for name in numbers],
-        "findings": [{"kind": f.kind, "text": text(f.message)} for f in support.findings[:_FINDINGS]],
+        "findings": [_finding(f) for f in support.findings[:_FINDINGS]],
         "findingsLeftOut": len(support.findings[_FINDINGS:]),
+    }
+
+
+def _finding(finding: Finding) -> Row:
+    """The message of a copy goes on with its passages, which the page puts side by side instead."""
+    message = finding.message.partition("\n")[0] if finding.passages else finding.message
+    passages = zip(finding.sources, finding.passages, strict=False)
+    return {
+        "kind": finding.kind,
+        "text": text(message),
+        "passages": [{"source": text(source, 500), "text": text(passage)} for source, passage in passages],
     }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors.calls.result import Error
+from actors.evidence.support import Support
 from actors.values.encoding import to_json
 from actors.values.masking import MASK, is_secret, masked
 from supervisors.events import ClaimMade, Compacted
@@ -50,9 +51,13 @@ def stand(made: ClaimMade) -> str:
     claim, support = made.claim, made.support
     if support is None:
         return f"{claim.kind} {'for' if claim.supports else 'against'}"
+    return f"{claim.kind} ({tally(support)})"
+
+
+def tally(support: Support) -> str:
     least = "" if support.exact else "at least "
     independent = f"{least}{support.independent:,} independent of {support.supporters:,} for"
-    return f"{claim.kind} ({independent}, {least}{support.opposed:,} against)"
+    return f"{independent}, {least}{support.opposed:,} against"
 
 
 def shrinkage(event: Compacted) -> str:

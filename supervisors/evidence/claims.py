@@ -8,6 +8,7 @@ from typing import Any
 from actors.calls.result import Err, Ok
 from actors.definitions.context import Citable
 from actors.evidence.claims import Answer, Claim, Goals, Kind, grounds, key_of, make_claim
+from actors.evidence.counting.passages import prepare
 from actors.evidence.support import Support
 from actors.values.copying import exact
 from actors.values.ids import Path
@@ -73,6 +74,7 @@ def assert_claim(
         depends_on=tuple(claim for claim in cited if claim not in strange),
         **fields,
     )
+    prepare(claim)
     knowledge.unread.append((claim,))
     if supports and kind is not Kind.HYPOTHESIS:
         knowledge.asserted.setdefault(key, (node.id, node.submitted))

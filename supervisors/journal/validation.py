@@ -130,4 +130,4 @@ class Checker:
         for finding in support.findings:
             require(isinstance(finding, Finding), flaw)
             msgspec.convert(asdict(finding), Finding)
-            require(finding.kind != "echo" or finding.sources, flaw)
+            require(finding.kind not in ("echo", "copy") or finding.sources, flaw)

@@ -238,7 +238,9 @@ def test_why_gives_each_supporter_of_an_echo_a_line():
 def test_why_explains_a_decision_that_was_not_reached():
     run_id = data("run", "flow.py:weigh", "--input", '{"paths": ["a", "a"]}', code=1)["run_id"]
     text = command("why", run_id, "It rains").stdout
-    assert "Nobody decided" in text and "echo" in text and "file:a  2 facts" in text
+    assert "Nobody decided this. In the whole run: 1 independent of 2 for, 0 against." in text
+    assert data("why", run_id, "It rains")["support"]["independent"] == 1
+    assert "echo" in text and "file:a  2 facts" in text
 
 
 def test_the_page_is_for_its_owner_only():

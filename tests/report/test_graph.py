@@ -104,3 +104,22 @@ async def test_statements_past_the_limit_are_owned_up_to_and_can_be_found(report
     assert "Thesis-7." in await page.inner_text(".heading")
     await page.fill("#search", f"thesis-{MAX_STATEMENTS + 2}.")
     assert await page.inner_text("#found") == "1 of 1 call"
+
+
+async def test_the_passages_of_a_copy_stand_side_by_side_as_text(report, store, monkeypatch):
+    story = (
+        "In our test &lt;img src=x onerror=alert(1)&gt; the battery lasts 20 hours with "
+        "password=hunter2hunter2 and the screen at half brightness. It then took all afternoon to charge."
+    )
+    monkeypatch.setitem(PAGES, "wire", story)
+    monkeypatch.setitem(PAGES, "paper", f"<h1>Gadgets</h1><p>{story.replace('our test', 'a test')}</p>")
+    app, _ = await ran(store, panel(["wire", "paper", "lab"]), panel)
+    page = await report(app)
+    assert await stands(page) == ["counted", "copy", "counted"]
+    assert "2 independent of 3 for" in await page.inner_text(".basis")
+    assert await page.locator(".passages figcaption").all_text_contents() == ["page:wire", "page:paper"]
+    left, right = await page.locator(".passages blockquote").all()
+    assert (await left.inner_text()).startswith("In our test <img src=x onerror=alert(1)> the battery")
+    assert (await right.inner_text()).startswith("In a test <img")
+    assert (await left.bounding_box())["y"] == (await right.bounding_box())["y"]
+    assert "hunter2" not in await page.inner_text("#evidence")

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from actors.evidence.claims import Claim, Kind, key_of, place_of
 from actors.evidence.counting import findings
+from actors.evidence.counting.copies import Copies
 from actors.evidence.counting.findings import Flaw
 from actors.evidence.counting.independence import Choice
 from actors.evidence.counting.overlap import Links, Overlap
+from actors.evidence.counting.passages import passages_of
 from actors.evidence.exposure import Exposure
 from actors.evidence.support import Finding, Support
 from actors.values.ids import CallId
@@ -23,6 +25,7 @@ class Grounding:
         self._flaws: dict[Claim, Flaw | None] = {}
         self._credited: set[Claim] = set()
         self.sources: list[str] = []  # sorted
+        self.uncompared: list[Claim] = []  # those whose passages have yet to be searched for copies
 
     def flaw(self, top: Claim) -> Flaw | None:
         waiting = [top]
@@ -54,12 +57,14 @@ class Grounding:
         return None
 
     def credit(self, claim: Claim) -> None:
-        """Add the sources that an eligible claim rests on to `sources`."""
+        """Add the sources that an eligible claim rests on to `sources`, and its grounds to `uncompared`."""
         waiting = [claim]
         for each in waiting:
             if each not in self._credited and not self._flaws[each]:
                 self._credited.add(each)
                 waiting += each.depends_on
+                if each.depends_on:
+                    self.uncompared.append(each)
                 if each.source:
                     at = bisect_left(self.sources, each.source)
                     if self.sources[at : at + 1] != [each.source]:
@@ -82,17 +87,16 @@ class Side:
         self.eligible: list[Claim] = []
         self.blind: list[Claim] = []
         self._flawed: dict[Flaw, list[Claim]] = {}
+        self._copies = Copies(overlap)
         self._choose()
 
     def _choose(self) -> None:
-        self.choice = Choice(self.eligible, self._overlap)
+        self.choice = Choice(self.eligible, self._overlap, self._copies)
         self._echoes = findings.Echoes(self.choice)
 
     def add(self, claims: Iterable[Claim], parts: Sequence[Exposure]) -> None:
         """Take in more claims. `parts` are those that the graph has gained since the last time."""
-        choice_holds = bool(self.eligible)
-        if choice_holds:
-            self.choice.extend(parts)
+        had_any, added = bool(self.eligible), []
         for claim in claims:
             if not self._stands_for_its_call(claim):
                 continue
@@ -103,9 +107,20 @@ class Side:
             if claim.blind is not None:
                 insort(self.blind, claim, key=place_of)
             self.grounding.credit(claim)
-            choice_holds = choice_holds and self.choice.add(claim)
-        if not choice_holds:
-            self._choose()
+            added.append(claim)
+        if self._find_copies(parts) and had_any:
+            self.choice.extend(parts)
+            if all(map(self.choice.add, added)):
+                return
+        self._choose()
+
+    def _find_copies(self, parts: Sequence[Exposure]) -> bool:
+        """False if what was found bears on the claims that were counted before."""
+        if len(self.eligible) < 2:
+            return True
+        claims, self.grounding.uncompared = self.grounding.uncompared, []
+        passages = (each for claim in claims for each in passages_of(claim))
+        return self._copies.add((each for each in passages if not self._overlap.is_given(each.source)), parts)
 
     def _stands_for_its_call(self, claim: Claim) -> bool:
         """Exposure only grows, so a call's first eligible claim is its best."""

@@ -1,46 +1,63 @@
 """Why a count is lower than the number of supporters, in words that say what to change."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from actors.evidence.claims import Claim, place_of
+from actors.evidence.counting.copies import Group, Shared
 from actors.evidence.counting.independence import Choice
 from actors.evidence.counting.overlap import Overlap, Source
+from actors.evidence.counting.passages import Passage, side_by_side
 from actors.evidence.support import Finding, FindingKind
 from actors.values.ids import Path, dotted
 
-Flaw = tuple[FindingKind, str]
-"""Why a claim is not eligible. Claims that cite only such a one have its flaw too."""
+
+class Flaw(NamedTuple):
+    """Why a claim is not eligible. Claims that cite only such a one have its flaw too."""
+
+    kind: FindingKind
+    cause: str
+    advice: str = ""
+
 
 _NAMED = 4  # in a message; the finding's `claims` has them all
 _INHERITED = "its caller"
 
-HYPOTHESIS: Flaw = "ungrounded", "It is a hypothesis, or cites one, and only facts give support."
-CONTRARY: Flaw = "ungrounded", "It cites only claims that say the opposite."
-ONLY_GIVENS: Flaw = "given", "It rests only on given sources, which earn no credit."
+# A claim's `flaw` is stored as one text, in which the advice for Python starts with one of these.
+_ADVICE = re.compile(r" (?=If that tool only reads|Pass claims as)")
+
+HYPOTHESIS = Flaw("ungrounded", "It is a hypothesis, or cites one, and only facts give support.")
+CONTRARY = Flaw("ungrounded", "It cites only claims that say the opposite.")
+ONLY_GIVENS = Flaw("given", "It rests only on given sources, which earn no credit.")
 
 
-def ungrounded(cause: str | None) -> Flaw:
-    return "ungrounded", cause or "It rests on no fact. Cite a tool's Result: ctx.claim(..., cites=[result])"
+def ungrounded(flaw: str | None) -> Flaw:
+    if flaw:
+        return Flaw("ungrounded", *_ADVICE.split(flaw, maxsplit=1))
+    return Flaw("ungrounded", "It rests on no fact.", "Cite a tool's Result: ctx.claim(..., cites=[result])")
 
 
 def presumed(author: Path) -> Flaw:
-    return "presumed", (
+    return Flaw(
+        "presumed",
         f"It rests on work for which {_path(author)} had presumed the statement. "
-        "Ask someone whose goal leaves the answer open."
+        "Ask someone whose goal leaves the answer open.",
     )
 
 
 def circular(ancestor: Path) -> Flaw:
-    return "circular", (
-        f"{_path(ancestor)} had asserted it before delegating, so this is its own view coming back. "
-        "Claim it there as a Kind.HYPOTHESIS instead."
+    return Flaw(
+        "circular",
+        f"{_path(ancestor)} had asserted it before delegating, so this is its own view coming back.",
+        "Claim it there as a Kind.HYPOTHESIS instead.",
     )
 
 
 def of_flaw(flaw: Flaw, claims: Sequence[Claim]) -> Finding:
-    kind, why = flaw
     side = "" if claims[0].supports else " against"
-    return Finding(kind, f"The claim{side} by {_all(claims)} does not count. {why}", tuple(claims))
+    cause = f"The claim{side} by {_all(claims)} does not count. {flaw.cause}"
+    return Finding(flaw.kind, f"{cause} {flaw.advice}".rstrip(), tuple(claims), cause=cause)
 
 
 class Echoes:
@@ -48,15 +65,40 @@ class Echoes:
 
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
-        self._worded: dict[Source, Finding] = {}
+        self._worded: dict[Shared, tuple[tuple[int, int], Finding]] = {}
         self._ways: dict[tuple[Source, Claim], str] = {}
+        self._copied: dict[tuple[Group, Claim], Passage] = {}
 
     def __iter__(self) -> Iterator[Finding]:
-        for source, others in sorted(self._choice.echoes.items(), key=lambda echo: place_of(echo[1][0])):
-            known = self._worded.get(source)
-            if not known or (len(known.claims), len(known.sources)) != (1 + len(others), len(source.names)):
-                self._worded[source] = self._word(source, (self._choice.taken.owners[source], *others))
-            yield self._worded[source]
+        for shared, others in sorted(self._choice.echoes.items(), key=lambda echo: place_of(echo[1][0])):
+            size = len(others), len(shared.names) if isinstance(shared, Source) else 0
+            if shared not in self._worded or self._worded[shared][0] != size:
+                claims = self._choice.taken.owners[shared], *others
+                finding = (
+                    self._word(shared, claims)
+                    if isinstance(shared, Source)
+                    else self._word_copy(shared, claims)
+                )
+                self._worded[shared] = size, finding
+            yield self._worded[shared][1]
+
+    def _word_copy(self, group: Group, claims: tuple[Claim, ...]) -> Finding:
+        held = [self._passage(group, claim) for claim in claims]
+        names = tuple(dict.fromkeys(passage.source for passage in held))
+        other = next((passage for passage in held if passage.source != names[0]), held[1])
+        passages = side_by_side(held[0], other)
+        side = "supporters" if claims[0].supports else "opponents"
+        listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+        lines = "".join(f'\n    {name}: "{passage}"' for name, passage in zip(names, passages, strict=False))
+        message = f"{len(claims):,} {side} rely on copies of one text and count as one: {listed}.{lines}"
+        return Finding("copy", message, claims, names, message, passages)
+
+    def _passage(self, group: Group, claim: Claim) -> Passage:
+        """That of the copy which this claim has."""
+        if (group, claim) not in self._copied:
+            held = (each for each in self._choice.taken.all_of(claim) if isinstance(each, Source))
+            self._copied[group, claim] = next(filter(None, map(group.members.get, held)))
+        return self._copied[group, claim]
 
     def _word(self, source: Source, claims: tuple[Claim, ...]) -> Finding:
         names = sorted(source.names)
@@ -68,8 +110,8 @@ class Echoes:
         more = f"\n    and {len(claims) - _NAMED:,} more" if len(claims) > _NAMED else ""
         side = "supporters" if claims[0].supports else "opponents"
         lines = "".join(f"\n    {way}" for way in ways)
-        message = f"{len(claims):,} {side} share {shared} and count as one. {advice}{lines}{more}"
-        return Finding("echo", message, claims, tuple(names))
+        head = f"{len(claims):,} {side} share {shared} and count as one."
+        return Finding("echo", f"{head} {advice}{lines}{more}", claims, tuple(names), head + lines + more)
 
     def _way(self, source: Source, claim: Claim) -> str:
         if (source, claim) not in self._ways:
@@ -85,14 +127,13 @@ def ways_out(blind: Sequence[Claim], given: Sequence[str], overlap: Overlap) -> 
         message = (
             f"{_all(blind)} started blind. What the callers had seen, and may have told, is not counted."
         )
-        yield Finding("blind", message, tuple(blind))
+        yield Finding("blind", message, tuple(blind), cause=message)
     if given:
         unseen = [name for name in given if not overlap.is_given(name)]
         note = f" None of them has seen {', '.join(unseen[:_NAMED])}; check the spelling." if unseen else ""
         listed = ", ".join(given[:_NAMED]) + (", ..." if given[_NAMED:] else "")
-        yield Finding(
-            "given", f"Taken as given, with no credit and no overlap: {listed}.{note}", (), tuple(given)
-        )
+        cause = f"Taken as given, with no credit and no overlap: {listed}."
+        yield Finding("given", cause + note, (), tuple(given), cause)
 
 
 def _path(path: Path) -> str:

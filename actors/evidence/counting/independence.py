@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.evidence.claims import Claim, place_of
-from actors.evidence.counting.overlap import Overlap, Source
+from actors.evidence.counting.copies import Copies, Shared
+from actors.evidence.counting.overlap import Overlap
 from actors.evidence.counting.set_packing import OutOfSteps, Sets, Steps, pack
 from actors.evidence.exposure import Exposure, ExposureRoute
 
@@ -24,19 +25,22 @@ class Taken:
     A source is looked at only when a question needs it, so a long common history is never walked.
     """
 
-    def __init__(self, overlap: Overlap) -> None:
-        self._overlap = overlap
-        self._waiting: deque[tuple[Claim, Iterator[Source]]] = deque()
-        self._rank: dict[Source, int] = {}
-        self._first: dict[Exposure, Source] = {}
-        self.owners: dict[Source, Claim] = {}
+    def __init__(self, overlap: Overlap, copies: Copies) -> None:
+        self._overlap, self._copies = overlap, copies
+        self._waiting: deque[tuple[Claim, Iterator[Shared]]] = deque()
+        self._rank: dict[Shared, int] = {}
+        self._first: dict[Exposure, Shared] = {}
+        self.owners: dict[Shared, Claim] = {}
 
-    def take(self, claim: Claim, sources: Iterator[Source] | None = None) -> None:
+    def take(self, claim: Claim, sources: Iterator[Shared] | None = None) -> None:
         """Take these sources for the claim, or else all that it has."""
-        overlap = self._overlap
-        self._waiting.append((claim, sources or overlap.sources_in(overlap.parts_of(exposure_of(claim)))))
+        self._waiting.append((claim, sources or self.all_of(claim)))
 
-    def shared_with(self, claim: Claim) -> Source | None:
+    def all_of(self, claim: Claim) -> Iterator[Shared]:
+        """Its sources, and the groups of copies that they are in."""
+        return self._copies.with_groups(self._overlap.sources_in(self._overlap.parts_of(exposure_of(claim))))
+
+    def shared_with(self, claim: Claim) -> Shared | None:
         """The first source taken that this claim has too."""
         exposure = exposure_of(claim)
         while exposure not in self._first and self._waiting:
@@ -48,7 +52,7 @@ class Taken:
                 self._mark(source)
         return self._first.get(exposure)
 
-    def _mark(self, source: Source) -> None:
+    def _mark(self, source: Shared) -> None:
         waiting = list(source.leaves)
         for part in waiting:
             if part not in self._first:
@@ -62,10 +66,12 @@ class Taken:
                 held = [self._first[inner] for inner in self._overlap.inside(part) if inner in self._first]
                 if held:
                     self._first[part] = min(held, key=self._rank.__getitem__)
-            elif (source := self._overlap.source(part.source)) in self.owners:
-                self._first[part] = source
+            else:
+                shared = self._copies.with_groups([self._overlap.source(part.source)])
+                if held := [each for each in shared if each in self.owners]:
+                    self._first[part] = min(held, key=self._rank.__getitem__)
 
-    def routes(self, source: Source, claim: Claim) -> list[ExposureRoute]:
+    def routes(self, source: Shared, claim: Claim) -> list[ExposureRoute]:
         """The shortest way by which the claim got the source, from its own end."""
         target = exposure_of(claim)
         came_from: dict[Exposure, Exposure | None] = dict.fromkeys(source.leaves)
@@ -87,15 +93,15 @@ class Taken:
 class Proof:
     """One source picked from each of k claims. If every other claim has one of them, only k can be apart."""
 
-    def __init__(self, overlap: Overlap) -> None:
-        self.picked = Taken(overlap)
+    def __init__(self, overlap: Overlap, copies: Copies) -> None:
+        self.picked = Taken(overlap, copies)
         self._picked_from: set[Claim] = set()
 
-    def pick(self, owner: Claim, source: Source) -> None:
+    def pick(self, owner: Claim, source: Shared) -> None:
         self._picked_from.add(owner)
         self.picked.take(owner, iter([source]))
 
-    def covers(self, claim: Claim, owner: Claim, source: Source) -> bool:
+    def covers(self, claim: Claim, owner: Claim, source: Shared) -> bool:
         """Whether the claim has a picked source. The one that it shares with `owner` is picked if need be."""
         if self.picked.shared_with(claim) is None and owner not in self._picked_from:
             self.pick(owner, source)
@@ -105,10 +111,10 @@ class Proof:
 class Choice:
     """The independent claims among some eligible ones. Every list here is in the order of `place_of`."""
 
-    def __init__(self, claims: Sequence[Claim], overlap: Overlap) -> None:
-        self._overlap = overlap
+    def __init__(self, claims: Sequence[Claim], overlap: Overlap, copies: Copies) -> None:
+        self._overlap, self._copies = overlap, copies
         self.exact = True
-        greedy, taken = [], Taken(overlap)
+        greedy, taken = [], Taken(overlap, copies)
         for claim in sorted(claims, key=self._priority):
             if taken.shared_with(claim) is None:
                 greedy.append(claim)
@@ -126,9 +132,9 @@ class Choice:
 
     def _adopt(self, claims: Sequence[Claim], chosen: set[Claim]) -> None:
         self.independent = [claim for claim in claims if claim in chosen]
-        self.echoes: dict[Source, list[Claim]] = {}
+        self.echoes: dict[Shared, list[Claim]] = {}
         """The others, by the first source that each shares with an independent claim."""
-        self.taken = Taken(self._overlap)
+        self.taken = Taken(self._overlap, self._copies)
         self._taken_in_order = True
         for claim in self.independent:
             self.taken.take(claim)
@@ -164,7 +170,7 @@ class Choice:
         echoes = [
             (claim, owners[source], source) for source, others in self.echoes.items() for claim in others
         ]
-        proof = Proof(overlap)
+        proof = Proof(overlap, self._copies)
         if all(proof.covers(*echo) for echo in echoes):
             return proof
 
@@ -172,9 +178,9 @@ class Choice:
         for part in reversed(overlap.wholes):
             for inner in overlap.inside(part) if part in reach else ():
                 reach[inner] = reach.get(inner, 0) + reach[part]
-        proof = Proof(overlap)
+        proof = Proof(overlap, self._copies)
         for claim in self.independent:
-            sources = dict.fromkeys(overlap.sources_in(overlap.parts_of(exposure_of(claim))))
+            sources = dict.fromkeys(self.taken.all_of(claim))
             ways = {source: sum(reach.get(leaf, 0) for leaf in source.leaves) for source in sources}
             # In a long history the ways outgrow a float. The oldest source is then the best guess.
             countless = [source for source in ways if ways[source] == math.inf]
@@ -186,13 +192,16 @@ class Choice:
         overlap, steps = self._overlap, Steps(STEPS)
         # Numbered by name, so that ties are broken alike however the graph was built.
         names = sorted({part.source for part in overlap.wholes if part.source is not None})
-        numbers = {overlap.source(name): number for number, name in reversed(list(enumerate(names)))}
+        shared: list[Shared] = [*map(overlap.source, names), *self._copies.groups]
+        numbers = {each: number for number, each in reversed(list(enumerate(shared)))}
         sets: Sets = {}
         try:
             for index, claim in enumerate(claims):
                 parts = list(overlap.parts_of(exposure_of(claim)))
                 steps.spend(len(parts))
-                sets[index] = frozenset(numbers[source] for source in overlap.sources_in(parts))
+                sets[index] = frozenset(
+                    map(numbers.__getitem__, self._copies.with_groups(overlap.sources_in(parts)))
+                )
         except OutOfSteps:
             return [], False
         best, exact = pack(sets, steps)

@@ -1,6 +1,5 @@
 """`orchestrator why`: from a decision down to the claims, authors, goals and sources behind it."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any
@@ -8,13 +7,15 @@ from typing import Annotated, Any
 import typer
 
 from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.evidence.counting.count import count
+from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
 from orchestrator.cli import options
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report
 from orchestrator.cli.store import Shelf
 from orchestrator.runs.journal_events import view_of
-from orchestrator.runs.text import counted, moment, one_line, stand
+from orchestrator.runs.text import counted, moment, one_line, stand, tally
 from orchestrator.runs.view import RunView
 from supervisors.events import ClaimMade
 from supervisors.store import RunInfo
@@ -71,6 +72,18 @@ def _shortfalls(view: RunView, statement: str) -> list[str]:
     return [message for message in dict.fromkeys(found) if quoted in statement_key(message)]
 
 
+def _whole_run(view: RunView, claims: Sequence[Claim]) -> Support:
+    stands = [claim for claim in claims if claim.kind is not Kind.DECISION]
+    return count(claims[0].statement, claims[0].key or "", stands, view.copies, ())[0]
+
+
+def _findings(support: Support) -> Iterator[str]:
+    for finding in support.findings[:MOST_LISTED]:
+        first, *details = str(finding).splitlines()[:MOST_LISTED]
+        yield f"  - {one_line(first, 600)}"
+        yield from (f"      {one_line(detail, 600)}" for detail in details)
+
+
 def _data(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> dict[str, Any]:
     claims = [each.claim for each in made]
     return {
@@ -81,6 +94,7 @@ def _data(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> dict[str, 
             for each in made
             if each.support
         ],
+        "support": _whole_run(view, claims),
         "asserted": [claim.id for claim in claims],
         "claims": sorted(grounds(claims), key=place_of),
         "root_sources": sorted(_sources(claims)),
@@ -97,13 +111,11 @@ def _lines(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> Iterator[
     for each in decisions[:MOST_LISTED]:
         assert each.support is not None
         yield f"Decided by {_author(each.claim)} at {moment(each.time)}: {stand(each)}"
-        for finding in each.support.findings[:MOST_LISTED]:
-            first, *details = str(finding).splitlines()[:MOST_LISTED]
-            yield f"  - {one_line(first, 600)}"
-            yield from (f"      {one_line(detail, 600)}" for detail in details)
+        yield from _findings(each.support)
     if not decisions:
-        stances = Counter(claim.supports for claim in claims)
-        yield f"Nobody decided this. Claims: {stances[True]:,} for, {stances[False]:,} against."
+        support = _whole_run(view, claims)
+        yield f"Nobody decided this. In the whole run: {tally(support)}."
+        yield from _findings(support)
     for message in _shortfalls(view, claims[0].statement)[:3]:
         yield from (f"  {one_line(line, 600)}" for line in message.splitlines()[:MOST_LISTED])
     yield ""

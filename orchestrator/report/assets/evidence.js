@@ -20,7 +20,8 @@ function placed(node, column, y) {
 }
 
 const sourcesOf = (stand) => [...new Set([...stand.shared, ...(stand.cites ?? []), ...(stand.saw ?? [])])];
-const toneOf = (stand) => (stand.role === "counted" ? (stand.supports ? "counted" : "against") : stand.role === "echo" ? "echo" : "flawed");
+const isShared = (kind) => kind === "echo" || kind === "copy";
+const toneOf = (stand) => (stand.role === "counted" ? (stand.supports ? "counted" : "against") : isShared(stand.role) ? "echo" : "flawed");
 
 function drawStand(stand, view) {
   const call = calls[stand.call], counted = stand.role === "counted";
@@ -116,6 +117,10 @@ function drawEvidence() {
       drawGraph(statement, view)),
     el("p", "legend faint", [["", "cites"], ["saw", "only saw"], ["echo", "shared, so they count as one"], ["counted", "counts for"], ["against", "counts against"]]
       .map(([classes, label]) => el("span", "", el("i", classes), label))),
-    view.findings.map((finding) => el("div", "finding", badge(finding.kind === "echo" ? "echo" : "plain", finding.kind), el("p", "", finding.text))),
+    view.findings.map((finding) => [
+      el("div", "finding", badge(isShared(finding.kind) ? "echo" : "plain", finding.kind), el("p", "", finding.text)),
+      finding.passages.length > 0 && el("div", "passages", finding.passages.map(({ source, text }) =>
+        el("figure", "", el("figcaption", "faint", source), el("blockquote", "", text)))),
+    ]),
     view.findingsLeftOut && el("p", "faint", `And ${plural(view.findingsLeftOut, "more finding")}.`)));
 }

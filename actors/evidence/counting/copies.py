@@ -1,0 +1,176 @@
+"""Which of the sources that one side cites are copies of each other, without comparing all pairs.
+
+The answer depends only on the set of passages, and not on the order or the batches in which they came.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
+
+from actors.evidence.counting.overlap import Overlap, Source
+from actors.evidence.counting.passages import Passage, are_copies
+from actors.evidence.exposure import Exposure
+
+FEW = 50
+"""Up to this many passages, each is compared with every other."""
+CROWD = 8
+"""Beyond that, wording that more than this many share is compared only with the shortest that has it."""
+
+_rank = attrgetter("rank")
+_NONE: frozenset[Passage] = frozenset()
+
+
+class Group:
+    """Sources of which each is a copy of every other. It counts like one more source that they all have.
+
+    A source can be in several groups, since a copy of a copy need not be a copy of the original.
+    """
+
+    def __init__(self) -> None:
+        self.members: dict[Source, Passage] = {}
+
+    @property
+    def leaves(self) -> Iterator[Exposure]:
+        return chain.from_iterable(source.leaves for source in self.members)
+
+
+Shared = Source | Group
+"""What two claims may have in common."""
+
+
+class Index:
+    """Finds the few passages that one is worth comparing with."""
+
+    def __init__(self) -> None:
+        self._all: list[Passage] = []
+        self._indexed = 0
+        self._last: dict[int, Passage] = {}  # by key; most keys have only one holder, and need no list
+        self._holders: dict[int, list[Passage]] = {}
+        self._crowds: dict[int, list[Passage]] = {}
+        self._heads: dict[int, Passage] = {}
+
+    def add(self, passages: Sequence[Passage]) -> set[Passage]:
+        """Gives those whose candidates may have changed."""
+        self._all += passages
+        if len(self._all) <= FEW:
+            return set(self._all)
+        changed = set() if self._indexed else set(self._all[:FEW])  # these were compared with all others
+        fresh, self._indexed = self._all[self._indexed :], len(self._all)
+        gained: dict[int, list[Passage]] = defaultdict(list)
+        for passage in fresh:
+            keys = dict.fromkeys(passage.keys, passage)
+            for key in self._last.keys() & keys.keys():
+                if key not in gained and key not in self._crowds:
+                    self._holders.setdefault(key, [self._last[key]])
+                gained[key].append(passage)
+            self._last.update(keys)
+        for key, more in gained.items():
+            changed.update(self._extend(key, more))
+        return changed
+
+    def _extend(self, key: int, more: list[Passage]) -> Sequence[Passage]:
+        if key in self._crowds:
+            self._crowds[key] += more
+            head, self._heads[key] = self._heads[key], min(self._heads[key], *more, key=_rank)
+            return more if head is self._heads[key] else self._crowds[key]
+        holders = self._holders[key]
+        holders += more
+        if len(holders) > CROWD:
+            self._crowds[key], self._heads[key] = self._holders.pop(key), min(holders, key=_rank)
+        return holders
+
+    def candidates(self, passage: Passage) -> tuple[Iterable[Passage], Iterable[Passage]]:
+        """Those that share rare wording with it, and the heads of the crowds that it is in."""
+        if not self._indexed:
+            return self._all, ()
+        keys = passage.keys
+        peers = chain.from_iterable(filter(None, map(self._holders.get, keys)))
+        return set(peers), set(filter(None, map(self._heads.get, keys)))
+
+
+class Copies:
+    """The groups of copies among the passages that one side relies on."""
+
+    def __init__(self, overlap: Overlap) -> None:
+        self._overlap = overlap
+        self._index = Index()
+        self._known: set[object] = set()
+        self._compared: dict[tuple[Passage, Passage], bool] = {}
+        self._peers: dict[Passage, frozenset[Passage]] = {}  # the copies of each
+        self._heads: dict[Passage, frozenset[Passage]] = {}  # the heads of crowds that each is a copy of
+        self._crowds: dict[Passage, Group] = {}  # by head
+        self._groups_of: dict[Source, list[Group]] = {}
+        self.groups: list[Group] = []
+
+    def add(self, passages: Iterable[Passage], parts: Sequence[Exposure]) -> bool:
+        """Take in more. False if the groups of a source that was there before these `parts` have changed."""
+        fresh = {each.rank: each for each in passages if each.rank not in self._known}
+        if not fresh:
+            return True
+        self._known.update(fresh)
+        changed = []
+        for passage in self._index.add(list(fresh.values())):
+            peers, heads = (self._copies_among(each, passage) for each in self._index.candidates(passage))
+            if (peers, heads) != (self._peers.get(passage, _NONE), self._heads.get(passage, _NONE)):
+                self._peers[passage], self._heads[passage] = peers, heads
+                changed.append(passage)
+        new = set(parts)
+        if all(each.rank in fresh and self._join_crowds(each, new) for each in changed):
+            return True
+        self._regroup()
+        return False
+
+    def _copies_among(self, others: Iterable[Passage], passage: Passage) -> frozenset[Passage]:
+        copies = []
+        for other in others:
+            if other is not passage:
+                pair = (passage, other) if id(passage) < id(other) else (other, passage)
+                if pair not in self._compared:
+                    self._compared[pair] = are_copies(*pair)
+                if self._compared[pair]:
+                    copies.append(other)
+        return frozenset(copies) if copies else _NONE
+
+    def _join_crowds(self, passage: Passage, new: set[Exposure]) -> bool:
+        """Add a new source to groups that exist, if that is all that has to change."""
+        source, heads = self._overlap.source(passage.source), self._heads[passage]
+        if self._peers[passage] or not heads <= self._crowds.keys() or not new.issuperset(source.leaves):
+            return False
+        groups = [self._crowds[head] for head in sorted(heads, key=_rank)]
+        if self._groups_of.setdefault(source, groups) != groups:
+            return False
+        for group in groups:
+            group.members[source] = min(group.members.get(source, passage), passage, key=_rank)
+        return True
+
+    def _regroup(self) -> None:
+        crowds: dict[Passage, list[Passage]] = {}
+        cliques: set[frozenset[Passage]] = set()
+        circles = {passage: peers | {passage} for passage, peers in self._peers.items() if peers}
+        for passage, heads in self._heads.items():
+            for head in heads:
+                crowds.setdefault(head, [head]).append(passage)
+        for passage, circle in circles.items():
+            if circle in cliques or all(circle <= circles[peer] for peer in circle):
+                cliques.add(circle)
+            else:
+                cliques.update(frozenset([passage, peer]) for peer in self._peers[passage])
+        self._groups_of, self.groups = {}, []
+        self._crowds = {head: self._group(crowds[head]) for head in sorted(crowds, key=_rank)}
+        for clique in sorted(cliques, key=lambda clique: (-len(clique), sorted(map(_rank, clique)))):
+            self._group(clique)
+
+    def _group(self, passages: Iterable[Passage]) -> Group:
+        self.groups.append(group := Group())
+        for passage in sorted(passages, key=_rank):
+            if (source := self._overlap.source(passage.source)) not in group.members:
+                group.members[source] = passage
+                self._groups_of.setdefault(source, []).append(group)
+        return group
+
+    def with_groups(self, sources: Iterable[Source]) -> Iterator[Shared]:
+        """Each source, followed by the groups that it is in."""
+        for source in sources:
+            yield source
+            yield from self._groups_of.get(source, ())
