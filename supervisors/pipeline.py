@@ -104,7 +104,9 @@ class Supervisor:
     @cached_property
     def _facts(self) -> Facts:
         recovered = self._recorder.recovered
-        return Facts(recovered.writes if recovered else ())
+        history = self.journal.history if self.journal else None
+        old_sources = history.unpacker.sources if history and history.began.has_deps is None else ()
+        return Facts(recovered.writes if recovered else (), old_sources)
 
     def _model_layers(self, agent: Invocation, fallback: Fallback) -> Sequence[Middleware]:
         return [*self._around_model, Retry(agent), *([fallback] if len(fallback.models) > 1 else [])]

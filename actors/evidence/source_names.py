@@ -1,11 +1,14 @@
 """One name for each page and file of a run, however tools, models and people spell it."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from actors.evidence.urls import PageNames, url_in, without_login
+
+_PLAIN = re.compile(r"(?!www\.)[\w.-]+", re.IGNORECASE)  # such as a tool's name
 
 
 class Source(NamedTuple):
@@ -52,6 +55,8 @@ class SourceNames:
         A new file is named relative to `root`, the tool's own folder, or else to where the run began.
         With `is_path`, the name is a path although "file:" does not say so.
         """
+        if not is_path and _PLAIN.fullmatch(name):
+            return [Source(name)]
         path = path_in(name)
         is_bare = path is None or name.startswith("/")
         if path is None and is_path and "://" not in name and not url_in(name):

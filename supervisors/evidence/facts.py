@@ -1,6 +1,6 @@
 """What a tool's result is worth: a fact, unless this run had written it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -35,9 +35,14 @@ class _Reading(Struct):
 
 
 class Facts(Middleware):
-    """Makes claims of each tool's result, and keeps track of what the run has written."""
+    """Makes claims of each tool's result, and keeps track of what the run has written.
 
-    def __init__(self, earlier: Iterable[Write | Period]) -> None:
+    `old_sources` are those of a run that the first release began. It named an MCP tool's results after the
+    tool, and that must go on, or a page that is fetched again would be a second source.
+    """
+
+    def __init__(self, earlier: Iterable[Write | Period], old_sources: Container[str]) -> None:
+        self._old_sources = old_sources
         self._writes = Writes(earlier)
         self._room = MOST_KEPT
 
@@ -45,7 +50,8 @@ class Facts(Middleware):
         node = invocation_of(call)
         tool, arguments = node.target, node.arguments
         assert isinstance(tool, Tool)
-        sources = _sources(node, tool, tool.source_of(arguments))
+        name = tool.name if tool.name in self._old_sources else tool.source_of(arguments)
+        sources = _sources(node, tool, name)
         # Taken now, before the tool can change them.
         asked = to_json(arguments) if tool.evidence and arguments else ""
         own = _digest_of_call(tool, arguments, sources[0].name) if tool.writes(arguments) else None
@@ -57,7 +63,7 @@ class Facts(Middleware):
             others = _sources(node, tool, name)
             node.provenance().receive(only(others[0].name))
             sources += others
-        if tool.evidence:
+        if tool.evidence and self._writes.has_any:
             self._writes.look_at(node, sources)  # a command may remove the file once it has been read
         try:
             if tool.changes_files:
@@ -71,10 +77,9 @@ class Facts(Middleware):
             raise
         readings = [self._whole(node, sources, value, asked)] if tool.evidence else []
         # Two files may well share some lines, so equal excerpts do not show their sources to be one.
-        readings += [
-            _Reading(_sources(node, tool, source), digest(paragraph), False, self._kept(node, text, text))
-            for source, paragraph, text in tool.excerpts(value)
-        ]
+        for name, paragraph, text in tool.excerpts(value):
+            kept = self._kept(node, text, text)
+            readings.append(_Reading(_sources(node, tool, name), digest(paragraph), False, kept))
         if node.task.stop_reason is not None and not node.task.in_thread:
             # One that swallowed its cancellation proves nothing.
             readings = [_Reading(reading.sources) for reading in readings]
@@ -109,14 +114,16 @@ class Facts(Middleware):
         if not readings:
             return
         seen, naming = node.provenance(), tool.naming if tool.source else []
-        told = any(name not in naming for name in node.arguments)
+        told = bool(node.arguments.keys() - naming)
         if told and not node.call.opts.blind:
             seen.receive(node.envelope.exposure)
         common = seen.exposure
         for reading in readings:
             source = reading.sources[0].name
-            self._writes.look_at(node, reading.sources)
-            writer, behind = self._writes.writer(reading.sources, own)
+            writer = behind = None
+            if self._writes.has_any:
+                self._writes.look_at(node, reading.sources)
+                writer, behind = self._writes.writer(reading.sources, own)
             # If it is handed something and a place of the caller's choice, its result is only a receipt.
             if told and naming and own:
                 writer = writer or node.envelope.path

@@ -64,7 +64,9 @@ class Writes:
     def __init__(self, earlier: Iterable[Write | Period]) -> None:
         self._written: dict[str, _Written] = {}
         self._periods: list[Period] = []
+        self.has_any = False  # most runs only read, and need not look
         for each in earlier:
+            self.has_any = True
             if isinstance(each, Write):
                 self._written.setdefault(each.source, _Written()).add(each)
             else:
@@ -72,6 +74,7 @@ class Writes:
                 self._periods.append(each)
 
     def note(self, node: Invocation, write: Write) -> None:
+        self.has_any = True
         self._written.setdefault(write.source, _Written()).add(write)
         node.run.recorder.record(node, write)
 
@@ -80,6 +83,7 @@ class Writes:
         """Any file that changes within this block counts as written by that call."""
         period = Period(node.envelope.path, node.envelope.exposure, time.time_ns())
         await _file_times_pass(period.start)
+        self.has_any = True
         self._periods.append(period)
         node.run.recorder.record(node, period)
         try:

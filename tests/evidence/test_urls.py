@@ -107,12 +107,13 @@ async def test_a_citation_may_spell_the_url_otherwise_but_not_name_another_page(
     assert result.unwrap() == Citation(**right)
 
 
-async def test_a_run_of_the_first_release_counts_a_page_once_when_it_is_resumed(tmp_path):
+@pytest.mark.parametrize("run", ["fetch", "lib.fetch"])
+async def test_a_run_of_the_first_release_counts_a_page_once_when_it_is_resumed(tmp_path, run):
     store = shutil.copy(Path(__file__).parents[1] / "store/formats/1.pages.sqlite", tmp_path)
     app = kept_pages.app(store)
-    waiting = await app.resume("pages")
-    await app.approve("pages", waiting.pending[0].id)
-    assert (await app.resume("pages")).unwrap() == (3, 1)
+    waiting = await app.resume(run)
+    await app.approve(run, waiting.pending[0].id)
+    assert (await app.resume(run)).unwrap() == (3, 1)
 
 
 def test_the_url_parser_is_not_loaded_before_it_is_needed():
