@@ -8,7 +8,7 @@ from actors.evidence.claims import Claim, place_of
 from actors.evidence.counting.copies import Group, Shared
 from actors.evidence.counting.independence import Choice
 from actors.evidence.counting.overlap import Overlap, Source
-from actors.evidence.counting.passages import Passage, side_by_side
+from actors.evidence.counting.passages import side_by_side
 from actors.evidence.support import Finding, FindingKind
 from actors.values.ids import Path, dotted
 
@@ -67,7 +67,7 @@ class Echoes:
         self._choice = choice
         self._worded: dict[Shared, tuple[tuple[int, int], Finding]] = {}
         self._ways: dict[tuple[Source, Claim], str] = {}
-        self._copied: dict[tuple[Group, Claim], Passage] = {}
+        self._copied: dict[tuple[Group, Claim], Source] = {}
 
     def __iter__(self) -> Iterator[Finding]:
         for shared, others in sorted(self._choice.echoes.items(), key=lambda echo: place_of(echo[1][0])):
@@ -83,8 +83,10 @@ class Echoes:
             yield self._worded[shared][1]
 
     def _word_copy(self, group: Group, claims: tuple[Claim, ...]) -> Finding:
-        held = [self._passage(group, claim) for claim in claims]
-        names = tuple(dict.fromkeys(passage.source for passage in held))
+        held = [group.members[self._copy(group, claim)] for claim in claims]
+        # A source that was read word for word under several names has a passage under only one of them.
+        every = (name for claim in claims for name in sorted(self._copy(group, claim).names))
+        names = tuple(dict.fromkeys([*(passage.source for passage in held), *every]))
         other = next((passage for passage in held if passage.source != names[0]), held[1])
         passages = side_by_side(held[0], other)
         side = "supporters" if claims[0].supports else "opponents"
@@ -93,11 +95,11 @@ class Echoes:
         message = f"{len(claims):,} {side} rely on copies of one text and count as one: {listed}.{lines}"
         return Finding("copy", message, claims, names, message, passages)
 
-    def _passage(self, group: Group, claim: Claim) -> Passage:
-        """That of the copy which this claim has."""
+    def _copy(self, group: Group, claim: Claim) -> Source:
+        """The member of the group that this claim has."""
         if (group, claim) not in self._copied:
             held = (each for each in self._choice.taken.all_of(claim) if isinstance(each, Source))
-            self._copied[group, claim] = next(filter(None, map(group.members.get, held)))
+            self._copied[group, claim] = next(each for each in held if each in group.members)
         return self._copied[group, claim]
 
     def _word(self, source: Source, claims: tuple[Claim, ...]) -> Finding:
