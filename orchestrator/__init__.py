@@ -30,6 +30,7 @@ from actors.definitions.skill import Actor, Skill, skill
 from actors.definitions.tool import Tool, tool
 from actors.evidence.claims import Citation, Claim, Kind, Verdict
 from actors.evidence.support import Finding, Support
+from actors.model.documents import text_of
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import (
     Model,
@@ -195,6 +196,7 @@ __all__ = [
     "read_mcp_json",
     "setup_telemetry",
     "skill",
+    "text_of",
     "to_json",
     "tool",
 ]

@@ -21,6 +21,10 @@ class NoText(ValueError):
     """The message names the file, the cause and the fix."""
 
 
+class NeedsVision(NoText):
+    """The file is an image or a scan."""
+
+
 def label_of(file: File) -> str:
     return repr(file.name) if file.name else f"A file of type {file.media_type}"
 
@@ -31,10 +35,16 @@ def is_image(file: File) -> bool:
 
 
 def text_of(file: File) -> str:
-    """A document is converted, and any other file is read as UTF-8. It blocks, and raises `NoText`."""
+    """The text of a file. PDF, HTML and Office files are converted, and any other is read as UTF-8.
+
+        text_of(File.read("report.pdf"))
+
+    It blocks, so call it in a sync tool. Converting needs the `documents` extra. Raises a `ValueError` that
+    says why a file has no text, as with an image, a scan, a damaged file or another encoding.
+    """
     if (text := _texts.get(file)) is None:
         if is_image(file):
-            raise NoText(f"{label_of(file)} is an image. Use a model that takes images.")
+            raise NeedsVision(f"{label_of(file)} is an image. Use a model that takes images.")
         if file.media_type in IMAGES:
             raise NoText(f"{label_of(file)} does not hold {file.media_type} data. Correct its name or type.")
         text = _texts[file] = _converted(file) if file.media_type in DOCUMENTS else _decoded(file)
@@ -82,5 +92,5 @@ def _converted(file: File) -> str:
             "If it is damaged, has a password or is of another format, save it again."
         ) from None
     if file.media_type == PDF and not text.strip():
-        raise NoText(f"{label_of(file)} holds no text, as with a scan. Use a model that takes PDFs.")
+        raise NeedsVision(f"{label_of(file)} holds no text, as with a scan. Use a model that takes PDFs.")
     return _EMBEDDED_IMAGE.sub("", text).replace("\r\n", "\n")

@@ -16,6 +16,7 @@ from orchestrator.cli.commands.run import run
 from orchestrator.cli.commands.runs import prune, runs
 from orchestrator.cli.commands.serve import serve
 from orchestrator.cli.commands.show import show
+from orchestrator.cli.commands.verify import verify
 from orchestrator.cli.commands.why import why
 from orchestrator.cli.commands.worker import worker
 from orchestrator.cli.errors import FAILED, Problem
@@ -35,6 +36,7 @@ program = typer.Typer(
 )
 for command in (
     run,
+    verify,
     check,
     runs,
     show,

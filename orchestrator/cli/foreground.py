@@ -17,6 +17,8 @@ from orchestrator.cli.errors import FAILED, NEEDS_INPUT, Problem, described
 from orchestrator.cli.output import json_text, print_value
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.prompts import prompting
+from orchestrator.cli.verification.judging import Verification
+from orchestrator.cli.verification.summary import summary
 from orchestrator.live.views import View, view_on
 from orchestrator.live.watching import follow
 from orchestrator.runs.text import inert
@@ -125,8 +127,10 @@ def print_outcome(result: Result[Any], view: View, out: TextIO, as_json: bool) -
     elif isinstance(result, Ok) and result.value is not None:
         if out.isatty():
             view.say("")
-        print_value(out, result.value)
+        print_value(out, summary(result.value) if isinstance(result.value, Verification) else result.value)
 
 
 def exit_code(result: Result[Any]) -> int:
+    if isinstance(result, Ok) and isinstance(result.value, Verification) and result.value.failed:
+        return FAILED
     return {"ok": 0, "needs_input": NEEDS_INPUT}.get(result.status, FAILED)

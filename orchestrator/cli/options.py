@@ -116,6 +116,11 @@ def read_settings(flags: list[str] | None) -> dict[str, Any]:
     return settings
 
 
+def require_model(has_model: bool) -> None:
+    if not has_model:
+        raise WrongUsage("This needs a model. Pass --model PROVIDER:NAME, or set model in orchestrator.toml.")
+
+
 def check_model(app: Orchestrator) -> None:
     """What is wrong with the model's set-up is reported now, before any tool has had its effect."""
     try:

@@ -209,6 +209,7 @@ class Handler(BaseHTTPRequestHandler):
         if reason := rejection(self.path, body):
             return self.answer(Status(400, {"error": {"type": "invalid_request_error", "message": reason}}))
         step = self.server.script.popleft() if self.server.script else Status(400, "The script has run out")
+        step = step(body) if callable(step) else step  # for requests that come in any order
         if isinstance(step, Status):
             self.answer(step)
         elif isinstance(step, Reply):

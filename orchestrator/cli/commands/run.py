@@ -101,7 +101,7 @@ def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) 
     name = own[0] if name is None and len(own) == 1 else name
     skill: Skill[..., Any]
     if name is None and goal and goal.strip():
-        _require_model(has_model)
+        options.require_model(has_model)
         return None
     if made.module and file:
         skill = entry_point(made.app, made.module, Path(file), name)
@@ -113,7 +113,7 @@ def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) 
             f"Add its folder with --skills DIR, or name its Python file: orchestrator run FILE.py:{name}"
         )
     if isinstance(skill, FileSkill):
-        _require_model(has_model)
+        options.require_model(has_model)
     elif made.setup.grants and not any(
         isinstance(each, FileSkill) for each in made.app.entry_points.values()
     ):
@@ -151,8 +151,3 @@ def _root(
         shape = ", ".join(f'"{parameter}": ...' for parameter in skill.signature.names)
         raise WrongUsage(f"{error.problem}\nIts arguments go in --input '{{{shape}}}'") from None
     return lambda: skill(**arguments)
-
-
-def _require_model(has_model: bool) -> None:
-    if not has_model:
-        raise WrongUsage("This needs a model. Pass --model PROVIDER:NAME, or set model in orchestrator.toml.")

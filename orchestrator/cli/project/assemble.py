@@ -40,6 +40,7 @@ from orchestrator.cli.project.ineffective import misspelt_variables, unenforced_
 from orchestrator.cli.project.load_file import load
 from orchestrator.cli.project.mcp_servers import Servers, enabling_flag
 from orchestrator.cli.store import DEFAULT, asked_for, written_in
+from orchestrator.cli.verification.judging import verify_documents
 from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.models import chosen_model
 from orchestrator.config.precedence import chosen_limits
@@ -74,6 +75,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     store: str | None = None
     local: bool = False
     """Whether the caller is the operator, who may read the working folder anyway."""
+    verifies: bool = False
+    """Whether the skill is that of `orchestrator verify`, in place of a file's."""
     folder: str = "."
     """The project. The paths above are relative to it."""
 
@@ -92,6 +95,7 @@ class Assembly:
     config: Config
     config_path: Path | None
     module: ModuleType | None
+    workspace: Workspace
     agent_tools: list[Use]
     granted: dict[str, str]
     """Every name that the operator granted, and where."""
@@ -158,7 +162,10 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     for above in project_folders(root)[1:] if config_path == root / FILE_NAME else ():
         if os.path.lexists(above / FILE_NAME):
             note(f"{above / FILE_NAME} does not apply, since {path} is nearer. To use it: --config FILE")
-    module, app = _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator())
+    built_in = [verify_documents] if setup.verifies else []
+    module, app = (
+        _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator(built_in))
+    )
     own, defined = engine_of(app).spec, engine_of(app).registry.authority.directory
     folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
 
@@ -234,7 +241,17 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     named_config = (setup.config or os.path.relpath(path, project)) if config_path else None
     setup = replace(setup, servers=tuple(servers.enabled), config=named_config)
     return Assembly(
-        app, setup, config, config_path, module, agent_tools, granting.names, servers, problems, unenforced
+        app,
+        setup,
+        config,
+        config_path,
+        module,
+        workspace,
+        agent_tools,
+        granting.names,
+        servers,
+        problems,
+        unenforced,
     )
 
 

@@ -8,6 +8,7 @@ from actors.values.options import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.project.mcp_servers import Servers
+from orchestrator.cli.verification.judging import read_document
 from orchestrator.config.settings import PolicySettings
 from orchestrator.skillfiles.grants import registry_name, restricted_names
 
@@ -47,9 +48,10 @@ class Granting:
             theirs += ["write_file"] if "edit_file" in theirs else []  # there, Edit covers every change
             known = [name for name in theirs if not self.unknown(name, [*self._defined, *skills, *toolsets])]
             listed = names([*words, *["run_script"] * shell, *known])
-            # grep shows a file's text too, and is granted along with read_file.
-            return [*listed, "grep"] if "read_file" in listed and "grep" not in listed else listed
+            return list(dict.fromkeys([*listed, *readers])) if "read_file" in listed else listed
 
+        # These show a file's text too, and nobody had to grant them by name.
+        readers = ["grep", read_document.name] if read_document in self._defined.values() else ["grep"]
         toolsets = [server.name for server in self._servers.usable.values()]
         deny = restricted(written.deny, self._settings.denied)
         approve = restricted(written.approve, self._settings.held)
