@@ -4,6 +4,7 @@ uv run examples/fact_check.py "No customer data was lost" --folder examples/outa
 orchestrator run examples/fact_check.py:fact_check --input '{"statement": "1,200 orders failed"}'
 
 The folder is the operator's choice and no caller's, so `orchestrator run` takes it from FACT_CHECK_FOLDER.
+For your own files use `orchestrator verify`, which also keeps secrets and ignored files from the model.
 """
 
 import argparse
@@ -14,58 +15,76 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from documents import document_tools
 from rule_model import RuleModel
 
 from orchestrator import (
     Call,
     Context,
-    Err,
+    File,
     Limits,
-    MiniAgent,
     Orchestrator,
     Support,
-    Verdict,
     setup_telemetry,
     skill,
+    text_of,
+    tool,
 )
 from orchestrator.live import watch
 
 STATEMENT = "The outage began at 02:10"
 FOLDER = Path(os.environ.get("FACT_CHECK_FOLDER") or Path(__file__).parent / "outage")
+MAX_DOCUMENTS = 1_000
 MAX_TOKENS = 1_000_000
 
 
 @dataclass
 class Report:
-    verdicts: dict[str, Verdict]
-    failures: dict[str, Err]
     support: Support
+    unread: dict[str, str]
 
 
-@skill(uses=["read_document"])
-async def check_document(ctx: Context, name: str, statement: str) -> dict[str, Verdict]:
-    goal = "Read the document that the input names, and judge the statement by it alone"
-    judge = MiniAgent(goal, ["read_document"], judges=statement, input=name, max_turns=6, name="judge")
-    return {name: await ctx.call(judge)}
-
-
-@skill(uses=["list_documents", check_document.with_tools])
+@skill(uses=["list_documents", "read_document"])
 async def fact_check(ctx: Context, statement: str = STATEMENT) -> Report:
     """Find which documents are for a statement, and which against, and how many are independent."""
     if not statement.strip():
         raise ValueError(f"The statement is empty. Give one such as {STATEMENT!r}.")
     names: list[str] = await ctx.call(Call("list_documents"))
-    results = await ctx.gather(check_document(name, statement) for name in names)
-    # One judge's failure costs only its own document. If all fail, the merge raises the first error.
-    verdicts = ctx.merge([result for result in results if result.status == "ok"] or results)
-    failures = {name: r for name, r in zip(names, results, strict=True) if r.status != "ok"}
-    return Report(verdicts, failures, ctx.support(statement))
+    results = await ctx.gather(Call("read_document", name=name) for name in names)
+    # Each judge is shown one document and nothing else, however much this skill has read.
+    support = await ctx.verify(statement, [r for r in results if r.status == "ok"], most=len(names))
+    unread = {
+        name: r.error.why.split(": ", 1)[-1]
+        for name, r in zip(names, results, strict=True)
+        if r.status != "ok"
+    }
+    return Report(support, unread)
 
 
 def build(folder: Path, model: str | None = None, max_tokens: int = MAX_TOKENS) -> Orchestrator:
+    root = folder.resolve()
+
+    @tool(read_only=True, evidence=False)
+    def list_documents() -> list[str]:
+        """Name every file in the folder and below it, apart from hidden ones."""
+        if not root.is_dir():
+            raise ValueError(f"{folder} is not a folder. Name one that holds documents.")
+        paths = (path.relative_to(root) for path in root.rglob("*") if path.is_file())
+        names = sorted(path.as_posix() for path in paths if not any(p.startswith(".") for p in path.parts))
+        if not 1 <= len(names) <= MAX_DOCUMENTS:
+            raise ValueError(f"{folder} has {len(names):,} documents. Name one with 1 to {MAX_DOCUMENTS:,}.")
+        return names
+
+    @tool(read_only=True, source="file:{name}")
+    def read_document(name: str) -> str:
+        """Return the text of a text, HTML, PDF or Word file."""
+        if not (root / name).resolve().is_relative_to(root):
+            raise ValueError("It leads outside the folder.")
+        return text_of(File.read(root / name))
+
     limits = Limits(max_calls=10_000, max_tokens=max_tokens)
-    return Orchestrator([fact_check, *document_tools(folder)], model=model or RuleModel(), limits=limits)
+    return Orchestrator(
+        [fact_check, list_documents, read_document], model=model or RuleModel(), limits=limits
+    )
 
 
 app = build(FOLDER)  # what `orchestrator run` uses
@@ -76,39 +95,34 @@ def show(text: str) -> None:
     print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), flush=True)
 
 
-def show_report(report: Report) -> None:
-    print()
-    for name, verdict in report.verdicts.items():
-        detail = f'"{verdict.quote}"' if verdict.quote else verdict.reason
-        if verdict.source not in (None, f"file:{name}"):
-            detail += f" (quoted from {verdict.source})"
-        show(f"{verdict.stance:8} {name}: {' '.join(detail.split())}")
-    for name, failure in report.failures.items():
-        show(f"{'failed':8} {name}: {' '.join(failure.error.message.split())}")
-    count = Counter(verdict.stance for verdict in report.verdicts.values())
-    failed = f", {len(report.failures)} failed" if report.failures else ""
-    print(f"\n{count['for']} for, {count['against']} against, {count['unknown']} unknown{failed}\n")
-    show(str(report.support))
-
-
 async def main(app: Orchestrator, statement: str) -> int:
     async with app.start(fact_check(statement), goal=f"Check: {statement}") as run:
         result = await watch(run)  # which also shows the error of a run that fails
-    if result.status == "ok":
-        show_report(result.value)
-    failures = list(result.value.failures.values()) if result.status == "ok" else [result]
-    if any(failure.error.rule == "max_tokens" for failure in failures):
-        print(
-            "The tokens ran out before every document was judged. Pass a larger --max-tokens.",
-            file=sys.stderr,
-        )
-    return 1 if failures else 0
+    if result.status != "ok":
+        return 1
+    support = result.value.support
+    rows: dict[str, tuple[str, str]] = {
+        name: (v.stance, f'"{v.quote}"' if v.quote else v.reason) for name, v in support.verdicts.items()
+    }
+    rows |= {name: ("failed", why) for name, why in result.value.unread.items()}
+    rows |= {
+        name: ("failed", f.message) for f in support.findings if f.kind == "failed" for name in f.sources
+    }
+    print()
+    for name, (stance, detail) in rows.items():
+        show(f"{stance:8} {name.removeprefix('file:')}: {' '.join(detail.split())}")
+    count = Counter(stance for stance, _ in rows.values())
+    print(f"\n{', '.join(f'{count[each]} {each}' for each in ('for', 'against', 'unknown', 'failed'))}\n")
+    show(str(support))
+    if any(finding.kind == "failed" and "max_tokens=" in finding.message for finding in support.findings):
+        print("The tokens ran out. Pass a larger --max-tokens.", file=sys.stderr)
+    return 1 if count["failed"] else 0
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Check a statement against a folder of documents.")
     parser.add_argument("statement", nargs="?", default=STATEMENT)
-    parser.add_argument("--folder", type=Path, default=FOLDER, help="UTF-8 text documents, at any depth")
+    parser.add_argument("--folder", type=Path, default=FOLDER, help="text, HTML, PDF and Word files")
     parser.add_argument("--model", help="a real model, such as anthropic:MODEL")
     parser.add_argument("--max-tokens", type=int, metavar="N", help=f"default with --model: {MAX_TOKENS:,}")
     parser.add_argument("--otlp", metavar="URL", help="send the trace to this collector")

@@ -1,6 +1,6 @@
 """A stand-in for a language model, so that fact_check.py runs with no key.
 
-It asks for the document, and looks for sentences that have every significant word of the statement.
+It plays a judge, and looks in its document for sentences that have every significant word of the statement.
 Then it compares negation, times, dates and numbers. It knows English and understands nothing: a
 paraphrase gets "unknown", and a sentence with the same words in other roles can fool it.
 """
@@ -17,7 +17,6 @@ from orchestrator import (
     ModelResponse,
     TokenUsage,
     ToolCall,
-    ToolMessage,
 )
 
 
@@ -49,16 +48,7 @@ class RuleModel(Model):
     name = "rule-based"
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
-        last = request.messages[-1]
-        if not isinstance(last, ToolMessage):
-            name, arguments = "read_document", {"name": labelled("Input", last.text)}
-        elif last.text.startswith("FACT"):
-            statement = labelled("Statement to judge", request.instructions)
-            name, arguments = "final_answer", judge(statement, labelled("FACT", last.text))
-        else:
-            error = labelled("", last.text)
-            name, arguments = "final_answer", verdict("unknown", "", error.partition("Error: ")[2] or error)
-        call = ToolCall(f"call_{len(request.messages)}", name, json.dumps(arguments, ensure_ascii=False))
+        call = ToolCall("call", "final_answer", json.dumps(judgement(request), ensure_ascii=False))
         read = sum(len(message.text.split()) for message in request.messages)  # its tokens are words
         return ModelResponse(
             AssistantMessage(tool_calls=(call,)), TokenUsage(read, len(call.arguments.split()))
@@ -68,10 +58,15 @@ class RuleModel(Model):
         return 0.0
 
 
-def labelled(label: str, text: str) -> str:
-    """The JSON string on the first line that starts with this label. The label may hold strings too."""
-    line = next(line for line in text.split("\n") if line.startswith(label))
-    return str(json.loads(re.findall(r'"(?:[^"\\]++|\\.)*+"', line)[-1]))
+def judgement(request: ModelRequest) -> dict[str, str]:
+    [statement] = labelled("Statement to judge", request.instructions)
+    return judge(statement, "\n\n".join(labelled("FACT", request.messages[0].text)))
+
+
+def labelled(label: str, text: str) -> list[str]:
+    """The JSON string at the end of each line that starts with this label. The label may hold strings too."""
+    lines = (line for line in text.split("\n") if line.startswith(label))
+    return [json.loads(re.findall(r'"(?:[^"\\]++|\\.)*+"', line)[-1]) for line in lines]
 
 
 def verdict(stance: str, quote: str, reason: str) -> dict[str, str]:
@@ -122,7 +117,7 @@ def deciding_clause(wanted: set[str], sentence: str) -> str:
 def sentences(document: str) -> Iterator[str]:
     """A line break ends a sentence, as in a list or a log, unless the line was plainly wrapped."""
     passages: list[list[str]] = [[]]
-    for line in map(str.split, document.splitlines()):
+    for line in (each.lstrip("> ").split() for each in document.splitlines()):
         so_far = passages[-1]
         if line and so_far and (line[0][0].islower() or so_far[-1] in FILLER or so_far[-1] in NEGATIONS):
             so_far += line

@@ -8,12 +8,16 @@ import subprocess
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
+from importlib import import_module
+from itertools import permutations
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from orchestrator import Orchestrator
+from tests.files.samples import docx, pdf
 from tests.models.server import Reply, ScriptedServer, Status
 from tests.services.collector import http_collector
 from tests.services.process import HOST, eventually, free_port, stop
@@ -21,7 +25,9 @@ from tests.services.process import HOST, eventually, free_port, stop
 EXAMPLES = Path(__file__).parent.parent / "examples"
 AGREES = "The outage began at 02:10."
 DEFAULT_STANCES = {
+    "forwarded.eml": "for",
     "incident-report.md": "for",
+    "intranet.html": "for",
     "office-move.txt": "unknown",
     "status-page.txt": "for",
     "teams/database.md": "against",
@@ -67,10 +73,6 @@ def with_model(server, folder, **options):
     return fact_check("--folder", folder, "--model", "openai-chat:m", OPENAI_BASE_URL=server.url, **options)
 
 
-def read(*names):
-    return Reply(calls=[("read_document", json.dumps({"name": name})) for name in names])
-
-
 def answer(stance, quote):
     return Reply(calls=[("final_answer", json.dumps({"stance": stance, "quote": quote, "reason": "So"}))])
 
@@ -79,11 +81,12 @@ def test_the_default_folder_has_agreement_a_copy_dissent_and_silence():
     checked = fact_check()
     assert checked.stances == DEFAULT_STANCES
     assert "began at 01:40, not 02:10" in checked.details["teams/database.md"]
-    assert "4 for, 1 against, 2 unknown" in checked.out
-    assert "4 in favour, 3 independently; 1 independently against" in checked.out
-    assert "share file:incident-report.md (the same content as file:teams/wiki-page.md)" in checked.out
+    assert "6 for, 1 against, 2 unknown, 0 failed" in checked.out
+    assert "6 in favour, 3 independently; 1 independently against" in checked.out
+    findings = checked.out.partition("independently against")[2]
+    assert all(name in findings for name in ("forwarded.eml", "intranet.html", "wiki-page.md"))
     assert "rule-based, not a language model" in checked.out
-    assert "fact_check > check_document > judge > read_document" in checked.err
+    assert "fact_check > judge" in checked.err
 
 
 def test_the_command_line_runs_the_main_example():
@@ -91,10 +94,10 @@ def test_the_command_line_runs_the_main_example():
     given = json.dumps({"statement": "1200 orders failed"})
     target = f"{EXAMPLES}/fact_check.py:fact_check"
     done = run(command, "run", target, "--input", given, "--json", "--store", ":memory:")
-    report = json.loads(done.stdout)["value"]
-    assert report["verdicts"]["incident-report.md"]["stance"] == "for"
-    assert report["verdicts"]["teams/database.md"]["stance"] == "against"
-    assert (report["support"]["supporters"], report["support"]["independent"]) == (2, 1)
+    support = json.loads(done.stdout)["value"]["support"]
+    assert support["verdicts"]["file:incident-report.md"]["stance"] == "for"
+    assert support["verdicts"]["file:teams/database.md"]["stance"] == "against"
+    assert (support["supporters"], support["independent"]) == (4, 1)
 
 
 @pytest.mark.parametrize(
@@ -141,27 +144,25 @@ def test_documents_saved_on_windows_give_the_same_findings(tmp_path):
         (folder / name).unlink()
         (folder / name).with_suffix(Path(name).suffix.upper()).write_text(text, "utf-8-sig", newline="\r\n")
     saved, clean = fact_check("--folder", folder), fact_check()
-    assert len(saved.stances) == 7
+    assert len(saved.stances) == 9
     assert saved.out.lower() == clean.out.lower()
 
 
 def test_an_unreadable_document_is_named_and_the_others_are_kept(tmp_path):
     bad = {"a.png": b"\x89PNG\r\n\xff", "b.txt": AGREES.encode("utf-16-le"), "c.txt": "Café".encode("cp1252")}
-    folder = fill(tmp_path, bad | {"big.txt": "word " * 100_001, "empty.txt": "", "good.txt": AGREES})
-    checked = fact_check("--folder", folder)
-    assert "1 for, 0 against, 5 unknown" in checked.out
-    assert all(f"{name} is not UTF-8 text" in checked.details[name] for name in bad)
-    assert "larger than 500,000 bytes" in checked.details["big.txt"]
+    good = {"d.pdf": pdf(AGREES).data, "e.docx": docx(AGREES).data, "f.txt": AGREES}
+    checked = fact_check("--folder", fill(tmp_path, bad | good | {"scan.pdf": pdf("").data}), status=1)
+    assert checked.stances == dict.fromkeys(good, "for") | dict.fromkeys([*bad, "scan.pdf"], "failed")
+    assert all("is not UTF-8 text" in checked.details[name] for name in ("b.txt", "c.txt"))
 
 
 def test_a_document_is_read_whatever_its_name(tmp_path):
     names = [os.fsdecode(b"caf\xe9.txt"), "caf\\xe9.txt", 'a": "b.txt', "事故.txt"]
     checked = fact_check("--folder", fill(tmp_path, dict.fromkeys(names, AGREES)))
     assert "4 for, 0 against, 0 unknown" in checked.out
-    assert "quoted from" not in checked.out
 
 
-def test_the_free_model_reads_more_than_a_million_tokens(tmp_path):
+def test_five_very_long_documents_are_all_judged(tmp_path):
     folder = fill(
         tmp_path, {f"{number}.txt": f"{AGREES}\n\nNo. {number}" + " a" * 240_000 for number in range(5)}
     )
@@ -169,8 +170,8 @@ def test_the_free_model_reads_more_than_a_million_tokens(tmp_path):
 
 
 def test_running_out_of_tokens_says_what_to_pass(tmp_path):
-    folder = fill(tmp_path, {"long.txt": "word " * 50_000, "short.txt": AGREES})
-    some = fact_check("--folder", folder, "--max-tokens", "30000", status=1)
+    folder = fill(tmp_path, {"long.txt": "word " * 2_000, "short.txt": AGREES})
+    some = fact_check("--folder", folder, "--max-tokens", "1500", status=1)
     assert some.stances == {"long.txt": "failed", "short.txt": "for"}
     assert "Pass a larger --max-tokens" in some.err
     assert "Pass a larger --max-tokens" in fact_check("--max-tokens", "10", status=1).err
@@ -190,19 +191,16 @@ def test_a_document_cannot_write_to_the_terminal(tmp_path):
     assert "\x1b" not in checked.out + checked.err
 
 
-def test_a_provider_model_can_read_only_the_documents_in_the_folder(tmp_path):
+def test_a_provider_model_is_shown_only_the_documents_in_the_folder(tmp_path):
     folder = fill(tmp_path / "notes", {"a.txt": AGREES, ".env": "TOP SECRET"})
-    outside = fill(tmp_path, {"outside.txt": "TOP SECRET"}) / "outside.txt"
-    (folder / ".link").symlink_to(outside)
-    names = ["a.txt", "../outside.txt", str(outside), ".env", ".link"]
+    (folder / "link.txt").symlink_to(fill(tmp_path, {"outside.txt": "TOP SECRET"}) / "outside.txt")
     with ScriptedServer() as server:
-        server.will(read(*names), answer("against", AGREES))
-        checked = with_model(server, folder)
-    assert checked.stances == {"a.txt": "against"}
+        server.will(answer("against", AGREES))
+        checked = with_model(server, folder, status=1)
+    assert checked.stances == {"a.txt": "against", "link.txt": "failed"}
     assert "rule-based" not in checked.out + checked.err
-    sent = json.dumps(server.requests[-1].body)
+    sent = json.dumps([request.body for request in server.requests])
     assert AGREES in sent and "TOP SECRET" not in sent
-    assert sent.count("is not a document inside the folder") == 4
 
 
 def test_one_failed_judge_is_reported_and_the_others_are_kept(tmp_path):
@@ -215,9 +213,9 @@ def test_one_failed_judge_is_reported_and_the_others_are_kept(tmp_path):
 
 def test_a_made_up_quotation_earns_no_support(tmp_path):
     with ScriptedServer() as server:
-        server.will(read("a.txt"), *[answer("for", AGREES)] * 4)
-        checked = with_model(server, fill(tmp_path, {"a.txt": "Lunch is at noon."}))
-    assert "1 in favour, 0 independently" in checked.out and "- ungrounded: " in checked.out
+        server.will(*[answer("for", AGREES)] * 4)
+        checked = with_model(server, fill(tmp_path, {"a.txt": "Lunch is at noon."}), status=1)
+    assert "1 in favour, at least 0 independently" in checked.out and "- ungrounded: " in checked.out
 
 
 def test_the_trace_of_the_main_example_reaches_a_collector():
@@ -231,8 +229,48 @@ def test_the_trace_of_the_main_example_reaches_a_collector():
     with http_collector(keep) as url:
         fact_check("--otlp", url)
     assert names.count("invoke_agent fact_check") == 1
-    assert names.count("invoke_agent judge") == names.count("execute_tool read_document") == 7
-    assert names.count("chat rule-based") == 14
+    assert names.count("invoke_agent judge") == names.count("execute_tool read_document") == 9
+    assert names.count("chat rule-based") == 9
+
+
+def test_the_research_example_ends_with_a_cited_report_and_the_true_count():
+    done = example("research")
+    assert "5 pages agree. Independent sources: 2 for, 1 against." in done.stdout
+    assert "5 in favour, 2 independently; 1 independently against" in done.stdout
+    assert len(re.findall(r"^\[\d\] https://.* million euros", done.stdout, re.MULTILINE)) == 6
+    assert "research > lead > researcher > fetch" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        *([[query] for query in order] for order in permutations(["ferry", "invoices", "audit"])),
+        [["ferry", "invoices", "audit"]],
+        [["Karsholm"]],
+        [["Karsholm"] * 3, ["Karsholm"]],
+        [["freighter"], ["courier audit", "relief invoices"], ["wire"]],
+    ],
+    ids=str,
+)
+def test_the_research_count_is_the_same_whoever_read_what_first(plan, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    research, model = import_module("research"), import_module("research_model").stand_in(plan)
+    _, support = Orchestrator([research.research], model=model).run_sync(research.research()).unwrap()
+    assert (support.supporters, support.independent, support.opposed) == (5, 2, 1)
+
+
+def test_a_provider_model_that_cites_a_page_that_nobody_fetched_is_sent_back():
+    def calling(name, **arguments):
+        return Reply(calls=[(name, json.dumps(arguments))])
+
+    def citing(url):
+        return calling("final_answer", summary="Dearer", citations=[{"source": url, "quote": "63 million"}])
+
+    audit = "https://audit.example.net/reports/karsholm"
+    with ScriptedServer() as server:
+        server.will(calling("fetch", url=audit), citing("https://example.com/made-up"), citing(audit))
+        out = example("research", "--model", "openai-chat:m", OPENAI_BASE_URL=server.url).stdout
+    assert f'[1] {audit}: "63 million"' in out and "made-up" not in out
 
 
 def test_a_loop_is_refused_and_the_run_goes_on():
