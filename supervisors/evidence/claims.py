@@ -86,7 +86,7 @@ def assert_claim(
 
 def _stands_for(claims: Sequence[Claim], key: str) -> list[Claim]:
     """What citing a result means: its topmost claims of this statement, or else all that it carries."""
-    latest = {(claim.call, claim.key, claim.supports): claim for claim in claims}.values()
+    latest = {(c.call, c.key, c.supports, c.source): c for c in claims}.values()
     same = [claim for claim in latest if claim.key == key]
     calls = {claim.call for claim in same}
     topmost = [c for c in same if not any(c.call[:length] in calls for length in range(1, len(c.call)))]

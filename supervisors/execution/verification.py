@@ -172,7 +172,7 @@ def _finding(kind: FindingKind, why: str, advice: str, names: tuple[str, ...]) -
 
 
 def _name_of(call: Call[Any]) -> str:
-    return repr(call)[:200]
+    return str(masked(repr(call)))[:200]
 
 
 def _unescaped(text: str) -> str:

@@ -79,6 +79,19 @@ async def test_a_name_is_the_url_as_given_but_without_its_login(scheme):
     assert set(result.support(S).sources) == {f"{scheme}://www.example.com/News/"}
 
 
+async def test_a_login_stays_out_of_the_finding_on_a_failed_fetch():
+    @tool(read_only=True, source="{url}")
+    async def down(url: str) -> str:
+        raise OSError("No answer")
+
+    @skill(uses=[down])
+    async def main(ctx):
+        return str(await ctx.verify(S, down("https://ada:hunter2@example.com/a")))
+
+    told = (await Orchestrator().run(main())).unwrap()
+    assert "example.com/a" in told and "hunter2" not in told
+
+
 async def test_a_fetch_that_is_not_marked_read_only_may_be_repeated_in_another_spelling():
     result = await after(unmarked("https://example.com/a"), unmarked("http://example.com/a/"))
     assert [claim.kind for claim in result.claims if claim.source] == [Kind.FACT] * 2

@@ -149,6 +149,18 @@ def test_files_that_share_the_matching_lines_stay_two_sources(root, workspace):
         assert Orchestrator(model=model).run_sync(main()).unwrap().independent == 2
 
 
+def test_to_cite_a_search_is_to_cite_every_file_that_it_found(root, workspace):
+    put(root / "a", S), put(root / "b", "DNS again")
+
+    @skill(uses=workspace)
+    async def main(ctx):
+        await ctx.call(workspace.bash("echo DNS > guess"))
+        ctx.claim(S, cites=await ctx.attempt(workspace.grep("DNS")))
+        return ctx.decide(S, require=1).root_sources
+
+    assert run(main()).unwrap() == {"file:a", "file:b"}
+
+
 def test_lines_that_stand_apart_are_not_joined_in_the_fact(root, workspace):
     put(root / "a", "x one\nx two\nskipped\nx three")
     assert run(workspace.grep("x")).claims[0].statement == "x one\nx two\n[…]\nx three"
