@@ -37,7 +37,7 @@ def statement_key(statement: str) -> str:
     return "".join(word + next(gaps, "") for word in words)
 
 
-def _normalized(text: str) -> str:
+def normalized(text: str) -> str:
     """A long run of marks goes in pieces, since putting it in order takes the square of its length."""
     pieces = [text] if text.isascii() else _MANY_MARKS.split(text)
     return "".join(unicodedata.normalize("NFKC", piece) for piece in pieces)
@@ -46,7 +46,7 @@ def _normalized(text: str) -> str:
 def _readings(text: str) -> set[str]:
     """Without what models change as they copy: case, quote marks, emphasis, and perhaps JSON's escapes."""
     forms = {text, _ESCAPE.sub(lambda match: match[1] or " ", text)}
-    folded = (_normalized(form.translate(_ALIKE)).casefold() for form in forms)
+    folded = (normalized(form.translate(_ALIKE)).casefold() for form in forms)
     return {" ".join(_EMPHASIS.sub("", form).split()) for form in folded}
 
 

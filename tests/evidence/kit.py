@@ -1,3 +1,4 @@
+import sys
 from typing import Any
 
 from orchestrator import skill, tool
@@ -37,3 +38,17 @@ def counts(support):
 
 def kinds(support):
     return [finding.kind for finding in support.findings]
+
+
+def lines_run(function, *arguments):
+    def trace(frame, event, argument):
+        events.append(event)
+        return trace
+
+    events, before = [], sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function(*arguments)
+    finally:
+        sys.settrace(before)
+    return len(events)

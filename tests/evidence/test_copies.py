@@ -4,12 +4,13 @@ import os
 import random
 import subprocess
 import sys
+from statistics import median
 
 import pytest
 
 from orchestrator import Limits, MiniAgent, Orchestrator, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, verdict
-from tests.evidence.kit import kinds
+from tests.evidence.kit import kinds, lines_run
 from tests.evidence.texts import FORMS, ORIGINAL, QUOTE, REWRITE, STATEMENT, STORY
 
 
@@ -144,6 +145,13 @@ async def test_a_passage_shows_no_secret():
     assert QUOTE in finding.passages[0] and "hunter2" not in repr(finding)
 
 
+async def test_a_line_of_a_private_key_is_not_shown():
+    lines = [f"MIIE{prose(n, 10).replace(' ', '+').strip('.')}" for n in range(4)]
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *lines, "-----END PRIVATE KEY-----"])
+    [finding] = (await judged(key, f"Backup\n{key}", quotes=[lines[2]] * 2)).findings
+    assert finding.kind == "copy" and lines[2] not in finding.message
+
+
 async def test_what_a_tool_without_a_source_gave_to_python_is_not_shown():
     @tool
     async def record() -> str:
@@ -245,10 +253,10 @@ async def test_neither_a_relay_nor_a_clone_raises_the_count():
         assert support.independent == 1 and "ungrounded" not in kinds(support), seed
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 async def test_counting_after_each_supporter_gives_what_counting_once_does(seed):
     rng = random.Random(seed)
-    texts = corpus(rng, 4, 70)[0] + patchwork(rng, 20)
+    texts = corpus(rng, [4, 30][seed % 2], 70)[0] + patchwork(rng, 20 if seed < 4 else 0)
     rng.shuffle(texts)
     read, witness = team(texts)
 
@@ -264,12 +272,31 @@ async def test_counting_after_each_supporter_gives_what_counting_once_does(seed)
     async def main(ctx):
         for number in range(len(texts)):
             await ctx.call(witness(number).options(blind=True))
+            if seed % 4 > 1 and rng.random() < 0.5:
+                continue
             support = ctx.support(STATEMENT)
             if number % 6 == 5:  # a new `given` starts a count from nothing
                 fresh = summary(ctx.support(STATEMENT, given=f"unread:{number}"))
                 assert summary(support) == (*fresh[:3], fresh[3][:-1]), number
 
     (await Orchestrator(limits=Limits(max_calls=500)).run(main())).unwrap()
+
+
+@pytest.mark.parametrize("story", [lambda n: n, lambda n: n % 3, lambda n: n // 2, lambda n: n // 4])
+async def test_a_count_in_a_loop_does_not_go_over_the_earlier_documents(story):
+    read, witness = team([f"Item {n}\n{prose(story(n))}" for n in range(240)])
+
+    @skill(uses=[read, witness])
+    async def main(ctx):
+        work = []
+        for number in range(240):
+            await ctx.call(witness(number).options(blind=True))
+            work.append(lines_run(ctx.support, STATEMENT))
+        return work
+
+    work = (await Orchestrator().run(main())).unwrap()
+    # Listing the findings takes a few lines for each.
+    assert 0 < median(work[200:]) < 2 * median(work[60:100])
 
 
 def test_the_count_does_not_depend_on_the_hash_seed():

@@ -2,12 +2,12 @@
 
 import asyncio
 import random
-import sys
 
 import pytest
 
 from orchestrator import Limits, skill, tool
 from tests.core.kit import value_of
+from tests.evidence.kit import lines_run
 
 pytestmark = pytest.mark.looptime
 
@@ -98,19 +98,6 @@ async def read_then_two_witnesses(ctx, statement, number):
 @pytest.mark.parametrize("statement", ["The same", "Number {}"])
 @pytest.mark.parametrize("step", [own_claim, one_witness, blind_witness, read_then_two_witnesses])
 async def test_a_count_in_a_loop_does_no_more_as_the_history_grows(step, statement, given):
-    def lines_run(function, *arguments):
-        def trace(frame, event, argument):
-            events.append(event)
-            return trace
-
-        events, before = [], sys.gettrace()
-        sys.settrace(trace)
-        try:
-            function(*arguments)
-        finally:
-            sys.settrace(before)
-        return len(events)
-
     async def main(ctx):
         work = []
         for number in range(100):

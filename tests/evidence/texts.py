@@ -48,6 +48,7 @@ FORMS = {
     "json": lambda text: json.dumps({"status": 200, "body": wrapped(text).replace(" the ", "\xa0the ")}),
     "crlf": lambda text: "\ufeffSaved\r\n" + wrapped(text).replace("\n", "\r\n"),
     "forwarded": lambda text: f"From: ann@example.org\nSubject: Fwd\n\nSee below.\n\n{wrapped(text, '> ')}",
+    "soft hyphens": lambda text: text.replace("in", "i\xadn"),
     "capitals": str.upper,
     "long page": lambda text: "Other news of the day goes here. " * 300 + text,
 }

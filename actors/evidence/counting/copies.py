@@ -3,13 +3,15 @@
 The answer depends only on the set of passages, and not on the order or the batches in which they came.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain
 from operator import attrgetter
 
+from actors.evidence.counting.documents import Document
 from actors.evidence.counting.overlap import Overlap, Source
-from actors.evidence.counting.passages import Passage, are_copies
+from actors.evidence.counting.passages import Passage, are_copies, side_by_side
 from actors.evidence.exposure import Exposure
 
 FEW = 50
@@ -86,7 +88,9 @@ class Index:
             return self._all, ()
         keys = passage.keys
         peers = chain.from_iterable(filter(None, map(self._holders.get, keys)))
-        return set(peers), set(filter(None, map(self._heads.get, keys)))
+        heads = Counter(filter(None, map(self._heads.get, keys)))
+        # One stock phrase in common says nothing.
+        return set(peers), [head for head, shared in heads.items() if shared > 1]
 
 
 class Copies:
@@ -101,7 +105,13 @@ class Copies:
         self._heads: dict[Passage, frozenset[Passage]] = {}  # the heads of crowds that each is a copy of
         self._crowds: dict[Passage, Group] = {}  # by head
         self._groups_of: dict[Source, list[Group]] = {}
-        self.groups: list[Group] = []
+        self.side_by_side = cache(side_by_side)
+
+    @property
+    def groups(self) -> list[Group]:
+        """All of them, in an order that does not depend on how they were found."""
+        every = dict.fromkeys(chain.from_iterable(self._groups_of.values()))
+        return sorted(every, key=lambda group: sorted(map(_rank, group.members.values())))
 
     def add(self, passages: Iterable[Passage], parts: Sequence[Exposure]) -> bool:
         """Take in more. False if the groups of a source that was there before these `parts` have changed."""
@@ -109,39 +119,70 @@ class Copies:
         if not fresh:
             return True
         self._known.update(fresh)
-        changed = []
+        wording = lru_cache(maxsize=FEW)(Document.wording)
+        before: dict[Passage, tuple[frozenset[Passage], frozenset[Passage]]] = {}
         for passage in self._index.add(list(fresh.values())):
-            peers, heads = (self._copies_among(each, passage) for each in self._index.candidates(passage))
-            if (peers, heads) != (self._peers.get(passage, _NONE), self._heads.get(passage, _NONE)):
+            candidates = self._index.candidates(passage)
+            peers, heads = (self._copies_among(each, passage, wording) for each in candidates)
+            if (peers, heads) != (had := (self._peers.get(passage, _NONE), self._heads.get(passage, _NONE))):
                 self._peers[passage], self._heads[passage] = peers, heads
-                changed.append(passage)
-        new = set(parts)
-        if all(each.rank in fresh and self._join_crowds(each, new) for each in changed):
+                before[passage] = had
+        # The usual case in a loop: the old passages have only gained copies, whose sources are new.
+        new, joining = set(parts), {each for each in before if fresh.get(each.rank) is each}
+        gained = all(
+            had == (self._peers[each] - joining, self._heads[each])
+            for each, had in before.items()
+            if each not in joining
+        )
+        if gained and all(self._join(each, new) for each in joining):
             return True
         self._regroup()
         return False
 
-    def _copies_among(self, others: Iterable[Passage], passage: Passage) -> frozenset[Passage]:
+    def _copies_among(
+        self, others: Iterable[Passage], passage: Passage, wording: Callable[[Document], frozenset[int]]
+    ) -> frozenset[Passage]:
         copies = []
         for other in others:
             if other is not passage:
                 pair = (passage, other) if id(passage) < id(other) else (other, passage)
                 if pair not in self._compared:
-                    self._compared[pair] = are_copies(*pair)
+                    shared = wording(passage.document) & wording(other.document)
+                    self._compared[pair] = are_copies(passage, other, shared)
                 if self._compared[pair]:
                     copies.append(other)
         return frozenset(copies) if copies else _NONE
 
-    def _join_crowds(self, passage: Passage, new: set[Exposure]) -> bool:
-        """Add a new source to groups that exist, if that is all that has to change."""
-        source, heads = self._overlap.source(passage.source), self._heads[passage]
-        if self._peers[passage] or not heads <= self._crowds.keys() or not new.issuperset(source.leaves):
+    def _join(self, passage: Passage, new: set[Exposure]) -> bool:
+        """Put a new source in its groups. False if that is not all that has to change."""
+        source, peers, heads = (
+            self._overlap.source(passage.source),
+            self._peers[passage],
+            self._heads[passage],
+        )
+        if not new.issuperset(source.leaves) or (peers and heads) or not heads <= self._crowds.keys():
             return False
+        if peers:
+            return self._join_clique(peers | {passage})
         groups = [self._crowds[head] for head in sorted(heads, key=_rank)]
         if self._groups_of.setdefault(source, groups) != groups:
             return False
         for group in groups:
             group.members[source] = min(group.members.get(source, passage), passage, key=_rank)
+        return True
+
+    def _join_clique(self, clique: frozenset[Passage]) -> bool:
+        """Only if they are all copies of each other and of nothing else, so that one group holds them."""
+        members = {self._overlap.source(each.source): each for each in clique}
+        if len(members) < len(clique) or any(self._peers[each] | {each} != clique for each in clique):
+            return False
+        groups = {group for source in members for group in self._groups_of.get(source, ())}
+        crowded = any(self._heads[each] or each in self._crowds for each in clique)
+        if crowded or not all(clique.issuperset(group.members.values()) for group in groups):
+            return False
+        group = groups.pop() if groups else Group()
+        group.members = members
+        self._groups_of.update((source, [group]) for source in members)
         return True
 
     def _regroup(self) -> None:
@@ -156,18 +197,22 @@ class Copies:
                 cliques.add(circle)
             else:
                 cliques.update(frozenset([passage, peer]) for peer in self._peers[passage])
-        self._groups_of, self.groups = {}, []
+        self._groups_of = {}
         self._crowds = {head: self._group(crowds[head]) for head in sorted(crowds, key=_rank)}
         for clique in sorted(cliques, key=lambda clique: (-len(clique), sorted(map(_rank, clique)))):
             self._group(clique)
 
     def _group(self, passages: Iterable[Passage]) -> Group:
-        self.groups.append(group := Group())
+        group = Group()
         for passage in sorted(passages, key=_rank):
             if (source := self._overlap.source(passage.source)) not in group.members:
                 group.members[source] = passage
                 self._groups_of.setdefault(source, []).append(group)
         return group
+
+    def sole_group(self, source: Source) -> Group | None:
+        groups = self._groups_of.get(source, [])
+        return groups[0] if len(groups) == 1 else None
 
     def with_groups(self, sources: Iterable[Source]) -> Iterator[Shared]:
         """Each source, followed by the groups that it is in."""

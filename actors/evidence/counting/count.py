@@ -92,7 +92,7 @@ class Side:
 
     def _choose(self) -> None:
         self.choice = Choice(self.eligible, self._overlap, self._copies)
-        self._echoes = findings.Echoes(self.choice)
+        self._echoes = findings.Echoes(self.choice, self._copies)
 
     def add(self, claims: Iterable[Claim], parts: Sequence[Exposure]) -> None:
         """Take in more claims. `parts` are those that the graph has gained since the last time."""

@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from array import array
 from bisect import bisect, bisect_left
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, compress, count
 from operator import add, not_
@@ -14,13 +14,14 @@ from zlib import crc32
 
 import msgspec
 
+from actors.evidence.text_matching import normalized
 from actors.values.masking import MASK, masked
 
 SHINGLE = 3
 """Texts are compared by their runs of this many words."""
 _KEYS, _SPAN_KEYS = 16, 4  # a document is indexed by about 16 of its five-word runs, or if long by one in 16
 _LARGE = 2_000  # words; from here on, a set is worth its memory
-_SHOWN, _MASKED_AROUND = 300, 4_000  # characters
+_SHOWN = 300  # characters
 
 _ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
 _UNSEEN = re.compile(r"<(script|style)\b[^<]*+(?:<(?!/?\1)[^<]*+)*+</\1\s*>", re.IGNORECASE)
@@ -63,7 +64,7 @@ def _plain(text: str) -> str:
 def _sentences(plain: str) -> list[str]:
     """A line's end is a sentence's end too, as in logs, lists and headers, unless mail was wrapped there."""
     if ">" in plain:
-        plain = _WRAPPED_QUOTE.sub(lambda match: re.sub(r"\n[> ]+", " ", match[0]), plain)
+        plain = _WRAPPED_QUOTE.sub(lambda match: re.sub(r"\r?\n[> ]+", " ", match[0]), plain)
     lines: list[str] = []
     for line in map(str.lstrip, plain.splitlines()):
         pieces = _SENTENCE_END.split(line)
@@ -71,6 +72,11 @@ def _sentences(plain: str) -> list[str]:
         first, *rest = map(add, pieces[::2], [*pieces[1::2], ""])
         lines += first, *map(mark.__add__, rest)
     return lines
+
+
+def _gap(match: re.Match[str]) -> str:
+    """A vowel sign or a soft hyphen is part of its word."""
+    return "" if unicodedata.category(match[0]) in ("Mn", "Mc", "Cf") else " "
 
 
 def _spaced(match: re.Match[str]) -> str:
@@ -83,8 +89,7 @@ def _words(sentences: list[str]) -> list[list[bytes]]:
     """The words of each sentence. A date, a time or a number with separators is one word."""
     text = "\n".join(sentences)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _WIDE_PUNCTUATION.sub(" ", text.replace("\xad", "")))
-        text = _UNSPACED.sub(_spaced, text)
+        text = _UNSPACED.sub(_spaced, _WIDE_PUNCTUATION.sub(_gap, normalized(text)))
     folded = _WITHIN_FIGURE.sub(b"", _BEFORE_TIME.sub(" ", text).casefold().encode()).translate(_SPACES)
     return list(map(bytes.split, folded.split(b"\n")))
 
@@ -107,7 +112,7 @@ class Document:
         self.words, self.shingles = array("I", hashes), array("q", shingles)
         held = frozenset(shingles)
         self.distinct = len(held)
-        self.held: Collection[int] = held if len(words) > _LARGE else self.shingles
+        self._wording = held if len(words) > _LARGE else None
         self._starts = array("I", accumulate(map(len, by_sentence), initial=0))
         self._unspaced = b"" if text.isascii() and "\\u" not in text else _marks_unspaced(sentences)
 
@@ -128,13 +133,17 @@ class Document:
         self.values = array("q", map(hash, zip(slots, map(hashes.__getitem__, self.figures), strict=True)))
         """For each figure, the words around it and the figure itself."""
 
-    def keys(self, span: Span) -> list[int]:
+    def wording(self) -> frozenset[int]:
+        """Its shingles, as a set."""
+        return self._wording or frozenset(self.shingles)
+
+    def keys(self, span: Span) -> Sequence[int]:
         """A sample of its wording, and of that within `span`, which a copy is likely to draw as well."""
         shingles = self.shingles[:-2]
         highest = sys.maxsize * (2 * max(1 / _KEYS, _KEYS / max(len(shingles), 1)) - 1)
         drawn = list(compress(count(), map(int(highest).__ge__, shingles)))
         drawn += sorted(range(len(shingles))[span[0] : span[1]], key=shingles.__getitem__)[:_SPAN_KEYS]
-        return list({hash((shingles[at], self.shingles[at + 2])) for at in drawn})
+        return array("q", {hash((shingles[at], self.shingles[at + 2])) for at in drawn})
 
     def find(self, quote: "Document") -> Span | None:
         """The sentences that hold most of the quotation, if they hold at least half of it."""
@@ -166,13 +175,11 @@ class Document:
 
     def excerpt(self, span: Span) -> str:
         """These sentences for a person to read, with secrets masked."""
-        sentences = _sentences(_plain(self._text))
         first, end = self._sentence_at(span[0]), self._sentence_at(span[1] - 1) + 1
-        before, after = "\n".join(sentences[:first]), "\n".join(sentences[end:])
-        passage = "\n".join(sentences[first:end])[:_MASKED_AROUND]
-        shown: str = masked(passage)
+        shown: str = masked("\n".join(_sentences(_plain(self._text))[first:end]))
         # Only its surroundings may show that a line is secret, as with a private key.
-        if shown not in masked(f"{before[-_MASKED_AROUND:]}\n{passage}\n{after[:_MASKED_AROUND]}"):
+        safe = masked(self._text)
+        if safe != self._text and shown not in "\n".join(_sentences(_plain(safe))):
             return MASK
         shown = " ".join(shown.split())
         return shown if len(shown) <= _SHOWN else shown[:_SHOWN] + "\u2026"

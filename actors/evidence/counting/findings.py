@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from actors.evidence.claims import Claim, place_of
-from actors.evidence.counting.copies import Group, Shared
+from actors.evidence.counting.copies import Copies, Group, Shared
 from actors.evidence.counting.independence import Choice
 from actors.evidence.counting.overlap import Overlap, Source
-from actors.evidence.counting.passages import side_by_side
 from actors.evidence.support import Finding, FindingKind
 from actors.values.ids import Path, dotted
 
@@ -63,8 +62,8 @@ def of_flaw(flaw: Flaw, claims: Sequence[Claim]) -> Finding:
 class Echoes:
     """One finding for each source that keeps somebody from counting. Only those that grew are reworded."""
 
-    def __init__(self, choice: Choice) -> None:
-        self._choice = choice
+    def __init__(self, choice: Choice, copies: Copies) -> None:
+        self._choice, self._copies = choice, copies
         self._worded: dict[Shared, tuple[tuple[int, int], Finding]] = {}
         self._ways: dict[tuple[Source, Claim], str] = {}
         self._copied: dict[tuple[Group, Claim], Source] = {}
@@ -88,7 +87,7 @@ class Echoes:
         every = (name for claim in claims for name in sorted(self._copy(group, claim).names))
         names = tuple(dict.fromkeys([*(passage.source for passage in held), *every]))
         other = next((passage for passage in held if passage.source != names[0]), held[1])
-        passages = side_by_side(held[0], other)
+        passages = self._copies.side_by_side(held[0], other)
         side = "supporters" if claims[0].supports else "opponents"
         listed = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
         lines = "".join(f'\n    {name}: "{passage}"' for name, passage in zip(names, passages, strict=False))

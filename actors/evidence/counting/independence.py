@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from actors.evidence.claims import Claim, place_of
 from actors.evidence.counting.copies import Copies, Shared
-from actors.evidence.counting.overlap import Overlap
+from actors.evidence.counting.overlap import Overlap, Source
 from actors.evidence.counting.set_packing import OutOfSteps, Sets, Steps, pack
 from actors.evidence.exposure import Exposure, ExposureRoute
 
@@ -28,7 +28,7 @@ class Taken:
     def __init__(self, overlap: Overlap, copies: Copies) -> None:
         self._overlap, self._copies = overlap, copies
         self._waiting: deque[tuple[Claim, Iterator[Shared]]] = deque()
-        self._rank: dict[Shared, int] = {}
+        self._rank: dict[Shared, float] = {}
         self._first: dict[Exposure, Shared] = {}
         self.owners: dict[Shared, Claim] = {}
 
@@ -67,9 +67,22 @@ class Taken:
                 if held:
                     self._first[part] = min(held, key=self._rank.__getitem__)
             else:
-                shared = self._copies.with_groups([self._overlap.source(part.source)])
+                source = self._overlap.source(part.source)
+                self._take_new_group(source)
+                shared = self._copies.with_groups([source])
                 if held := [each for each in shared if each in self.owners]:
                     self._first[part] = min(held, key=self._rank.__getitem__)
+
+    def _take_new_group(self, copy: Source) -> None:
+        """Whoever took a source has also taken the group that it forms with its first copies."""
+        group = self._copies.sole_group(copy)
+        if group is None or group in self.owners:
+            return
+        taken = [each for each in group.members if each in self.owners and self._copies.sole_group(each)]
+        if taken:
+            first = min(taken, key=self._rank.__getitem__)
+            self.owners[group], self._rank[group] = self.owners[first], self._rank[first] + 0.5
+            self._mark(group)
 
     def routes(self, source: Shared, claim: Claim) -> list[ExposureRoute]:
         """The shortest way by which the claim got the source, from its own end."""

@@ -45,7 +45,7 @@ class Passage:
         """Identifies it, and orders passages in a way that does not depend on who read them, or when."""
 
     def stands_in(self, other: Document, shared: frozenset[int]) -> bool:
-        """Whether the other document has it, nearly word for word. `shared` are the shingles of both."""
+        """Whether the other document has it, nearly word for word."""
         return (self.whole and self._whole_in(other, shared)) or self.sentences_in(other, shared)
 
     def _whole_in(self, other: Document, shared: frozenset[int]) -> bool:
@@ -105,12 +105,8 @@ def _share(shingles: Sequence[int], shared: frozenset[int]) -> float:
     return sum(map(shared.__contains__, shingles)) / max(len(shingles), 1)
 
 
-def _shared(one: Passage, other: Passage) -> frozenset[int]:
-    return frozenset(one.document.held).intersection(other.document.held)
-
-
-def are_copies(one: Passage, other: Passage) -> bool:
-    shared = _shared(one, other)
+def are_copies(one: Passage, other: Passage, shared: frozenset[int]) -> bool:
+    """`shared` are the shingles that both documents have."""
     if len(shared) < FEWEST_MARKED:
         return False
     return one.stands_in(other.document, shared) or other.stands_in(one.document, shared)
@@ -120,7 +116,7 @@ def side_by_side(one: Passage, other: Passage) -> tuple[str, ...]:
     """The copied passage as each of the two has it. Nothing, if a tool's result is not for showing."""
     if one.private or other.private:
         return ()
-    shared = _shared(one, other)
+    shared = one.document.wording() & other.document.wording()
     for copied, copy in (one, other), (other, one):
         if copied.span and copied.sentences_in(copy.document, shared):
             here = copied.span
