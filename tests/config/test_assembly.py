@@ -90,7 +90,7 @@ def test_the_main_agent_has_python_and_file_skills():
     skill_file("named", folder="more")
     skill_file("by-hand", "disable-model-invocation: true")
     _, [request] = played("app.py", "--goal", "Go", "--skills", "more", *MODEL)
-    assert tools(request) == {"one", "two", "usual", "named", "spawn_agent"} | READING
+    assert tools(request) == {"one", "two", "usual", "named", "spawn_agent", "verify"} | READING
 
 
 @pytest.mark.parametrize(
