@@ -155,11 +155,8 @@ class Copies:
 
     def _join(self, passage: Passage, new: set[Exposure]) -> bool:
         """Put a new source in its groups. False if that is not all that has to change."""
-        source, peers, heads = (
-            self._overlap.source(passage.source),
-            self._peers[passage],
-            self._heads[passage],
-        )
+        source = self._overlap.source(passage.source)
+        peers, heads = self._peers[passage], self._heads[passage]
         if not new.issuperset(source.leaves) or (peers and heads) or not heads <= self._crowds.keys():
             return False
         if peers:
