@@ -69,7 +69,7 @@ from supervisors.middleware import CallInfo, Middleware
 from supervisors.policy.policy import Policy
 from supervisors.policy.routes import BlockedRouteWarning
 from supervisors.run import Frame, Run
-from supervisors.store import Decision, RunActive, RunInfo, StoreError
+from supervisors.store import ConversationInfo, Decision, RunActive, RunInfo, StoreError
 
 if typing.TYPE_CHECKING:
     from orchestrator.a2a.client.remote_agent import RemoteAgent
@@ -125,6 +125,7 @@ __all__ = [
     "ClaimMade",
     "Compacted",
     "Context",
+    "ConversationInfo",
     "Decision",
     "Deps",
     "Err",

@@ -10,7 +10,9 @@ from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.evidence.source_names import SourceNames
 from supervisors.approval.middleware import Approval
 from supervisors.approval.pending_inputs import PendingInputs
+from supervisors.conversation.open_turns import OpenTurns
 from supervisors.evidence.facts import Facts
+from supervisors.evidence.writes import Writes
 from supervisors.execution.actor_directory import ActorDirectory
 from supervisors.execution.agent_host import run_agent
 from supervisors.execution.model_fallback import Fallback
@@ -49,15 +51,17 @@ class Supervisor:
             run_id, wiring.authority, recorder, wiring.observers, transcripts, names
         )
         self.inputs: PendingInputs | None = None
+        self._turns: OpenTurns | None = None
         if journal is not None:
-            self.inputs = PendingInputs(
-                run, journal.buffer.store, history.decisions.values() if history else ()
-            )
+            assert wiring.conversations is not None
+            self._turns = turns = OpenTurns(wiring.conversations, wiring.owner, self._writes)
+            decisions = history.decisions.values() if history else ()
+            self.inputs = PendingInputs(run, journal.buffer.store, decisions, turns)
             run.watcher = self.inputs.recheck_idle
             journal.buffer.on_outage = partial(hold_deadlines, run)
             journal.buffer.on_failure = self._stop_unrecorded
         self.services = run.services = Services(
-            wiring, recorder, self.inputs, self._model_layers, run_message
+            wiring, recorder, self.inputs, self._model_layers, run_message, self._turns
         )
         if recovered is not None:
             self._prepare_actors()
@@ -70,7 +74,7 @@ class Supervisor:
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []
         holds = run.authority.policy.approve or self._recorder.recovered
-        approval = [Approval(self.inputs, self._recorder)] if holds else []
+        approval = [Approval(self.inputs, self._recorder, self._guard.asks_about_twin)] if holds else []
         outer = [*approval, *self._users]
         self._tool_bodies: dict[tuple[bool, bool], Body] = {}
         run.bodies = {
@@ -96,17 +100,27 @@ class Supervisor:
         return await self._run_tool(node)
 
     def _tool_body(self, has_effect: bool, read_only: bool) -> Body:
-        guard = [RepeatGuard(self._recorder, self.inputs, bool(self._users))] if has_effect else []
+        guard = [self._guard] if has_effect else []
+        turns = [self._turns] if self._turns is not None and not read_only else []
         write_ahead = [WriteAhead()] if self.journal is not None and not read_only else []
         in_slot = wrapped([self._facts, *write_ahead], call_function)
-        return wrapped([*self._users, *guard], partial(run_tool, in_slot))
+        return wrapped([*self._users, *guard, *turns], partial(run_tool, in_slot))
+
+    @cached_property
+    def _guard(self) -> RepeatGuard:
+        twin_of = self._turns.twin_of if self._turns else None
+        return RepeatGuard(self._recorder, self.inputs, bool(self._users), twin_of)
+
+    @cached_property
+    def _writes(self) -> Writes:
+        recovered = self._recorder.recovered
+        return Writes(recovered.writes if recovered else ())
 
     @cached_property
     def _facts(self) -> Facts:
-        recovered = self._recorder.recovered
         history = self.journal.history if self.journal else None
         old_sources = history.unpacker.sources if history and history.began.has_deps is None else ()
-        return Facts(recovered.writes if recovered else (), old_sources)
+        return Facts(self._writes, old_sources)
 
     def _model_layers(self, agent: Invocation, fallback: Fallback) -> Sequence[Middleware]:
         return [*self._around_model, Retry(agent), *([fallback] if len(fallback.models) > 1 else [])]
@@ -148,6 +162,7 @@ class Supervisor:
 
     async def close(self) -> None:
         """Call it once the run has ended, or if it never began."""
-        if self.journal is not None and self.inputs is not None:
+        if self.journal is not None and self.inputs is not None and self._turns is not None:
             self.inputs.close()
+            await self._turns.close()
             await self.journal.buffer.close()

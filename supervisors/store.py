@@ -9,10 +9,21 @@ from actors.calls.result import Status
 RunStatus = Status | Literal["running"]
 CANCEL = "cancel"  # the id of a decision that is about the whole run
 UNFINISHED = "running", "interrupted", "needs_input"
+# Conversations are logs too. In their ids this character, which no run's has, ends the name of a group.
+GROUP_END = "\x1f"
+
+
+def group_of(log_id: str) -> str:
+    """The group that a log is listed in. That of runs is ""."""
+    return log_id[: log_id.rfind(GROUP_END) + 1]
 
 
 class StoreError(Exception):
     """The store cannot do what was asked. The message says why."""
+
+
+class NotStored(StoreError):
+    """The store has nothing under this id."""
 
 
 class RunActive(StoreError):
@@ -33,6 +44,16 @@ class RunInfo(Struct, frozen=True):
     created: float
     updated: float
     active: bool
+
+
+class ConversationInfo(Struct, frozen=True):
+    """A stored conversation. `title` starts its first message, and `status` is that of its last turn."""
+
+    id: str
+    title: str
+    status: RunStatus
+    created: float
+    updated: float
 
 
 class Decision(Struct, frozen=True):
@@ -86,8 +107,8 @@ class Store(Protocol):
     async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
         """In the order in which they were made, without the first `after`."""
 
-    async def runs(self) -> list[RunInfo]:
-        """Newest first."""
+    async def runs(self, group: str = "") -> list[RunInfo]:
+        """The runs, or the logs of another group, newest first."""
 
     async def delete(self, run_id: str) -> None:
         """Remove a run that has no live owner."""

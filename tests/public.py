@@ -17,7 +17,8 @@ def is_ours(thing):
 
 def public_objects():
     """Each public class and function. Type aliases and constants are left out."""
-    found = [type(Orchestrator(store=":memory:").runs)]
+    app = Orchestrator(store=":memory:")
+    found = [type(app.runs), type(app.conversations)]
     for heading, table in sections(ROOT / "docs/api.md").items():
         module = importlib.import_module(heading.strip("`"))
         codes = (code for codes, _ in rows(table) for code in codes)

@@ -56,8 +56,8 @@ def entries(heading):
 
 
 def class_of(module, instance):
-    if instance == "app.runs":
-        return type(orchestrator.Orchestrator(store=":memory:").runs)
+    if instance.startswith("app."):
+        return type(getattr(orchestrator.Orchestrator(store=":memory:"), instance.removeprefix("app.")))
     return getattr(module, INSTANCES.get(instance, instance.title()))
 
 

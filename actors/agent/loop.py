@@ -40,6 +40,7 @@ class AgentHost(Protocol):
     attacher: Attacher
     envelope: Envelope
     conversation: str
+    history: tuple[Message, ...]
     source_names: SourceNames
     literal_turn: bool
     """Whether the latest reply comes from a journal of the first release. See `Toolbox.call_for`."""
@@ -73,8 +74,8 @@ class AgentHost(Protocol):
     def support(self, statement: str) -> Support:
         """The count over every claim that the agent has received."""
 
-    def record(self, messages: tuple[Message, ...]) -> None:
-        """Keep the conversation so far for the result, however the call ends."""
+    async def record(self, messages: tuple[Message, ...], is_whole: bool) -> None:
+        """Keep the messages so far, however the call ends. They are whole if the last turn is complete."""
 
 
 class AgentLoop:
@@ -89,7 +90,9 @@ class AgentLoop:
         if isinstance(spec, SourceJudge):
             instructions, task = prompt.for_source_judge(spec.judges or "", arguments["input"])
         else:
-            labelled = bool(self._toolbox.specs or arguments or host.shared or spec.history)
+            labelled = bool(
+                self._toolbox.specs or arguments or host.shared or spec.history or spec.conversation
+            )
             instructions = prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled)
             task = prompt.task(host.envelope, arguments, host.shared) + self._toolbox.notes
         self._request = ModelRequest(
@@ -97,20 +100,20 @@ class AgentLoop:
             goal=host.envelope.goal,
             conversation=host.conversation,
             instructions=instructions,
-            messages=(*spec.history, UserMessage(task)),
+            messages=(*host.history, UserMessage(task)),
             tools=self._toolbox.specs,
             output=self._format.spec if self._format else None,
             max_output_tokens=spec.cap_for(host.model),
             settings=spec.settings,
         )
         self._given = arguments.get("input"), *(entry.value for entry in host.shared.values())
-        host.record(spec.history)
 
     async def run(self) -> Any:
         *history, task = self._request.messages
         assert isinstance(task, UserMessage)
         task = await self._host.attacher.with_files(task, self._given, self._host.recorded_turns > 0)
         self._request = replace(self._request, messages=(*history, task))
+        await self._host.record(self._request.messages, is_whole=False)
         allowed = self._spec.max_turns
         turns = max(self._host.turns_before + allowed, self._host.recorded_turns)
         for turn in range(1, turns + 1):
@@ -129,12 +132,13 @@ class AgentLoop:
                     elif self._format and (citations := list(leaves_of(answer, Citation))):
                         self._sources(await self._host.readings()).check(citations)
                 except BadValue as error:
-                    self._reject(reply, error)
+                    await self._reject(reply, error)
                 else:
-                    self._add(reply, [ToolMessage(c.id, c.name, "Accepted.") for c in reply.tool_calls])
+                    await self._add(reply, [ToolMessage(c.id, c.name, "Accepted.") for c in reply.tool_calls])
                     return answer
             elif turn < turns:  # after the last turn nobody would read the results
-                self._add(reply, await self._make_calls(reply.tool_calls))
+                await self._host.record((*self._request.messages, reply), is_whole=False)
+                await self._add(reply, await self._make_calls(reply.tool_calls))
         raise self._host.out_of_turns()
 
     async def _ask(self, is_last: bool) -> AssistantMessage | None:
@@ -174,9 +178,9 @@ class AgentLoop:
     def _extend(self, *messages: Message) -> None:
         self._request = replace(self._request, messages=self._request.messages + messages)
 
-    def _add(self, reply: AssistantMessage, answers: Sequence[Message]) -> None:
+    async def _add(self, reply: AssistantMessage, answers: Sequence[Message]) -> None:
         self._extend(reply, *answers)
-        self._host.record(self._request.messages)
+        await self._host.record(self._request.messages, is_whole=True)
 
     def _read_answer(self, reply: AssistantMessage) -> Any:
         if len(reply.tool_calls) > 1:
@@ -209,13 +213,13 @@ class AgentLoop:
         self._host.testify(verdict, {fact: readings[fact] for fact in facts}, None)
         return replace(verdict, source=facts[0].source)
 
-    def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
+    async def _reject(self, reply: AssistantMessage, error: BadValue) -> None:
         again = f"Call {FINAL_ANSWER} with a corrected one." if self._format else "Answer again."
         text = f"{prompt.NOT_ACCEPTED}: {prompt.quoted(str(error))}. {again}"
         answers = [
             ToolMessage(tool_call.id, tool_call.name, text, is_error=True) for tool_call in reply.tool_calls
         ]
-        self._add(reply, answers or [UserMessage(text)])
+        await self._add(reply, answers or [UserMessage(text)])
         self._bad_answers += 1
         if self._bad_answers > ANSWER_RETRIES:
             raise Halt(

@@ -54,6 +54,7 @@ class Spawn(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
 class AgentOptions(TypedDict, total=False):
     input: Any
     history: Iterable[Message]
+    conversation: str | None
     instructions: str
     model: ModelChoice
     settings: Mapping[str, Any] | None
@@ -77,6 +78,7 @@ class AgentSpec(CallTarget):
         output: Any,
         *,
         history: Iterable[Message] = (),
+        conversation: str | None = None,
         instructions: str = "",
         model: ModelChoice = None,
         settings: Mapping[str, Any] | None = None,
@@ -101,6 +103,13 @@ class AgentSpec(CallTarget):
         self.history = tuple(history)
         if not all(isinstance(message, Message) for message in self.history):
             raise TypeError("MiniAgent(history=) takes the messages of an earlier result: result.messages")
+        if conversation is not None:
+            require_conversation("MiniAgent(conversation=)", conversation)
+            if self.history:
+                raise ValueError(
+                    "A MiniAgent with conversation= has the stored messages. Leave out history=."
+                )
+        self.conversation = conversation and exact(conversation)
         self.settings: Mapping[str, Any] = dict(settings or {})
         if "max_tokens" in self.settings:
             require_number("The setting max_tokens", self.settings["max_tokens"], whole=True, positive=True)
@@ -141,6 +150,13 @@ def each_model(choice: ModelChoice) -> Sequence[Model | str]:
     return choice if isinstance(choice, Sequence) and not isinstance(choice, str) else (choice,)
 
 
+def require_conversation(label: str, id: object) -> None:
+    if not isinstance(id, str):
+        raise TypeError(f"{label} takes a string, not {type(id).__name__}.")
+    if not (0 < len(id) <= 200 and id.isprintable()):
+        raise ValueError(f"{label} takes 1 to 200 printable characters.")
+
+
 def require_model(label: str, choice: Any) -> None:
     if isinstance(choice, list | tuple) and not choice:
         raise ValueError(f"{label} got an empty list. Name at least one model.")
@@ -163,7 +179,8 @@ class MiniAgent(Call[T]):
         uses: The skills and tools that the model is offered. The caller must be allowed to use them.
         output: The type of the answer. An answer that does not fit goes back to the model.
         input: Data that goes with the goal.
-        history: The `messages` of an earlier result, to continue that conversation.
+        conversation: The id of a conversation in the app's store, of which this is the next turn.
+        history: The `messages` of an earlier result, to continue from them without a store.
         instructions: Text for the system prompt.
         model: A `Model`, or a name such as "anthropic:MODEL". A list is a fallback order.
             The default is the app's.

@@ -32,6 +32,25 @@ class Exposure:
         return "<Exposure>"
 
 
+class Recalled(Exposure):
+    """All that a conversation had seen at one point, which is `kept` there: its key, birth and position.
+
+    A journal holds only that reference, or each turn's would repeat the whole conversation's sources.
+    Until it is bound, or if the conversation is gone, it is one source.
+    """
+
+    __slots__ = ("kept",)
+
+    def __init__(self, name: str, kept: tuple[str, float, int]) -> None:
+        super().__init__(None, None, None, f"conversation:{name}")
+        self.kept = kept
+
+    def bind(self, seen: Exposure) -> None:
+        if self.source is not None:
+            name = self.source.partition(":")[2]
+            self.new, self.route, self.source = seen, ("the conversation", (name,)), None
+
+
 def only(source: str, content: bytes | None = None) -> Exposure:
     return Exposure(None, None, None, source, content)
 

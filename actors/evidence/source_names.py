@@ -37,17 +37,23 @@ class SourceNames:
         self._pages = PageNames()
         self._files: dict[str, str] = {}  # names, by absolute path
         self._inodes: dict[tuple[int, int], str] = {}  # the first path of each
-        self._known = set(earlier)
+        self._known: set[str] = set()
         # Only names given in this process. After a resume, the same name in another place is a moved file.
         self._taken: set[str] = set()
         self.unrecorded: list[Source] = []
         """Files whose path does not follow from their name. A resume needs these in `earlier`."""
         if earlier:
-            self._folder = root = os.path.realpath(folder if os.path.isdir(folder) else ".")
-            for name, file in earlier.items():
-                self._pages.add(name)
-                if path := file or path_in(name):
-                    self._files.setdefault(os.path.normpath(os.path.join(root, path)), name)
+            self._folder = os.path.realpath(folder if os.path.isdir(folder) else ".")
+            self.learn(earlier)
+
+    def learn(self, earlier: Mapping[str, str | None]) -> None:
+        """Take over names that were given before this process had the run."""
+        root = os.path.realpath(self._folder)
+        for name in [name for name in earlier if name not in self._known]:
+            self._known.add(name)
+            self._pages.add(name)
+            if path := earlier[name] or path_in(name):
+                self._files.setdefault(os.path.normpath(os.path.join(root, path)), name)
 
     def add(self, name: str, root: str | None = None, is_path: bool = False) -> list[Source]:
         """Every source that a tool's name for one may stand for, the likeliest first.

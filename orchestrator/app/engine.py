@@ -28,6 +28,7 @@ from orchestrator.app.spec import AppSpec
 from orchestrator.runs import origin as origins
 from orchestrator.storage.backends import files_of
 from orchestrator.temporal import wake_workers
+from supervisors.conversation.keeper import Keeper
 from supervisors.event_log import EventLog
 from supervisors.events import Observer
 from supervisors.execution.services import Wiring
@@ -39,6 +40,7 @@ from supervisors.store import Decision, StoreError
 from supervisors.tree.submission import RunRequest
 
 if TYPE_CHECKING:
+    from orchestrator.runs.conversations import StoredConversations
     from orchestrator.runs.stored import StoredRuns
 
 T = TypeVar("T")
@@ -96,6 +98,7 @@ class Engine:
         self.private_files: Final = PrivateFiles([*files_of(spec.store), *spec.private_files])
         self.private_files.hide_from(self.registry.authority.directory.values())
         self._connections, self._overrides = connections, overrides
+        self._keeper = Keeper(spec.store) if spec.store else None
         # The stored runs that are under way here.
         self._live: dict[str, tuple[Supervisor, origins.Origin]] = {}
 
@@ -106,6 +109,14 @@ class Engine:
         from orchestrator.runs.stored import StoredRuns
 
         return StoredRuns(self.spec.store, wake_workers)
+
+    @cached_property
+    def conversations(self) -> StoredConversations:
+        from orchestrator.runs.conversations import StoredConversations
+
+        runs = self.runs
+        assert self._keeper is not None
+        return StoredConversations(runs, self._keeper)
 
     def request(
         self,
@@ -152,8 +163,8 @@ class Engine:
         run_id, request = self.request(call, **options)
         async with AsyncExitStack() as stack:
             authority = self.authority_for(call)
-            wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller)
             origin, journal = options.get("origin") or {}, None
+            wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller, origin)
             if self.spec.store is not None:
                 journal = JournalRecorder(self.spec.store, run_id)
                 first = call.name, request.goal, journal.first_chunk(request, origin, authority.directory)
@@ -208,7 +219,7 @@ class Engine:
             request = with_retry_limits(request, history, self.spec.limits)
             if submitted:
                 request = replace(request, limits=request.limits.tightened_by(self.spec.ceiling))
-            wiring = self._wiring(stack, authority, log, deps, request.caller)
+            wiring = self._wiring(stack, authority, log, deps, request.caller, history.began.origin)
             supervisor = Supervisor(run_id, wiring, reopened_journal(self.runs.store, history, authority))
             unknown = history.began.has_deps is None or submitted
             supervisor.services.may_lack_deps = unknown and bool(history.calls)
@@ -221,6 +232,7 @@ class Engine:
         log: EventLog | None,
         deps: Any,
         caller: RemoteCaller,
+        origin: origins.Origin,
     ) -> Wiring:
         kept, own = self._connections.open(self.spec.store), Connections()
         stack.push_async_callback(self._connections.close)
@@ -246,6 +258,8 @@ class Engine:
             observers,
             deps,
             self.spec.middleware,
+            self._keeper,
+            origin.get(origins.OWNER),
         )
 
     def _begin(

@@ -26,12 +26,14 @@ def main_agent(
     tools: Uses = (),
     *,
     input: Any = None,
+    conversation: str | None = None,
     instructions: str = "",
     max_turns: int = MAX_TURNS,
 ) -> MiniAgent[str]:
     """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself.
 
-    `input` is data that goes with the goal, such as a log to sum up.
+    `input` is data that goes with the goal, such as a log to sum up. With `conversation`, the goal is the
+    next message of that stored conversation.
     """
     given: dict[str, Any] = {} if input is None else {"input": input}
     skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
@@ -39,6 +41,7 @@ def main_agent(
         goal,
         [*skills, *read_uses(tools)],
         name="main",
+        conversation=conversation,
         instructions=f"{INSTRUCTIONS}\n\n{instructions}".strip(),
         max_turns=max_turns,
         can_spawn=True,

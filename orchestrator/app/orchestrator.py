@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
+    from orchestrator.runs.conversations import StoredConversations
     from orchestrator.runs.stored import StoredRuns
 
 T = TypeVar("T")
@@ -124,6 +125,11 @@ class Orchestrator:
     def runs(self) -> StoredRuns:
         """The store's runs: list them, read one's history, prune old ones."""
         return self._engine.runs
+
+    @property
+    def conversations(self) -> StoredConversations:
+        """The store's conversations: `get` one's messages, `list` them, `delete` one."""
+        return self._engine.conversations
 
     async def run(self, call: Call[T], **options: Unpack[RunOptions]) -> Result[T]:
         """Run a call to its end. A skill that fails gives an `Err`; nothing of it is raised here.

@@ -14,6 +14,7 @@ from actors.values.encoding import to_json
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, suggestion
 from orchestrator.runs.origin import CLUSTER, Origin
+from supervisors.conversation.reading import bind
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
@@ -84,7 +85,9 @@ class StoredRuns:
     async def history(self, run_id: str) -> History:
         """One run's record, as `html_report` takes it. Raises `StoreError` if there is none."""
         async with self.opened() as store:
-            return History(await store.read(run_id))
+            history = History(await store.read(run_id))
+            await bind(store, history.unpacker, {})
+            return history
 
     async def decide(
         self,
@@ -139,6 +142,7 @@ class StoredRuns:
         """Read what has been written since."""
         async with self.opened() as store:
             history.extend(await store.read(history.info.run_id, history.chunks, len(history.decisions)))
+            await bind(store, history.unpacker, {})
 
     async def reopen_for_retry(self, run_id: str, limits: Limits | None = None) -> None:
         """Make a run that ended badly unfinished again, so that the next resume retries it."""

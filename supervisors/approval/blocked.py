@@ -23,7 +23,7 @@ class Blocked:
         self._children: dict[Invocation, _Children] = {}
         self.changed: dict[Invocation, None] = {}
 
-    def __contains__(self, node: Invocation) -> bool:
+    def __contains__(self, node: object) -> bool:
         return node in self._blocked
 
     def __bool__(self) -> bool:

@@ -1,5 +1,6 @@
 """The points at which a person's word is needed: approvals and questions."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from actors.calls.result import Halt
@@ -31,13 +32,22 @@ class EarlierApprovals(Protocol):
 class Approval(Middleware):
     """Holds a call that the policy names. Once it was held, that stands even if the policy has changed."""
 
-    def __init__(self, inputs: PendingInputs | None, earlier: EarlierApprovals) -> None:
-        self._inputs, self._earlier = inputs, earlier
+    def __init__(
+        self,
+        inputs: PendingInputs | None,
+        earlier: EarlierApprovals,
+        asked_anyway: Callable[[Invocation], Awaitable[bool]],
+    ) -> None:
+        """A person who is `asked_anyway` whether a call may run need not be asked twice."""
+        self._inputs, self._earlier, self._asked_anyway = inputs, earlier, asked_anyway
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
         exempt = node.target is ASK_USER or isinstance(node.target, AgentSpec)
-        if not exempt and (self._earlier.was_held(node) or node.run.authority.policy.holds(call.name)):
+        if not exempt and (
+            self._earlier.was_held(node)
+            or (node.run.authority.policy.holds(call.name) and not await self._asked_anyway(node))
+        ):
             await self._approval(node, call.name)
         return await proceed()
 

@@ -1,7 +1,8 @@
 """The items that wait for a person, the decisions on them, and when a run is suspended."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -29,9 +30,22 @@ class InputClosed(Struct):
     decided: bool
 
 
+class Listener(Protocol):
+    """Hears of waits for people, as conversations must."""
+
+    async def waiting(self, node: Invocation, pending: Pending) -> None: ...
+
+    async def decided(self, node: Invocation, pending: Pending) -> None: ...
+
+    def rest(self, blocked: Container[Invocation]) -> None:
+        """These are the calls that now wait for nothing else."""
+
+
 class PendingInputs:
-    def __init__(self, run: RunState[Invocation], store: Store, decisions: Iterable[Decision]) -> None:
-        self._run, self._store = run, store
+    def __init__(
+        self, run: RunState[Invocation], store: Store, decisions: Iterable[Decision], listener: Listener
+    ) -> None:
+        self._run, self._store, self._listener = run, store, listener
         self._decisions = {decision.id: decision for decision in decisions}
         self._polled = len(self._decisions)
         self.suspends = False
@@ -71,6 +85,7 @@ class PendingInputs:
         try:
             # Synced, or after a loss of power the id that a person holds could name another call.
             await run.recorder.flushed(sync=True)
+            await self._listener.waiting(node, pending)
             self._futures[node] = future = run.loop.create_future()
             self.items[item], self._waiters[item] = pending, node
             run.emit(InputNeeded(id=node.id, path=envelope.path, pending=pending))
@@ -86,6 +101,7 @@ class PendingInputs:
             self._is_idle()  # before this call goes on, so that its deadlines run again
             run.recorder.record(node, InputClosed(item, decided))
         run.emit(InputGiven(id=node.id, path=envelope.path, pending=pending, decision=self._decisions[item]))
+        await self._listener.decided(node, pending)
         return self._decisions[item]
 
     def tell(self, decisions: Iterable[Decision]) -> None:
@@ -117,6 +133,7 @@ class PendingInputs:
         """Whether nothing but waits for people remains."""
         self._review = None
         self._blocked.review()
+        self._listener.rest(self._blocked)
         idle = self._run.root in self._blocked
         if idle and self.suspends and not self._suspending:
             self._suspending = True

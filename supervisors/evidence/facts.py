@@ -1,6 +1,6 @@
 """What a tool's result is worth: a fact, unless this run had written it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ from actors.values.file import files_in
 from actors.values.fingerprint import fingerprint
 from actors.values.ids import Path
 from supervisors.evidence.claims import stamp_claim
-from supervisors.evidence.writes import Period, Write, Writes
+from supervisors.evidence.writes import Write, Writes
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
 
@@ -41,9 +41,9 @@ class Facts(Middleware):
     tool, and that must go on, or a page that is fetched again would be a second source.
     """
 
-    def __init__(self, earlier: Iterable[Write | Period], old_sources: Container[str]) -> None:
+    def __init__(self, writes: Writes, old_sources: Container[str]) -> None:
         self._old_sources = old_sources
-        self._writes = Writes(earlier)
+        self._writes = writes
         self._room = MOST_KEPT
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:

@@ -65,6 +65,11 @@ class Writes:
         self._written: dict[str, _Written] = {}
         self._periods: list[Period] = []
         self.has_any = False  # most runs only read, and need not look
+        self.made: list[Write | Period] = []
+        """Those of this process, for the conversations that outlast the run."""
+        self.adopt(earlier)
+
+    def adopt(self, earlier: Iterable[Write | Period]) -> None:
         for each in earlier:
             self.has_any = True
             if isinstance(each, Write):
@@ -76,6 +81,7 @@ class Writes:
     def note(self, node: Invocation, write: Write) -> None:
         self.has_any = True
         self._written.setdefault(write.source, _Written()).add(write)
+        self.made.append(write)
         node.run.recorder.record(node, write)
 
     @asynccontextmanager
@@ -90,6 +96,7 @@ class Writes:
             yield
         finally:
             period.end = time.time_ns()
+            self.made.append(period)
             node.run.recorder.record(node, period)
         task, tool = node.task, node.target
         assert isinstance(tool, Tool)

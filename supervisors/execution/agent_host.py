@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from actors.values.ids import dotted
+from supervisors.conversation.turn import Turn
 from supervisors.evidence.claims import assert_claim
 from supervisors.evidence.readings import Readings
 from supervisors.evidence.tallies import count_support
@@ -56,8 +58,17 @@ async def run_agent(node: Invocation) -> Any:
         else node.target
     )
     assert isinstance(spec, AgentSpec)
+    if spec.conversation is None:
+        return await _run(node, spec, None)
+    if (turns := services_of(node).turns) is None:
+        fix = 'Pass Orchestrator(store="runs.db") or store=":memory:"'
+        raise Halt("failed", f"MiniAgent(conversation=) needs a store.\n{fix}")
+    return await turns.take(node, spec.conversation, partial(_run, node, spec))
+
+
+async def _run(node: Invocation, spec: AgentSpec, turn: Turn | None) -> Any:
     try:
-        host = AgentHost(node, spec)
+        host = AgentHost(node, spec, turn)
         await host.prepare()
         return await AgentLoop(host, spec, node.arguments).run()
     except OutOfPatience as error:
@@ -75,8 +86,10 @@ def _wholly_denied(name: str, policy: Policy) -> bool:
 
 
 class AgentHost:
-    def __init__(self, node: Invocation, spec: AgentSpec) -> None:
-        self._node = node
+    def __init__(self, node: Invocation, spec: AgentSpec, turn: Turn | None) -> None:
+        self._node, self._turn = node, turn
+        self.history = turn.history if turn else spec.history
+        node.provenance().messages = spec.history
         self._services = services = services_of(node)
         self._spec, self._models = spec, services.wiring.models_for(spec.model)
         self.model = self._models[0]
@@ -139,7 +152,7 @@ class AgentHost:
         own: dict[str, Definition] = {t.name: t for t in grants.own if not policy.denial(t.name)}
         others = (each for name, each in offered.items() if name not in own)
         self.toolbox = Toolbox(self._spec, [*own.values(), *others])
-        self._session = ModelSession(self._node, self._spec, self._models, self.toolbox)
+        self._session = ModelSession(self._node, self._spec, self._models, self.toolbox, self._turn)
 
     def _go_without(self, failures: Mapping[Toolset, Exception]) -> None:
         """The cause may hold a server's own output, so only the operator hears it, once in a run."""
@@ -201,5 +214,10 @@ class AgentHost:
     def support(self, statement: str) -> Support:
         return count_support(self._node.provenance().knows(), statement, key_of(statement))[0]
 
-    def record(self, messages: tuple[Message, ...]) -> None:
-        self._node.provenance().messages = messages
+    async def record(self, messages: tuple[Message, ...], is_whole: bool) -> None:
+        if self._turn is not None:
+            # Its result has only this turn, or the runs' journals would hold the conversation over and over.
+            messages = messages[len(self.history) :]
+            await self._turn.keep(messages, self._session.compaction)
+        if is_whole:
+            self._node.provenance().messages = messages

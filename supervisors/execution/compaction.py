@@ -3,7 +3,7 @@
 It acts in large steps, so that a provider's prompt cache holds from one step to the next.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from actors.agent.context_window import ContextWindow, Cuts
 from actors.agent.sizes import message_bound
 from actors.agent.toolbox import Toolbox
 from actors.calls.result import Halt
-from actors.model.messages import UserMessage
+from actors.model.messages import Message, UserMessage
 from actors.model.protocol import ModelRequest, ModelResponse
 from supervisors.events import Compacted
 from supervisors.execution.input_gauge import InputGauge
@@ -37,17 +37,24 @@ class Compactor:
         self._node, self._toolbox, self._ask = node, toolbox, ask
         self.window = ContextWindow(task, toolbox.only_reads)
         self.gauge = InputGauge(self.window)
-        self._notes = ""
+        self.notes = ""
         self._recorded = self.window.cuts
 
+    def start_from(self, history: Sequence[Message], cuts: Cuts, notes: str) -> None:
+        """Show a stored conversation as its last turn did. Only what is shown is measured."""
+        self.window.messages, self.notes, self._recorded = history, notes, cuts
+        self.window.apply(cuts)
+
     def restore(self, recorded: Compaction) -> None:
+        if not recorded.cuts.summary:  # a journal has only the summaries of its own run
+            recorded = Compaction(replace(recorded.cuts, summary=self.window.cuts.summary), self.notes, 0)
         self._adopt(recorded)
         self._recorded = recorded.cuts
 
     def _adopt(self, compaction: Compaction) -> None:
         self.gauge.forget_count()
         self.window.apply(compaction.cuts)
-        self._notes = compaction.notes
+        self.notes = compaction.notes
 
     def halve(self) -> bool:
         """Give up results without asking for a summary. False if there was nothing to give up."""
@@ -96,9 +103,9 @@ class Compactor:
                 path=node.envelope.path,
                 tokens_before=round(tokens_before),
                 tokens_after=round(tokens),
-                summary=self._notes if cuts.summarised > earlier.summarised else None,
+                summary=self.notes if cuts.summarised > earlier.summarised else None,
             )
-            compaction = Compaction(cuts, self._notes, len(messages))
+            compaction = Compaction(cuts, self.notes, len(messages))
             # It goes wherever the messages go as `history`, and is freed with them.
             vars(messages[-1])["compaction"] = messages[:-1], compaction
             node.run.recorder.record(node, (compaction, event))
@@ -107,11 +114,11 @@ class Compactor:
         return tokens
 
     async def _summarise(self, request: ModelRequest, boundary: int, room: int, limit: float) -> None:
-        window, notes = self.window, self._notes
+        window, notes = self.window, self.notes
         turns = map(window.as_shown, range(window.cuts.summarised, boundary))
         for part in summary.in_parts(summary.transcript(turns), int(room * SUMMARY_INPUT)):
             notes = await self._write_notes(request, notes, part, limit)
-        self._notes, claims = notes, self._node.provenance().knows().claims()
+        self.notes, claims = notes, self._node.provenance().knows().claims()
         replaced, size = window.messages[:boundary], int(room * EACH_LIST)
         text = summary.summary_message(notes, replaced, self._toolbox.may_have_had_effect, claims, size)
         window.apply(replace(window.cuts, summarised=boundary, summary=text))

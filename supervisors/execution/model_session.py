@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from actors.agent.context_window import Cuts
 from actors.agent.sizes import frame_bound, message_bound, request_bound
 from actors.agent.toolbox import Toolbox
 from actors.calls.result import Halt
@@ -13,6 +14,8 @@ from actors.model.messages import UserMessage
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse
 from supervisors.budget.deadline import queueing
 from supervisors.budget.reservation import KeptBack, plan
+from supervisors.conversation.entries import Shortened
+from supervisors.conversation.turn import Turn
 from supervisors.execution.compaction import Compactor
 from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_turn import ModelTurn
@@ -32,20 +35,39 @@ MOST_SHRINKINGS = 12
 
 
 class ModelSession:
-    def __init__(self, node: Invocation, spec: AgentSpec, models: Sequence[Model], toolbox: Toolbox) -> None:
+    def __init__(
+        self, node: Invocation, spec: AgentSpec, models: Sequence[Model], toolbox: Toolbox, turn: Turn | None
+    ) -> None:
         self._node, self._spec, self._toolbox = node, spec, toolbox
         self.fallback = Fallback(models)
         self._layers = services_of(node).model_layers(node, self.fallback)
         self.recorded = record.turns if (record := record_of(node)) else RecordedTurns()
         self._turn = 0
         self._kept = KeptBack(node.budget)
-        self._compactor = Compactor(node, toolbox, len(spec.history), self._ask_for_notes)
+        self._compactor = Compactor(
+            node, toolbox, len(turn.history if turn else spec.history), self._ask_for_notes
+        )
         self._window, self._gauge = self._compactor.window, self._compactor.gauge
         self._awaits_reports = False
-        continued = node.provenance().learn_history(spec.history)
-        self._window.follow(spec.history, bound_of(spec.history, continued))
+        if turn is None:
+            continued = node.provenance().learn_history(spec.history)
+            self._window.follow(spec.history, bound_of(spec.history, continued))
+        else:
+            self._continue(turn)
         node.budget.count_agents(1)
         node.task.owned = [self._close]
+
+    def _continue(self, turn: Turn) -> None:
+        earlier = turn.compaction or Shortened(Cuts(), "")
+        self._compactor.start_from(turn.history, earlier.cuts, earlier.notes)
+        if turn.is_deleted:  # their positions count messages that are gone
+            self.recorded.compactions.clear()
+
+    @property
+    def compaction(self) -> Shortened | None:
+        """For the conversation's next turn."""
+        cuts = self._window.cuts
+        return None if cuts == Cuts() else Shortened(cuts, self._compactor.notes)
 
     def _close(self) -> None:
         self._node.task.owned = ()

@@ -10,6 +10,8 @@ from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset
 from actors.model.protocol import Model
 from supervisors.approval.pending_inputs import PendingInputs
+from supervisors.conversation.keeper import Keeper
+from supervisors.conversation.open_turns import OpenTurns
 from supervisors.events import Observer
 from supervisors.execution.model_fallback import Fallback
 from supervisors.middleware import Middleware
@@ -28,6 +30,8 @@ class Wiring(Struct, frozen=True):
     observers: Sequence[Observer]
     deps: Any
     middleware: Sequence[Middleware] = ()
+    conversations: Keeper | None = None
+    owner: str | None = None  # whose conversations its ids name
 
 
 class Services(Struct, eq=False):
@@ -38,6 +42,7 @@ class Services(Struct, eq=False):
     """The middleware around one MiniAgent's requests."""
     handle_message: Body
     """The body of a message with no middleware around it, for rebuilding an Actor."""
+    turns: OpenTurns | None = None
     may_lack_deps: bool = False  # it is resumed, and its journal does not say whether it began with deps
     actors: Any = None  # `actor_directory` keeps this
     unavailable: set[Toolset] = set()  # those that the operator has been told of

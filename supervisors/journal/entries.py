@@ -42,6 +42,13 @@ class ExposureDef(Line):
     content: bytes | None = None
 
 
+class RecalledDef(Line):
+    """An exposure that a conversation keeps."""
+
+    name: str
+    kept: tuple[str, float, Number]
+
+
 class ClaimDef(Line, kw_only=True):
     statement: str
     kind: Kind
@@ -309,7 +316,7 @@ class HeldUp(Line):
     why: str
 
 
-Definition = ExposureDef | ClaimDef | ContentDef | MessageDef | EntryDef
+Definition = ExposureDef | RecalledDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
 ) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named)
@@ -326,7 +333,7 @@ _encoder, _decoder = msgspec.json.Encoder(enc_hook=_plain), msgspec.json.Decoder
 _NOT_UNICODE = b"!"
 
 
-def encode(entry: Entry) -> bytes:
+def encode(entry: Line) -> bytes:
     try:
         return _encoder.encode(entry)
     except UnicodeEncodeError:
@@ -337,11 +344,12 @@ def damaged(flaw: object) -> StoreError:
     return StoreError(f"The run's journal is damaged: {str(flaw)[:300]}. Restore the store from a backup.")
 
 
-def decode(chunks: Iterable[bytes]) -> Iterator[Entry]:
+def decode(chunks: Iterable[bytes], decoder: msgspec.json.Decoder[Any] = _decoder) -> Iterator[Any]:
+    """A conversation's log has lines of its own, and so its own decoder."""
     for chunk in chunks:
         for line in chunk.split(b"\n"):
             try:
                 odd = line.startswith(_NOT_UNICODE)
-                yield msgspec.convert(json.loads(line[1:]), Entry) if odd else _decoder.decode(line)
+                yield msgspec.convert(json.loads(line[1:]), decoder.type) if odd else decoder.decode(line)
             except (ValueError, RecursionError) as error:
                 raise damaged(error) from None

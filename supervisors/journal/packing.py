@@ -4,7 +4,7 @@ Claims, exposures, messages and the contents of files are written once and then 
 grows with the run.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf, isfinite
 from typing import Any
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry
 from actors.evidence.claims import Claim
-from actors.evidence.exposure import Exposure
+from actors.evidence.exposure import Exposure, Recalled
 from actors.model.messages import BaseMessage
 from actors.values import size
 from actors.values.file import File
@@ -22,6 +22,7 @@ from supervisors.journal import entries
 from supervisors.journal.class_lookup import class_name
 from supervisors.journal.entries import ObjectId, Packed, StoredError, StoredResult
 from supervisors.journal.value_codec import MAX_DEPTH, all_text, kinds_of
+from supervisors.store import GROUP_END
 
 _LINKS = "exposure", "depends_on"
 _LONG = 1_000
@@ -36,16 +37,25 @@ class Packer:
     def __init__(
         self,
         write: Callable[[entries.Entry], None],
-        known: Iterable[object] = (),
+        known: Sequence[object] = (),
         definitions: Mapping[ObjectId, entries.Definition] = {},
     ) -> None:
         self._write = write
-        self._objects = list(known)  # which also keeps their ids from being used again
-        self._numbers = {id(each): number for number, each in enumerate(self._objects)}
-        self._count = len(self._objects)
-        self._contents = {each.sha256 for each in self._objects if isinstance(each, File)}
+        self._objects: list[object] = []  # kept so that their ids are not used again
+        self._numbers: dict[int, ObjectId] = {}
+        self._contents: set[str] = set()
+        self._count = self._known = 0
+        self.catch_up(known)
         # A resumed skill makes its exposures, claims and entries again, and the journal has them already.
         self._recorded = {entries.encode(line): number for number, line in definitions.items()}
+
+    def catch_up(self, known: Sequence[object]) -> None:
+        """Take note of all the objects that the log has now, whoever wrote them."""
+        new = known[self._known :]
+        self._objects += new
+        self._numbers.update((id(each), number) for number, each in enumerate(new, self._known))
+        self._contents.update(each.sha256 for each in new if isinstance(each, File))
+        self._count = self._known = len(known)
 
     def value(self, value: Any) -> Packed:
         """What was accepted always fits. The input of a call that is refused may not."""
@@ -106,6 +116,8 @@ class Packer:
         return self._count - 1
 
     def _definition(self, thing: Any) -> entries.Definition:
+        if isinstance(thing, Recalled):
+            return entries.RecalledDef(thing.kept[0].rpartition(GROUP_END)[2], thing.kept)
         if isinstance(thing, Exposure):
             old, new = self.optional(thing.old), self.optional(thing.new)
             return entries.ExposureDef(old, new, thing.route, thing.source, thing.content)
@@ -203,7 +215,7 @@ class _Writer:
 
 
 def _parts(thing: object) -> Iterable[object]:
-    if isinstance(thing, Exposure):
+    if type(thing) is Exposure:
         return thing.old, thing.new
     return (thing.exposure, *thing.depends_on) if isinstance(thing, Claim) else ()
 

@@ -11,7 +11,7 @@ from actors.calls.mailbox import Ref
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry, extended
 from actors.evidence.claims import Goals, make_claim
-from actors.evidence.exposure import Exposure
+from actors.evidence.exposure import Exposure, Recalled
 from actors.evidence.urls import PageNames
 from actors.values.file import File
 from supervisors.journal import entries
@@ -26,6 +26,7 @@ class Unpacker:
         self.objects: list[Any] = []
         self.contents: dict[str, bytes] = {}  # of files, by digest
         self.sources: dict[str, str | None] = {}  # their names, each with its file if the journal says
+        self.unbound: list[Recalled] = []  # they wait for their conversations to be read
         self._pages = PageNames()
         self.classes = Classes()
         self.ref_to: Callable[[str, str], Ref[Any, Any]] | None = None
@@ -43,6 +44,8 @@ class Unpacker:
         thing: object = line  # an entry's value waits until its classes are needed
         if isinstance(line, entries.ExposureDef):
             thing = Exposure(self.get(line.old), self.get(line.new), line.route, line.source, line.content)
+        elif isinstance(line, entries.RecalledDef):
+            self.unbound.append(thing := Recalled(line.name, line.kept))
         elif isinstance(line, entries.ClaimDef):
             links = {"exposure": self.get(line.exposure), "depends_on": self.all(line.depends_on)}
             files = tuple(map(self.value, line.files))

@@ -37,7 +37,7 @@ class WriteBuffer:
         self._timer: asyncio.TimerHandle | None = None
         self._draining: asyncio.Task[None] | None = None
 
-    def add(self, entry: entries.Entry) -> None:
+    def add(self, entry: entries.Line) -> None:
         if self.sealed:
             return
         try:
@@ -68,7 +68,7 @@ class WriteBuffer:
             self._flush()
             await waiter
 
-    def seal(self, status: RunStatus, last: entries.Entry) -> None:
+    def seal(self, status: RunStatus, last: entries.Line) -> None:
         """What happens from here on is the run being put away, and no part of its history."""
         if not self.sealed:
             self.add(last)

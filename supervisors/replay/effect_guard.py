@@ -1,7 +1,7 @@
 """An effect happens once: when a person is asked about one, and what is on disk before it starts."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
@@ -23,6 +23,7 @@ from supervisors.tree.waiting import resolve, when_quiet
 
 REPEAT = "-d"  # ends the id of an item that asks whether a call repeats an effect
 _RUN_IT = object()
+TwinFinder = Callable[[Invocation], Awaitable[str | None]]
 
 
 class ToolRun(Struct):
@@ -56,8 +57,22 @@ class RepeatGuard(Middleware):
     With `keeps_outcomes`, it also records the outcome at once, since what wraps it may yet fail.
     """
 
-    def __init__(self, recorder: MemoryRecorder, inputs: PendingInputs | None, keeps_outcomes: bool) -> None:
+    def __init__(
+        self,
+        recorder: MemoryRecorder,
+        inputs: PendingInputs | None,
+        keeps_outcomes: bool,
+        twin_of: TwinFinder | None,
+    ) -> None:
         self._recorder, self._inputs, self._keeps_outcomes = recorder, inputs, keeps_outcomes
+        self._twin_of = twin_of
+
+    async def asks_about_twin(self, node: Invocation) -> bool:
+        """Whether another turn of a conversation has the same effect, or had. A person is then asked."""
+        if self._twin_of is None or (record := record_of(node)) is None:
+            return False
+        record.effect.questioned = record.effect.questioned or await self._twin_of(node) is not None
+        return record.effect.questioned
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
@@ -102,6 +117,8 @@ class RepeatGuard(Middleware):
             return ToolRun(value, unsettled.pop(same, None))
         if record is None:
             return ToolRun()
+        if self._twin_of is not None and (twin := await self._twin_of(node)):
+            return ToolRun(await self._ask(node, tool, REPEAT, f"{twin} Is this call the same one?"))
         earlier = await self._displaced(node, record, tool.name) or skipped.get(same)
         if earlier is None and not record.effect.questioned:
             return ToolRun()

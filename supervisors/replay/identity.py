@@ -23,6 +23,7 @@ def exact_key(target: CallTarget, arguments: dict[str, Any], envelope: Envelope,
         parts += [target.instructions, history or (), _output(target), repr(target.uses), target.judges]
         parts += [getattr(model, "name", model) for model in each_model(target.model)] or [None]
         parts.append(target.settings.get("max_tokens"))
+        parts += [target.conversation] if target.conversation else []
     return key_from(*parts)
 
 
@@ -39,7 +40,7 @@ def context_key(target: CallTarget, envelope: Envelope, history: str) -> str:
     parts: list[Any] = [getattr(target, "label", ""), envelope.constraints, envelope.presumed, envelope.blind]
     parts.append({key: entry.lasting_digest for key, entry in envelope.shared.items()})
     if isinstance(target, AgentSpec):
-        parts += [history, target.judges]
+        parts += [history, target.judges, *([target.conversation] if target.conversation else [])]
     return key_from(*parts) if any(parts) else ""
 
 

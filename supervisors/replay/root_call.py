@@ -45,6 +45,7 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
             ],
             "output": _hint(target.output),
             "history": target.history,
+            "conversation": target.conversation,
             "instructions": target.instructions,
             "model": _names(target.model),
             "settings": {k: _NOT_STORED if k == "extra_headers" else v for k, v in target.settings.items()},

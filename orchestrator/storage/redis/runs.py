@@ -28,11 +28,20 @@ from orchestrator.storage.redis.connection import (
 )
 from orchestrator.storage.redis.url import EVICTION, NO_AOF, OPTION, parse_url
 from supervisors.journal.write_buffer import PATIENCE
-from supervisors.store import Decision, Outage, RunActive, RunInfo, RunStatus, StoredRun, StoreError
+from supervisors.store import (
+    Decision,
+    NotStored,
+    Outage,
+    RunActive,
+    RunInfo,
+    RunStatus,
+    StoredRun,
+    StoreError,
+    group_of,
+)
 
 LEASE_SECONDS = 5.0
 STALE_SECONDS = 2.0
-_INDEX = "orchestrator:runs"
 _TIMEOUT, _BATCH, _LOOKS = 30, 500, 5
 _REFUSALS = {
     b"missing": "There is no run {run!r} in {store}. To list them: orchestrator runs",
@@ -148,7 +157,7 @@ class RedisStore:
 
     def _command(self, script: str, run_id: str, token: str, *arguments: Any) -> tuple[Any, ...]:
         key = _key(run_id)
-        keys = key, f"{key}:chunks", f"{key}:decisions", _INDEX
+        keys = key, f"{key}:chunks", f"{key}:decisions", _index(group_of(run_id))
         return "EVAL", script, len(keys), *keys, token, int(self._lease * 1000), *arguments
 
     async def _do(
@@ -180,7 +189,7 @@ class RedisStore:
             await asyncio.sleep(self._lease / 2 / _LOOKS)
 
     def _refusal(self, word: bytes, run_id: str) -> StoreError:
-        kind = RunActive if word in (b"active", b"replaced") else StoreError
+        kind = {b"active": RunActive, b"replaced": RunActive, b"missing": NotStored}.get(word, StoreError)
         return kind(_REFUSALS[word].format(run=run_id, store=self.summary))
 
     async def _own(self, script: str, run_id: str, *arguments: Any) -> list[Any]:
@@ -292,8 +301,8 @@ class RedisStore:
         except (msgspec.DecodeError, TypeError):
             raise self._refusal(b"damaged", run_id) from None
 
-    async def runs(self) -> list[RunInfo]:
-        [names] = map(self._checked, await self._send(("ZREVRANGE", _INDEX, 0, -1)))
+    async def runs(self, group: str = "") -> list[RunInfo]:
+        [names] = map(self._checked, await self._send(("ZREVRANGE", _index(group), 0, -1)))
         found: list[RunInfo] = []
         for start in range(0, len(names), _BATCH):
             ids = [unquote(name, errors="surrogatepass") for name in names[start : start + _BATCH]]
@@ -315,6 +324,10 @@ def _quoted(name: str) -> str:
 
 def _key(run_id: str) -> str:
     return f"orchestrator:run:{_quoted(run_id)}"
+
+
+def _index(group: str) -> str:
+    return f"orchestrator:runs{_quoted(group)}"
 
 
 def _text(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple
 
-from supervisors.store import Decision, RunStatus
+from supervisors.store import Decision, RunStatus, group_of
 
 Database = sqlite3.Connection
 TABLES = (
@@ -43,8 +43,14 @@ class RunRow(NamedTuple):
         return self.run << 32, ((self.run + 1) << 32) - 1
 
 
-def all_runs(db: Database) -> list[RunRow]:
-    return [RunRow(*row) for row in _checked(db.execute("SELECT * FROM runs ORDER BY run DESC"))]
+def all_runs(db: Database, group: str = "") -> list[RunRow]:
+    if group:
+        # Without the index, a few conversations would cost as much to list as all.
+        found = db.execute("SELECT * FROM runs WHERE run_id > ? AND run_id < ?", (group, f"{group[:-1]} "))
+    else:
+        found = db.execute("SELECT * FROM runs")
+    rows = (RunRow(*row) for row in _checked(found))
+    return sorted((row for row in rows if group_of(row.run_id) == group), reverse=True)
 
 
 def find_run(db: Database, run_id: str) -> RunRow | None:

@@ -6,7 +6,16 @@ from orchestrator.storage.sqlite import rows
 from orchestrator.storage.sqlite.database import DatabaseFile
 from orchestrator.storage.sqlite.owner_lock import Owner
 from orchestrator.storage.sqlite.rows import Damaged, Database, RunRow
-from supervisors.store import Decision, RunActive, RunInfo, RunStatus, StoredRun, StoreError
+from supervisors.store import (
+    Decision,
+    NotStored,
+    RunActive,
+    RunInfo,
+    RunStatus,
+    StoredRun,
+    StoreError,
+    group_of,
+)
 
 
 class SQLiteStore:
@@ -26,9 +35,9 @@ class SQLiteStore:
     def _row(self, db: Database, run_id: str) -> RunRow:
         row = rows.find_run(db, run_id)
         if row is None:
-            if any(each.run_id == run_id for each in rows.all_runs(db)):
+            if any(each.run_id == run_id for each in rows.all_runs(db, group_of(run_id))):
                 raise Damaged(f"its index lacks the run {run_id}")
-            raise StoreError(
+            raise NotStored(
                 f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs"
             )
         return row
@@ -67,7 +76,8 @@ class SQLiteStore:
     async def acquire(self, run_id: str) -> None:
         def acquire(db: Database) -> None:
             row = self._require_idle(db, run_id)
-            self._read(db, row)  # a damaged run is refused before anything is written
+            if not group_of(run_id):  # a conversation is taken for each turn, which reads only what is new
+                self._read(db, row)  # a damaged run is refused before anything is written
             self._owner.appear()
             rows.update_run(db, row, owner=self._owner.name)
             self._own(db, run_id)
@@ -122,8 +132,8 @@ class SQLiteStore:
     async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
         return await self._do(lambda db: rows.decisions(db, self._row(db, run_id), after), "DEFERRED")
 
-    async def runs(self) -> list[RunInfo]:
-        return await self._do(lambda db: list(map(self._info, rows.all_runs(db))), "DEFERRED")
+    async def runs(self, group: str = "") -> list[RunInfo]:
+        return await self._do(lambda db: list(map(self._info, rows.all_runs(db, group))), "DEFERRED")
 
     async def delete(self, run_id: str) -> None:
         await self._do(lambda db: rows.delete_run(db, self._require_idle(db, run_id)))

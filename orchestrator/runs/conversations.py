@@ -1,0 +1,71 @@
+"""What can be done with stored conversations, apart from continuing them."""
+
+from actors.definitions.mini_agent import require_conversation
+from actors.model.messages import Message
+from actors.values.keywords import checks_keywords
+from actors.values.options import require_type
+from orchestrator.runs.stored import StoredRuns
+from supervisors.conversation import notes, reading
+from supervisors.conversation.keeper import Keeper
+from supervisors.store import ConversationInfo, NotStored, RunActive
+
+
+@checks_keywords("app.conversations")
+class StoredConversations:
+    """The conversations in an app's store, as `app.conversations` gives them.
+
+    Under `serve` each owner has ids of their own, so name the `owner` to reach those.
+    """
+
+    def __init__(self, runs: StoredRuns, keeper: Keeper) -> None:
+        self._runs, self._keeper = runs, keeper
+
+    async def get(self, id: str, *, owner: str | None = None) -> tuple[Message, ...]:
+        """Its messages, as the next turn will see them. One that has not begun has none."""
+        key = _key(id, owner)
+        async with self._runs.opened() as store:
+            try:
+                log, info = await reading.read(store, key), await store.info(key)
+            except NotStored:
+                return ()
+            running = (turn.opened.turn for turn in log.unsettled if turn.status == "running")
+            for entry in [
+                e async for e in reading.unrecorded(store, log, next(running, None) if info.active else None)
+            ]:
+                log.follow(entry)
+        return (*log.messages, *(message for _, messages in notes.news(log) for message in messages))
+
+    async def list(self, *, owner: str | None = None) -> list[ConversationInfo]:
+        """The most recently active first."""
+        require_type("owner=", owner, str)
+        group = reading.group_for(owner)
+        async with self._runs.opened() as store:
+            logs = sorted(await store.runs(group), key=lambda log: -log.updated)
+        return [
+            ConversationInfo(log.run_id.removeprefix(group), log.goal, log.status, log.created, log.updated)
+            for log in logs
+        ]
+
+    async def delete(self, id: str, *, owner: str | None = None) -> bool:
+        """Remove it, and say whether there was one. Raises `RunActive` while a turn is running.
+
+        The runs of its turns stay until `app.runs.prune` removes them.
+        """
+        key = _key(id, owner)
+        async with self._runs.opened() as store:
+            try:
+                await store.delete(key)
+            except NotStored:
+                return False
+            except RunActive:
+                raise RunActive(
+                    f"A turn of the conversation {id!r} is running. Wait for it, or cancel its run."
+                ) from None
+        self._keeper.logs.pop(key, None)
+        return True
+
+
+def _key(id: str, owner: str | None) -> str:
+    require_conversation("A conversation's id", id)
+    require_type("owner=", owner, str)
+    return reading.group_for(owner) + id

@@ -1,0 +1,72 @@
+"""Finding a conversation in a store, and bringing what is known of it up to date."""
+
+import json
+from collections.abc import AsyncIterator
+
+from supervisors.conversation import entries
+from supervisors.conversation.log import Log
+from supervisors.journal.unpacking import Unpacker
+from supervisors.store import CANCEL, GROUP_END, UNFINISHED, NotStored, RunStatus, Store
+
+
+def group_for(owner: str | None) -> str:
+    """JSON escapes the separator, so no owner and id can spell the key of another owner's conversation."""
+    return f"{GROUP_END}{json.dumps(owner)}{GROUP_END}"
+
+
+async def read(store: Store, key: str, known: Log | None = None) -> Log:
+    """With `known`, only what is new is read, unless the conversation was deleted and begun again."""
+    log = await _extended(store, key, known)
+    await bind(store, log.unpacker, {key: log})
+    return log
+
+
+async def _extended(store: Store, key: str, log: Log | None) -> Log:
+    stored = await store.read(key, log.chunks if log else 0)
+    if log is not None and log.created != stored.info.created:
+        return await _extended(store, key, None)
+    log = log or Log(key, stored.info.created)
+    log.extend(stored)
+    return log
+
+
+async def bind(store: Store, unpacker: Unpacker, logs: dict[str, Log | None]) -> None:
+    """Give the exposures that conversations keep their sources again. `logs` are those that are read."""
+    waiting = [unpacker]
+    for each in waiting:
+        while each.unbound:
+            key, created, position = each.unbound[-1].kept
+            if key not in logs:
+                try:
+                    logs[key] = found = await _extended(store, key, None)
+                    waiting.append(found.unpacker)
+                except NotStored:
+                    logs[key] = None
+                continue
+            recalled, log = each.unbound.pop(), logs[key]
+            if log is not None and log.created == created and position < len(log.exposures):
+                recalled.bind(log.exposures[position])
+
+
+async def unrecorded(store: Store, log: Log, live: str | None) -> AsyncIterator[entries.Entry]:
+    """What only their runs know of unfinished turns: a process died, or a person cancelled or said no.
+
+    `live` is the turn that has the conversation now.
+    """
+    for turn in list(log.unsettled):
+        name, run_id = turn.opened.turn, turn.opened.run_id
+        if turn.status not in UNFINISHED or name == live:
+            continue
+        status: RunStatus = "interrupted" if turn.status == "running" else turn.status
+        try:
+            run, decisions = await store.info(run_id), await store.decisions(run_id)
+        except NotStored:
+            status = "cancelled"
+        else:
+            for decision in decisions:
+                if decision.action == "reject" and decision.id in turn.waits:
+                    yield entries.Decided(name, decision.id)
+            if run.status not in UNFINISHED or any(decision.id == CANCEL for decision in decisions):
+                status = run.status if run.status in ("failed", "timed_out") else "cancelled"
+        if status != turn.status:
+            yield entries.Stopped(name, status)
