@@ -15,6 +15,7 @@ from supervisors.evidence.facts import Facts
 from supervisors.evidence.writes import Writes
 from supervisors.execution.actor_directory import ActorDirectory
 from supervisors.execution.agent_host import run_agent
+from supervisors.execution.file_order import FileOrder
 from supervisors.execution.model_fallback import Fallback
 from supervisors.execution.model_retry import Retry
 from supervisors.execution.resume_order import Gates
@@ -76,7 +77,7 @@ class Supervisor:
         holds = run.authority.policy.approve or self._recorder.recovered
         approval = [Approval(self.inputs, self._recorder, self._guard.asks_about_twin)] if holds else []
         outer = [*approval, *self._users]
-        self._tool_bodies: dict[tuple[bool, bool], Body] = {}
+        self._tool_bodies: dict[tuple[bool, bool, bool], Body] = {}
         run.bodies = {
             "skill": wrapped(outer, run_skill),
             "message": wrapped(outer, run_message),
@@ -90,7 +91,7 @@ class Supervisor:
         assert isinstance(tool, Tool)
         if isinstance(tool, ToolsetMember | Toolset) and tool.name not in self._wiring.stand_ins:
             return self._run_member(node)
-        sort = tool.has_effect, tool.read_only
+        sort = tool.has_effect, tool.read_only, tool.uses_files
         if sort not in self._tool_bodies:
             self._tool_bodies[sort] = self._tool_body(*sort)
         return self._tool_bodies[sort](node)
@@ -99,12 +100,13 @@ class Supervisor:
         await resolve_member(node)
         return await self._run_tool(node)
 
-    def _tool_body(self, has_effect: bool, read_only: bool) -> Body:
+    def _tool_body(self, has_effect: bool, read_only: bool, uses_files: bool) -> Body:
+        order = [FileOrder()] if uses_files else []
         guard = [self._guard] if has_effect else []
         turns = [self._turns] if self._turns is not None and not read_only else []
         write_ahead = [WriteAhead()] if self.journal is not None and not read_only else []
         in_slot = wrapped([self._facts, *write_ahead], call_function)
-        return wrapped([*self._users, *guard, *turns], partial(run_tool, in_slot))
+        return wrapped([*order, *self._users, *guard, *turns], partial(run_tool, in_slot))
 
     @cached_property
     def _guard(self) -> RepeatGuard:

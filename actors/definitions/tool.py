@@ -58,6 +58,8 @@ class Tool(Definition, Generic[P, R]):
     """The folder that its files are named relative to, if it has one of its own."""
     changes_files = False
     """Whether it may change files that its source does not name, as a shell does."""
+    reads_files = False
+    """Whether it may read files that its source does not name, as a search does."""
 
     def __init__(
         self,
@@ -104,6 +106,17 @@ class Tool(Definition, Generic[P, R]):
     def names_a_path(self) -> bool:
         """Whether its source is a file although the template lacks "file:", as "{path}" does."""
         return bool(_ONLY_A_PATH.fullmatch(self.source or ""))
+
+    @cached_property
+    def uses_files(self) -> bool:
+        """Whether it may read or write files on this machine."""
+        names_a_file = self.names_a_path or (self.source or "").startswith("file:")
+        return self.changes_files or self.reads_files or names_a_file
+
+    @property
+    def writes_files(self) -> bool:
+        """Whether it may change files on this machine."""
+        return self.uses_files and not self.read_only
 
     def writes(self, arguments: Mapping[str, Any]) -> bool:
         """Whether a call with these arguments counts as writing to its source."""

@@ -69,11 +69,16 @@ class RemoteTool(Delegate):
         self.description = listed.description or listed.title or ""
         self.signature = _SchemaSignature(name, call, listed.input_schema)
         self.source = _source(name.removeprefix(server.prefix), server)
-        self.changes_files = runs_here(server) and not only_reads(listed)
+        self.reads_files = runs_here(server)
+        self.changes_files = self.reads_files and not only_reads(listed)
         self._default = None if self.source else DefaultSource(listed, server)
         if self._default and self._default.locators:
             self.source = "/".join(f"{{{each}}}" for each in self._default.locators)
             self.naming, self.names_a_path = [*self._default.containers, *self._default.locators], False
+
+    @property
+    def writes_files(self) -> bool:
+        return self.changes_files  # `read_only` is false for every tool of a server that is not trusted
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         if self._default:
@@ -96,6 +101,7 @@ class _ResourceReader(Delegate):
     """A resource that is a file on this machine is the same source as it is for any other tool."""
 
     server: ServerOptions
+    reads_files = True
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         file = local_file(path_in(arguments["uri"]), self.server)

@@ -50,7 +50,7 @@ class WorkspaceTool(Tool[..., Any]):
         options["name"] = fn.__name__.lstrip("_")
         super().__init__(fn, **options)
         self.workspace, self.root = workspace, str(workspace.folder)
-        self.changes_files = not self.read_only
+        self.reads_files, self.changes_files = True, not self.read_only
 
     def keep_away_from(self, paths: Iterable[Path]) -> None:
         self.workspace.boundary.protected.add(paths)
@@ -188,7 +188,7 @@ class Workspace:
     ) -> str:
         """Replace text in a file. `old_string` must occur exactly once, unless `replace_all` is set."""
         caller, source = Caller(call), self.boundary.source(path)
-        with self._changing:  # a model often sends several edits of one file at once
+        with self._changing:  # several agents may edit one file at once
             file = self.boundary.writable(path)
             old = read_text(self._readable(caller, path), path)  # whether an edit fits tells of the content
             new = edited(old, path, old_string, new_string, replace_all)

@@ -35,6 +35,7 @@ class Blocked:
             blocked = node.result is None and self._is_blocked(node)
             if blocked != (node in self._blocked):
                 (self._blocked.add if blocked else self._blocked.discard)(node)
+                self.changed.update(dict.fromkeys(node.task.holds_up))
                 if isinstance(node.target, Endpoint):
                     self.changed.update(dict.fromkeys(node.target.queued_behind(node)))
             if self._pauses_deadlines and (deadline := node.task.own_deadline) is not None:
@@ -59,7 +60,7 @@ class Blocked:
             self.changed[parent] = None
 
     def _is_blocked(self, node: Invocation) -> bool:
-        if self._waits(node):
+        if self._waits(node) or node.task.waits_for in self._blocked:
             return True
         if isinstance(node.target, Endpoint) and node.target.ahead_of(node) in self._blocked:
             return True

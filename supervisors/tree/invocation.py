@@ -52,6 +52,8 @@ class TaskState(Struct, eq=False):
     waits: set[asyncio.Future[None]] | None = None  # what its code awaits from its ctx, if anyone watches
     wake: asyncio.Future[None] | None = None
     timer: asyncio.TimerHandle | None = None
+    waits_for: Invocation | None = None  # a sibling that must end before it may go on
+    holds_up: tuple[Invocation, ...] = ()  # the siblings that have waited for it
 
     deadline: Deadline[Invocation] | None = None  # the innermost that covers it
     own_deadline: Deadline[Invocation] | None = None
