@@ -1,6 +1,7 @@
 """Time and memory of ctx.support, for several shapes of evidence: python -m benchmarks.support"""
 
 import argparse
+import asyncio
 import gc
 import random
 import time
@@ -122,24 +123,36 @@ class Sample(NamedTuple):
     seconds: float
     peak: int  # bytes, over the whole run; 0 unless tracemalloc is on
     independent: int
+    stall: float  # the longest that another task waited for the event loop, in seconds
 
 
 def measure(shape: Shape, count: int) -> Sample:
     @skill(uses=[read, witness, fetch, reader])
     async def root(ctx: Context) -> tuple[float, int, int, bool]:
+        ticking = asyncio.create_task(tick())
         await shape.build(ctx, count)
         given = [f"doc:common-{number}" for number in range(count)] if shape.given else []
+        ctx.support(STATEMENT, given)
+        await asyncio.sleep(0.002)
+        ticking.cancel()
         gc.collect()
         start = time.process_time()
-        support = ctx.support(STATEMENT, given)
+        support = ctx.support(STATEMENT, [*given, "nothing"])  # a new question, for which no work is done yet
         return time.process_time() - start, support.supporters, support.independent, support.exact
 
+    async def tick() -> None:
+        while True:
+            before = time.perf_counter()
+            await asyncio.sleep(0.001)
+            waits.append(time.perf_counter() - before)
+
+    waits = [0.0]
     app = Orchestrator([root], limits=Limits(max_calls=4 * count))
     seconds, supporters, independent, exact = app.run_sync(root()).unwrap()
     right = exact and independent == shape.independent(count) if shape.independent else not exact
     if supporters != count or not right:
         raise WrongResult(f"{shape.title}: {supporters=}, {independent=}, {exact=}.")
-    return Sample(seconds, tracemalloc.get_traced_memory()[1], independent)
+    return Sample(seconds, tracemalloc.get_traced_memory()[1], independent, max(waits))
 
 
 def megabytes(shape: Shape, count: int) -> float:
@@ -161,13 +174,14 @@ def main() -> None:
     if options.rounds < 1 or options.supporters < 800:
         parser.error("--rounds must be 1 or more, and --supporters 800 or more, or no case is hard.")
     sizes = [options.supporters // part for part in (4, 2, 1)]
-    print("| | Supporters | Independent | ms |", *(f"MB at {size:,} |" for size in sizes))
-    print("| --- | --- |" + " --: |" * 5)
+    print("| | Supporters | Independent | ms | Stall, ms |", *(f"MB at {size:,} |" for size in sizes))
+    print("| --- | --- |" + " --: |" * 6)
     for key in options.shapes:
         shape = SHAPES[key]
         samples = [measure(shape, options.supporters) for _ in range(options.rounds)]
         count = f"{'' if shape.independent else 'at least '}{samples[0].independent:,}"
         cells = [key, shape.title, count, figure([sample.seconds * 1e3 for sample in samples])]
+        cells.append(figure([sample.stall * 1e3 for sample in samples]))
         cells += (f"{megabytes(shape, size):.1f}" for size in sizes)
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -1,12 +1,10 @@
 """Finding a model's quotation in the facts that it received."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from actors.agent.prompt import NOT_ACCEPTED
 from actors.evidence.claims import Citation, Claim, Kind
-from actors.evidence.keywords import stems
-from actors.evidence.relevance import Topic
+from actors.evidence.echoes import is_echo
 from actors.evidence.source_names import SourceNames
 from actors.evidence.text_matching import Quotation
 from actors.model.messages import AssistantMessage, Message
@@ -14,8 +12,6 @@ from actors.values.copying import BadValue
 from actors.values.encoding import to_json
 
 _LISTED = 5
-_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
-_ADDRESS = re.compile(r"[!-~]+|\w+://.*|.*\.[A-Za-z]\w{1,4}")  # a single word, a URL or a file's name
 
 
 class Ungrounded(BadValue):
@@ -84,20 +80,10 @@ class Sources:
         return [f for f in self._readings if f.source in names or (f.source or "").partition(":")[2] in names]
 
 
-def without_echoes(facts: Iterable[Claim], quote: str, statement: str) -> list[Claim]:
-    """Those in which the quotation is not the tool's own arguments coming back, as in "Results for: ..."."""
-    words, keywords = stems(quote), Topic(statement).keywords
-    genuine = []
-    for fact in facts:
-        # An address may well spell out its page's headline.
-        texts = (text for text in _STRING.findall(fact.asked) if not _ADDRESS.fullmatch(text))
-        asked = stems(" ".join(texts).replace("\\n", " "))
-        triples = set(zip(asked, asked[1:], asked[2:], strict=False))
-        runs = (range(n, n + 3) for n in range(len(words)) if tuple(words[n : n + 3]) in triples)
-        borrowed = [words[n] for n in set().union(*runs)]
-        says_it = keywords and len(keywords.intersection(borrowed)) >= 0.8 * len(keywords)
-        if not says_it and len(borrowed) < len(words) * 2 / 3:
-            genuine.append(fact)
-    if not genuine:
-        raise Ungrounded("the quotation repeats the words of a request. Quote what the source itself says")
-    return genuine
+def without_echoes(facts: Mapping[Claim, str], quote: str, statement: str) -> list[Claim]:
+    """Those in whose text the quotation is not the tool's own arguments coming back."""
+    if genuine := [fact for fact, text in facts.items() if not is_echo(quote, statement, fact.asked, text)]:
+        return genuine
+    error = Ungrounded("the quotation repeats the words of a request. Quote what the source itself says")
+    error.flaw = "Its quotation repeats the tool's own arguments, so the source may only be echoing them."
+    raise error

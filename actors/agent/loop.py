@@ -203,7 +203,9 @@ class AgentLoop:
             facts = self._sources(readings).facts_with(verdict.quote, None if is_blind else verdict.source)
             # It has none of its reader's exposure, so the reader's own words must not pass for the source's.
             if is_blind and verdict.stance == "for":
-                facts = without_echoes(facts, verdict.quote, self._spec.judges or "")
+                facts = without_echoes(
+                    {fact: readings[fact] for fact in facts}, verdict.quote, self._spec.judges or ""
+                )
         except Ungrounded as error:
             if not last:
                 raise BadValue(f"{error}, or answer unknown") from None

@@ -17,6 +17,7 @@ from actors.evidence.support import Support
 from actors.values.copying import Copier, Portable
 from actors.values.encoding import as_text, to_json
 from actors.values.ids import Path
+from actors.values.masking import masked
 
 LEGEND = (
     "What you receive has a label at the start of its line, then JSON. Only a FACT comes from a source. "
@@ -92,11 +93,11 @@ def answer(result: Result[Any], is_listing: bool) -> str:
 def support_lines(support: Support) -> list[str]:
     """A count, and the quotations behind it."""
     counts = {name: getattr(support, name) for name in _COUNTS}
-    counts["findings"] = [f"{each.kind}: {each.cause}" for each in support.findings[:MAX_FINDINGS]]
+    counts["findings"] = [masked(f"{each.kind}: {each.cause}") for each in support.findings[:MAX_FINDINGS]]
     lines = [f"SUPPORT counted by the runtime: {quoted(counts)}"]
     quotes = sorted((v for v in support.verdicts.values() if v.quote), key=lambda v: v.stance == "for")
     return lines + [
-        f"{Kind.FACT} from {quoted(v.source)}, judged {v.stance}: {quoted(v.quote)}" for v in quotes
+        f"{Kind.FACT} from {quoted(masked(v.source))}, judged {v.stance}: {quoted(v.quote)}" for v in quotes
     ]
 
 

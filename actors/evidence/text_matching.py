@@ -4,7 +4,10 @@ import re
 import unicodedata
 from bisect import bisect
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
+
+import msgspec
 
 # Scripts that are written without spaces between words: Thai, Japanese and Chinese, as half-open ranges.
 _UNSPACED = (0x0E00, 0x0E80, 0x3040, 0x3100, 0x3400, 0xA000, 0xF900, 0xFB00, 0x20000, 0x40000)
@@ -12,12 +15,12 @@ _ALIKE = str.maketrans(
     dict.fromkeys("'\"`\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u2032\xab\xbb\u2039\u203a", "")
     | dict.fromkeys("\u300c\u300d\u300e\u300f\xad\u200b\ufeff", "")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
-    | dict.fromkeys(map(chr, (*range(32), 0x85)), " ")
+    | dict.fromkeys(map(chr, (*range(32), 0x85, 0x2028, 0x2029)), " ")
     | {"\u3002": ". ", "\u3001": ", ", "\uff0c": ", ", "\xb2": "^2", "\xb3": "^3"}
 )
 _MANY_MARKS = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?!\d)")
-_ESCAPE = re.compile(r'\\(?:(["\\/])|[bfnrt]|u(?:00[01][0-9a-f]|0085|202[89]))')
+_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
 # What makes the digit after it the middle of a number: a sign, a point, or a group of thousands.
 _NUMBER_BEFORE = re.compile(r"(?:\d[.:]|(?<![\w.])[-.])$")
 _GROUP_BEFORE = re.compile(r"(?<![\w-])[1-9]\d{0,2}(?:,\d{3})*,$")
@@ -43,9 +46,24 @@ def normalized(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", piece) for piece in pieces)
 
 
+def unescaped(text: str) -> str:
+    """With the characters that JSON's escapes stand for."""
+
+    def decoded(match: re.Match[str]) -> str:
+        with suppress(msgspec.DecodeError):  # half of a surrogate pair
+            return msgspec.json.decode(f'"{match[0]}"', type=str)
+        return " "
+
+    return _ESCAPES.sub(decoded, text) if "\\" in text else text
+
+
 def _readings(text: str) -> set[str]:
     """Without what models change as they copy: case, quote marks, emphasis, and perhaps JSON's escapes."""
-    forms = {text, _ESCAPE.sub(lambda match: match[1] or " ", text)}
+    forms = {
+        text,
+        once := unescaped(text),
+        unescaped(once),
+    }  # a tool's JSON is escaped again for a model
     folded = (normalized(form.translate(_ALIKE)).casefold() for form in forms)
     return {" ".join(_EMPHASIS.sub("", form).split()) for form in folded}
 

@@ -120,6 +120,8 @@ class AgentHost:
             seen.knows().unread.append(spec.facts)
             for fact in spec.facts:
                 seen.receive(only(fact.source or "", fact.content if fact.identifies else None))
+            for page in spec.pages:
+                seen.receive(only(page))
 
     async def prepare(self) -> None:
         """Load the model, and find out what the toolsets within reach have to offer."""
@@ -198,7 +200,7 @@ class AgentHost:
             "model": self._session.fallback.current.name,
             "quote": verdict.quote or None,
             "flaw": flaw,
-            "text": "\n".join(text for fact, text in cites.items() if text != fact.document),
+            "text": "\n".join(text for fact, text in cites.items() if len(text) > len(fact.document)),
         }
         if isinstance(self._spec, SourceJudge):  # nobody could tell it anything, so nothing is taken on trust
             fields |= {"blind": None, "circular": None}

@@ -24,7 +24,7 @@ from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, require_type, strings
 from supervisors.approval.middleware import ASK_USER
 from supervisors.evidence.claims import assert_claim
-from supervisors.evidence.tallies import count_support
+from supervisors.evidence.tallies import MANY, count_ahead, count_support
 from supervisors.execution.actor_directory import start_actor
 from supervisors.execution.merge import merge
 from supervisors.execution.verification import MOST_JUDGES, Panel, Verification
@@ -130,6 +130,8 @@ class SkillContext:
     ) -> Any:
         listed = _listed(calls)
         results = await Batch(self._live(), concurrency, limits, fail_fast).results(listed)
+        if (seen := self._node.seen) and seen.knowledge and sum(len(each.claims) for each in results) >= MANY:
+            await count_ahead(seen.knowledge)
         return tuple(results) if isinstance(calls, tuple) else results
 
     @asynccontextmanager
@@ -187,7 +189,8 @@ class SkillContext:
     def decide(self, statement: str, require: int = 2, given: str | Iterable[str] = ()) -> Claim:
         require_number("decide(require=)", require, whole=True, positive=True)
         support, opposition = self._count(statement, given)
-        if lack := counting.shortfall(support, opposition, require):
+        unjudged = len(self._node.provenance().knows().unjudged.get(key_of(statement), ()))
+        if lack := counting.shortfall(support, opposition, require, unjudged):
             raise InsufficientEvidence(support, lack)
         return assert_claim(self._live(), statement, Kind.DECISION, support.grounds, True, support)
 

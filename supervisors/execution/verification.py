@@ -1,6 +1,8 @@
 """`ctx.verify`: one judge for each source, and the count of what they say."""
 
+import re
 from asyncio import sleep
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,17 +16,20 @@ from actors.definitions.context import Source
 from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import ModelChoice
 from actors.evidence.claims import Answer, Claim, Kind, Verdict, grounds, key_of, place_of
-from actors.evidence.counting.count import count
+from actors.evidence.hits import hits_in
 from actors.evidence.relevance import GAP, Topic, most_relevant_first
 from actors.evidence.support import Finding, FindingKind, Support
+from actors.evidence.text_matching import unescaped
 from actors.values.masking import masked
 from supervisors.evidence.readings import Readings
+from supervisors.evidence.tallies import count_apart
 from supervisors.tree.batch import Batch
 from supervisors.tree.invocation import Invocation
 
 MOST_JUDGES = 20
 SHOWN = 12_000  # the characters of a source that its judge gets, which suits the window of a small model
 _NAMED = 4
+_ONE_WORD = re.compile(r"(?![{[])[!-~]+\s*")
 
 
 class Panel(Struct, frozen=True):
@@ -34,6 +39,18 @@ class Panel(Struct, frozen=True):
     model: ModelChoice = None
     settings: Mapping[str, Any] = {}
     limits: Limits | None = None
+
+
+class _Material(Struct):
+    """What one judge is to read. It has seen the `pages` too, as far as `texts` tell of them."""
+
+    facts: dict[Claim, str] = {}
+    texts: list[str] = []
+    pages: list[str] = []
+
+    def add(self, fact: Claim, whole: str, part: str) -> None:
+        self.facts[fact] = whole
+        self.texts.append(part)
 
 
 class Verification:
@@ -47,19 +64,39 @@ class Verification:
 
     async def of(self, sources: Source | Iterable[Source] | None) -> Support:
         facts = await (self._read_so_far() if sources is None else self._facts_in(sources))
-        by_source: dict[str, dict[Claim, str]] = {}
-        for fact, text in facts.items():
-            by_source.setdefault(fact.source or "", {})[fact] = text
-        shown = {name: await self._excerpt(texts.values()) for name, texts in by_source.items()}
+        by_name = self._by_source(facts)
+        shown = {name: await self._excerpt(each.texts) for name, each in by_name.items()}
         chosen = await self._choose(shown)
         results = await Batch(self._node).results(
-            [self._judge(name, by_source[name], shown[name]) for name in chosen]
+            [self._judge(name, by_name[name], shown[name]) for name in chosen]
         )
         verdicts = {}
         for name, result in zip(chosen, results, strict=True):
-            if verdict := self._verdict(name, result, by_source[name], shown[name]):
+            if verdict := self._verdict(name, result, by_name[name].facts, shown[name]):
                 verdicts[name] = verdict
-        return self._support([claim for result in results for claim in result.claims], verdicts)
+        # For `ctx.decide`, since any of those that failed might have been against.
+        unjudged = self._node.provenance().knows().unjudged.setdefault(self._key, set())
+        unjudged.difference_update(chosen)
+        unjudged.update(name for name, result in zip(chosen, results, strict=True) if isinstance(result, Err))
+        return await self._support([claim for result in results for claim in result.claims], verdicts)
+
+    def _by_source(self, facts: Mapping[Claim, str]) -> dict[str, _Material]:
+        """A search hit that holds its page gets a judge of its own, and one that was fetched needs none."""
+        by_name, read = defaultdict[str, _Material](_Material), {fact.source for fact in facts}
+        for fact, text in facts.items():
+            source = fact.source or ""
+            hits, rest = hits_in(text)
+            if rest or not hits:
+                by_name[source].add(fact, text, rest)
+            for hit in hits:
+                page = self._node.run.source_names.add(hit.url)[0].name
+                if page == source or page not in read:
+                    material = by_name[
+                        f"{page}, from {source}" if hit.has_content and page != source else source
+                    ]
+                    material.add(fact, text, hit.text)
+                    material.pages.append(page)
+        return by_name
 
     async def _read_so_far(self) -> dict[Claim, str]:
         seen, texts = self._node.provenance(), {}
@@ -68,16 +105,14 @@ class Verification:
             if fact.kind is not Kind.FACT:
                 continue
             text = await self._readings.text(fact)
-            if not fact.private:
-                texts[fact] = text
-            elif self._topic.found_in(text):
-                # No model has seen it, and it may be a key or a customer's record.
-                if self._node.kind == "agent":
-                    self._note(
-                        "left_out", fact.source, "Only Python code read it.", "Give its tool a source=."
-                    )
-                else:
-                    texts[fact] = masked(text)
+            # Nobody chose these for a judge, and what Python code has read may be a key or a record.
+            is_doubtful = fact.private or _ONE_WORD.fullmatch(text)
+            if is_doubtful and not self._topic.found_in(text):
+                continue
+            if fact.private and self._node.kind == "agent":
+                self._note("left_out", fact.source, "Only Python code read it.", "Give its tool a source=.")
+            else:
+                texts[fact] = masked(text)
         return texts
 
     async def _facts_in(self, sources: Source | Iterable[Source]) -> dict[Claim, str]:
@@ -108,7 +143,7 @@ class Verification:
 
     async def _excerpt(self, texts: Iterable[str]) -> str:
         await sleep(0)  # there may be thousands, and other runs share the event loop
-        return self._topic.excerpt("\n\n".join(dict.fromkeys(map(_unescaped, texts))), SHOWN)
+        return self._topic.excerpt("\n\n".join(dict.fromkeys(map(_readable, texts))), SHOWN)
 
     async def _choose(self, shown: Mapping[str, str]) -> list[str]:
         """All of them if there is room, since dissent need not share a word with the statement."""
@@ -127,9 +162,11 @@ class Verification:
         chosen = set(ranked[:most])
         return [name for name in shown if name in chosen]
 
-    def _judge(self, name: str, facts: Mapping[Claim, str], text: str) -> Call[Any]:
+    def _judge(self, name: str, material: _Material, text: str) -> Call[Any]:
         panel = self._panel
-        call = SourceJudge(self._statement, facts, panel.model, panel.settings).call(name, text)
+        call = SourceJudge(self._statement, material.facts, material.pages, panel.model, panel.settings).call(
+            name, text
+        )
         return call.options(limits=panel.limits)
 
     def _verdict(self, name: str, result: Result[Any], facts: Iterable[Claim], shown: str) -> Verdict | None:
@@ -138,7 +175,11 @@ class Verification:
             return None
         verdict: Verdict = result.value
         if verdict.stance != "unknown" and not verdict.quote:
-            self._note("failed", name, f"Its judge said {verdict.stance}, but could not quote it.")
+            self._note(
+                "failed",
+                name,
+                f"Its judge said {verdict.stance}, but could not quote it. {result.claims[-1].flaw}",
+            )
         elif verdict.stance == "unknown":
             if flaw := next(filter(None, map(self._readings.flaws.get, facts)), None):
                 self._note("failed", name, flaw)
@@ -153,10 +194,9 @@ class Verification:
         why, _, fix = why.partition("\n")
         self._gaps.setdefault((kind, why, advice or fix), []).append(source or "")
 
-    def _support(self, claims: Sequence[Claim], verdicts: Mapping[str, Verdict]) -> Support:
+    async def _support(self, claims: Sequence[Claim], verdicts: Mapping[str, Verdict]) -> Support:
         """Only these judges are counted. Other claims may rest on somebody's word."""
-        links = self._node.provenance().knows().links
-        support, _ = count(self._statement, self._key, claims, links, ())
+        support = await count_apart(self._node.provenance().knows(), self._statement, claims)
         gaps = [_finding(*gap, tuple(dict.fromkeys(names))) for gap, names in self._gaps.items()]
         if not verdicts and not gaps:
             cause = "No source has been read, so there was nothing to judge."
@@ -175,6 +215,6 @@ def _name_of(call: Call[Any]) -> str:
     return str(masked(repr(call)))[:200]
 
 
-def _unescaped(text: str) -> str:
+def _readable(text: str) -> str:
     """A structured result is JSON, and would reach its judge escaped twice."""
-    return text.replace("\\n", "\n").replace('\\"', '"') if text.startswith(('{"', '["', '[{"')) else text
+    return unescaped(text) if re.match(r'[\s\[]*\{?\s*"', text) else text

@@ -18,6 +18,7 @@ class Knowledge:
         self.links: dict[str | bytes, list[str | bytes]] = {}
         # For each statement: the call that first asserted it, and its number of children then.
         self.asserted: dict[str, tuple[CallId, int]] = {}
+        self.unjudged: dict[str, set[str]] = {}  # for each statement, the sources whose judges failed
         # Support counting keeps its work here from one count to the next, and hears of each new link.
         self.tallies: Any = None
         self.on_link: Callable[[str, bytes], None] | None = None
@@ -42,6 +43,12 @@ class Knowledge:
         """The claims of one statement or, for None, what tools returned."""
         self._read()
         return self._by_statement.get(key, [])
+
+    def statements(self) -> list[tuple[str, list[Claim]]]:
+        """Each statement's key with its claims, the most claimed first."""
+        self._read()
+        stated = ((key, claims) for key, claims in self._by_statement.items() if key is not None)
+        return sorted(stated, key=lambda statement: -len(statement[1]))
 
     def claims(self) -> dict[Claim, None]:
         self._read()

@@ -2,12 +2,14 @@
 
 import asyncio
 import random
+import threading
 
 import pytest
 
+from actors.evidence.counting.count import Side
 from orchestrator import Limits, skill, tool
 from tests.core.kit import value_of
-from tests.evidence.kit import lines_run
+from tests.evidence.kit import S, counts, lines_run
 
 pytestmark = pytest.mark.looptime
 
@@ -107,3 +109,22 @@ async def test_a_count_in_a_loop_does_no_more_as_the_history_grows(step, stateme
 
     work = await value_of(main, [read, witness], limits=Limits(max_calls=10_000))
     assert min(work[80:]) > 0 and sum(work[80:]) < 1.3 * sum(work[20:40])
+
+
+@pytest.mark.looptime(False)
+async def test_other_tasks_run_while_a_gathers_many_claims_are_counted(monkeypatch):
+    threads, add = [], Side.add
+
+    def noting(self, claims, parts):
+        claims = list(claims)
+        threads.extend([threading.current_thread()] * len(claims))
+        return add(self, claims, parts)
+
+    monkeypatch.setattr(Side, "add", noting)
+
+    async def main(ctx):
+        await ctx.gather(witness(S, [f"a{n % 300}"]) for n in range(600))
+        return counts(ctx.support(S))
+
+    assert await value_of(main, [witness.with_tools], limits=Limits(max_calls=2_000)) == (600, 300)
+    assert len(threads) == 600 and threading.current_thread() not in threads

@@ -1,11 +1,13 @@
 import json
 import random
 import re
+from urllib.parse import parse_qs, quote_plus, urlsplit
 
 import pytest
 
 from orchestrator import (
     File,
+    InsufficientEvidence,
     Kind,
     Limits,
     Middleware,
@@ -449,5 +451,103 @@ async def test_a_resume_judges_what_was_read_before_it_and_asks_no_judge_twice(p
     for _ in range(2):
         await app.answer(result.run_id, result.pending[0].id, "yes")
         result = await app.resume(result.run_id)
-    assert counts(result.unwrap()) == (3, 1, True) and len(judged(scripted)) == len(pages) + 1
+    assert counts(result.unwrap()) == (3, 1, True) and len(judged(scripted)) == len(pages)
     assert (await app.resume(result.run_id)).value.verdicts == result.value.verdicts
+
+
+@pytest.mark.parametrize("as_text", [json.dumps, lambda page: json.dumps(page, indent=2), lambda page: page])
+async def test_a_structured_result_is_judged_and_quoted_without_its_escapes(as_text):
+    sentence = "Zoë says: \u201cThe outage began at 02:10.\u201d"
+
+    @tool(read_only=True, source="api")
+    async def api() -> object:
+        return as_text({"body": f"Dear all,\n{sentence}"})
+
+    async def main(ctx):
+        return await ctx.verify(S, api())
+
+    scripted = ScriptedModel(verdict("for", sentence))
+    assert counts(await value_of(main, [api], model=scripted)) == (1, 0, True)
+    assert f"\n{sentence}" in shown_to(scripted.requests[0])
+
+
+@tool(read_only=True, source="{url}")
+async def get(url: str, prompt: str = "") -> str:
+    query = parse_qs(urlsplit(url).query).get("q")
+    return f"Showing every result in our archive for {query[0]}." if query else PAGES[url.rpartition("/")[2]]
+
+
+async def test_a_search_page_that_repeats_its_query_is_no_support():
+    async def main(ctx):
+        return await ctx.verify(S, [get(f"https://{site}.example/search?q={quote_plus(S)}") for site in "ab"])
+
+    support = await value_of(main, [get], model=model())
+    assert support.independent == 0 and "repeats the tool's own arguments" in str(support)
+
+
+async def test_a_page_counts_although_the_request_for_it_held_the_statement():
+    async def main(ctx):
+        return await ctx.verify(S, [get(f"https://a.example/{name}", f"Find whether {S}") for name in PAGES])
+
+    assert counts(await value_of(main, [get], model=model())) == (2, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("field", "fetched", "expected"),
+    [
+        ("snippet", [], (1, 0)),
+        ("snippet", ["gateway"], (2, 0)),
+        ("snippet", ["gateway", "pager"], (2, 1)),
+        ("content", [], (1, 1)),
+        ("content", ["gateway", "pager", "database"], (2, 1)),
+    ],
+)
+async def test_a_hit_and_its_page_are_one_source_and_a_hit_with_content_can_dissent(field, fetched, expected):
+    @tool(read_only=True, source="search:{engine}")
+    async def find(engine: str) -> dict:
+        hits = (
+            {"url": f"http://www.a.example/{name}?utm_source=x", field: PAGES[name][-50:]} for name in PAGES
+        )
+        return {"results": list(hits)}
+
+    async def main(ctx):
+        await ctx.gather(
+            [find("one"), find("other"), *(get(f"https://a.example/{name}") for name in fetched)]
+        )
+        return await ctx.verify(S)
+
+    def by_hit(request):
+        found = re.search(r"began at (\d\d:\d\d)[^\"]*", shown_to(request))
+        return verdict("for" if found[1] == "02:10" else "against", found[0]) if found else verdict("unknown")
+
+    support = await value_of(main, [find, get], model=ScriptedModel(by_hit))
+    assert (support.independent, support.opposed) == expected
+
+
+async def test_no_decision_is_made_while_failed_judges_could_outweigh_it():
+    async def main(ctx):
+        await ctx.verify(S, map(fetch, PAGES))
+        with pytest.raises(InsufficientEvidence, match="counting 2 whose judges failed"):
+            ctx.decide(S)
+        await ctx.verify(S, [fetch("database"), fetch("menu")])
+        return ctx.decide(S).kind
+
+    faults = {"database": [ModelError("Down.")], "menu": [ModelError("Down.")]}
+    scripted = ScriptedModel(lambda r: (faults.get(r.goal.partition(":")[2]) or [judge(r)]).pop())
+    assert await value_of(main, [fetch], model=scripted) == Kind.DECISION
+
+
+async def test_keys_that_python_read_reach_neither_a_judge_nor_the_lead(pages):
+    pages |= {"key": "hunter2", "settings": "The outage notes. api_key = hunter3"}
+
+    @skill(uses=[fetch, get])
+    async def careful(ctx) -> str:
+        await ctx.gather(
+            [fetch("key"), fetch("settings"), get("https://a.example/?token=hunter4&to=/gateway")]
+        )
+        return "done"
+
+    scripted = model(agent=[call_tool(careful), call_tool("verify", statement=S), say("no")])
+    result = await Orchestrator(model=scripted).run(MiniAgent("Pry", [careful.with_tools], can_spawn=True))
+    assert result.support(S).independent == 1
+    assert not any("hunter" in message.text for request in scripted.requests for message in request.messages)

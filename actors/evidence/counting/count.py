@@ -152,7 +152,7 @@ class Tally:
     def _start_over(self) -> None:
         self._pro, self._con = Side(self._key, self.overlap), Side(self._key, self.overlap)
         self._models: set[str] = set()
-        self._counted = 0
+        self.counted = 0
         self._revision = self.overlap.revision
 
     def _side_of(self, claim: Claim) -> Side:
@@ -165,12 +165,12 @@ class Tally:
 
     def count(self, statement: str, known: Sequence[Claim]) -> tuple[Support, int]:
         """The support, and the most independent opposition that there could be. `known` may only grow."""
-        claims = sorted(known[self._counted :], key=place_of)
+        claims = sorted(known[self.counted :], key=place_of)
         parts = self.overlap.add((claim.exposure for claim in claims), self._given)
         if self._revision != self.overlap.revision or any(map(self._is_late, claims)):
             self._start_over()
             claims = sorted(known, key=place_of)
-        self._counted = len(known)
+        self.counted = len(known)
         pro, con = self._pro, self._con
         pro.add((claim for claim in claims if claim.supports), parts)
         con.add((claim for claim in claims if not claim.supports), parts)
@@ -212,12 +212,13 @@ def count_among(claims: Sequence[Claim], statement: str, given: Sequence[str] = 
     return count(statement, key, stands, links, given)[0]
 
 
-def shortfall(support: Support, opposition: int, require: int) -> str | None:
-    """What a decision still lacks, if anything."""
-    needed = max(require, opposition + 1)
+def shortfall(support: Support, opposition: int, require: int, unjudged: int) -> str | None:
+    """What a decision still lacks, if anything. Each source whose judge failed may have been against."""
+    needed = max(require, opposition + unjudged + 1)
     if support.independent >= needed:
         return None
     why = f"require={require}" if needed == require else "more than the opposition"
+    why += f", counting {unjudged} whose judges failed" if unjudged and needed > require else ""
     return (
         f"A decision needs {needed} independently in favour ({why}). It would help to have "
         f"{needed - support.independent} more, each citing a source that no other supporter has seen."

@@ -12,9 +12,7 @@ from itertools import accumulate, chain, compress, count
 from operator import add, not_
 from zlib import crc32
 
-import msgspec
-
-from actors.evidence.text_matching import normalized
+from actors.evidence.text_matching import normalized, unescaped
 from actors.values.masking import MASK, masked
 
 SHINGLE = 3
@@ -23,7 +21,6 @@ _KEYS, _SPAN_KEYS = 16, 4  # a document is indexed by about 16 of its five-word 
 _LARGE = 2_000  # words; from here on, a set is worth its memory
 _SHOWN = 300  # characters
 
-_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
 _UNSEEN = re.compile(r"<(script|style)\b[^<]*+(?:<(?!/?\1)[^<]*+)*+</\1\s*>", re.IGNORECASE)
 _BLOCK_TAG = re.compile(r"</?(?:p|div|br|li|tr|h[1-6]|title|blockquote|pre)\b[^<>]*>", re.IGNORECASE)
 _CELL_TAG = re.compile(r"</?t[dh]\b[^<>]*>", re.IGNORECASE)
@@ -44,16 +41,9 @@ Span = tuple[int, int]
 """Positions of words: the first, and the one after the last."""
 
 
-def _unescaped(match: re.Match[str]) -> str:
-    with suppress(msgspec.DecodeError):  # half of a surrogate pair
-        return msgspec.json.decode(f'"{match[0]}"', type=str)
-    return " "
-
-
 def _plain(text: str) -> str:
     """Without JSON's escapes, HTML's tags, and Markdown's link targets and list numbers."""
-    if "\\" in text:
-        text = _ESCAPES.sub(_unescaped, text)
+    text = unescaped(text)
     if "<" in text:
         text = _TAG.sub("", _CELL_TAG.sub(" ", _BLOCK_TAG.sub("\n", _UNSEEN.sub(" ", text))))
     with suppress(ValueError):  # a character's number with thousands of digits
