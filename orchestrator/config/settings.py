@@ -55,6 +55,12 @@ class ServerSettings(Struct, frozen=True):
     sources: dict[str, str] = {}
 
 
+class McpServerSettings(Struct, frozen=True):
+    """For `orchestrator mcp`."""
+
+    client_approvals: bool = False
+
+
 class TracingSettings(Struct, frozen=True):
     otlp: str | None = None
     protocol: Literal["http/protobuf", "grpc"] | None = None
@@ -71,5 +77,6 @@ class Config(Struct, frozen=True):
     agent: AgentSettings = field(default_factory=AgentSettings)
     workspace: WorkspaceSettings = field(default_factory=WorkspaceSettings)
     mcp: dict[str, ServerSettings] = {}
+    mcp_server: McpServerSettings = field(default_factory=McpServerSettings)
     tracing: TracingSettings = field(default_factory=TracingSettings)
     serve: ServeSettings = field(default_factory=ServeSettings)

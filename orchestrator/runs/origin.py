@@ -12,6 +12,7 @@ Origin = Mapping[str, Any]
 
 CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
+MCP = "mcp"  # which server's tool started it, and a digest of that call
 OWNER = "a2a_owner"
 SETUP = "setup"  # how the command line made its app
 NOT_FROM_PYTHON = CLUSTER, OWNER, SETUP

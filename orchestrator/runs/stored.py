@@ -104,7 +104,7 @@ class StoredRuns:
         async with self.opened() as store:
             fits = live and live.kind and action in takes(live.kind)
             waiting = live if live and fits else await self._check(run_id, item, action)
-            decision = Decision(item, action, text, by or _user(), time.time())
+            decision = Decision(item, action, text, by or login_name(), time.time())
             await store.decide(run_id, decision)
             await self._wake(run_id, waiting.origin)
             return decision
@@ -168,7 +168,7 @@ class StoredRuns:
             if history.finished:
                 raise StoreError(f"The run {run_id} has already ended as {history.info.status}.")
             decision = history.decisions.get(CANCEL) or Decision(
-                CANCEL, "cancel", "", by or _user(), time.time()
+                CANCEL, "cancel", "", by or login_name(), time.time()
             )
             if CANCEL not in history.decisions:
                 await store.decide(run_id, decision)
@@ -252,7 +252,7 @@ def final_result(history: History) -> Result[Any]:
     return result
 
 
-def _user() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

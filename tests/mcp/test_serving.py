@@ -120,7 +120,9 @@ async def test_entry_points_are_tools_with_schemas_and_progress(connect, caplog)
         result = await client.call_tool("double", {"order": {"count": 2}}, progress_callback=on_progress)
         with pytest.raises(MCPError, match="no tool 'noisy'"):
             await client.call_tool("noisy")
-    assert list(tools) == ["double", "bill", "weigh", "odd", "vast", "broken", "slow", "traced"]
+    *skills, collector = tools
+    assert skills == ["double", "bill", "weigh", "odd", "vast", "broken", "slow", "traced"]
+    assert collector == "collect_result"
     double = tools["double"]
     assert (double.description, double.input_schema["required"]) == ("Double an order.", ["order"])
     assert double.output_schema["$defs"]["Order"]["properties"] == {"count": {"type": "integer"}}
@@ -236,7 +238,7 @@ async def test_skill_files_are_offered_and_the_configuration_applies():
     write("ours/greet/SKILL.md", "---\nname: greet\ndescription: Say hello.\n---\nGreet them.\n", prelude="")
     Path("orchestrator.toml").write_text('skills = ["ours"]\n[policy]\ndeny = ["noisy"]\n')
     async with Client(StdioServerParameters(command=COMMAND, args=["mcp"])) as client:
-        [greet] = (await client.list_tools()).tools
+        greet, _ = (await client.list_tools()).tools
     assert (greet.name, greet.description) == ("greet", "Say hello.") and "task" in greet.input_schema[
         "properties"
     ]
