@@ -74,7 +74,7 @@ class Supervisor:
         self._around_model = overriding("around_model", middleware)
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []
-        holds = run.authority.policy.approve or self._recorder.recovered
+        holds = run.authority.may_hold or self._recorder.recovered
         approval = [Approval(self.inputs, self._recorder, self._guard.asks_about_twin)] if holds else []
         outer = [*approval, *self._users]
         self._tool_bodies: dict[tuple[bool, bool, bool], Body] = {}

@@ -1,10 +1,13 @@
 """What holds for every test."""
 
 import asyncio
+import atexit
 import gc
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,12 @@ from tests.cli import fork_server
 # No test may export to the developer's own collector, or depend on their settings.
 for variable in [name for name in os.environ if name.startswith("OTEL_")]:
     del os.environ[variable]
+
+# Nor may one find the developer's own skills. Tools such as uv keep their caches and settings.
+for variable, folder in {"CACHE": ".cache", "CONFIG": ".config", "DATA": ".local/share"}.items():
+    os.environ.setdefault(f"XDG_{variable}_HOME", str(Path.home() / folder))
+os.environ["HOME"] = tempfile.mkdtemp(prefix="home-")
+atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
 
 # Hundreds of tests start a process, which would otherwise compile every import again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

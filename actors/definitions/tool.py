@@ -130,6 +130,10 @@ class Tool(Definition, Generic[P, R]):
         """The parts of a result that are facts by themselves, as the matches of a search are."""
         return ()
 
+    def reason_to_hold(self, arguments: Mapping[str, Any]) -> str | None:
+        """Why a person must approve this call whatever the policy says. Only with `changes_files`."""
+        return None
+
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         """The source that a call with these arguments names. Raises `ValueError` if they do not fit."""
         if not self.source:

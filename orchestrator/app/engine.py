@@ -260,6 +260,7 @@ class Engine:
             self.spec.middleware,
             self._keeper,
             origin.get(origins.OWNER),
+            project_rules="" if origins.OWNER in origin else self.spec.project_rules,
         )
 
     def _begin(

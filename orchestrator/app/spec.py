@@ -36,6 +36,8 @@ class AppSpec:
     store: Store | None
     private_files: tuple[Path, ...] = ()
     """What no file tool may reach, besides the files of `store`."""
+    project_rules: str = ""
+    """What every agent reads before its instructions."""
     middleware: tuple[Middleware, ...]
     tracer_provider: TracerProvider | None
     meter_provider: MeterProvider | None

@@ -35,13 +35,21 @@ class ServerEntry(Struct):
     tools: list[str] | None = None
 
 
+class RulesEntry(Struct):
+    file: str
+    bytes: int
+    paths: Sequence[str]
+
+
 class ToolEntry(Struct):
     name: str
     denied: bool
 
 
 class CheckFinding(Struct):
-    kind: Literal["blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings"]
+    kind: Literal[
+        "blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings", "rules", "unread"
+    ]
     message: str
     fix: str
     path: tuple[str, ...] = ()
@@ -58,6 +66,7 @@ class CheckReport(Struct):
     routes: list[Route]
     routes_listed: Listing
     servers: Sequence[ServerEntry] = ()
+    rules: Sequence[RulesEntry] = ()
 
     @property
     def errors(self) -> int:

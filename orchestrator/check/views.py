@@ -28,6 +28,8 @@ _TITLES = {
     "lacks": "not granted",
     "server": "MCP server",
     "settings": "not enforced",
+    "rules": "project rules",
+    "unread": "not read",
 }
 
 
@@ -42,6 +44,12 @@ def tree(report: CheckReport, colour: bool) -> str:
     for route in report.routes:
         by_skill[route.path[0]].append(route)
     lines: list[str] = []
+    if report.rules:
+        lines.append(paint("Project rules", "bold"))
+        for each in report.rules:
+            scope = f", for {some(each.paths)}" if each.paths else ""
+            lines.append(inert(f"  {each.file}") + paint(f"  {counted(each.bytes, 'byte')}{scope}", "dim"))
+        lines.append("")
     for skill in report.skills:
         lines += [*_skill(skill, by_skill[skill.name], paint), ""]
     for server in report.servers:
@@ -76,6 +84,8 @@ def _skill(skill: SkillEntry, routes: list[Route], paint: Paint) -> Iterator[str
     marks = {"entry point": skill.entry_point, "Actor": skill.actor, "denied": skill.denied}
     tags = ", ".join(mark for mark, applies in marks.items() if applies)
     yield paint(skill.name, "bold") + (paint(f"  {tags}", "dim") if tags else "")
+    if skill.file:
+        yield paint(f"  from {skill.file}", "dim")
     if skill.requests:
         yield inert(f"  asks for {some(skill.requests, 20)}")
     if skill.lacks:

@@ -93,6 +93,7 @@ class Boundary:
         self.protected = _Entries(protect)
         self.frozen = _Entries()
         self.allowed_ignored = _Entries()
+        self.rule_files = _Entries()
         self.skill_paths: set[Path] = set()
 
     def protect_like(self, other: "Boundary") -> None:

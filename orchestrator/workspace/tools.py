@@ -24,6 +24,7 @@ from orchestrator.workspace.claude_settings import read_claude_settings
 from orchestrator.workspace.files import edited, read_any, read_text, write_text
 from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
+from orchestrator.workspace.project_rules import changes_rules
 from orchestrator.workspace.search import excerpts_in, find, matching_lines
 from orchestrator.workspace.secrets import folded, has_secret
 from supervisors.execution.remote_call import Delegate, Delegation
@@ -54,6 +55,13 @@ class WorkspaceTool(Tool[..., Any]):
 
     def keep_away_from(self, paths: Iterable[Path]) -> None:
         self.workspace.boundary.protected.add(paths)
+
+    def reason_to_hold(self, arguments: Mapping[str, Any]) -> str | None:
+        if self.changes_files and self.source:
+            with suppress(OSError, ValueError):  # the tool itself will say what is wrong with the path
+                if changes_rules(self.workspace.boundary, arguments["path"]):
+                    return "This changes the project's rules, which agents follow in later runs."
+        return None
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         return self.workspace.boundary.absolute_source(arguments["path"]) if self.source else self.name

@@ -44,19 +44,23 @@ class Approval(Middleware):
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
         exempt = node.target is ASK_USER or isinstance(node.target, AgentSpec)
+        reason = node.target.reason_to_hold(node.arguments) if isinstance(node.target, Tool) else None
         if not exempt and (
-            self._earlier.was_held(node)
+            reason
+            or self._earlier.was_held(node)
             or (node.run.authority.policy.holds(call.name) and not await self._asked_anyway(node))
         ):
-            await self._approval(node, call.name)
+            await self._approval(node, call.name, reason)
         return await proceed()
 
-    async def _approval(self, node: Invocation, name: str) -> None:
-        inputs = required(self._inputs, f"The policy holds {name!r} for approval")
+    async def _approval(self, node: Invocation, name: str, reason: str | None) -> None:
+        need = f"{reason} So it waits for approval" if reason else f"The policy holds {name!r} for approval"
+        inputs = required(self._inputs, need)
         # An approval is for the defaults too, so one that has changed makes it another item.
         version = self._earlier.approval_version(node)
         suffix = f"-v{version + 1}" if version else ""
-        decision = await inputs.ask(node, "approval", suffix, f"May {name!r} run with these arguments?")
+        question = f"{reason or ''} May {name!r} run with these arguments?".lstrip()
+        decision = await inputs.ask(node, "approval", suffix, question)
         if decision.action != "approve":
             raise rejection(node, decision)
         if glob := node.run.authority.policy.denial(name):

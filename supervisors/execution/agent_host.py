@@ -111,6 +111,8 @@ class AgentHost:
         self.recorded_turns = len(record.turns.replies) + record.turns.under_way if record else 0
         self.turns_before = record.turns.before_retry if record else 0
         self._notice = ""
+        # They are no part of the spec, so an edit to them leaves each call the same call on a resume.
+        self._rules = "" if isinstance(spec, SourceJudge) else services.wiring.project_rules
         self.literal_turn = False
         self._statement = spec.judges
         self._readings = Readings()
@@ -166,8 +168,8 @@ class AgentHost:
                 logging.getLogger("orchestrator").warning("Going on without %s: %r", toolset.name, cause)
 
     async def request(self, request: ModelRequest, is_last: bool) -> ModelResponse:
-        if self._notice:
-            request = replace(request, instructions=request.instructions + self._notice)
+        if self._rules or self._notice:
+            request = replace(request, instructions=self._rules + request.instructions + self._notice)
         reply = await self._session.request(request, self._no_turns_left() if is_last else None)
         self.literal_turn = reply.literal
         return reply.response

@@ -32,6 +32,7 @@ class Wiring(Struct, frozen=True):
     middleware: Sequence[Middleware] = ()
     conversations: Keeper | None = None
     owner: str | None = None  # whose conversations its ids name
+    project_rules: str = ""
 
 
 class Services(Struct, eq=False):

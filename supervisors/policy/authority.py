@@ -113,6 +113,12 @@ class Authority:
     def graph(self) -> Graph:
         return Graph({name: self.direct(definition) for name, definition in self.directory.items()})
 
+    @cached_property
+    def may_hold(self) -> bool:
+        """Whether any call could need approval."""
+        tools = (each for each in self.directory.values() if isinstance(each, Tool))
+        return bool(self.policy.approve) or any(tool.changes_files for tool in tools)
+
     def reach(self, name: str) -> frozenset[str]:
         """Every tool that `uses` leads to from this name, over any number of steps."""
         if name not in self._reach:

@@ -44,7 +44,7 @@ def check(
     setup = Setup.of(skills, grant, enable_mcp, file=_file(file), config=config, local=True)
     made = assemble(setup, quiet=True)
     report = full_report(made, start_mcp)
-    if not (report.skills or report.problems or report.servers or made.config_path):
+    if not (report.skills or report.problems or report.servers or report.rules or made.config_path):
         why = f"{file} registers no skill" if file else "Found no SKILL.md skill and no orchestrator.toml"
         raise WrongUsage(
             f"{why}, so there is nothing to check. Name a Python file with skills, or --skills DIR."

@@ -5,13 +5,15 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Literal
 
 from actors.values.options import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
 from orchestrator.app.run_sync import run_blocking
-from orchestrator.check.report import CheckFinding, CheckReport, ServerEntry, report_on, some
+from orchestrator.check.report import CheckFinding, CheckReport, RulesEntry, ServerEntry, report_on, some
 from orchestrator.cli.project.assemble import Assembly
+from orchestrator.cli.project.ineffective import unread_files
 from orchestrator.cli.project.mcp_servers import enabling_flag
 from orchestrator.mcp.config import UnusedKeys
 from orchestrator.skillfiles.grants import disallows, name_of
@@ -44,6 +46,11 @@ def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     report.problems += (
         CheckFinding("settings", _text(line), "", severity="note") for line in made.unenforced
     )
+    report.rules = [RulesEntry(_text(r.name), len(r.text.encode()), r.applies_to) for r in made.rules.files]
+    for file, cause in made.rules.problems:
+        report.problems.append(CheckFinding("rules", _text(cause), "", severity="note", file=_shown(file)))
+    for file, cause in unread_files(Path(made.setup.folder)):
+        report.problems.append(CheckFinding("unread", cause, "", severity="note", file=_shown(file)))
     _add_servers(report, made, start_servers)
     return report
 

@@ -16,6 +16,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from actors.agent.project_rules import rules_section
 from actors.definitions.skill import Definition, Use
 from actors.values.options import suggestion
 from orchestrator import (
@@ -50,8 +51,9 @@ from orchestrator.skillfiles.grants import name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.storage.backends import files_of, store_at
 from orchestrator.workspace import WorkspaceTool
-from orchestrator.workspace.boundary import matches_something
+from orchestrator.workspace.boundary import Boundary, matches_something
 from orchestrator.workspace.project import project_folders, project_root
+from orchestrator.workspace.project_rules import ProjectRules, read_project_rules
 from supervisors.policy.authority import Authority
 from supervisors.policy.routes import blocked_route_warning
 
@@ -103,6 +105,7 @@ class Assembly:
     skill_problems: list[SkillProblem]
     unenforced: list[str]
     """The restrictions of `.claude/settings.json` that do not hold."""
+    rules: ProjectRules
 
     @property
     def authority(self) -> Authority:
@@ -198,6 +201,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     names = [skill.name for skill in files]
     policy = granting.policy(config.policy, f"{path}: policy", names)
     loaded = [skill for skill in files if skill.name not in defined]
+    private = list(chain.from_iterable(map(files_of, stores)))
+    rules = _rules(project, workspace, defined.values(), private) if setup.local else ProjectRules()
     spec = dataclasses.replace(
         own,
         definitions=(*own.definitions, *loaded, *servers.usable.values()),
@@ -205,6 +210,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         limits=chosen_limits(own.limits, config.limits, note),
         ceiling=own.ceiling.tightened_by(config.limits),
         model=chosen_model(setup.model, setup.settings, own.model, config.model, note),
+        project_rules=rules_section([(each.name, each.applies_to, each.text) for each in rules.files]),
         store=stores[0],
         private_files=tuple(chain.from_iterable(map(files_of, stores[1:]))),
     )
@@ -231,6 +237,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     if not quiet:
         _mention_files("Not loaded: ", [*files.left_out, *shadowed], "were not loaded")
         _mention_files("", list(files.unheeded), "fields do not take effect as written")
+        left_out = [SkillProblem(file, None, cause, "warning") for file, cause in rules.problems]
+        _mention_files("", left_out, "files of rules are left out")
         for line in unenforced:
             note(line)
         for glob in config.policy.indirect:
@@ -252,6 +260,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         servers,
         problems,
         unenforced,
+        rules,
     )
 
 
@@ -284,6 +293,21 @@ def _workspace(
         if not matches_something(path):
             note(f"{path} is allowed though git ignores it, but matches nothing yet.")
     return Workspace(folder, protect=protect, allow_ignored=ignored, timeout=place.timeout)
+
+
+def _rules(
+    project: Path, workspace: Workspace, definitions: Iterable[Definition], private: list[Path]
+) -> ProjectRules:
+    """An import reaches no file that any workspace protects, and each holds a write to what was read."""
+    own = {each.workspace.boundary for each in definitions if isinstance(each, WorkspaceTool)}
+    strictest = Boundary(project, "the project", private)
+    strictest.allowed_ignored.add(workspace.boundary.allowed_ignored.paths)
+    for boundary in workspace.boundary, *own:
+        strictest.protect_like(boundary)
+    rules = read_project_rules(project, strictest)
+    for boundary in workspace.boundary, *own:
+        boundary.rule_files.add(rules.paths)
+    return rules
 
 
 def _share_rules(workspace: Workspace, definitions: Iterable[Definition]) -> None:

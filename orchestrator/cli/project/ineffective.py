@@ -1,13 +1,35 @@
 """Notes on what the user wrote that will have no effect."""
 
+import os
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from orchestrator.skillfiles.grants import restricted_names
 from orchestrator.workspace.claude_settings import ClaudeSettings
+from orchestrator.workspace.project import project_folders
 
 _VARIABLES = [f"ORCHESTRATOR_{name}" for name in ("CONFIG", "MODEL", "STORE", "TOKENS", "SECRET")]
+_AS_SKILL = "To use one, save it as .agents/skills/NAME/SKILL.md, with a description."
+_UNREAD = {
+    ".claude/commands": f"Commands are not loaded. {_AS_SKILL}",
+    ".codex/prompts": f"Custom prompts are not loaded. {_AS_SKILL}",
+    ".codex/agents": f"Codex's agents are not loaded. {_AS_SKILL}",
+    ".codex/config.toml": "Its settings and MCP servers do not apply. Write them in orchestrator.toml.",
+    ".codex/rules": "These are not enforced. To hold commands, list bash in policy.approve.",
+}
+_PERSONAL = dict.fromkeys(
+    (".claude/CLAUDE.md", ".claude/rules", ".codex/AGENTS.md"),
+    "Only the project's rules are read. Copy what applies here to CLAUDE.local.md.",
+) | {".claude/settings.json": "Only the project's settings apply. Copy its denials to settings.local.json."}
+
+
+def unread_files(project: Path) -> Iterator[tuple[Path, str]]:
+    """Other clients' files that are there and have no effect, each with what to do instead."""
+    places = {Path.home(): _UNREAD | _PERSONAL} | dict.fromkeys(project_folders(project), _UNREAD)
+    for folder, causes in places.items():
+        yield from ((folder / name, cause) for name, cause in causes.items() if os.path.exists(folder / name))
 
 
 def misspelt_variables(names: Iterable[str]) -> Iterator[str]:
