@@ -19,7 +19,17 @@ from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
 from supervisors.replay import stored_chunks
-from supervisors.store import CANCEL, UNFINISHED, Decision, RunActive, RunInfo, Store, StoreError
+from supervisors.store import (
+    CANCEL,
+    GROUP_END,
+    UNFINISHED,
+    Decision,
+    NotStored,
+    RunActive,
+    RunInfo,
+    Store,
+    StoreError,
+)
 from supervisors.tree.failures import can_be_retried
 
 Wake = Callable[[str, Origin], Awaitable[None]]
@@ -60,6 +70,7 @@ class StoredRuns:
     @asynccontextmanager
     async def owning(self, run_id: str, first: tuple[str, str, bytes] | None = None) -> AsyncIterator[None]:
         """Own a stored run, or with `first` (its name, goal and first chunk) a new one."""
+        _require_run(run_id)
         if self._deciding and self._deciding.info.run_id == run_id:
             self._deciding = None
         async with self.opened() as store:
@@ -84,6 +95,7 @@ class StoredRuns:
 
     async def history(self, run_id: str) -> History:
         """One run's record, as `html_report` takes it. Raises `StoreError` if there is none."""
+        _require_run(run_id)
         async with self.opened() as store:
             history = History(await store.read(run_id))
             await bind(store, history.unpacker, {})
@@ -210,6 +222,12 @@ class StoredRuns:
                         await store.delete(info.run_id)
                         gone.append(info)
             return gone
+
+
+def _require_run(run_id: str) -> None:
+    """The store would take the key of a conversation too, and ids often come from a request."""
+    if GROUP_END in str(run_id):
+        raise NotStored(f"There is no run {run_id!r}. To list them: orchestrator runs")
 
 
 def require_retriable(history: History, limits: Limits | None) -> None:

@@ -101,7 +101,7 @@ async def test_an_owner_notices_that_the_server_lost_its_writes(redis_url):
     [
         (("LSET", "orchestrator:run:r:chunks", 0, "changed"), "damaged"),
         (("RPOP", "orchestrator:run:r:chunks"), "damaged"),
-        (("SET", "orchestrator:format", 2), "format 2.*Upgrade"),
+        (("SET", "orchestrator:format", 3), "format 3.*Upgrade"),
     ],
 )
 async def test_damage_and_a_newer_format_are_refused(redis_url, command, cause):

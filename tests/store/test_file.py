@@ -101,8 +101,8 @@ async def assert_refused(path, message):
 @pytest.mark.parametrize("crash", [False, True], ids=["closed", "with its log"])
 async def test_a_newer_store_is_refused_and_untouched(path, crash):
     await approved(path)
-    outcome_of(alter, path, "PRAGMA user_version = 2", crash)
-    await assert_refused(path, "has format 2.*Upgrade")
+    outcome_of(alter, path, "PRAGMA user_version = 3", crash)
+    await assert_refused(path, "has format 3.*Upgrade")
 
 
 @pytest.mark.parametrize("crash", [False, True], ids=["closed", "with its log"])

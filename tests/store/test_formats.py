@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import orchestrator.a2a  # noqa: F401  (before the SDK, which warns of its own spans)
-from orchestrator import Orchestrator, StoreError, ToolMessage
+from orchestrator import Citation, MiniAgent, Orchestrator, StoreError, ToolMessage
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.server import A2AServer
 from orchestrator.storage.redis import connection as redis
@@ -17,17 +17,19 @@ from orchestrator.testing import ScriptedModel, say
 from tests.services.valkey import redis_url, valkey_server  # noqa: F401
 from tests.serving.push_listener import connect_to, listener, until
 from tests.serving.servers import TOKENS, RpcError, pick, state, value
-from tests.store import kept_agents, kept_sloppy
+from tests.store import kept_agents, kept_chats, kept_sloppy
 from tests.store.formats.dumps import connected, dump, load
 from tests.store.kept import FORMATS, SECRET, Report, app_on, greet, server_on
 
-KEPT = [f"{number}%s.sqlite" for number in range(1, database.VERSION + 1)] + [
-    pytest.param(f"{number}%s.redis.json", marks=pytest.mark.service)
-    for number in range(1, redis.VERSION + 1)
-]
+
+def kept_since(first):
+    return [f"{number}%s.sqlite" for number in range(first, database.VERSION + 1)] + [
+        pytest.param(f"{number}%s.redis.json", marks=pytest.mark.service)
+        for number in range(first, redis.VERSION + 1)
+    ]
 
 
-@pytest.fixture(params=KEPT, ids=lambda name: name % "")
+@pytest.fixture(params=kept_since(1), ids=lambda name: name % "")
 def restore(request, tmp_path, monkeypatch):
     """Gives the location of a fresh copy."""
     monkeypatch.setenv("ORCHESTRATOR_SECRET", SECRET)
@@ -85,6 +87,26 @@ async def test_turns_of_the_first_release_are_read_as_it_read_them(tmp_path):
     await app.approve("sloppy", item.id)
     assert (await app.resume("sloppy")).unwrap() == "Done"
     assert kept_sloppy.done == ["announced"]
+
+
+@pytest.mark.parametrize("restore", kept_since(2), indirect=True)
+async def test_a_finished_conversation_goes_on_with_its_file_and_its_sources(restore):
+    citation = Citation("page:a", "opens at nine")
+    app = kept_chats.app_on(restore(".chats"), say(citation))
+    assert (await app.run(MiniAgent("Cite it", output=Citation, conversation="done"))).unwrap() == citation
+    shown = app.model.requests[0].messages
+    assert [shown[3].text, shown[4].files, shown[5].text] == ["At nine", (kept_chats.PHOTO,), "A mug"]
+
+
+@pytest.mark.parametrize("restore", kept_since(2), indirect=True)
+async def test_a_waiting_conversation_keeps_its_owner_and_goes_on(restore):
+    kept_chats.paid.clear()
+    app = kept_chats.app_on(restore(".chats"), say("Paid"))
+    [listed] = await app.conversations.list(owner="alice")
+    assert (listed.id, listed.title, listed.status) == ("café", "Refund order 7", "needs_input")
+    await app.approve("held", (await app.runs.history("held")).pending[0].id)
+    await app.resume("held")
+    assert (await app.conversations.get("café", owner="alice"))[-1].text == "Paid" and kept_chats.paid == [7]
 
 
 def pushed(hook, path):

@@ -9,9 +9,18 @@ import redis.asyncio
 
 from supervisors.store import Outage, StoreError
 
-VERSION = 1  # of all that a database holds: runs and tasks
+VERSION = 2  # of all that a database holds: runs, conversations and tasks
 FORMAT_KEY = "orchestrator:format"
 MAX_CONNECTIONS = 32
+# A script calls this just before it adds to the store, so a store that is only read or pruned stays as it is.
+# Format 2 has the keys of format 1, with logs and entries that a reader of format 1 would misread.
+MIGRATE = f"""
+local function migrate()
+    local found = tonumber(redis.call('GET', '{FORMAT_KEY}') or 0)
+    if found > {VERSION} then error({{err = 'ERR it now has format ' .. found .. '. Upgrade to use it.'}}) end
+    if found < {VERSION} then redis.call('SET', '{FORMAT_KEY}', {VERSION}) end
+end
+"""
 
 
 def pooled_client(url: str, **options: Any) -> redis.asyncio.Redis:
@@ -27,7 +36,7 @@ def store_error(error: Exception, store: str) -> StoreError:
 
 
 def require_known(version: Any, store: str) -> None:
-    if version not in (None, b"%d" % VERSION):
+    if version not in (None, *(b"%d" % known for known in range(1, VERSION + 1))):
         raise StoreError(
             f"{store} has format {version[:20].decode(errors='replace')}, "
             f"but this release knows only {VERSION}. Upgrade to open it."

@@ -4,6 +4,8 @@ KEYS are a run's hash, its chunks and its decisions, then the index of runs. ARG
 token and the lease in milliseconds. A script answers with a word, then any data.
 """
 
+from orchestrator.storage.redis.connection import MIGRATE
+
 # The server's clock is the only one, so machines need not agree on the time.
 _CLOCK = """
 local clock = redis.call('TIME')
@@ -21,9 +23,11 @@ local active = owner and tonumber(lease) > now
 _FOUND = _RUN + "if not count then return {'missing'} end\n"
 
 CREATE = (
-    _RUN
+    MIGRATE
+    + _RUN
     + """
 if count then return {owner == token and 'ok' or 'exists', count} end
+migrate()
 redis.call('HSET', run, 'name', ARGV[4], 'goal', ARGV[5], 'status', 'running', 'created', now,
     'updated', now, 'owner', token, 'expires', expires, 'chunks', 1)
 redis.call('RPUSH', chunks, ARGV[6])
@@ -68,11 +72,13 @@ return {'ok', count, redis.call('HINCRBY', run, 'deaths', owner and owner ~= tok
 
 # The token is the fence. A lease that ran out only lets another take the run; until then it is still ours.
 APPEND = (
-    _FOUND
+    MIGRATE
+    + _FOUND
     + """
 if owner ~= token then return {'replaced'} end
 local number = tonumber(ARGV[3])
 if tonumber(count) == number then
+    migrate()
     redis.call('RPUSH', chunks, ARGV[4])
 elseif tonumber(count) ~= number + 1 or redis.call('LINDEX', chunks, -1) ~= ARGV[4] then
     return {'lost'}
@@ -127,12 +133,16 @@ READ = (
 DECISIONS = _FOUND + _ORDER + "return {'ok', decisions_after(ARGV[3])}"
 
 DECIDE = (
-    _FOUND
+    MIGRATE
+    + _FOUND
     + _ORDER
     + """
 local items = unnumbered()
 local first = redis.call('HGET', decisions, ARGV[3])
-if not first then table.insert(items, ARGV[3]) end
+if not first then
+    migrate()
+    table.insert(items, ARGV[3])
+end
 redis.call('HSET', decisions, ARGV[3], first or ARGV[4])
 for i, item in ipairs(items) do
     redis.call('HSET', run, 'decided:' .. (numbered + i), item, 'decided', numbered + i)

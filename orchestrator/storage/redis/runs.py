@@ -19,7 +19,6 @@ from redis.backoff import ExponentialBackoff
 from orchestrator.storage.redis import run_scripts as scripts
 from orchestrator.storage.redis.connection import (
     FORMAT_KEY,
-    VERSION,
     keeping_cancellation,
     pooled_client,
     require_known,
@@ -106,9 +105,7 @@ class RedisStore:
         client = self._clients[asyncio.get_running_loop()]
         try:
             if not client.checked:
-                found: Any = await client.redis.get(FORMAT_KEY)  # first, since a full server refuses any SET
-                found = found or await client.redis.set(FORMAT_KEY, VERSION, nx=True, get=True)
-                require_known(found, self.summary)
+                require_known(await client.redis.get(FORMAT_KEY), self.summary)
                 client.checked = True
             async with client.redis.pipeline(transaction=False) as pipeline:
                 for command in commands:

@@ -9,7 +9,7 @@ import redis.asyncio as redis
 
 from orchestrator.storage.redis.connection import (
     FORMAT_KEY,
-    VERSION,
+    MIGRATE,
     keeping_cancellation,
     pooled_client,
     require_known,
@@ -34,14 +34,15 @@ class TaskLink:
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
         )
-        self._script = self._client.register_script(files(__package__).joinpath("tasks.lua").read_bytes())
+        script = files(__package__).joinpath("tasks.lua").read_bytes()
+        self._script = self._client.register_script(MIGRATE.encode() + script)
         # All of a server's databases share its channels.
         self._channel = f"orchestrator:tasks:{self._client.connection_pool.connection_kwargs.get('db', 0)}"
         self._notifier = notifier
         self._listener: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        _, version = await self.run("format", FORMAT_KEY, VERSION)
+        _, version = await self.run("format", FORMAT_KEY)
         require_known(version, self._name)
         self._listener = asyncio.create_task(self._listen())
 

@@ -1,5 +1,6 @@
 -- Every operation of the task store, each one atomic. ARGV: the operation, the channel to notify, its arguments.
 -- Names arrive encoded, so none holds a colon. A reply is {'ok', value} or {refusal, value}.
+-- `migrate` comes from connection.py.
 --
 --   task:TASK                  hash        the task
 --   events:TASK                stream      its events; an entry's id is the version
@@ -137,6 +138,7 @@ function op.create(id, owner, context, message, state, time, data, event, limit,
   if earlier then return row(earlier) end
   if call('EXISTS', key('task', id)) == 1 then refuse('taken') end
   if RUNNING[state] then admit(owner, limit) end
+  migrate()
   call('HSET', key('task', id), 'owner', owner, 'context', context, 'message', message)
   if message ~= '' then call('HSET', key('messages', owner), message, id) end
   if config_id then put_config(id, id .. ':' .. owner .. ':' .. config_id, config_data, 0) end
@@ -147,6 +149,7 @@ function op.update(id, version, state, time, data, event, limit)
   local task = head(id)
   if TERMINAL[task.state] or (version ~= '' and version ~= task.version) then refuse('conflict', row(id)) end
   if RUNNING[state] and not RUNNING[task.state] then admit(task.owner, limit) end
+  migrate()
   unlist(task)
   task.version, task.state, task.time = task.version + 1, state, time
   write(task, data, event)
@@ -320,10 +323,7 @@ function op.forget(ids)
   for id in ids:gmatch('[^:]+') do call('ZREM', key('expired'), id) end
 end
 
-function op.format(name, version)
-  redis.pcall('SET', name, version, 'NX') -- a full server refuses this, and must still be read and cleaned
-  return call('GET', name)
-end
+function op.format(name) return call('GET', name) end
 
 local ok, value = pcall(op[ARGV[1]], unpack(ARGV, 3))
 if ok then return {'ok', value or false} end

@@ -18,7 +18,7 @@ from supervisors.store import Outage, StoreError
 
 T = TypeVar("T")
 APPLICATION_ID = 0x534B4F52
-VERSION = 1  # of all that the file holds: runs and tasks
+VERSION = 2  # of all that the file holds: runs, conversations and tasks
 BUSY_SECONDS = 30
 _SMALLEST_PAGE = 512
 _DAMAGED = "It is damaged, and was left as it is. Restore it, or name another file."
@@ -164,13 +164,28 @@ def _is_empty(db: sqlite3.Connection, path: Path | None) -> bool:
         return True
     if application != APPLICATION_ID:
         raise StoreError(f"{path} is some other program's database. Name another file as the store.")
+    _require_known(version, path)
+    if not set(TABLES) <= {sql for (sql,) in db.execute("SELECT sql FROM sqlite_schema")}:
+        raise Damaged("its tables are not those of a store")
+    return False
+
+
+def _require_known(version: int, path: object) -> None:
     if version > VERSION:
         raise StoreError(
             f"{path} has format {version}, but this release knows only {VERSION}. Upgrade to open it."
         )
-    if not set(TABLES) <= {sql for (sql,) in db.execute("SELECT sql FROM sqlite_schema")}:
-        raise Damaged("its tables are not those of a store")
-    return False
+
+
+def migrate(db: Database) -> None:
+    """For a transaction that adds to the store, so that both happen or neither does.
+
+    Format 2 has the tables of format 1, with logs and entries that a reader of format 1 would misread.
+    """
+    [version] = db.execute("PRAGMA user_version").fetchone()
+    _require_known(version, "The store")  # a later release may have migrated it since we connected
+    if version < VERSION:
+        db.execute(f"PRAGMA user_version = {VERSION}")
 
 
 def _create(db: sqlite3.Connection, path: Path | None) -> None:

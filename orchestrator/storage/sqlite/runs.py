@@ -3,7 +3,7 @@
 import time
 
 from orchestrator.storage.sqlite import rows
-from orchestrator.storage.sqlite.database import DatabaseFile
+from orchestrator.storage.sqlite.database import DatabaseFile, migrate
 from orchestrator.storage.sqlite.owner_lock import Owner
 from orchestrator.storage.sqlite.rows import Damaged, Database, RunRow
 from supervisors.store import (
@@ -35,7 +35,8 @@ class SQLiteStore:
     def _row(self, db: Database, run_id: str) -> RunRow:
         row = rows.find_run(db, run_id)
         if row is None:
-            if any(each.run_id == run_id for each in rows.all_runs(db, group_of(run_id))):
+            # A conversation is missing whenever one begins, which must not cost a search of the table.
+            if not group_of(run_id) and any(each.run_id == run_id for each in rows.all_runs(db)):
                 raise Damaged(f"its index lacks the run {run_id}")
             raise NotStored(
                 f"There is no run {run_id!r} in {self.path or ':memory:'}. To list them: orchestrator runs"
@@ -66,6 +67,7 @@ class SQLiteStore:
         def create(db: Database) -> None:
             if rows.find_run(db, run_id):
                 raise StoreError(f"There is a run {run_id!r} already. Resume it, or choose another run_id.")
+            migrate(db)
             self._owner.appear()
             row = rows.add_run(db, run_id, name, goal, time.time(), self._owner.name)
             rows.add_chunk(db, row, chunk, "running", row.created)
@@ -93,6 +95,7 @@ class SQLiteStore:
             row = self._row(db, run_id)
             if row.owner != self._owner.name:
                 raise RunActive(f"The run {run_id} has been taken over by another process.")
+            migrate(db)
             rows.add_chunk(db, row, chunk, status, time.time())
 
         await self._do(append, sync=sync)
@@ -125,6 +128,7 @@ class SQLiteStore:
             row = self._row(db, run_id)
             if earlier := rows.find_decision(db, row, decision.id):
                 raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
+            migrate(db)
             rows.add_decision(db, row, decision)
 
         await self._do(decide, sync=True)

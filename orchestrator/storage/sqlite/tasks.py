@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from orchestrator.storage.sqlite.database import DatabaseFile
+from orchestrator.storage.sqlite.database import DatabaseFile, migrate
 from orchestrator.storage.sqlite.push import OUTBOX_MARK, SQLitePush, enqueue, put_config
 from orchestrator.storage.sqlite.rows import Database
 from orchestrator.storage.sqlite.task_tables import (
@@ -81,9 +81,14 @@ class SQLiteTasks(SQLitePush):
 
     async def _write(self, task_id: str, work: Callable[[Database], tuple[T, bool]]) -> T:
         """`work` also says whether it queued a delivery."""
+
+        def write(db: Database) -> tuple[T, bool]:
+            migrate(db)
+            return work(db)
+
         queued = True
         try:
-            result, queued = await self._do(work)
+            result, queued = await self._do(write)
             return result
         finally:  # a cancelled write may still happen, and those who wake read behind it
             self.notifier.notify(task_id, *[OUTBOX] * queued)

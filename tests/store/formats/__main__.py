@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from orchestrator.storage.redis import connection as redis
 from orchestrator.storage.sqlite import database
 from tests.services.valkey import valkey
+from tests.store import kept_chats
 from tests.store.formats.dumps import dump
 from tests.store.kept import FORMATS, SECRET, make_runs, make_tasks
 
@@ -30,6 +31,8 @@ for name, on, make in (
     (f"{database.VERSION}.tasks.sqlite", on_sqlite, make_tasks),
     (f"{redis.VERSION}.redis.json", on_redis, make_runs),
     (f"{redis.VERSION}.tasks.redis.json", on_redis, make_tasks),
+    (f"{database.VERSION}.chats.sqlite", on_sqlite, kept_chats.make),
+    (f"{redis.VERSION}.chats.redis.json", on_redis, kept_chats.make),
 ):
     if not (FORMATS / name).exists():
         data = on(make)
