@@ -1,5 +1,6 @@
 """Where a command's or a server's runs are carried out: in this process, or on a `Cluster`."""
 
+import copy
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, Unpack
 
 from actors.calls.call import Call
+from actors.definitions.mini_agent import AgentSpec
 from orchestrator.app.engine import RunOptions
 from orchestrator.app.orchestrator import Orchestrator
 from orchestrator.runs import origin as origins
@@ -61,5 +63,14 @@ class LocalRunner:
             return None
         call = self.agent(history.began.goal)
         call.kwargs = history.unpacker.value(history.began.call["arguments"])  # its input
+        if agent := history.began.call.get("agent"):
+            join_conversation(call, history.unpacker.plain(agent).get("conversation"))
         call.submitted = True  # the run may turn out to be over, or taken
         return call
+
+
+def join_conversation(call: Call[Any], conversation: str | None) -> None:
+    """Make the call a turn of this conversation, if it is a MiniAgent that brings no memory of its own."""
+    if isinstance(agent := call.target, AgentSpec) and not (agent.conversation or agent.history):
+        call.target = agent = copy.copy(agent)  # other calls may share it
+        agent.conversation = conversation

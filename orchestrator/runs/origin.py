@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 Origin = Mapping[str, Any]
 
 CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
+CONTEXT = "a2a_context"  # the contextId of its task
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
 MCP = "mcp"  # which server's tool started it, and a digest of that call
 OWNER = "a2a_owner"

@@ -95,7 +95,7 @@ class A2AServer:
         self.tasks = task_store_at(location, self._keys.page_keys)
         self._sender = sender or Sender(Targets(settings.push_allow))
         here = LocalRunner(app, agent or partial(main_agent, app), deps_for=deps)
-        runs = Runs(here, cluster or here, self.identity.may_approve)
+        runs = Runs(here, cluster or here, self.identity.may_approve, self.tasks.view)
         self.skills = runs.skills
         self._work: Work = work or runs
         self._jobs = Jobs(self._work, self.tasks.progress, self.tasks.view)

@@ -21,14 +21,15 @@ from actors.values.file import files_in
 from orchestrator.a2a import wire
 from orchestrator.a2a.bulk import convert
 from orchestrator.a2a.parts import Json, part_for
+from orchestrator.a2a.server.contexts import conversation_of
 from orchestrator.a2a.server.jobs import Forbidden, Job, log_decision
 from orchestrator.a2a.server.messages import Asked, asked_in, decisions_in
 from orchestrator.a2a.server.task_record import state_name
 from orchestrator.app.engine import RunOptions
 from orchestrator.app.orchestrator import Orchestrator, engine_of
-from orchestrator.app.runner import LocalRunner, Runner
+from orchestrator.app.runner import LocalRunner, Runner, join_conversation
 from orchestrator.runs import origin as origins
-from orchestrator.tasks import State
+from orchestrator.tasks import Query, State, View
 from supervisors.journal.history import History
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run
@@ -57,8 +58,15 @@ def offered(app: Orchestrator) -> dict[str, Skill[..., Any]]:
 class Runs:
     """`runner` takes the new runs. One that was begun outside any cluster is carried on `here`."""
 
-    def __init__(self, here: LocalRunner, runner: Runner, may_approve: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        here: LocalRunner,
+        runner: Runner,
+        may_approve: Callable[[str], bool],
+        view: Callable[[str], View],
+    ) -> None:
         self._app, self._here, self._runner, self._may_approve = here.app, here, runner, may_approve
+        self._view = view
         self.skills = offered(here.app)
 
     def accept(self, message: Message) -> None:
@@ -126,13 +134,18 @@ class Runs:
         if asked.skill is None:
             call = self._here.agent(asked.text)
             call.kwargs = _with_input(call.kwargs, asked.arguments)
+            join_conversation(call, conversation_of(job.stored.context_id))
         else:
             call = self.skills[asked.skill](**asked.arguments)
         return start(
             call,
             goal=asked.text or None,
             run_id=job.stored.id,
-            origin={origins.OWNER: job.stored.owner, origins.MAIN_AGENT: asked.skill is None},
+            origin={
+                origins.OWNER: job.stored.owner,
+                origins.CONTEXT: job.stored.context_id,
+                origins.MAIN_AGENT: asked.skill is None,
+            },
             caller=caller,
         )
 
@@ -204,11 +217,26 @@ class Runs:
             if (await self._app.runs.store.info(task_id)).status in UNFINISHED:
                 # An operator has retried it since its task ended, or still may resume it.
                 return _log.info("The run %s is unfinished, and is kept without its task.", task_id)
+            await self._forget_context(task_id)  # first, since only the run says which it was
             await self._app.runs.store.delete(task_id)
         except StoreError:
             # Only a listing tells a run that never began from a store that failed.
             if any(info.run_id == task_id for info in await self._app.runs.runs()):
                 raise
+
+    async def _forget_context(self, task_id: str) -> None:
+        """A context's conversation goes with the last of its tasks."""
+        try:
+            origin = (await self._app.runs.history(task_id)).began.origin
+        except Outage:
+            raise
+        except StoreError:
+            return  # a damaged run is deleted all the same
+        owner, context_id = origin.get(origins.OWNER), origin.get(origins.CONTEXT)
+        if not (owner and context_id) or (await self._view(owner).page(Query(context_id), 1)).total:
+            return
+        if await self._app.conversations.delete(conversation_of(context_id), owner=owner):
+            _log.info("The conversation of task %s was deleted, as no task of its context is left.", task_id)
 
 
 def _with_input(own: Mapping[str, Any], sent: dict[str, Any]) -> dict[str, Any]:
