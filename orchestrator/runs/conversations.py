@@ -1,5 +1,8 @@
 """What can be done with stored conversations, apart from continuing them."""
 
+from contextlib import suppress
+
+from actors.calls.result import Pending
 from actors.definitions.mini_agent import require_conversation
 from actors.model.messages import Message
 from actors.values.keywords import checks_keywords
@@ -7,7 +10,7 @@ from actors.values.options import require_type
 from orchestrator.runs.stored import StoredRuns
 from supervisors.conversation import notes, reading
 from supervisors.conversation.keeper import Keeper
-from supervisors.store import ConversationInfo, NotStored, RunActive
+from supervisors.store import UNFINISHED, ConversationInfo, NotStored, RunActive
 
 
 @checks_keywords("app.conversations")
@@ -29,11 +32,26 @@ class StoredConversations:
             except NotStored:
                 return ()
             running = (turn.opened.turn for turn in log.unsettled if turn.status == "running")
-            for entry in [
-                e async for e in reading.unrecorded(store, log, next(running, None) if info.active else None)
-            ]:
+            for entry in await reading.unrecorded(store, log, next(running, None) if info.active else None):
                 log.follow(entry)
         return (*log.messages, *(message for _, messages in notes.news(log) for message in messages))
+
+    async def unfinished(self, id: str, *, owner: str | None = None) -> dict[str, list[Pending]]:
+        """What waits for a person, by the run id of each turn that has not ended, oldest first.
+
+        A run with nothing pending is under way, or only needs `app.resume`.
+        """
+        key, found = _key(id, owner), {}
+        async with self._runs.opened() as store:
+            try:
+                log = await reading.read(store, key)
+            except NotStored:
+                return {}
+            for turn in (turn for turn in log.unsettled if turn.status in UNFINISHED):
+                with suppress(NotStored):  # it was pruned
+                    if not (history := await self._runs.history(turn.opened.run_id)).finished:
+                        found[turn.opened.run_id] = history.pending
+        return found
 
     async def list(self, *, owner: str | None = None) -> list[ConversationInfo]:
         """The most recently active first."""

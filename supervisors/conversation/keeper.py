@@ -1,16 +1,33 @@
 """An app's access to its conversations: who has which one now, and those that were read lately."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from supervisors.conversation import entries, reading
 from supervisors.conversation.log import Log
 from supervisors.journal.entries import encode
+from supervisors.journal.write_buffer import PATIENCE
 from supervisors.store import NotStored, Outage, RunActive, Store, StoreError
 
+T = TypeVar("T")
 REMEMBERED = 64  # conversations, so that the next turn of one reads only what is new
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 0.25
+
+
+async def patiently(request: Callable[[], Awaitable[T]]) -> T:
+    """Wait out an outage of the store, for as long as a journal's writes do."""
+    now = asyncio.get_running_loop().time
+    give_up, pause = now() + PATIENCE, FIRST_PAUSE
+    while True:
+        try:
+            return await request()
+        except Outage:
+            if now() >= give_up:
+                raise
+        await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
 
 class Keeper:
@@ -44,7 +61,7 @@ class Lease:
             await self._queue.acquire()
             self._is_next = True
         pause = FIRST_PAUSE
-        while not await self._owns(title):
+        while not await patiently(lambda: self._owns(title)):
             await asyncio.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE)
         self._log = self._keeper.logs.pop(self._key, None)
@@ -61,17 +78,23 @@ class Lease:
                 await self._create(title)
         except StoreError as error:
             self._may_own = False
-            if not isinstance(error, RunActive | Outage):
+            if not isinstance(error, RunActive):
                 raise
         return self._may_own
 
     async def _create(self, title: str) -> None:
         try:
             await self._store.create(self._key, "conversation", title, encode(entries.Created()))
-        except StoreError:
-            await self._store.acquire(self._key)  # another process was quicker, or this says what is wrong
+        except StoreError as error:
+            try:
+                await self._store.acquire(self._key)  # another process may have been quicker
+            except NotStored:
+                raise error from None
 
     async def catch_up(self) -> Log:
+        return await patiently(self._read)
+
+    async def _read(self) -> Log:
         known, self._log = self._log, None  # one that is read only in part is not kept
         self._log = await reading.read(self._store, self._key, known)
         return self._log
@@ -83,7 +106,7 @@ class Lease:
             if self._may_own:
                 # An owner that cannot sign off still frees it when it closes the store.
                 with suppress(StoreError):
-                    await self._store.release(self._key)
+                    await patiently(lambda: self._store.release(self._key))
         finally:
             if self._is_next:
                 self._queue.release()

@@ -1,7 +1,6 @@
 """Finding a conversation in a store, and bringing what is known of it up to date."""
 
 import json
-from collections.abc import AsyncIterator
 
 from supervisors.conversation import entries
 from supervisors.conversation.log import Log
@@ -48,12 +47,13 @@ async def bind(store: Store, unpacker: Unpacker, logs: dict[str, Log | None]) ->
                 recalled.bind(log.exposures[position])
 
 
-async def unrecorded(store: Store, log: Log, live: str | None) -> AsyncIterator[entries.Entry]:
+async def unrecorded(store: Store, log: Log, live: str | None) -> list[entries.Entry]:
     """What only their runs know of unfinished turns: a process died, or a person cancelled or said no.
 
     `live` is the turn that has the conversation now.
     """
-    for turn in list(log.unsettled):
+    found: list[entries.Entry] = []
+    for turn in log.unsettled:
         name, run_id = turn.opened.turn, turn.opened.run_id
         if turn.status not in UNFINISHED or name == live:
             continue
@@ -65,8 +65,9 @@ async def unrecorded(store: Store, log: Log, live: str | None) -> AsyncIterator[
         else:
             for decision in decisions:
                 if decision.action == "reject" and decision.id in turn.waits:
-                    yield entries.Decided(name, decision.id)
+                    found.append(entries.Decided(name, decision.id))
             if run.status not in UNFINISHED or any(decision.id == CANCEL for decision in decisions):
                 status = run.status if run.status in ("failed", "timed_out") else "cancelled"
         if status != turn.status:
-            yield entries.Stopped(name, status)
+            found.append(entries.Stopped(name, status))
+    return found

@@ -12,7 +12,7 @@ from actors.model.messages import Message
 from actors.values.ids import dotted
 from supervisors.budget.deadline import queueing
 from supervisors.conversation import entries, notes, reading
-from supervisors.conversation.keeper import Keeper, Lease
+from supervisors.conversation.keeper import Keeper, Lease, patiently
 from supervisors.conversation.log import Log, TurnState
 from supervisors.evidence.writes import Period, Write, Writes
 from supervisors.journal.entries import Line
@@ -106,7 +106,7 @@ class Turn:
         self._may_begin = False
         if self._is_over:
             return
-        found = [entry async for entry in reading.unrecorded(self._store, log, self.name)]
+        found = await patiently(lambda: reading.unrecorded(self._store, log, self.name))
         self._buffer = WriteBuffer(self._store, self.key)
         self._buffer.on_failure = self._fail
         self._packer.catch_up(log.unpacker.objects)
