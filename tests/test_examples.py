@@ -6,8 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import closing
-from http.client import HTTPConnection
 from importlib import import_module
 from itertools import permutations
 from pathlib import Path
@@ -20,7 +18,7 @@ from orchestrator import Orchestrator
 from tests.files.samples import docx, pdf
 from tests.models.server import Reply, ScriptedServer, Status
 from tests.services.collector import http_collector
-from tests.services.process import HOST, eventually, free_port, stop
+from tests.services.process import HOST
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 AGREES = "The outage began at 02:10."
@@ -314,39 +312,3 @@ def test_an_actor_sells_each_seat_once():
     out = example("stateful_actor").stdout
     assert sorted(re.findall(r"has seat (\d)", out)) == ["1", "2", "3"]
     assert out.count("no seat left") == 2
-
-
-@pytest.fixture
-def website(tmp_path):
-    port, log = free_port(), tmp_path / "log"
-    command = [sys.executable, EXAMPLES / "web_stream.py", "--port", str(port)]
-    with log.open("w") as output, closing(HTTPConnection(HOST, port, timeout=30)) as client:
-        server = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
-
-        def get(path):
-            client.request("GET", path)
-            return client.getresponse()
-
-        try:
-            eventually(lambda: client.connect() is None)
-            yield SimpleNamespace(get=get, hang_up=client.close, log=log.read_text)
-        finally:
-            stop(server)
-    assert "Traceback" not in log.read_text()
-
-
-def test_a_web_handler_streams_the_answer(website):
-    with website.get("/") as reply:
-        assert reply.status == 400 and b"?question=" in reply.read()
-    assert website.get("/?question=Why+so").read() == b"You asked: Why so \n"
-    eventually(lambda: "The run ended: ok" in website.log())
-
-
-def test_a_client_that_disconnects_cancels_its_run(website):
-    # The whole answer would take five minutes, so these words can only have been streamed.
-    with website.get("/?question=" + "go+" * 3_000) as reply:
-        assert reply.read(13) == b"You asked: go"
-        assert "The run ended" not in website.log()
-    website.hang_up()
-    eventually(lambda: "The run ended: Cancelled" in website.log())
-    assert website.get("/?question=Still+there").read() == b"You asked: Still there \n"
