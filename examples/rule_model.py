@@ -64,9 +64,11 @@ def judgement(request: ModelRequest) -> dict[str, str]:
 
 
 def labelled(label: str, text: str) -> list[str]:
-    """The JSON string at the end of each line that starts with this label. The label may hold strings too."""
-    lines = (line for line in text.split("\n") if line.startswith(label))
-    return [json.loads(re.findall(r'"(?:[^"\\]++|\\.)*+"', line)[-1]) for line in lines]
+    """What follows each such label: lines behind a margin, or else the last JSON string of its own line."""
+    return [
+        re.sub(r"\n\d*\|", "\n", lines)[1:] or json.loads(re.findall(r'"(?:[^"\\]++|\\.)*+"', head)[-1])
+        for head, lines in re.findall(rf"^({label}.*)((?:\n\d*\|.*)*)", text, re.MULTILINE)
+    ]
 
 
 def verdict(stance: str, quote: str, reason: str) -> dict[str, str]:

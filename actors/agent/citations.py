@@ -8,6 +8,7 @@ from actors.evidence.echoes import is_echo
 from actors.evidence.source_names import SourceNames
 from actors.evidence.text_matching import Quotation
 from actors.model.messages import AssistantMessage, Message
+from actors.values.blocks import bare, without_margins
 from actors.values.copying import BadValue
 from actors.values.encoding import to_json
 
@@ -29,11 +30,17 @@ class Sources:
         self._readings, self._names = readings, names
         # An error or a correction may repeat what the model itself wrote.
         self._shown = [
-            message.text
+            without_margins(message.text)
             for message in messages
             if not (isinstance(message, AssistantMessage) or getattr(message, "is_error", False))
             and not message.text.startswith(NOT_ACCEPTED)
         ]
+
+    def as_meant(self, words: str) -> str:
+        """A quotation without the margins that a model copied along, unless the source has them too."""
+        return (
+            words if bare(words) == words or self._having(Quotation(words), self._readings) else bare(words)
+        )
 
     def facts_with(self, words: str, source: str | None) -> list[Claim]:
         """The facts in which a quotation stands. Raises `Ungrounded` if there is none."""
@@ -65,6 +72,8 @@ class Sources:
             try:
                 if not self._named(citation.source):
                     raise Ungrounded("you received no FACT from that source")
+                if self.as_meant(citation.quote) != citation.quote:
+                    raise Ungrounded("leave out the line numbers and the | that start each line")
                 self.facts_with(citation.quote, citation.source)
             except Ungrounded as error:
                 faults.append(f"{to_json(citation)[:300]}: {error}")

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.agent.sizes import message_bound, size_of, start_of
+from actors.agent.sizes import as_many_as_fit, message_bound, size_of, start_of
 from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from actors.values.blocks import entries
 
 SHORTENED = "\n[This result was shortened to fit the model's window. It had {:,} characters.]"
 DROPPED = "[This result was dropped to fit the model's window. It had {:,} characters. {}]"
@@ -58,7 +59,7 @@ class ContextWindow:
         return _shortened(message, self.cuts.shortened[index]) if index in self.cuts.shortened else message
 
     def _stub(self, result: ToolMessage) -> ToolMessage:
-        value, line_break, claims = result.text.partition("\n")
+        value, *claims = entries(result.text)
         if self._only_reads(result.name):
             start, advice = "", f"To see it again, call {result.name} with the same arguments."
         else:
@@ -66,9 +67,7 @@ class ContextWindow:
                 start_of(value, SMALL // 2) + "\n",
                 "The call was made, so do not repeat it for this.",
             )
-        text = (
-            start + DROPPED.format(len(result.text), advice) + _whole_lines(line_break + claims, KEPT_CLAIMS)
-        )
+        text = start + DROPPED.format(len(result.text), advice) + _whole(claims, KEPT_CLAIMS)
         stub = ToolMessage(result.call_id, result.name, text, result.is_error)
         return stub if message_bound(stub) + SMALL // 3 < message_bound(result) else result
 
@@ -129,12 +128,12 @@ class ContextWindow:
 
 
 def _shortened(result: ToolMessage, size: int) -> ToolMessage:
-    # The lines after the first hold the claims behind a result, dissent first.
-    value, line_break, claims = result.text.partition("\n")
-    notice, claims = SHORTENED.format(len(result.text)), _whole_lines(line_break + claims, size // 2)
+    # The entries after the first hold the claims behind a result, dissent first.
+    value, *rest = entries(result.text)
+    notice, claims = SHORTENED.format(len(result.text)), _whole(rest, size // 2)
     return replace(result, text=start_of(value, size - len(notice) - size_of(claims)) + notice + claims)
 
 
-def _whole_lines(text: str, size: int) -> str:
-    """A claim that is cut short could say something else."""
-    return text if size_of(text) <= size else start_of(text, size).rpartition("\n")[0]
+def _whole(claims: Sequence[str], size: int) -> str:
+    """As many as fit, since a claim that is cut short could say something else."""
+    return "".join(f"\n{claim}" for claim in as_many_as_fit(claims, size))

@@ -23,6 +23,7 @@ from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import Model, ModelRequest, ModelResponse
+from actors.values.blocks import entries
 from actors.values.copying import BadValue
 from actors.values.file import leaves_of
 
@@ -45,6 +46,8 @@ class AgentHost(Protocol):
     literal_turn: bool
     """Whether the latest reply comes from a journal of the first release. See `Toolbox.call_for`."""
     toolbox: Toolbox
+    surroundings: str
+    """The date and the working folder, as far as this agent is told them."""
     shared: Mapping[str, SharedEntry]
     recorded_turns: int
     """How many turns the journal holds. They are all replayed, even if `max_turns` is lower now."""
@@ -94,6 +97,8 @@ class AgentLoop:
                 self._toolbox.specs or arguments or host.shared or spec.history or spec.conversation
             )
             instructions = prompt.instructions(host.envelope, spec.instructions, spec.judges, labelled)
+            if host.surroundings:  # last, so that all before it stays cached from one day to the next
+                instructions = f"{instructions}\n{host.surroundings}".lstrip()
             task = prompt.task(host.envelope, arguments, host.shared) + self._toolbox.notes
         self._request = ModelRequest(
             agent=spec.name,
@@ -199,8 +204,10 @@ class AgentLoop:
         if verdict.stance == "unknown":
             return replace(verdict, quote="", source=None)
         readings, is_blind = await self._host.readings(), isinstance(self._spec, SourceJudge)
+        sources = self._sources(readings)
+        verdict = replace(verdict, quote=sources.as_meant(verdict.quote))
         try:
-            facts = self._sources(readings).facts_with(verdict.quote, None if is_blind else verdict.source)
+            facts = sources.facts_with(verdict.quote, None if is_blind else verdict.source)
             # It has none of its reader's exposure, so the reader's own words must not pass for the source's.
             if is_blind and verdict.stance == "for":
                 facts = without_echoes(
@@ -260,7 +267,7 @@ class AgentLoop:
         results = await self._host.gather(list(calls.values()), ids, stuck.values())
         judged: dict[str, tuple[int, str]] = {}
         for index, result in zip(calls, results, strict=True):
-            text = prompt.answer(result, self._toolbox.is_listing(resolved[index]))
+            text = self._toolbox.answer(resolved[index], calls[index], result)
             text += "" if index in stuck else self._repetition.remark(keys[index], text)
             answers[index] = text, result.status != "ok"
             if result.status == "refused" and result.error.path == result.path and not result.usage.calls:
@@ -268,8 +275,8 @@ class AgentLoop:
             if resolved[index].name == SPAWN:
                 judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}
         for index, statement in judged.values():
-            # The count goes on the second line, which is kept if the result is shortened.
-            first, *rest = answers[index][0].split("\n")
+            # The count is the second entry, which is kept if the result is shortened.
+            first, *rest = entries(answers[index][0])
             lines = prompt.support_lines(self._host.support(statement))
             answers[index] = "\n".join([first, *lines, *rest]), answers[index][1]
         for index, statement in statements.items():  # last, so that what this turn has read is judged too

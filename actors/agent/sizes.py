@@ -1,5 +1,7 @@
 """Upper bounds on tokens. No tokenizer makes more than one token of a byte."""
 
+from collections.abc import Iterable
+
 from actors.model.file_tokens import IMAGE_TOKENS, file_bound, pictures_in
 from actors.model.messages import AssistantMessage, Message, ToolMessage
 from actors.model.protocol import Model, ModelRequest
@@ -16,6 +18,15 @@ def size_of(text: str) -> int:
 
 def start_of(text: str, size: int) -> str:
     return text.encode(errors="replace")[: max(size, 0)].decode(errors="ignore")
+
+
+def as_many_as_fit(lines: Iterable[str], size: int) -> list[str]:
+    kept = []
+    for line in lines:
+        if (size := size - size_of(line) - 1) < 0:
+            break
+        kept.append(line)
+    return kept
 
 
 def message_bound(message: Message) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from actors.agent.prompt import claim_line, most_doubtful_first, quoted
-from actors.agent.sizes import size_of, start_of
+from actors.agent.sizes import as_many_as_fit, size_of, start_of
 from actors.evidence.claims import Claim, Kind
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage
 
@@ -78,7 +78,7 @@ def summary_message(
     story = f"{Kind.INFERENCE}, your own notes, which are no fact and cannot be quoted: {quoted(notes)}"
     stated = most_doubtful_first(claim for claim in claims if claim.key is not None)
     lines = dict.fromkeys(map(claim_line, stated))
-    listed = _as_many_as_fit(lines, size)
+    listed = as_many_as_fit(lines, size)
     if more := len(lines) - len(listed):
         listed.append(f"And {more:,} more claims.")
     return "\n".join([_HEADING, story, *_effects(replaced, may_have_effect, size), *listed])
@@ -100,15 +100,6 @@ def _effects(
         f"EFFECT of {quoted(call.name)}, {outcomes[failed]}: {quoted(start_of(call.arguments, _ARGUMENTS))}"
         for call, failed in reversed(made)
     )
-    latest = _as_many_as_fit(lines, size)
+    latest = as_many_as_fit(lines, size)
     earlier = Counter(call.name for call, _ in made[: len(made) - len(latest)])
     return [*([f"EFFECTS before these, by tool: {quoted(dict(earlier))}"] if earlier else ()), *latest[::-1]]
-
-
-def _as_many_as_fit(lines: Iterable[str], size: int) -> list[str]:
-    kept = []
-    for line in lines:
-        if (size := size - size_of(line) - 1) < 0:
-            break
-        kept.append(line)
-    return kept

@@ -5,22 +5,23 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 from zlib import crc32
 
 import msgspec
 
 from actors.agent.conversion import converted
-from actors.agent.prompt import notes, quoted
+from actors.agent.prompt import answer, notes, quoted
 from actors.agent.tool_search import Catalogue
 from actors.calls.call import Call
-from actors.calls.result import Halt
+from actors.calls.result import Err, Halt, Ok, Result
 from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent, Spawn, reporting_partial
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
 from actors.model.messages import ToolCall
 from actors.model.protocol import ToolSpec
 from actors.values.copying import BadValue
+from actors.values.docstrings import without_parameters
 from actors.values.encoding import to_json
 from actors.values.signature import Signature
 
@@ -36,11 +37,26 @@ MAX_SPEC_BYTES = 40_000
 
 
 def _spawn(
-    goal: str, uses: list[str] | None = None, name: str = "agent", judges: str | None = None
+    goal: Annotated[str, "Its task, with all that it needs to know, and what it should report."],
+    uses: Annotated[
+        list[str] | None, "The names of those of your tools that it may call. Default: all."
+    ] = None,
+    name: Annotated[str, "A word for its role, such as reviewer."] = "agent",
+    judges: Annotated[
+        str | None, "A statement that it is to answer for, against or unknown, with a quote."
+    ] = None,
 ) -> None: ...
-def _verify(statement: str) -> None: ...
-def _search(query: str = "", offset: int = 0) -> None: ...
-def _use(name: str, arguments: dict[str, Any]) -> None: ...
+def _verify(
+    statement: Annotated[str, "One sentence that is true or false, and clear by itself."],
+) -> None: ...
+def _search(
+    query: Annotated[str, "A few keywords. Empty lists everything."] = "",
+    offset: Annotated[int, "How many matches to skip."] = 0,
+) -> None: ...
+def _use(
+    name: Annotated[str, "Its name, as the search gave it."],
+    arguments: Annotated[dict[str, Any], "Its arguments, by name."],
+) -> None: ...
 
 
 _SPAWN_SIGNATURE = Signature(SPAWN, _spawn, hidden=0)
@@ -53,9 +69,11 @@ _SEARCH_DESCRIPTION = (
 )
 _USE_DESCRIPTION = f"Call a skill or tool that {SEARCH} found, with arguments that fit its parameters."
 _SPAWN_DESCRIPTION = (
-    "Delegate a goal to a new agent and get its answer. It may call those of your tools that "
-    "`uses` names, or all of them if that is left out. Several at once run in parallel. "
-    "With `judges`, a statement, it answers for, against or unknown with a quotation from a source."
+    "Delegate a goal to a new agent and get its answer. It cannot see this conversation. "
+    "Several at once run in parallel."
+)
+_SPAWNED = (
+    "Work on your own goal only. Your caller sees only your final answer, so put all that it needs there."
 )
 _VERIFY_DESCRIPTION = (
     "Check one plain statement against the sources that you and your agents have read. Each source gets a "
@@ -204,8 +222,17 @@ class Toolbox:
             given["uses"] = list(map(real, given["uses"]))
         return self._child(**given)
 
-    def is_listing(self, tool_call: ToolCall) -> bool:
-        return not getattr(self._offered.get(tool_call.name), "evidence", True)
+    def answer(self, tool_call: ToolCall, call: Call[Any], result: Result[Any]) -> str:
+        """What the model reads of a call's result."""
+        tool = self._offered.get(tool_call.name)
+        if isinstance(result, Err) and result.error.rule == "undeclared" and not self._knows(tool_call.name):
+            # The refusal says what the operator could do, and this says what the model can.
+            yours = quoted([spec.name for spec in self.specs])
+            return f"{answer(result, False, ())}\nNOTE from the runtime: the tools that you have are {yours}."
+        if not (isinstance(tool, Tool) and isinstance(result, Ok)):
+            return answer(result, False, ())
+        numbers = tool.line_numbers(call.kwargs, result.value) if isinstance(result.value, str) else ()
+        return answer(result, not tool.evidence, numbers)
 
     def only_reads(self, label: str) -> bool:
         """Whether the tool of this name, and all that it may call, changes nothing."""
@@ -226,6 +253,9 @@ class Toolbox:
 
     def may_have_had_effect(self, tool_call: ToolCall) -> bool:
         return id(tool_call) not in self._not_made and self.may_have_effect(tool_call)
+
+    def _knows(self, label: str) -> bool:
+        return label == SPAWN or self._find(label) is not None
 
     def _find(self, label: str) -> Definition | None:
         # A skill's instructions may use a tool's registered name rather than its label.
@@ -249,7 +279,7 @@ class Toolbox:
             "name": _tidied(name),
             "model": spawn.model or spec.model,
             "settings": None if spawn.model else spec.settings,  # they may be those of another provider
-            "instructions": spawn.instructions,
+            "instructions": spawn.instructions or ("" if judges else _SPAWNED),
             "max_turns": spec.max_turns,
             "can_spawn": False if judges else spawn,
             "compact": spec.compact,
@@ -288,6 +318,8 @@ def _entry(label: str, definition: Definition) -> ToolSpec | str:
 def _describe(label: str, definition: Definition) -> ToolSpec:
     """The spec is cached on the definition, so that each agent need not measure its schema again."""
     description = definition.description
+    if documented := definition.signature.documented:
+        description = without_parameters(description, tuple(documented))
     if not definition.name.isascii():  # its label has lost what the name says
         description = f"{definition.name}: {description}" if description else definition.name
     try:

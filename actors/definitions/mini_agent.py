@@ -38,7 +38,7 @@ class Spawn(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
     Args:
         limits: Bounds on each of them, and on all below it.
         model: Their model. The default is their spawner's, with its settings.
-        instructions: Text for their system prompt.
+        instructions: Text for their system prompt, in place of a line that asks for a complete answer.
     """
 
     limits: Limits | None = None
@@ -228,6 +228,12 @@ def reporting_partial(agent: Agent) -> Agent:
 
 
 async def _agent_skill(ctx: Context, task: str = "", input: Any = None) -> str:
+    """Have a model follow the skill's instructions.
+
+    Args:
+        task: What it is to do, with all that it needs to know.
+        input: Data for the task, if there is any.
+    """
     raise NotImplementedError
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import (
     Any,
@@ -134,6 +134,10 @@ class Tool(Definition, Generic[P, R]):
         """Why a person must approve this call whatever the policy says. Only with `changes_files`."""
         return None
 
+    def line_numbers(self, arguments: Mapping[str, Any], text: str) -> range:
+        """Where the lines of a result stand in their file, for a model to see. Most results have none."""
+        return range(0)
+
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         """The source that a call with these arguments names. Raises `ValueError` if they do not fit."""
         if not self.source:
@@ -149,6 +153,12 @@ class Tool(Definition, Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
         return call_to(self, args, kwargs)
+
+
+def folder_of(definitions: Iterable[Definition]) -> str | None:
+    """The folder that the built-in tools among these work in, if they share one."""
+    roots = {each.root for each in definitions if isinstance(each, Tool) and each.reads_files and each.root}
+    return roots.pop() if len(roots) == 1 else None
 
 
 class _Anything:

@@ -5,6 +5,8 @@ import re
 from itertools import pairwise
 from typing import Any
 
+from actors.values.blocks import within_blocks
+
 MASK = "***"
 
 # The last word of a name says what it holds: `client_secret` is one, `secret_santa` and `max_tokens` are not.
@@ -51,7 +53,7 @@ _FORMS = [
         ("mysql", rf"""\bmysql\w* [^\n;&|]{{0,500}}?(?<= )-p["']?({_BARE})"""),
         ("=", rf"(?i)[?&](?:key|sig|signature|x-amz-signature|x-goog-signature)=((?=[\w%-]{{16}}){_BARE})"),
         ("curl ", rf"""\bcurl [^\n]{{0,500}}?(?<= )(?:-u|--user)[ =]*["']?[^\s:]+:({_BARE})"""),
-        ("private key-", r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?:[\w\s+/=:,]|\\+[nr]|-(?!-))+)"),
+        ("private key-", r"-----BEGIN [A-Z ]*PRIVATE KEY-----((?:[\w\s+/=:,]|\\+n\d*\||\\+[nr]|-(?!-))+)"),
         ("sk-", r"(?<![\w-])(sk-(?=[\w-]{0,200}[A-Za-z\d]{20})[\w-]{20,})"),
         ("_", r"\b((?:gh[pousr]|github_pat|[sr]k_live|[sr]k_test|hf|npm)_(?=[A-Z_a-z]*\d)\w{24,})"),
         ("xox", r"\b(xox[abeprs]-[\w-]{10,})"),
@@ -70,7 +72,8 @@ def masked(plain: Any) -> Any:
     """Text or JSON data, with `***` in place of what is known as a credential by its name or its form."""
     match plain:
         case str():
-            return _masked_text(plain)
+            # A margin would hide a secret that spans lines, such as a private key in a file.
+            return _masked_text(within_blocks(_masked_text, plain) if "|" in plain else plain)
         case {"name": str(name), "value": value} if is_secret(name, value):
             return masked(plain | {"value": None}) | {"value": MASK}
         case dict():

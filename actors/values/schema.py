@@ -34,6 +34,14 @@ def object_schema(properties: Mapping[str, Any], required: list[str]) -> dict[st
         raise TypeError(f"{cls.__name__} has no JSON form")
 
     def describe(hint: Any) -> dict[str, Any]:
+        schema = shape_of(hint)
+        # Plain text, or PEP 727's Doc. Neither msgspec nor pydantic takes these for a description.
+        for extra in get_args(hint)[1:] if get_origin(hint) is Annotated else ():
+            if isinstance(text := getattr(extra, "documentation", extra), str):
+                schema["description"] = text
+        return schema
+
+    def shape_of(hint: Any) -> dict[str, Any]:
         if records.needs_pydantic(hint):
             return by_pydantic(hint)
         bare, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)

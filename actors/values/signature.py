@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, cast, get_type_hints
 
 from actors.values.copying import BadValue, Copier, Portable, copied, is_small_scalar
+from actors.values.docstrings import parameters_in
 from actors.values.encoding import to_json
 from actors.values.fields import alias_of, annotated, is_field
 from actors.values.options import suggestion
@@ -149,10 +150,18 @@ class Signature:
         }
 
     @cached_property
+    def documented(self) -> dict[str, str]:
+        """What the function's docstring says of each parameter."""
+        found = parameters_in(inspect.cleandoc(self._written.__doc__ or ""))
+        return {name: found[name] for name in self.names if name in found}
+
+    @cached_property
     def schema(self) -> dict[str, Any]:
         shown = {name: self._aliases.get(name, name) for name in self.names}
         hints = {shown[name]: self.hints.get(name, Any) for name in self.names}
         schema = object_schema(hints, [shown[name] for name in self._required])
+        for name, description in self.documented.items():
+            schema["properties"][shown[name]].setdefault("description", description)
         for name in self._fields.keys() & self.defaults.keys():
             schema["properties"][shown[name]]["default"] = json.loads(to_json(self.defaults[name]))
         return schema if self._extra else schema | {"additionalProperties": False}

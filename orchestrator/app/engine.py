@@ -16,6 +16,7 @@ from actors.calls.limits import Limits
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Halt, Result
 from actors.definitions.mini_agent import ModelChoice, each_model
+from actors.definitions.tool import folder_of
 from actors.model.protocol import Model
 from actors.values.copying import exact
 from actors.values.options import require_type, strings
@@ -261,6 +262,8 @@ class Engine:
             self._keeper,
             origin.get(origins.OWNER),
             project_rules="" if origins.OWNER in origin else self.spec.project_rules,
+            folder=folder_of(authority.directory.values()) if origins.is_local_command(origin) else None,
+            hides_folders=bool(origin.keys() & origins.NOT_FROM_PYTHON) or caller != NOBODY,
         )
 
     def _begin(

@@ -23,6 +23,11 @@ def is_submitted(history: "History") -> bool:
     return CLUSTER in history.began.origin
 
 
+def is_local_command(origin: Origin) -> bool:
+    """Whether the operator started it on the command line, to run on that machine."""
+    return bool(origin.get(SETUP, {}).get("local")) and not origin.keys() & {OWNER, CLUSTER}
+
+
 def rules_of(policy: Policy) -> dict[str, list[str]]:
     """Only what restricts: a submitter grants nothing on a worker."""
     return {"deny": list(policy.deny), "approve": list(policy.approve)}

@@ -16,7 +16,7 @@ from orchestrator.skillfiles import frontmatter
 from orchestrator.skillfiles.header import Header
 from orchestrator.skillfiles.problems import Broken
 from orchestrator.workspace.boundary import Boundary
-from orchestrator.workspace.files import read_any
+from orchestrator.workspace.files import numbers_of, read_any
 
 MAX_LISTED = 200
 MAX_EXPANDED = 2_000_000
@@ -82,13 +82,22 @@ class _Reader(Tool[..., str | File]):
         self._skill = skill
 
     def read_skill_file(self, path: str, offset: int = 1, limit: int | None = None) -> str | File:
-        """Read a file that comes with this skill: all of it, or `limit` lines from line `offset`."""
+        """Read a file that comes with this skill.
+
+        Args:
+            path: The file, relative to the skill's folder.
+            offset: The first line to read, counted from 1.
+            limit: How many lines to read. Default: all.
+        """
         return read_any(self._skill.boundary.readable(path), path, offset, limit)
 
     @property
     def root(self) -> str | None:  # type: ignore[override]
         """So that a file has the name that read_file would give it."""
         return str(self._skill.workspace.root) if self._skill.workspace else None
+
+    def line_numbers(self, arguments: Mapping[str, Any], text: str) -> range:
+        return numbers_of(arguments, text)
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         return self._skill.boundary.absolute_source(arguments["path"])

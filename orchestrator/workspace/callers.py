@@ -5,8 +5,9 @@ A model's conversation is the record of that. It is journaled, so it holds acros
 
 from hashlib import blake2b
 
-from actors.agent.prompt import quoted
-from orchestrator.workspace.files import as_shown
+from actors.agent.prompt import entry, quoted
+from actors.values.blocks import entries
+from orchestrator.workspace.files import MAX_SHOWN, as_shown
 from supervisors.execution.remote_call import Delegation
 
 
@@ -20,9 +21,15 @@ class Caller:
         """Whether this model has read all of the text from that file, or has itself put it there."""
         name, version, shown = quoted(self._delegation.source), _version(source, text), as_shown(text)
         # Asking for exactly as many lines as there are gives the text without its last line end.
-        readings = quoted(shown), quoted(shown.removesuffix("\n"))
+        readings = tuple(
+            entry(name, reading, numbers)
+            for reading in (shown, shown.removesuffix("\n"))
+            if len(reading) <= MAX_SHOWN
+            for numbers in (range(1, len(shown) + 1), ())  # what a skill passes on has no numbers
+        )
         return any(
-            version in message.text or (name in message.text and any(r in message.text for r in readings))
+            version in message.text
+            or (name in message.text and any(each.endswith(readings) for each in entries(message.text)))
             for message in reversed(self._messages)
         )
 

@@ -1,15 +1,20 @@
 """Reading one file and changing a text file, within limits of size."""
 
 import os
+import re
 import stat
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from actors.model.documents import DOCUMENTS, HTML, IMAGES, PDF, text_of
+from actors.values.blocks import bare
 from actors.values.file import MAX_FILE_BYTES, File, media_type_of
 
 MAX_FILE = 10_000_000
 MAX_SHOWN = 100_000
+_CUT = re.compile(r"\[Cut at [\d,]+ characters\. Go on with offset=\d+\.\]")
 
 
 def _read_bytes(file: Path, label: str, limit: int) -> bytes:
@@ -66,6 +71,12 @@ def _lines(whole: str, label: str, offset: int, limit: int | None) -> str:
     return f"{shown}\n[Cut at {MAX_SHOWN:,} characters. Go on with offset={following}.]"
 
 
+def numbers_of(arguments: Mapping[str, Any], text: str) -> range:
+    """The line numbers of what `read_any` gave for these arguments. The note of a cut gets none."""
+    first, is_cut = arguments.get("offset", 1), _CUT.fullmatch(text.rpartition("\n")[2])
+    return range(first, first + text.count("\n") + (not is_cut))
+
+
 def write_text(file: Path, label: str, text: str) -> None:
     """Replaces the file in one step, so that nobody sees half of it and no hard link is written through."""
     data = text.encode()
@@ -95,7 +106,14 @@ def edited(text: str, label: str, old: str, new: str, replace_all: bool) -> str:
         old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
     count = text.count(old)
     if count == 0:
-        raise ValueError(f"old_string is not in {label!r}. Read the file and copy the text exactly.")
+        raise ValueError(
+            f"old_string is not in {label!r}. "
+            + (
+                "Leave out the line numbers and the | that start each line."
+                if bare(old) in text
+                else "Read the file again and copy the text exactly, with its indentation."
+            )
+        )
     if count > 1 and not replace_all:
         raise ValueError(f"old_string is in {label!r} {count} times. Give more of it, or set replace_all.")
     if len(text) + count * (len(new) - len(old)) > MAX_FILE:

@@ -21,7 +21,7 @@ from actors.values.signature import Signature
 from orchestrator.workspace.boundary import Boundary, real
 from orchestrator.workspace.callers import Caller
 from orchestrator.workspace.claude_settings import read_claude_settings
-from orchestrator.workspace.files import edited, read_any, read_text, write_text
+from orchestrator.workspace.files import edited, numbers_of, read_any, read_text, write_text
 from orchestrator.workspace.ignoring import only_adds
 from orchestrator.workspace.processes import run_process
 from orchestrator.workspace.project_rules import changes_rules
@@ -83,6 +83,11 @@ class _FileTool(WorkspaceTool, Delegate):
         self.signature = Signature(self.name, fn, hidden=1)
 
 
+class _ReadFile(_FileTool):
+    def line_numbers(self, arguments: Mapping[str, Any], text: str) -> range:
+        return numbers_of(arguments, text)
+
+
 @checks_keywords("workspace")
 class Workspace:
     """The built-in tools for one folder. Iterating gives them all, the shell included.
@@ -114,7 +119,7 @@ class Workspace:
             self.boundary.protected.add([self.folder])
         self._skills: dict[str, Boundary] = {}
         self._changing = threading.Lock()
-        self.read_file = _FileTool(self, self._read_file, read_only=True)
+        self.read_file = _ReadFile(self, self._read_file, read_only=True)
         self.glob = WorkspaceTool(self, self._glob, read_only=True, evidence=False)
         self.grep = _Grep(self, self._grep, read_only=True, evidence=False)
         self.write_file = _FileTool(self, self._write_file, idempotent=True, evidence=False)
@@ -150,25 +155,37 @@ class Workspace:
     def _read_file(
         self, call: Delegation, path: str, offset: int = 1, limit: int | None = None, as_text: bool = False
     ) -> str | File:
-        """Read a text, image, PDF or Office file in the working folder: all, or `limit` lines from `offset`.
+        """Read a text, image, PDF or Office file in the working folder.
 
-        With `as_text`, a PDF or HTML file gives only its text.
+        Args:
+            path: The file, relative to the working folder.
+            offset: The first line to read, counted from 1.
+            limit: How many lines to read. Default: all.
+            as_text: Give only the text of a PDF or HTML file.
         """
         return read_any(self._readable(Caller(call), path), path, offset, limit, as_text)
 
     def _glob(self, pattern: str, path: str = ".") -> list[str]:
-        """List the files below the folder `path` that fit a pattern, such as *.md or src/**/*.{py,js}.
+        """List files by name. Secrets and files that git ignores are left out, here and by grep.
 
-        Secrets and files that git ignores are left out, here and by grep.
+        Args:
+            pattern: Such as *.md for one folder, or src/**/*.{py,js} for any depth.
+            path: The folder to start from. Default: the working folder.
         """
         found = find(self.boundary, path, pattern)
         more = [f"[{len(found) - MAX_LISTED:,} more. Narrow the pattern.]"] if found[MAX_LISTED:] else []
         return found[:MAX_LISTED] + more
 
     async def _grep(self, pattern: str, path: str = ".", glob: str = "*", ignore_case: bool = False) -> str:
-        """Find a regular expression in the files at or below `path` that fit `glob`.
+        """Search the text of files. Gives each file's name and its matching lines, numbered.
 
-        Gives each file's name and its matching lines, numbered. Use read_file to see what is around them.
+        Use read_file to see what is around them.
+
+        Args:
+            pattern: A Python regular expression, matched against each line.
+            path: The file or folder to search. Default: the working folder.
+            glob: Search only files with such names, such as *.py.
+            ignore_case: Match in any letter case.
         """
         names = glob if "/" in glob else f"**/{glob}"
         files = await anyio.to_thread.run_sync(find, self.boundary, path, names, abandon_on_cancel=True)
@@ -176,7 +193,12 @@ class Workspace:
         return await matching_lines(self.folder, files, pattern, min(self.timeout, SEARCH_TIMEOUT))
 
     def _write_file(self, call: Delegation, path: str, content: str) -> str:
-        """Make a text file in the working folder, or replace one that you have read in full."""
+        """Make a text file in the working folder, or replace one that you have read in full.
+
+        Args:
+            path: The file, relative to the working folder. Missing folders are made.
+            content: All of its text, without line numbers.
+        """
         caller, source = Caller(call), self.boundary.source(path)
         with self._changing:
             file = self.boundary.writable(path)
@@ -185,8 +207,9 @@ class Workspace:
                 old = read_text(file, path)
                 if old not in ("", content) and not caller.knows(source, old):
                     raise PermissionError(
-                        f"{path!r} was not replaced: you have not read all of it, or it has changed since. "
-                        "Read it and write again, or change part of it with edit_file."
+                        f"{path!r} was not replaced: you have not read all of it since the user's last "
+                        "message, or it has changed since. Read it, and write again once you have seen it. "
+                        "Or change part of it with edit_file."
                     )
             _write(caller, file, path, content)
         return f"Wrote {path}{caller.receipt(source, content)}"
@@ -194,7 +217,15 @@ class Workspace:
     def _edit_file(
         self, call: Delegation, path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> str:
-        """Replace text in a file. `old_string` must occur exactly once, unless `replace_all` is set."""
+        """Replace text in a file. Several edits in one turn are made in order.
+
+        Args:
+            path: The file, relative to the working folder.
+            old_string: The exact text to replace, with its indentation and without line numbers. It must
+                occur only once, so include enough of what is around it.
+            new_string: The text to put in its place.
+            replace_all: Replace every occurrence.
+        """
         caller, source = Caller(call), self.boundary.source(path)
         with self._changing:  # several agents may edit one file at once
             file = self.boundary.writable(path)
@@ -215,11 +246,23 @@ class Workspace:
             raise
 
     async def _bash(self, command: str) -> str:
-        """Run a shell command in the working folder. Nothing that it starts outlives it."""
+        """Run a shell command, and get its output and errors, with the exit code unless that is 0.
+
+        Each starts anew in the working folder and gets no input. Nothing that it starts outlives it.
+
+        Args:
+            command: A command or a script for bash.
+        """
         return await self._run(["bash", "-c", command])
 
     async def _run_script(self, skill: str, path: str, arguments: list[str] | None = None) -> str:
-        """Run a script that the named skill bundles, such as scripts/fill.py, in the working folder."""
+        """Run a script that comes with a skill, in the working folder.
+
+        Args:
+            skill: The skill's name.
+            path: The script, relative to the skill's folder, such as scripts/fill.py.
+            arguments: Its command-line arguments. No shell expands them.
+        """
         if skill not in self._skills:
             raise ValueError(f"This workspace knows no skill {skill!r}.{suggestion(skill, self._skills)}")
         script = self._skills[skill].reachable(path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from actors.agent.attachments import Attacher
 from actors.agent.loop import AgentLoop
 from actors.agent.output import answer_format
-from actors.agent.prompt import quoted
+from actors.agent.prompt import quoted, surroundings
 from actors.agent.repetition import REFUSE_AT
 from actors.agent.toolbox import Toolbox
 from actors.calls.call import Call
@@ -22,6 +22,7 @@ from actors.calls.snapshot import SharedEntry
 from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import AgentSkill, AgentSpec, Spawn
 from actors.definitions.skill import ActorDefinition, Definition
+from actors.definitions.tool import folder_of
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.evidence.claims import Claim, Kind, Verdict, key_of
 from actors.evidence.exposure import only
@@ -156,7 +157,14 @@ class AgentHost:
         own: dict[str, Definition] = {t.name: t for t in grants.own if not policy.denial(t.name)}
         others = (each for name, each in offered.items() if name not in own)
         self.toolbox = Toolbox(self._spec, [*own.values(), *others])
+        self.surroundings = self._surroundings(offered.values())
         self._session = ModelSession(self._node, self._spec, self._models, self.toolbox, self._turn)
+
+    def _surroundings(self, offered: Iterable[Definition]) -> str:
+        """A program's own MiniAgent with no file tools is told nothing that its author did not write."""
+        wiring = self._services.wiring
+        folder = (None if wiring.hides_folders else folder_of(offered)) or wiring.folder
+        return surroundings(self._services.today, folder) if folder or self._spec.reports_partial else ""
 
     def _go_without(self, failures: Mapping[Toolset, Exception]) -> None:
         """The cause may hold a server's own output, so only the operator hears it, once in a run."""

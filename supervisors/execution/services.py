@@ -1,9 +1,10 @@
 """What the bodies of one run's calls need, besides the tree."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.definitions.mini_agent import ModelChoice
 from actors.definitions.tool import Tool
@@ -33,6 +34,8 @@ class Wiring(Struct, frozen=True):
     conversations: Keeper | None = None
     owner: str | None = None  # whose conversations its ids name
     project_rules: str = ""
+    folder: str | None = None  # the working folder of a local command, which each of its agents is told
+    hides_folders: bool = False  # its caller is elsewhere, and is not to learn this machine's paths
 
 
 class Services(Struct, eq=False):
@@ -44,6 +47,7 @@ class Services(Struct, eq=False):
     handle_message: Body
     """The body of a message with no middleware around it, for rebuilding an Actor."""
     turns: OpenTurns | None = None
+    today: date = field(default_factory=date.today)  # fixed, or midnight would spoil a cached prompt
     may_lack_deps: bool = False  # it is resumed, and its journal does not say whether it began with deps
     actors: Any = None  # `actor_directory` keeps this
     unavailable: set[Toolset] = set()  # those that the operator has been told of

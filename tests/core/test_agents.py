@@ -228,7 +228,7 @@ async def test_goals_and_constraints_reach_every_request_with_their_authors():
         return await ctx.call(agent.options(constraints=["No hostels", "No flights"]))
 
     _, requests = await ask(scripts, trip(), goal="Plan a trip under 500 EUR", constraints="No flights")
-    assert requests[1].instructions.splitlines()[:5] == [
+    assert requests[1].instructions.splitlines()[2:7] == [
         'Root goal (from the user): "Plan a trip under 500 EUR"',
         'Caller\'s goal: "Plan the nights"',
         "Constraints, all binding:",

@@ -121,9 +121,9 @@ def test_a_model_sees_the_lines_of_each_file_under_their_own_label(root, workspa
     with ScriptedModel([*calls, say("Done")]) as model:
         Orchestrator(model=model).run_sync(MiniAgent("Look", list(workspace), name="scout")).unwrap()
     assert model.requests[-1].messages[-1].text.splitlines() == [
-        r'FACT from "file:a: 1.log": "a: 1.log\n1: DNS is down\n3: DNS is up"',
-        r'FACT from "file:b.md": "b.md\n1: It was DNS"',
-        r'INFERENCE by "scout", read back from "file:guess": "guess\n1: DNS"',
+        *('FACT from "file:a: 1.log":', "|a: 1.log", "|1: DNS is down", "|3: DNS is up"),
+        *('FACT from "file:b.md":', "|b.md", "|1: It was DNS"),
+        *('INFERENCE by "scout", read back from "file:guess":', "|guess", "|1: DNS"),
         'LISTING from "scout > grep": "[Files not searched, being too large, unreadable or not UTF-8: 1]"',
     ]
 
