@@ -295,7 +295,8 @@ async def test_a_client_that_gives_up_or_goes_away_loses_nothing(connect, versio
     call.cancel()
     await asyncio.gather(call, return_exceptions=True)
     async with connect(ALLOW, user=User(APPROVE), version=version) as client:
-        assert not (await client.call_tool("refund", ANN)).is_error
+        result = await client.call_tool("refund", ANN)
+    assert not result.is_error and "No new run" in text(result)
     assert ledger() == PAID_ONCE and len(await histories()) == 1
 
 
@@ -386,3 +387,44 @@ async def test_only_this_servers_runs_are_reached_and_a_skill_keeps_its_name(con
 
         await operator("cancel", waiting(ours)[0])
         assert waiting(await client.call_tool("greet"))[0] != waiting(ours)[0]
+
+
+BOOKING = """
+from orchestrator import Call, MCPServer
+
+desk = MCPServer("desk", sys.executable, [{script!r}], env={{"LOG": {log!r}, "LEGACY": "1"}})
+
+@skill(uses=[desk])
+async def dine(ctx, place: str):
+    form = {{"properties": {{"seats": {{"type": "integer"}}}}}}
+    return (await ctx.call(Call("desk.book", question=f"How many at {{place}}?", form=form)))["content"]
+"""
+
+
+@pytest.mark.slow
+@eras
+async def test_another_servers_question_is_answered_without_cutting_its_call_short(connect, version, desk):
+    write("skills.py", BOOKING.format(script=str(desk.script), log=str(desk.log)))
+    user = User(accept(answer="many"), accept(answer="4"), DISMISS, DISMISS, DISMISS)
+    async with connect(user=user, version=version) as client:
+        assert json.loads(text(await client.call_tool("dine", {"place": "Oslo"}))) == {"seats": 4}
+
+        run_id, item = waiting(await client.call_tool("dine", {"place": "Rome"}))
+        assert json.loads(text(await collect(client, run_id, question_id=item, answer="2"))) == {"seats": 2}
+
+        run_id, item = waiting(await client.call_tool("dine", {"place": "Bern"}))
+        await operator("answer", run_id, item, "3")
+        assert json.loads(text(await collect(client, run_id))) == {"seats": 3}
+
+        waiting(await client.call_tool("dine", {"place": "Riga"}))
+    assert len(desk.noted("begun")) == 4
+    assert [history.info.status for history in await histories()] == ["needs_input", "ok", "ok", "ok"]
+
+
+@pytest.mark.slow
+async def test_after_a_restart_a_run_with_a_secret_argument_goes_on_from_the_original_call(connect):
+    async with connect() as client:
+        run_id, item = waiting(await client.call_tool("unlock", {"pin": "1234"}))
+    async with connect() as client:
+        assert "call unlock again" in text(await collect(client, run_id, question_id=item, answer="Front"))
+        assert (await client.call_tool("unlock", {"pin": "1234"})).content[0].text == "Front1234"

@@ -47,7 +47,10 @@ class Offer:
         server.middleware.clear()  # Its only one makes a span for each request, as the run does.
         requests, replies = _Requests(incoming, self._next_line), _Replies(outgoing, self.stop)
         async with self._app, stdio_server(requests, replies) as (read, write):
-            await server.run(read, write, server.create_initialization_options())
+            try:
+                await server.run(read, write, server.create_initialization_options())
+            finally:
+                await self._runs.close()
 
     def stop(self) -> None:
         """Take no more requests, and interrupt the runs that are under way."""

@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -17,8 +17,9 @@ from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.app.resume import CannotResume
 from orchestrator.runs.origin import MCP, Origin
 from orchestrator.runs.stored import final_result
+from supervisors.approval.middleware import ASK_USER
 from supervisors.approval.pending_inputs import POLL
-from supervisors.events import Event
+from supervisors.events import Event, InputNeeded
 from supervisors.journal.history import History
 from supervisors.run import Run
 from supervisors.store import CANCEL, UNFINISHED, Decision, NotStored, RunActive, StoreError
@@ -34,6 +35,14 @@ class Waiting(NamedTuple):
 
 
 Outcome = Result[Any] | Waiting
+
+
+class _Open(NamedTuple):
+    """A run in this process, its events that are still unread, and what closes it."""
+
+    run: Run[Any]
+    events: AsyncIterator[Event]
+    closing: AsyncExitStack
 
 
 class ServedRuns:
@@ -55,6 +64,8 @@ class ServedRuns:
         self.resumable = resumable
         self.stopping = False
         self.live: set[Run[Any]] = set()
+        # Runs that wait here, not in the store, as suspending would cut short a tool that has a question.
+        self._kept: dict[str, _Open] = {}
         self._locks = WeakValueDictionary[str, asyncio.Lock]()
         # The runs that had to wait and whose result the client has not had, with the keys of their calls.
         self._uncollected: dict[str, str] = {}
@@ -66,8 +77,16 @@ class ServedRuns:
         for run in list(self.live):
             self._put_away(run)
 
+    async def close(self) -> None:
+        """Put away the runs that no call is following."""
+        self.stopping = True
+        with anyio.CancelScope(shield=True):
+            while self._kept:
+                await self._follow(self._kept.popitem()[1], None)
+
     def _put_away(self, run: Run[Any]) -> None:
         if self.resumable:
+            run.suspend()
             run.interrupt()
         else:
             run.cancel()
@@ -112,11 +131,9 @@ class ServedRuns:
         """Run a new call until it ends or waits. Cancelling this cancels the run."""
         run_id, key = secrets.token_hex(16), key_from(name, self._accepted(name, arguments))
         origin = {**self._origin, MCP: {"server": self._server, "call": key}}
-        async with (
-            self._locks.setdefault(run_id, asyncio.Lock()),
-            self._app.start(self._call(name, arguments), run_id=run_id, origin=origin) as run,
-        ):
-            outcome = await self._follow(run, watcher)
+        async with self._locks.setdefault(run_id, asyncio.Lock()):
+            opened = await _enter(self._app.start(self._call(name, arguments), run_id=run_id, origin=origin))
+            outcome = await self._follow(opened, watcher, cancels=True)
         if not _has_ended(outcome):
             self._uncollected[run_id], self._arguments[run_id] = key, arguments
         return outcome
@@ -137,45 +154,53 @@ class ServedRuns:
     async def _attempt(self, history: History, watcher: Watcher) -> Outcome | None:
         """None while another process is running it."""
         info = history.info
+        if info.run_id in self._kept and not any(map(_is_a_tools_question, history.pending)):
+            return await self._follow(self._kept.pop(info.run_id), watcher)
         if history.finished:
             return final_result(history)
         stuck = bool(history.pending) if info.active else info.status == "needs_input" and history.parked
         if stuck or self.stopping:
             return Waiting(info.run_id, tuple(history.pending))
-        async with AsyncExitStack() as stack:
-            try:
-                run = await self._reopen(stack, info.run_id, info.name)
-            except RunActive:
-                return None
-            try:
-                return await self._follow(run, watcher)
-            except asyncio.CancelledError:
-                run.interrupt()  # a client that tires of waiting must not undo what a person has decided
-                raise
-
-    async def _reopen(self, stack: AsyncExitStack, run_id: str, name: str) -> Run[Any]:
         try:
-            return await stack.enter_async_context(self._app.reopen(run_id))
+            opened = await self._reopen(info.run_id, info.name)
+        except RunActive:
+            return None
+        return await self._follow(opened, watcher)
+
+    async def _reopen(self, run_id: str, name: str) -> _Open:
+        try:
+            return await _enter(self._app.reopen(run_id))
         except CannotResume:
             if run_id not in self._arguments:
                 raise
-        call = self._call(name, self._arguments[run_id])
-        return await stack.enter_async_context(self._app.reopen(run_id, call=call))
+        return await _enter(self._app.reopen(run_id, call=self._call(name, self._arguments[run_id])))
 
     def _call(self, name: str, arguments: Mapping[str, Any]) -> Call[Any]:
         return self._app.entry_points[name](**arguments)
 
-    async def _follow(self, run: Run[Any], watcher: Watcher) -> Outcome:
-        run.suspend()  # people are asked once it is safely in the store
-        if self.stopping:
-            self._put_away(run)
-        self.live.add(run)
-        try:
-            async for event in run.events():
-                await watcher(event)
+    async def _follow(self, opened: _Open, watcher: Watcher | None, cancels: bool = False) -> Outcome:
+        """If this is cancelled, so is the run where `cancels`. Otherwise the run is only interrupted."""
+        run = opened.run
+        async with opened.closing as closing:
+            self.live.add(run)
+            closing.callback(self.live.discard, run)
+            if self.stopping:
+                self._put_away(run)
+            try:
+                _suspend_if_harmless(run)
+                async for event in opened.events:
+                    if _needs_to_stay(run, event) and not self.stopping:
+                        run.keep_waiting()
+                        self._kept[run.run_id] = opened._replace(closing=closing.pop_all())
+                        return Waiting(run.run_id, tuple(run.pending()))
+                    _suspend_if_harmless(run)
+                    if watcher is not None:
+                        await watcher(event)
+            except BaseException:
+                if not cancels:  # a client that tires of waiting must not undo what a person has decided
+                    run.interrupt()
+                raise
             result = await run.result()
-        finally:
-            self.live.remove(run)
         if isinstance(result, Err):
             self._on_stopped(result)
             if result.status == "needs_input":
@@ -205,6 +230,28 @@ class ServedRuns:
                     return
                 seen += len(fresh)
             await anyio.sleep(POLL)
+
+
+async def _enter(opening: AbstractAsyncContextManager[Run[Any]]) -> _Open:
+    closing = AsyncExitStack()
+    run = await closing.enter_async_context(opening)
+    return _Open(run, run.events(), closing)
+
+
+def _is_a_tools_question(item: Pending) -> bool:
+    """Such as another MCP server asks in the middle of its work."""
+    return item.kind == "question" and item.path[-1] != ASK_USER.name
+
+
+def _needs_to_stay(run: Run[Any], event: Event) -> bool:
+    if not (isinstance(event, InputNeeded) and _is_a_tools_question(event.pending)):
+        return False
+    return any(item.id == event.pending.id for item in run.pending())
+
+
+def _suspend_if_harmless(run: Run[Any]) -> None:
+    if (pending := run.pending()) and not any(map(_is_a_tools_question, pending)):
+        run.suspend()
 
 
 def _key_of(history: History) -> str:

@@ -46,6 +46,7 @@ class _Round(msgspec.Struct):
     run_id: str
     number: int
     items: list[str]
+    notes: list[str] = []
 
 
 class _Mistake(Exception):
@@ -80,11 +81,13 @@ class ToolCall:
             self._operator.report(masked(f"Failed: {params.name}\n{type(error).__name__}: {error}"))
             if self._run_id is None:
                 return replies.failure("failed")
-            step = "resume or cancel it" if isinstance(error, CannotResume) else "see why"
-            return replies.error(
-                f"The run {self._run_id} cannot go on for now. The server's operator can {step}. "
-                f"Then call {self._collector.name} with that run_id."
-            )
+            step = f"The server's operator can see why. Then call {self._collector.name} with that run_id."
+            if isinstance(error, CannotResume):
+                step = (
+                    f"If it has a secret argument, call {self._name} again with the same arguments, which "
+                    "carries this run on. Otherwise the server's operator must resume or cancel it."
+                )
+            return replies.error(f"The run {self._run_id} cannot go on for now. {step}")
 
     async def _reply(
         self, params: types.CallToolRequestParams
@@ -200,7 +203,7 @@ class ToolCall:
             )
             for item in items
         }
-        state = msgspec.json.encode(_Round(run_id, self._round + 1, list(requests)))
+        state = msgspec.json.encode(_Round(run_id, self._round + 1, list(requests), self._notes))
         return types.InputRequiredResult(input_requests=requests, request_state=state.decode())
 
     async def _take_replies(self, state: str, responses: Mapping[str, object]) -> Outcome:
@@ -208,7 +211,7 @@ class ToolCall:
             last = msgspec.json.decode(state, type=_Round)
         except msgspec.DecodeError:
             raise _Mistake("This server did not send that requestState. Call the tool without it.") from None
-        history, self._round = await self._find(last.run_id), last.number
+        history, self._round, self._notes = await self._find(last.run_id), last.number, last.notes
         for item in [history.item(history.asked[each]) for each in last.items if each in history.asked]:
             if self._user_decides(item):
                 await self._take_reply(last.run_id, item, responses.get(item.id))
