@@ -1,12 +1,14 @@
 """How time and the journal grow with approvals, turns and resumes: uv run -m benchmarks.growth"""
 
 import asyncio
+import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
-from orchestrator import InputNeeded, Limits, MiniAgent, Orchestrator, Policy, skill, tool
-from orchestrator.testing import ScriptedModel, say
+from orchestrator import InputNeeded, Limits, MiniAgent, Orchestrator, Policy, ToolMessage, skill, tool
+from orchestrator.testing import ScriptedModel, call_tool, say
 
 ROOM = Limits(max_calls=100_000, max_tokens=10**9)
 
@@ -91,11 +93,43 @@ async def measure(job, drive, count):
     return f"{count:,}: {seconds:.3f} s, {size / 1000:,.0f} kB"
 
 
+def read_then_answer(request):
+    if request.purpose == "summary":
+        return say("We went through some documents. " * 20)
+    if isinstance(request.messages[-1], ToolMessage):
+        return say("It says little. " * 10)
+    return call_tool(read, n=int(request.goal.split()[-1]))
+
+
+async def conversation(window, count):
+    """A run for each turn, which reads a new source. Each figure is the mean of the latest 50 turns."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, marks = ScriptedModel(read_then_answer, window=window), []
+        async with Orchestrator([read], model=model, limits=ROOM, store=Path(folder, "runs.db")) as app:
+            for n in range(1, count + 1):
+                (await app.run(MiniAgent(f"Read {n}", [read], conversation="c"))).unwrap()
+                model.requests.clear()
+                if n in (count // 10 - 50, count // 10, count - 50, count):
+                    marks.append((time.process_time(), stored_bytes(app.store.path)))
+    return " | ".join(
+        f"{(end[0] - start[0]) / 50 * 1000:.1f} ms, {(end[1] - start[1]) / 50:,.0f} B"
+        for start, end in (marks[:2], marks[2:])
+    )
+
+
+def stored_bytes(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT sum(length(data)) FROM chunks").fetchone()[0]
+
+
 async def main():
     await measure(chat, live, 1)  # imports
     print("| Job | Usual size | Ten times that |\n|---|--:|--:|")
     for name, job, drive, usual in JOBS:
         print(f"| {name} | {await measure(job, drive, usual)} | {await measure(job, drive, usual * 10)} |")
+    print("\n| One turn of `conversation=` | At 100 turns | At 1,000 turns |\n|---|--:|--:|")
+    for name, window in ("No compaction", 10**7), ("Compacted for a window of 16,000 tokens", 16_000):
+        print(f"| {name} | {await conversation(window, 1_000)} |")
 
 
 if __name__ == "__main__":

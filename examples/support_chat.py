@@ -12,8 +12,9 @@ customer from the session, and let only staff reach /staff.
 
 import argparse
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 import uvicorn
@@ -119,13 +120,19 @@ class Desk:
         return JSONResponse([{"id": item.id, "kind": item.kind, "question": item.question} for item in items])
 
     async def decide(self, request: Request) -> Response:
+        """For a refund that was paid already, `answer` gives the agent the body as its result."""
         customer, item, action = (request.path_params[name] for name in ("customer", "item", "action"))
-        decide = {"approve": self.app.approve, "reject": self.app.reject}.get(action)
+        text = (await request.body()).decode()
+        decisions: dict[str, Callable[..., Awaitable[None]]] = {
+            "approve": self.app.approve,
+            "reject": partial(self.app.reject, reason=text),
+            "answer": partial(self.app.answer, text=text),
+        }
         for run_id, pending in (await self.app.conversations.unfinished(customer)).items():
-            if decide and any(each.id == item for each in pending):
-                await decide(run_id, item, by="staff")
+            if action in decisions and any(each.id == item for each in pending):
+                await decisions[action](run_id, item, by="staff")
                 return JSONResponse({"status": await self.carry_on(run_id)})
-        return PlainTextResponse("No such item waits to be approved or rejected.\n", 404)
+        return PlainTextResponse("No such item waits, or the action is not approve, reject or answer.\n", 404)
 
     async def carry_on(self, run_id: str) -> str:
         while True:
@@ -153,7 +160,12 @@ def website(app: Orchestrator) -> Starlette:
         Route("/staff/{customer}", desk.waiting),
         Route("/staff/{customer}/{item}/{action}", desk.decide, methods=["POST"]),
     ]
-    refusals = {ValueError: lambda _, error: PlainTextResponse(f"{error}\n", 400)}
+    refusals = {
+        ValueError: lambda _, error: PlainTextResponse(f"{error}\n", 400),
+        StoreError: lambda _, error: PlainTextResponse(
+            "That cannot be done now. Look again, and retry.\n", 409
+        ),
+    }
     return Starlette(routes=routes, lifespan=desk.lifespan, exception_handlers=refusals)
 
 

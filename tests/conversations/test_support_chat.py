@@ -59,11 +59,12 @@ def test_a_refund_is_paid_once_through_a_hang_up_a_resend_and_two_kills(site):
         assert (first["kind"], second["kind"], site.payments()) == ("approval", "effect", 0)
         assert "has the same call" in second["question"]
         assert client.post(f"/staff/bob/{first['id']}/approve").status_code == 404
-        with client.stream("POST", f"/staff/ann/{first['id']}/approve") as reply:
-            assert reply.status_code == 200
+        assert client.post(f"/staff/ann/{first['id']}/approve").json() == {"status": "ok"}
         assert client.post(f"/staff/ann/{first['id']}/approve").status_code == 404
         assert said(client)[-1] == "It is refunded."
-        assert client.post(f"/staff/ann/{second['id']}/reject").json() == {"status": "ok"}
+        assert client.post(f"/staff/ann/{second['id']}/answer", json="It is refunded.").json() == {
+            "status": "ok"
+        }
         cut = client.send(
             client.build_request("POST", "/chats/ann", data={"text": "Thanks " * 9}), stream=True
         )
