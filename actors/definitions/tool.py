@@ -37,6 +37,8 @@ class Excerpt(NamedTuple):
     source: str
     paragraph: str
     text: str
+    surroundings: str = ""
+    """That text with what stands around it in the source. It serves to find copies, and is shown to nobody."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -126,7 +128,7 @@ class Tool(Definition, Generic[P, R]):
         """Further sources that go into the result of such a call, and that cannot be told apart there."""
         return ()
 
-    def excerpts(self, value: Any) -> Sequence[Excerpt]:
+    async def excerpts(self, value: Any) -> Sequence[Excerpt]:
         """The parts of a result that are facts by themselves, as the matches of a search are."""
         return ()
 

@@ -81,6 +81,7 @@ class Claim(Portable):
     identifies: bool = False  # whether the content is long enough that an equal digest means one source
     asked: str = ""  # the tool's arguments, which a quotation must not merely echo
     text: str = ""  # the `document`, unless the statement is all of it
+    surroundings: str = ""  # a search's lines amid their neighbours, only ever used to find copies
     files: tuple[File, ...] = ()  # those in what the tool returned, which its text only names
     private: bool = (
         False  # a tool that names no source gave it to Python code, so it may be a key or a record

@@ -70,8 +70,12 @@ class WorkspaceTool(Tool[..., Any]):
 class _Grep(WorkspaceTool):
     """Its result as a whole is a listing, in which each file's lines are a fact from that file."""
 
-    def excerpts(self, value: Any) -> list[Excerpt]:
-        return excerpts_in(value, self.workspace.folder) if isinstance(value, str) else []
+    async def excerpts(self, value: Any) -> list[Excerpt]:
+        if not isinstance(value, str):
+            return []
+        return await anyio.to_thread.run_sync(
+            excerpts_in, value, self.workspace.boundary, abandon_on_cancel=True
+        )
 
 
 class _FileTool(WorkspaceTool, Delegate):

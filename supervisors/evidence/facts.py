@@ -71,14 +71,18 @@ class Facts(Middleware):
                     value = await proceed()
             else:
                 value = await proceed()
+            excerpts = await tool.excerpts(value)
         except BaseException:
             # An error yields no fact, but can tell of the source as well as a result can.
             self._observe(node, tool, own, [_Reading(sources)] if tool.evidence else [])
             raise
         readings = [self._whole(node, sources, value, asked)] if tool.evidence else []
         # Two files may well share some lines, so equal excerpts do not show their sources to be one.
-        for name, paragraph, text in tool.excerpts(value):
+        for name, paragraph, text, surroundings in excerpts:
             kept = self._kept(node, text, text)
+            if 0 < len(surroundings) <= self._room:
+                self._room -= len(surroundings)
+                kept["surroundings"] = surroundings
             readings.append(_Reading(_sources(node, tool, name), digest(paragraph), False, kept))
         if node.task.stop_reason is not None and not node.task.in_thread:
             # One that swallowed its cancellation proves nothing.

@@ -73,6 +73,7 @@ class ClaimDef(Line, kw_only=True):
     identifies: bool = False
     asked: str = ""
     text: str = ""
+    surroundings: str = ""
     files: tuple[Packed, ...] = ()
     private: bool = False
 

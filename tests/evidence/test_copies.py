@@ -329,3 +329,32 @@ async def test_a_resumed_run_finds_the_same_copies(tmp_path):
     assert decided == support.independent == 2
     [copy] = [finding for finding in support.findings if finding.kind == "copy"]
     assert copy.passages == waiting.support(STATEMENT).findings[0].passages != ()
+
+
+PHRASE = "closed the harbour bridge"
+NOTES = (
+    f"I cycled down early. Police said the city {PHRASE} for the day.",
+    f"Our drivers radioed in from the ramp. They say the city {PHRASE} overnight.",
+)
+DISCLAIMER = (
+    "This message and any attachments are confidential and intended solely for the addressee. If you have "
+    "received it in error please notify the sender and delete it. Acme Ltd is registered in England."
+)
+MENU = "Home | News | Sport | Weather | Travel | Sign in to read the Coast Daily wherever you are, free for a month"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    ["{}\n{name}\n\n" + DISCLAIMER, "{}\n\n" + DISCLAIMER, MENU + "\n{}", MENU + "\n{}\n" + DISCLAIMER],
+    ids=["signed", "unsigned", "header", "both"],
+)
+async def test_boilerplate_makes_no_copies_of_notes_that_share_a_phrase(frame):
+    texts = [frame.format(note, name=name) for note, name in zip(NOTES, ("Ann", "Bo"), strict=True)]
+    assert (await judged(*texts, quotes=[PHRASE] * 2)).independent == 2
+    assert (await cited(*texts)).independent == 2
+    assert (await judged(texts[0], f"Fwd\n{texts[0]}", quotes=[PHRASE] * 2)).independent == 1
+
+
+async def test_a_short_sentence_within_a_copied_text_is_a_copy():
+    text = f"{prose(1, 30)} The bridge is shut. {prose(2, 30)}"
+    assert (await judged(text, f"Fwd\n{text}", quotes=["The bridge is shut"] * 2)).independent == 1

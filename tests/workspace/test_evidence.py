@@ -1,9 +1,11 @@
 """What the shell's files and grep's lines are worth as evidence."""
 
+import asyncio
 import os
 import shutil
 import subprocess
 import sys
+from textwrap import fill
 
 import pytest
 
@@ -173,3 +175,49 @@ def test_grep_bounds_its_output_and_cuts_only_between_words(root, workspace):
     assert len(result.unwrap()) < 30_000 and "[5 more lines match]" in result.unwrap()
     assert result.unwrap().endswith("[More files match. Narrow the search.]")
     assert {word for fact in result.claims for word in fact.document.split()} == {"…", "unsafe", "needle"}
+
+
+BEFORE = "Shoppers could not pay at the largest store in town for most of an hour on Tuesday."
+AFTER = "Engineers replaced a certificate before dawn, and orders were flowing again by breakfast."
+
+
+def test_copies_are_found_by_what_surrounds_the_matching_lines_also_after_a_resume(root, workspace, tmp_path):
+    for name, width in zip("abc", (30, 45, 60), strict=True):
+        report = fill(f"{BEFORE} {S.replace(' ', '_')}, we found. {AFTER}", width).replace("_", " ")
+        put(root / name, f"Header {name}\n{report}\npassword=hunter2hunter2")
+    put(root / "d", f"My own pager woke me.\n{S}.\nI went back to bed.")
+
+    @skill(uses=workspace)
+    async def main(ctx):
+        await ctx.call(workspace.grep(S))
+        await ctx.ask_user("Go on?")
+        return await ctx.verify(S)
+
+    async def resumed():
+        waiting = await Orchestrator([main], store=store).run(main())
+        for name in "abcd":
+            (root / name).unlink()
+        app = Orchestrator([main], store=store, model=model)
+        await app.answer(waiting.run_id, waiting.pending[0].id, "yes")
+        return (await app.resume(waiting.run_id)).unwrap()
+
+    store, model = str(tmp_path / "runs.db"), ScriptedModel([verdict("for", S)] * 4)
+    support = asyncio.run(resumed())
+    assert (support.supporters, support.independent) == (4, 2)
+    shown = repr([request.messages for request in model.requests]) + repr(support.findings)
+    assert "Shoppers" not in shown and "breakfast" not in shown
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("runs.db*") if file.is_file())
+    assert b"breakfast" in stored and b"hunter2" not in stored
+
+
+def test_what_surrounds_a_match_cannot_be_quoted(root, workspace):
+    put(root / "a", f"{BEFORE}\n{S}\n{AFTER}")
+    model = ScriptedModel([call_tool("grep", pattern=S), *[verdict("for", AFTER)] * 5])
+    result = Orchestrator(model=model).run_sync(MiniAgent("Judge", [workspace.grep], judges=S))
+    assert result.support(S).independent == 0
+
+
+def test_a_search_keeps_a_bounded_part_of_each_file(root, workspace):
+    for number in range(20):
+        put(root / str(number), ("filler " * 500 + "\nneedle\n") * 20)
+    assert 0 < sum(len(fact.surroundings) for fact in run(workspace.grep("needle")).claims) < 230_000

@@ -1,5 +1,6 @@
 """The passages that a claim relies on, and whether one of them stands in another document."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,6 +17,8 @@ COPIED = 0.3
 """The share of a sentence's shingles, and of those near it, that a copy has."""
 FEWEST = 10
 """A copy shares at least this many shingles. Two people may well state one fact in the same few words."""
+TELLING = 8
+"""A sentence that shares fewer shingles may be a stock phrase, and boilerplate near it proves nothing."""
 REWRITTEN, STRETCHES = 0.17, 7
 """A smaller share will do if it holds far and wide, in at least this many separate stretches."""
 DOCUMENT_SHARE = 0.5
@@ -33,20 +36,27 @@ PREPARED = 64_000
 class Passage:
     """What a claim relies on in a source: the sentences in `span`, or the `whole` document, or both."""
 
-    __slots__ = ("document", "keys", "private", "rank", "scale", "source", "span", "whole")
+    __slots__ = ("document", "keys", "private", "rank", "scale", "seen", "source", "span", "whole")
 
     def __init__(self, fact: Claim, document: Document, span: Span | None, whole: bool) -> None:
         self.source, self.private = fact.source or "", fact.private
         self.document, self.span, self.whole = document, span, whole
+        self.seen = fact.document if fact.surroundings else ""
+        """The lines that a search gave, if the document has more than those."""
         size = len(document.words)
         self.scale = 2 if document.is_unspaced(span or (0, size)) else 1  # about two characters to a word
         self.keys = document.keys((max(span[0] - NEAR, 0), span[1] + NEAR) if span else (0, 0))
         self.rank = size, crc32(document.words), self.source, span or (0, 0), whole
         """Identifies it, and orders passages in a way that does not depend on who read them, or when."""
 
-    def stands_in(self, other: Document, shared: frozenset[int]) -> bool:
-        """Whether the other document has it, nearly word for word."""
-        return (self.whole and self._whole_in(other, shared)) or self.sentences_in(other, shared)
+    def stands_in(self, other: "Passage", shared: frozenset[int]) -> bool:
+        """Whether the other's document has it, nearly word for word."""
+        if self.sentences_in(other.document, shared):
+            return True
+        # If each puts the statement in its own words, then what else they share is not what was relied on.
+        if self.span and other.span and not (self.is_kept(shared) or other.is_kept(shared)):
+            return False
+        return self.whole and self._whole_in(other.document, shared)
 
     def _whole_in(self, other: Document, shared: frozenset[int]) -> bool:
         shingles = self.document.shingles
@@ -68,7 +78,7 @@ class Passage:
         if marked and len(sentences) >= FEWEST_MARKED * scale and _share(sentences, marked) >= MOST:
             return True
         least = min(found, _share(near, shared))
-        copied = least >= COPIED and len(shared.intersection(near)) >= FEWEST * scale
+        copied = least >= COPIED and self._is_copied(sentences, near, shared)
         if not (copied or self._is_rewritten(least, wide, shared)) or self._figures(other, start, end)[0]:
             return False
         if not any(self._is_template(other, start - n * scale, end + n * scale) for n in (NEAR, WIDE)):
@@ -77,11 +87,42 @@ class Passage:
         unbroken = [*takewhile(is_shared, shingles[:start][::-1]), *takewhile(is_shared, shingles[start:])]
         return found == 1 and len(unbroken) >= UNBROKEN * scale
 
+    def _is_copied(self, sentences: Sequence[int], near: Sequence[int], shared: frozenset[int]) -> bool:
+        if len(shared.intersection(sentences)) < TELLING * self.scale:
+            shared = shared - self._boilerplate(shared).difference(sentences)
+        return _share(near, shared) >= COPIED and len(shared.intersection(near)) >= FEWEST * self.scale
+
+    def _boilerplate(self, shared: frozenset[int]) -> set[int]:
+        """Long shared stretches that its sentences are no part of, such as a footer or a site's header."""
+        assert self.span is not None
+        start, end = self.span
+        first = max(start - WIDE, 0)
+        shingles = self.document.shingles[first : end + WIDE]
+        is_kept, found = self.is_kept(shared), set[int]()
+        for stretch in re.finditer(
+            b"\1{%d,}" % (FEWEST * self.scale), bytes(map(shared.__contains__, shingles))
+        ):
+            if not (is_kept and stretch.start() <= end - SHINGLE - first and stretch.end() > start - first):
+                found.update(shingles[stretch.start() : stretch.end()])
+        return found
+
+    def is_kept(self, shared: frozenset[int]) -> bool:
+        """Whether the other document has most of its sentences' wording."""
+        return self.span is not None and _share(self._shingles(*self.span), shared) >= MOST
+
     def _is_rewritten(self, share: float, wide: Sequence[int], shared: frozenset[int]) -> bool:
         """A rewrite keeps many short stretches of the wording, where boilerplate is a few long ones."""
         if share < REWRITTEN * self.scale or _share(wide, shared) < REWRITTEN * self.scale:
             return False
         return bytes(map(shared.__contains__, wide)).count(b"\0\1") >= STRETCHES * self.scale
+
+    def excerpt(self, span: Span) -> str:
+        """These sentences for a person or a model to read, or else the nearest that a search gave."""
+        if not self.seen:
+            return self.document.excerpt(span)
+        seen = Document(self.seen)
+        nearest = seen.around(self.document.words[span[0] : span[1]], 1, share=0)
+        return seen.excerpt(nearest) if nearest else ""
 
     def _shingles(self, start: int, end: int) -> Sequence[int]:
         """Those that lie within these words, or else the one that starts there."""
@@ -109,7 +150,7 @@ def are_copies(one: Passage, other: Passage, shared: frozenset[int]) -> bool:
     """`shared` are the shingles that both documents have."""
     if len(shared) < FEWEST_MARKED:
         return False
-    return one.stands_in(other.document, shared) or other.stands_in(one.document, shared)
+    return one.stands_in(other, shared) or other.stands_in(one, shared)
 
 
 def side_by_side(one: Passage, other: Passage) -> tuple[str, ...]:
@@ -124,7 +165,7 @@ def side_by_side(one: Passage, other: Passage) -> tuple[str, ...]:
     else:
         here = _likest(copied.document, shared)
     there = copy.document.around(copied.document.words[here[0] : here[1]], 1, share=0)
-    shown = copied.document.excerpt(here), copy.document.excerpt(there or _likest(copy.document, shared))
+    shown = copied.excerpt(here), copy.excerpt(there or _likest(copy.document, shared))
     return shown if copied is one else shown[::-1]
 
 
@@ -151,7 +192,7 @@ def passages_of(claim: Claim) -> list[Passage]:
 
 def prepare(claim: Claim) -> None:
     """Fingerprint a new claim's documents, unless they are long, so that no count has to do them all."""
-    if sum(len(claim.document or fact.document) for fact in _facts(claim)) <= PREPARED:
+    if sum(len(fact.surroundings or claim.document or fact.document) for fact in _facts(claim)) <= PREPARED:
         passages_of(claim)
 
 
@@ -160,8 +201,9 @@ def _facts(claim: Claim) -> list[Claim]:
 
 
 def _in(fact: Claim, claim: Claim) -> list[Passage]:
-    holder = claim if claim.document else fact
-    document = _documents.get(holder) or _documents.setdefault(holder, Document(holder.document))
+    holder = claim if claim.document and not fact.surroundings else fact
+    if (document := _documents.get(holder)) is None:
+        document = _documents[holder] = Document(holder.surroundings or holder.document)
     if len(document.shingles) < FEWEST_MARKED:
         return []
     if claim.quote and (span := document.find(Document(claim.quote))):
