@@ -7,6 +7,8 @@ from actors.calls.call import Call, call_to
 from actors.definitions.mini_agent import AgentSpec, ModelChoice
 from actors.evidence.claims import Claim
 
+JUDGE_BY = "Judge by "
+
 
 class SourceJudge(AgentSpec):
     """It has no tools, and is shown nothing but the statement and its input, which is from `facts`.
@@ -27,4 +29,4 @@ class SourceJudge(AgentSpec):
 
     def call(self, source: str, text: str) -> Call[Any]:
         """The goal names the source for people. Its model sees no goal, as even a name may hold a hint."""
-        return call_to(self, (), {"input": text}).options(goal=f"Judge by {source}", only=(), blind=True)
+        return call_to(self, (), {"input": text}).options(goal=JUDGE_BY + source, only=(), blind=True)

@@ -38,7 +38,7 @@ class Excerpt(NamedTuple):
     paragraph: str
     text: str
     surroundings: str = ""
-    """That text with what stands around it in the source. It serves to find copies, and is shown to nobody."""
+    """That text with what stands around it in the source. It finds copies, and is shown to nobody."""
 
 
 class ToolOptions(TypedDict, total=False):

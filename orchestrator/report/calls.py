@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from actors.calls.result import Ok
+from actors.definitions.judge import JUDGE_BY
 from actors.model.messages import AssistantMessage, Message, ToolMessage
 from actors.values.ids import CallId
 from orchestrator.report.evidence import distinct_claims
@@ -44,7 +45,7 @@ class CallTable:
             "kind": start.kind,
             "start": start.time,
             "goal": None if node.parent and start.goal == node.parent.start.goal else text(start.goal),
-            "brief": brief_arguments(start.arguments),
+            "brief": _brief(node),
             "arguments": shown(start.arguments) if start.arguments else None,
             "calls": node.calls,
             "tokens": node.tokens,
@@ -108,6 +109,14 @@ class CallTable:
         if made := self._view.decisions.get(item.id):
             row |= {"action": made.action, "by": text(made.by), "text": text(made.text), "decided": made.time}
         return row
+
+
+def _brief(node: Node) -> str:
+    """The judges of one statement differ in their source, of which their input is only the text."""
+    start = node.start
+    if start.path[-1] == "judge" and start.goal.startswith(JUDGE_BY):
+        return text(start.goal.removeprefix(JUDGE_BY), 200)
+    return brief_arguments(start.arguments)
 
 
 def _outcome(end: CallEnded) -> Row:

@@ -3,11 +3,13 @@
 import json
 import os
 import re
+from email.message import EmailMessage
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from orchestrator import File
 from tests.cli.command import COMMAND, PATIENCE, execute, started
 from tests.files.samples import docx, pdf, png
 from tests.models.server import HANG, Reply, ScriptedServer, Status
@@ -230,10 +232,77 @@ def test_the_limits_of_the_configuration_hold(verify, server):
     assert "max_tokens=10" in done.out and not server.requests
 
 
-def test_a_long_document_whose_passages_do_not_say_is_not_passed_over_in_silence(verify):
-    save({"a.txt": "".join(f"The outage drill number {n} began well.\n" for n in range(2_000))})
-    done = verify("a.txt")
-    assert "It is long" in done.out and "Independent sources: at least 0 for" in done.out
+def drills(count, name=""):
+    return "".join(f"The outage drill {name}{n} began at 02:10 and went well.\n" for n in range(count))
+
+
+def test_a_long_document_whose_passages_do_not_say_is_judged_in_parts(verify, server):
+    buried = {
+        name: f"{drills(900, name)}{name}: outage started at 2:10\n{drills(300, name)}" for name in "ab"
+    }
+    save(buried | {"none": drills(600), "short": AGREES})
+    done = verify("a", "b", "none", "short")
+    assert done.stances == {"a": "for", "b": "for", "none": "unknown", "short": "for"}
+    counts = "Documents: 3 for, 0 against, 1 unknown\nIndependent sources: 3 for, 0 against\n"
+    assert done.out.partition("\n\n")[2] == counts
+    assert all(f"drill {n} began" in sent(server) for n in range(0, 600, 50))
+
+
+def test_a_long_document_that_is_not_judged_to_its_end_has_failed(verify, server):
+    save({name: drills(17_000, name) for name in "abc"})
+    done = verify(*"abc", status=1)
+    assert done.stances == dict.fromkeys("abc", "failed") and "not judged to its end" in done.out
+    assert len(server.requests) == 203
+
+
+def test_a_part_whose_judge_fails_costs_its_document(verify):
+    save({"a": f"{drills(900)}The model will break down.\n{drills(300)}"})
+    assert verify("a", status=1).stances == {"a": "failed"}
+
+
+def mail(body, *attachments, **options):
+    message = EmailMessage()
+    message["Subject"] = "Café"
+    message.set_content(body, **options)
+    for file in attachments:
+        message.add_attachment(file.data, "application", "octet-stream", filename=file.name)
+    return message
+
+
+def test_a_mail_is_decoded_with_its_attachments(verify):
+    body = f"{'é' * 20} {AGREES}"
+    forward = mail("See below")
+    forward.add_attachment(mail(body, cte="base64"))
+    mails = {
+        "base64.eml": mail(body, cte="base64"),
+        "printable.EML": mail(body, cte="quoted-printable", charset="cp1252"),
+        "html.eml": mail("<p>The outage&#32;began at 02:10", subtype="html", cte="base64"),
+        "attached.eml": mail("See the memo", docx("Memo", AGREES), File(png().data, "image/png", "a.png")),
+        "forward.eml": forward,
+    }
+    save({name: message.as_bytes() for name, message in mails.items()})
+    save({"saved.eml": b"\xef\xbb\xbf\r\n" + mails["base64.eml"].as_bytes().replace(b"\n", b"\r\n")})
+    done = verify(*mails, "saved.eml")
+    unread = "attached.eml, unread attachment 1"
+    assert done.stances == dict.fromkeys([*mails, "saved.eml"], "for") | {unread: "skipped"}
+    assert "'a.png' is an image" in done.details[unread]
+
+
+def test_a_mail_in_an_unknown_encoding_has_failed(verify):
+    save({"a.eml": f"Content-Type: text/plain; charset=martian\n\n{AGREES}"})
+    assert "cannot be read" in verify("a.eml", status=1).details["a.eml"]
+
+
+def test_a_group_of_copies_is_printed_once(verify):
+    report = (OUTAGE / "incident-report.md").read_text()
+    save({"a.txt": report, "b.txt": report, "c.txt": f"Forwarded\n{report}"})
+    [group] = re.findall("Copies, which count as one: (.*)", verify("a.txt", "b.txt", "c.txt").out)
+    assert sorted(group.split(", ")) == ["a.txt", "b.txt", "c.txt"]
+
+
+def test_the_lock_file_of_an_open_document_is_skipped(verify):
+    save({"in/a.docx": docx(AGREES).data, "in/~$a.docx": b"\x03Ann\0\0"})
+    assert verify("in").stances == {"in/a.docx": "for", "in/~$a.docx": "skipped"}
 
 
 def test_wrong_usage_stops_it_before_any_request(verify, command, server):

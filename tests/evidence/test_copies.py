@@ -340,7 +340,7 @@ DISCLAIMER = (
     "This message and any attachments are confidential and intended solely for the addressee. If you have "
     "received it in error please notify the sender and delete it. Acme Ltd is registered in England."
 )
-MENU = "Home | News | Sport | Weather | Travel | Sign in to read the Coast Daily wherever you are, free for a month"
+MENU = "Home | News | Sport | Weather | Travel | Sign in to read the Coast Daily anywhere, free for a month"
 
 
 @pytest.mark.parametrize(

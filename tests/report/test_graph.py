@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator import Context, Kind, Orchestrator, skill, tool
 from orchestrator.report.evidence import MAX_STATEMENTS
+from orchestrator.testing import ScriptedModel, verdict
 from tests.report.browser import stands
 
 pytestmark = pytest.mark.service
@@ -123,3 +124,13 @@ async def test_the_passages_of_a_copy_stand_side_by_side_as_text(report, store, 
     assert (await right.inner_text()).startswith("In a test <img")
     assert (await left.bounding_box())["y"] == (await right.bounding_box())["y"]
     assert "hunter2" not in await page.inner_text("#evidence")
+
+
+async def test_a_judge_is_labelled_with_its_source(report, store):
+    @skill(uses=[read])
+    async def check(ctx: Context) -> None:
+        await ctx.verify(STATEMENT, [read("lab")])
+
+    app, _ = await ran(store, check(), check, model=ScriptedModel([verdict("for", "20 hours")]))
+    page = await report(app)
+    assert await page.evaluate("calls.find((call) => call.name === 'judge').brief") == "page:lab"

@@ -209,5 +209,6 @@ def _in(fact: Claim, claim: Claim) -> list[Passage]:
     if claim.quote and (span := document.find(Document(claim.quote))):
         return [Passage(fact, document, span, whole=False)]
     # With no quotation, any of it may matter, and above all a sentence that reads like the statement.
-    span = document.around(_statement(claim.statement[:1_000]).shingles, SHINGLE)
+    statement = _statement(claim.statement[:1_000])
+    span = document.around(statement.shingles, SHINGLE) or document.around(statement.words, 1, MOST)
     return [Passage(fact, document, span, whole=True)]

@@ -63,6 +63,8 @@ class Selection:
     def _why_skipped(self, path: Path, boundary: Boundary) -> str | None:
         if path.name.startswith("."):
             return "It is hidden."
+        if path.name.startswith("~$"):
+            return "It is the lock file of a document that is open in Office."
         if not real(path).is_relative_to(boundary.root) or (path.is_symlink() and os.path.isdir(path)):
             return "It is a link to a folder, or to a file elsewhere. To include it, name it."
         if self._is_protected(path, boundary):

@@ -29,13 +29,21 @@ def _lines(done: Verification) -> Iterator[str]:
     yield from (_row("failed", path, why) for path, why in done.failed.items())
     yield from skipped_rows(done.skipped)
     for finding in support.findings:
-        yield from ("", *_explained(finding))
+        if not any(_is_within(finding, other) for other in support.findings):
+            yield from ("", *_explained(finding))
     stances = Counter[str](verdict.stance for verdict in done.verdicts.values())
     counts = [f"{stances[stance]} {stance}" for stance in _STANCES]
     counts += (f"{len(of)} {what}" for what, of in (("failed", done.failed), ("skipped", done.skipped)) if of)
     least = "" if support.exact and not done.failed else "at least "
     yield from ("", f"Documents: {', '.join(counts)}")
     yield f"Independent sources: {least}{support.independent} for, {least}{support.opposed} against"
+
+
+def _is_within(finding: Finding, other: Finding) -> bool:
+    """Files with the same content are also listed in any group of copies that one of them is in."""
+    if finding.kind != "echo" or other.kind != "copy":
+        return False
+    return set(finding.sources) <= set(other.sources)
 
 
 def _explained(finding: Finding) -> Iterator[str]:
