@@ -5,7 +5,7 @@ import pytest
 from orchestrator import Context, Kind, Orchestrator, skill, tool
 from orchestrator.report.evidence import MAX_STATEMENTS
 from orchestrator.testing import ScriptedModel, verdict
-from tests.report.browser import stands
+from tests.report.browser import row, stands
 
 pytestmark = pytest.mark.service
 
@@ -133,4 +133,4 @@ async def test_a_judge_is_labelled_with_its_source(report, store):
 
     app, _ = await ran(store, check(), check, model=ScriptedModel([verdict("for", "20 hours")]))
     page = await report(app)
-    assert await page.evaluate("calls.find((call) => call.name === 'judge').brief") == "page:lab"
+    assert await row(page, "judge").locator(".name .faint").text_content() == "page:lab"
