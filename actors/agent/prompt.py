@@ -78,15 +78,14 @@ def instructions(envelope: Envelope, own: str, judges: str | None, labelled: boo
 
 def for_source_judge(statement: str, text: str) -> tuple[str, str]:
     """Its instructions and its task. They hold no goal or constraint, so nobody can hint at the answer."""
-    rules = (
-        "Judge it by the source that you are given, and by nothing else. Answer for if the source says that "
-        "it is true, against if the source contradicts it, and unknown if the source does not say, or only "
-        "asks or guesses. For or against needs a word-for-word quote of the one sentence that decides it."
+    rules = f"Statement to judge: {quoted(statement)}\nJudge it by the source alone.\n{_JUDGES_LEGEND}"
+    # Small models answer far better when the question and the answer's fields come after the text.
+    question = (
+        f'Does this source say {quoted(statement)}? Answer in JSON. "stance" is "for" if it says so, '
+        '"against" if it says something that contradicts it, and "unknown" if it does not say, or only asks '
+        'or guesses. "quote" is the one sentence that decides it, copied word for word.'
     )
-    return (
-        f"Statement to judge: {quoted(statement)}\n{rules}\n{_JUDGES_LEGEND}",
-        f'FACT from "the source": {quoted(text)}',
-    )
+    return rules, f'FACT from "the source": {quoted(text)}\n{question}'
 
 
 def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, SharedEntry]) -> str:

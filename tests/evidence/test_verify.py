@@ -52,7 +52,7 @@ async def search(query: str) -> list[str]:
 
 
 def shown_to(request):
-    return json.loads(request.messages[0].text.partition(": ")[2])
+    return json.loads(request.messages[0].text.split("\n")[0].partition(": ")[2])
 
 
 def judge(request):
