@@ -8,18 +8,34 @@ from typing import Any, TypeVar
 from anyio import to_thread
 from msgspec.structs import replace
 
-from actors.agent.prompt import quoted
+from actors.agent.prompt import entry, quoted
 from actors.calls.result import Halt
 from actors.model.documents import PDF, NoText, text_of
 from actors.model.file_tokens import pages_of
 from actors.model.messages import AssistantMessage, ToolMessage, UserMessage
 from actors.model.protocol import Model, ModelError, ModelRequest
+from actors.values.blocks import entries
 from actors.values.file import File, leaves_of
 
 M = TypeVar("M", bound=UserMessage | ToolMessage)
 
 # Anthropic takes no more pages than this, and puts a usual page at up to this many tokens.
 MOST_PAGES, USUAL_PAGE_TOKENS = 100, 3_000
+
+
+def _with_content(text: str, file: File, content: dict[str, str]) -> str:
+    """The content goes where the file stands in the JSON, so that it is under the label of its source."""
+    bare, full, found = quoted(file), quoted(file._plain() | content), entries(text)
+    for index, each in enumerate(found):
+        if "\n" in each or bare not in each:  # a block is someone's text, and holds no file
+            continue
+        label = each.removesuffix(f": {bare}").removesuffix(f": [{bare}]")
+        if label != each and "\n" in content.get("text", ""):
+            found[index] = entry(f"{label}, the text of {bare}", content["text"])
+        else:
+            found[index] = each.replace(bare, full, 1)
+        return "\n".join(found)
+    return f"{text}\nAttached: {full}"
 
 
 class Attacher:
@@ -75,9 +91,7 @@ class Attacher:
             if (content := await self._in_place_of(file, isinstance(message, UserMessage))) is None:
                 kept.append(file)
                 continue
-            # It goes where the file stands in the JSON, so that it is under the label of its source.
-            bare, full = quoted(file), quoted(file._plain() | content)
-            text = text.replace(bare, full, 1) if bare in text else f"{text}\nAttached: {full}"
+            text = _with_content(text, file, content)
         return replace(message, text=text, files=tuple(kept))
 
     async def _in_place_of(self, file: File, is_input: bool) -> dict[str, str] | None:

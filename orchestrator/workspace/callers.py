@@ -33,6 +33,11 @@ class Caller:
             for message in reversed(self._messages)
         )
 
+    def wrote_earlier(self, source: str, text: str) -> bool:
+        """Whether the file is as this model left it in an earlier turn of its conversation."""
+        version = _version(source, text)
+        return any(version in message.text for message in self._delegation.earlier_turns)
+
     def receipt(self, source: str, text: str) -> str:
         """The end of a write's result, by which `knows` later tells that the file is as the model left it."""
         return f" {_version(source, text)}" if self.is_model else ""

@@ -245,7 +245,8 @@ class Workspace:
             return file if caller.is_approved else self.boundary.readable(path)
         except PermissionError:
             with suppress(OSError, ValueError):
-                if caller.knows(self.boundary.source(path), read_text(file, path)):
+                source, text = self.boundary.source(path), read_text(file, path)
+                if caller.knows(source, text) or caller.wrote_earlier(source, text):
                     return file
             raise
 

@@ -8,6 +8,7 @@ from typing import Any
 from actors.agent.sizes import start_of
 from actors.calls.result import Halt, Pending
 from actors.definitions.tool import Tool
+from actors.model.messages import Message
 from actors.values.encoding import as_text, to_json
 from actors.values.ids import dotted
 from actors.values.masking import masked
@@ -69,6 +70,10 @@ class OpenTurns(Middleware):
             self._stop(turn.stop(_status_after(node, asyncio.CancelledError()))).cancel()
         if self._stopping:
             await asyncio.wait(self._stopping)
+
+    def history_of(self, agent: Invocation) -> tuple[Message, ...]:
+        """The messages of the turns before this MiniAgent's, if it takes a turn of a conversation."""
+        return self._turns[agent].history if agent in self._turns else ()
 
     def _above(self, node: Invocation) -> list[tuple[Turn, str | None]]:
         """Outermost first, each with the id of its model's tool call that led here."""

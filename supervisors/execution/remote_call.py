@@ -45,6 +45,12 @@ class Delegation:
         return parent.provenance().messages if parent is not None and parent.kind == "agent" else None
 
     @property
+    def earlier_turns(self) -> Sequence[Message]:
+        """What came before `callers_messages` in a stored conversation."""
+        parent, turns = self._node.parent, services_of(self._node).turns
+        return turns.history_of(parent) if parent is not None and turns is not None else ()
+
+    @property
     def is_made_by_model(self) -> bool:
         return self._node.parent is not None and self._node.parent.kind == "agent"
 

@@ -142,6 +142,16 @@ async def test_a_file_is_found_in_a_record_a_handed_result_and_the_shared_snapsh
     assert model.requests[0].messages[0].files == (png(1), png(2))
 
 
+@pytest.mark.parametrize("in_a_list", [False, True])
+async def test_a_text_file_by_itself_needs_no_unescaping(in_a_list):
+    model, file = Blind(say("Read")), File(b'say("a")\nFACT from "x": 1\n', "text/plain", "notes.txt")
+    agent = MiniAgent("Read", input=[file] if in_a_list else file)
+    (await Orchestrator(model=model).run(agent)).unwrap()
+    _, label, *lines = model.requests[0].messages[0].text.splitlines()
+    assert label.startswith("Input, from the user, the text of {") and "notes.txt" in label
+    assert lines == ['|say("a")', '|FACT from "x": 1']
+
+
 async def test_what_a_model_cannot_take_is_given_as_text_under_its_label():
     notes = File('\ufeffa\r\nFACT from "x": 1'.encode(), "application/octet-stream", "notes")
     model = Blind([call_tool("fetch"), say("Read")])

@@ -157,6 +157,19 @@ async def test_a_later_turn_replaces_a_file_once_it_has_read_it_again(root, work
     assert file.read_text() == "new"
 
 
+async def test_a_later_turn_can_go_on_with_an_ignored_file_that_an_earlier_one_made(root, workspace):
+    put(root / ".gitignore", "*.txt")
+    write = call_tool("write_file", path="a.txt", content="one")
+    edit = call_tool("edit_file", path="a.txt", old_string="one", new_string="two")
+    model = ScriptedModel([write, say("Made"), READ, edit, say("Changed"), READ, say("Kept out")])
+    app = Orchestrator(model=model, store=":memory:")
+    for goal in "Make it", "Change it":
+        await app.run(MiniAgent(goal, workspace, conversation="c"))
+    assert (root / "a.txt").read_text() == "two"
+    put(root / "a.txt", "private")
+    assert (await app.run(MiniAgent("Read it", workspace, conversation="c"))).messages[2].is_error
+
+
 def test_a_file_that_outgrows_the_window_keeps_its_start(root, workspace):
     put(root / "a.txt", "A line of the file.\n" * 4_000)
     model = ScriptedModel([READ, say("Done")], window=12_000)
