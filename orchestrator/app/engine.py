@@ -264,6 +264,7 @@ class Engine:
             project_rules="" if origins.OWNER in origin else self.spec.project_rules,
             folder=folder_of(authority.directory.values()) if origins.is_local_command(origin) else None,
             hides_folders=bool(origin.keys() & origins.NOT_FROM_PYTHON) or caller != NOBODY,
+            skill_turn=origin.get(origins.SKILL_TURN),
         )
 
     def _begin(

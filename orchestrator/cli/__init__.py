@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.commands.backup import backup
+from orchestrator.cli.commands.chat import chat
 from orchestrator.cli.commands.check import check, show_blocked_routes_plainly
+from orchestrator.cli.commands.conversations import conversations
 from orchestrator.cli.commands.decide import answer, approve, cancel, reject
 from orchestrator.cli.commands.mcp import mcp
 from orchestrator.cli.commands.resume import resume
@@ -36,9 +38,11 @@ program = typer.Typer(
 )
 for command in (
     run,
+    chat,
     verify,
     check,
     runs,
+    conversations,
     show,
     why,
     approve,

@@ -52,3 +52,9 @@ def cluster_if_asked(
         raise WrongUsage("--namespace and --task-queue need --temporal HOST:PORT.")
     check_model(app)  # workers bring their own
     return None
+
+
+def arguments(temporal: str | None, namespace: str | None, task_queue: str | None) -> list[str]:
+    """The flags that were given, for a command that the user is to paste."""
+    flags = {"--temporal": temporal, "--namespace": namespace, "--task-queue": task_queue}
+    return [word for flag, value in flags.items() if value for word in (flag, value)]

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from typing import Any, NoReturn, TextIO
 
@@ -12,7 +12,6 @@ import typer
 from orchestrator import Err, Ok, Orchestrator, Result
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import process
-from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import FAILED, NEEDS_INPUT, Problem, described
 from orchestrator.cli.output import json_text, print_value
 from orchestrator.cli.pending import Commands
@@ -44,6 +43,7 @@ def attend(
     as_json: bool,
     report_trace: Callable[[str], None] | None,
     cancelling: list[signal.Signals] | None = None,
+    follow_up: str = "",
 ) -> NoReturn:
     """Ctrl-C cancels the run, and the other stop signals put it away to be resumed.
 
@@ -70,15 +70,13 @@ def attend(
             signal.signal(number, leave)
         async with start() as run, _detaching(detaches, run.run_id, commands):
             view.say(f"Run {inert(run.run_id)}", "dim")
-            with prompting(app, run, view, wanted=not as_json):
-                result = await follow(run, view, cancels, process.leave_at_once, interrupts)
-            if isinstance(result, Err):
-                view.conclude(in_command_terms(result.error))
+            result = await accompany(app, run, view, cancels, interrupts, asks=not as_json)
             if report_trace:
                 report_trace(result.run_id)
-            if isinstance(result, Err) and (step := commands.to_go_on(result.run_id, result.error)):
-                waiting = commands.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
-                view.say(inert("\n".join([*waiting, "", step])))
+            if isinstance(result, Err):
+                commands.conclude(result, view)
+            elif follow_up:
+                view.say(inert(follow_up), "dim")
             print_outcome(result, view, out, as_json)
         code = exit_code(result)
         if view.tree.abandoned:
@@ -91,6 +89,19 @@ def attend(
         raise typer.Exit(run_blocking(watched()))
     except KeyboardInterrupt as error:  # raised by the user's code, since signals have handlers by now
         raise Problem(f"The run was interrupted.\n{described(error)}") from None
+
+
+async def accompany(
+    app: Orchestrator,
+    run: Run[Any],
+    view: View,
+    cancels: Collection[signal.Signals],
+    interrupts: Collection[signal.Signals],
+    asks: bool,
+) -> Result[Any]:
+    """Show the run to its end. If it `asks`, what waits is put to the person at the terminal."""
+    with prompting(app, run, view, wanted=asks):
+        return await follow(run, view, cancels, process.leave_at_once, interrupts)
 
 
 @asynccontextmanager

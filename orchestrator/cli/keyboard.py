@@ -35,6 +35,10 @@ class Keyboard:
         self._usual: list[Any] | None = None
         self._typed = ""
 
+    @property
+    def is_listening(self) -> bool:
+        return self._usual is not None
+
     def listen(self) -> None:
         """What was typed before is dropped, since it was not meant for this question."""
         self._typed = ""

@@ -3,7 +3,7 @@
 import io
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 import msgspec
@@ -43,6 +43,12 @@ def print_report(as_json: bool, data: Any, lines: Iterable[str]) -> None:
         write(sys.stdout, (json_text(data) if as_json else inert("\n".join(lines))) + "\n")
     except OSError as error:
         raise Problem(f"The output could not be written: {error.strerror}.") from None
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
 
 
 def json_text(value: Any, indent: bool = False) -> str:

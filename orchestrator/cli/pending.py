@@ -3,18 +3,22 @@
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from actors.calls.result import Err, Error, OutcomeUnknown, Pending
 from actors.values.masking import masked
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import Problem
 from orchestrator.cli.output import json_text
 from orchestrator.cli.store import DEFAULT, located, name_of
+from orchestrator.live.views import View
 from orchestrator.mcp.errors import MCPError
 from orchestrator.runs.origin import OWNER, SETUP, is_submitted
 from orchestrator.runs.stored import final_result
+from orchestrator.runs.text import inert
 from orchestrator.storage.backends import path_of, url_of
 from orchestrator.workspace.project import project_root
 from supervisors.budget.budget import Budget
@@ -44,12 +48,7 @@ def labelled(label: str, text: str) -> Iterator[str]:
 
 def request(item: Pending, secrets: bool = True) -> Iterator[str]:
     """Without `secrets`, for a log, the values under names such as `password` are left out."""
-    yield f"{item.kind.capitalize()} {item.id}: {visible(' > '.join(item.path))}"
-    said = {""}
-    for label, goal in zip(("Run's goal", "Caller's goal", "Own goal"), item.goals, strict=True):
-        if goal not in said:
-            said.add(goal)
-            yield from labelled(label, goal if secrets else masked(goal))
+    yield from context(item, secrets)
     if item.kind != "question":
         exact = json_text(item.arguments, indent=True)
         with suppress(ValueError):  # an integer too long to read back
@@ -59,10 +58,24 @@ def request(item: Pending, secrets: bool = True) -> Iterator[str]:
     yield from labelled("Question", item.question if secrets else masked(item.question))
 
 
-class Commands:
-    """Lines to paste into a shell in the folder `here`, or with None in any folder."""
+def context(item: Pending, secrets: bool = True) -> Iterator[str]:
+    """A heading that says who asks, and then the goals."""
+    yield f"{item.kind.capitalize()} {item.id}: {visible(' > '.join(item.path))}"
+    said = {""}
+    for label, goal in zip(("Run's goal", "Caller's goal", "Own goal"), item.goals, strict=True):
+        if goal not in said:
+            said.add(goal)
+            yield from labelled(label, goal if secrets else masked(goal))
 
-    def __init__(self, store: Store | None, here: Path | None) -> None:
+
+class Commands:
+    """Lines to paste into a shell in the folder `here`, or with None in any folder.
+
+    A conversation keeps no options, so a command that goes on with one repeats those in `again`.
+    """
+
+    def __init__(self, store: Store | None, here: Path | None, again: Sequence[str] = ()) -> None:
+        self._again = again
         path, url, name = path_of(store), url_of(store), name_of(store)
         self.resumable = bool(path or url)
         self._flag, self._hint = f" --store {shlex.quote(name)}", ""
@@ -90,6 +103,23 @@ class Commands:
 
     def to_resume(self, run_id: str) -> str:
         return f"To go on: {self.line('resume', run_id)}{self._hint}" if self.resumable else _NOT_KEPT
+
+    def to_cancel(self, run_id: str) -> str:
+        return f"To drop it: {self.line('cancel', run_id)}"
+
+    def to_chat(self, conversation: str) -> str:
+        return self.line("chat", *self._again, "--conversation", conversation) + self._hint
+
+    def to_follow_up(self, conversation: str) -> str:
+        line = self.line("run", *self._again, "--conversation", conversation, "--goal", "TEXT")
+        return f"To follow up: {line}{self._hint}" if self.resumable else ""
+
+    def conclude(self, result: Err, view: View) -> None:
+        """Say why a run has stopped, what waits, and how to go on."""
+        view.conclude(in_command_terms(result.error))
+        if step := self.to_go_on(result.run_id, result.error):
+            waiting = self.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
+            view.say(inert("\n".join([*waiting, "", step])))
 
     def to_go_on(self, run_id: str, error: Error) -> str:
         """The command that carries on a run which stopped with this error, or "" if there is none."""

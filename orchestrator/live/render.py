@@ -35,10 +35,15 @@ def colour(status: str) -> str:
     return COLOURS.get(status, "yellow")
 
 
-def draw(tree: RunView, width: int, rows: int, cancelling: bool = False) -> list[Text]:
+def draw(
+    tree: RunView, width: int, rows: int, cancelling: bool = False, with_answer: bool = True
+) -> list[Text]:
+    """`with_answer` puts the start of a root agent's answer below it, as for any other agent."""
     if tree.root is None:
         return []
-    lines = _Frame(tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time()).lines()
+    lines = _Frame(
+        tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time(), with_answer
+    ).lines()
     lines = [*lines[: rows - 1], _footer(tree, tree.root, cancelling)]
     for line in lines:
         line.truncate(min(width, WIDEST), overflow="ellipsis")
@@ -46,8 +51,8 @@ def draw(tree: RunView, width: int, rows: int, cancelling: bool = False) -> list
 
 
 class _Frame:
-    def __init__(self, root: Node, width: int, rows: int, now: float) -> None:
-        self._root = root
+    def __init__(self, root: Node, width: int, rows: int, now: float, with_answer: bool) -> None:
+        self._root, self._with_answer = root, with_answer
         self._width = width
         self._now = now
         # The error that ended the run is printed in full below the tree.
@@ -127,7 +132,7 @@ class _Frame:
             notes.append(Text(f"◆ and {counted(hidden, 'more claim')}", "dim"))
         if node.error and self._explains(node, node.error):
             notes += (Text(line, colour(node.status)) for line in _wrapped(explanation(node.error), room))
-        elif node.status == "ok" and node.start.kind == "agent":
+        elif node.status == "ok" and node.start.kind == "agent" and (node.parent or self._with_answer):
             notes.append(Text(f"→ {node.value}", "dim"))
         elif not node.end and (wait := activity.wait):
             left = duration(wait.time + wait.seconds - self._now)

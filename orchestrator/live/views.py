@@ -143,7 +143,7 @@ class Lines(View):
 class Screen(View):
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self._console = console
+        self.console = console
         self._descriptor = console.file.fileno()
         self.prompt: tuple[str, str] | None = None
         """Below the tree: the choices, and what has been typed."""
@@ -152,7 +152,7 @@ class Screen(View):
     def showing(self) -> Iterator[None]:
         # What a skill prints goes above the tree, unless it is bound for a file or a pipe.
         live = Live(
-            console=self._console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
+            console=self.console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
         )
         loop = asyncio.get_running_loop()
         timer: asyncio.TimerHandle
@@ -171,11 +171,11 @@ class Screen(View):
                 live.update("")
         finally:
             timer.cancel()
-        height = self._console.height
-        self._console.print(self._frame(height - min(height // 6, 6)))  # the rest is for what follows
+        height = self.console.height
+        self.console.print(self._last_frame(height - min(height // 6, 6)))  # the rest is for what follows
 
     def say(self, line: str, style: str = "none") -> None:
-        self._console.print(Text(line, style), soft_wrap=True)
+        self.console.print(Text(line, style), soft_wrap=True)
 
     def let_go(self) -> None:
         super().let_go()
@@ -184,19 +184,22 @@ class Screen(View):
 
     def _finished(self, node: Node) -> str:
         label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
-        return f"{label}: {one_line(node.value, max(self._console.width - len(label) - 4, 30))}"
+        return f"{label}: {one_line(node.value, max(self.console.width - len(label) - 4, 30))}"
 
     def _with_prompt(self) -> Group:
         if self.prompt is None:
-            return self._frame(self._console.height - 1)
+            return self._frame(self.console.height - 1)
         choices, typed = self.prompt
-        line = inert(typed[-self._console.width * 2 :]).replace("\n", "↵")
+        line = inert(typed[-self.console.width * 2 :]).replace("\n", "↵")
         # A small tree leaves the request above it in sight.
-        tree = self._frame(self._console.height // 3)
+        tree = self._frame(self.console.height // 3)
         return Group("", tree, "", Text(choices, "bold"), Text.assemble("> ", line, (" ", "reverse")))
 
     def _frame(self, rows: int) -> Group:
-        return Group(*draw(self.tree, self._console.width, max(rows, 2), self.cancelling))
+        return Group(*draw(self.tree, self.console.width, max(rows, 2), self.cancelling))
+
+    def _last_frame(self, rows: int) -> Group:
+        return self._frame(rows)
 
 
 def view_on(stream: TextIO) -> View:

@@ -56,6 +56,7 @@ class Header:
         self.disallowed_line = _line(banned)
         self.disallowed = () if banned is None else _words(banned, "disallowed-tools")
         self.model_invocable = not self._disabled(fields.get("disablemodelinvocation"))
+        self.user_invocable = _text(fields.get("userinvocable")).lower() not in ("false", "no", "off", "0")
         metadata = self._fields(fields.get("metadata"))
         self._note_strays(fields, _TOP)
         self._note_strays(metadata, _BELOW)
@@ -102,7 +103,7 @@ class Header:
                     "Hooks never run here, so what they guard is not enforced. Use policy.approve or deny."
                 )
                 self.report(cause, _line(fields[key]))
-            elif known is _TOP and key not in _DESCRIPTIVE:
+            elif known is _TOP and key not in (*_DESCRIPTIVE, "userinvocable"):
                 self.report(f"The field {key[:40]!r} has no effect here.", _line(fields[key]))
 
     def _disabled(self, node: Any) -> bool:

@@ -59,6 +59,8 @@ async def run_agent(node: Invocation) -> Any:
         else node.target
     )
     assert isinstance(spec, AgentSpec)
+    if node is node.run.root and isinstance(node.target, AgentSkill):
+        spec.conversation = services_of(node).wiring.skill_turn
     if spec.conversation is None:
         return await _run(node, spec, None)
     if (turns := services_of(node).turns) is None:
@@ -99,6 +101,9 @@ class AgentHost:
         )
         self.attacher = Attacher(self._models, self._quotes)
         self.envelope = node.envelope
+        if turn and isinstance(node.target, AgentSkill):  # later turns must see which skill answered
+            asked = f"/{spec.name} {node.arguments.get('task', '')}".rstrip()
+            self.envelope = replace(node.envelope, goal=asked)
         self.source_names = node.run.source_names
         self.conversation = f"{node.run.run_id}/{dotted(node.id)}"
         # The snapshot may be large or private, so a model sees only the entries that its call names.

@@ -36,6 +36,7 @@ class Wiring(Struct, frozen=True):
     project_rules: str = ""
     folder: str | None = None  # the working folder of a local command, which each of its agents is told
     hides_folders: bool = False  # its caller is elsewhere, and is not to learn this machine's paths
+    skill_turn: str | None = None  # the conversation in which a person has called the root skill by name
 
 
 class Services(Struct, eq=False):

@@ -75,11 +75,11 @@ class Terminal:
     def __init__(self, process, descriptor):
         self.process = process
         self._descriptor = descriptor
-        self._received = b""
+        self.received = b""
 
     @property
     def raw(self):
-        return self._received.decode(errors="replace")
+        return self.received.decode(errors="replace")
 
     @property
     def frames(self):
@@ -90,7 +90,7 @@ class Terminal:
         give_up = time.monotonic() + PATIENCE  # a live view never falls silent
         while text not in _SEQUENCE.sub("", self.raw):
             assert time.monotonic() < give_up, f"It never showed {text!r}:\n{self.frames[-1]}"
-            assert self._read(), f"It ended without showing {text!r}:\n{self.frames[-1]}"
+            assert self.read(), f"It ended without showing {text!r}:\n{self.frames[-1]}"
 
     def type(self, text):
         os.write(self._descriptor, text.encode())
@@ -109,15 +109,15 @@ class Terminal:
 
     def finish(self):
         """The exit code, and what stays on the screen."""
-        while self._read():
+        while self.read():
             pass
         return self.process.wait(PATIENCE), self.frames[-1]
 
-    def _read(self):
-        assert select.select([self._descriptor], [], [], PATIENCE)[0], self.frames[-1]
+    def read(self, patience=PATIENCE):
+        assert select.select([self._descriptor], [], [], patience)[0], self.frames[-1]
         with suppress(OSError):  # how Linux reports the end
             chunk = os.read(self._descriptor, 1 << 16)
-            self._received += chunk
+            self.received += chunk
             return bool(chunk)
         return False
 

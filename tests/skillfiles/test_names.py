@@ -62,7 +62,7 @@ def test_uses_adds_skills_but_no_tool_to_the_ceiling(tmp_path, by_name, word):
     ],
 )
 def test_a_stray_restriction_is_reported(tmp_path, header, meant):
-    write_skill(tmp_path, "a", f"model: x\nuser-invocable: true\n{header}")
+    write_skill(tmp_path, "a", f"model: x\nshell: zsh\n{header}")
     *others, problem = load_skills(tmp_path).problems
     assert [other.cause.endswith("has no effect here.") for other in others] == [True, True]
     assert problem.cause.endswith(f"Did you mean {meant}?")

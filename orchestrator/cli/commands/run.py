@@ -13,7 +13,7 @@ from actors.values.copying import BadValue
 from actors.values.options import suggestion
 from orchestrator import Call, File, FileSkill, Skill
 from orchestrator.app.runner import LocalRunner, Runner
-from orchestrator.cli import attaching, clustering, options, process
+from orchestrator.cli import attaching, clustering, continuing, options, process
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.foreground import attend, preparing
@@ -22,6 +22,7 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.piping import piped_text
 from orchestrator.cli.project.assemble import Assembly, Setup, assemble
 from orchestrator.cli.project.entry import entry_point, file_and_name
+from orchestrator.runs.origin import SKILL_TURN
 from supervisors.run import Run
 
 RunTarget = Annotated[
@@ -37,6 +38,8 @@ def run(
     target: RunTarget = None,
     input: options.Input = "{}",
     goal: options.Goal = None,
+    last: continuing.Continue = False,
+    conversation: continuing.ConversationId = None,
     attach: attaching.Attach = None,
     model: options.ModelName = None,
     setting: options.Settings = None,
@@ -79,26 +82,34 @@ def run(
     out = process.reserve_stdout() if as_json else sys.stdout
     with preparing():
         made = assemble(setup, ask=True)
-        skill = _skill(made, name, goal, has_model=bool(made.app.model or temporal))
-        root = _root(made, skill, arguments, goal or "", files)
+        earlier = continuing.continued(made.app, last, conversation)
+        skill = _skill(made, name, goal, bool(made.app.model or temporal), is_turn=earlier is not None)
+        turn_of = earlier.id if earlier else continuing.new_id(made.app.store) if skill is None else None
+        root = _root(made, skill, arguments, goal or "", files, turn_of)
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
         report_trace = start_export(otlp, made.config.tracing)
 
     runner: Runner = cluster or LocalRunner(made.app, made.main_agent)
+    origin = made.origin(main_agent=skill is None) | ({SKILL_TURN: turn_of} if skill and turn_of else {})
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
-        return runner.start(root(), goal=goal, origin=made.origin(main_agent=skill is None))
+        return runner.start(root(), goal=goal, origin=origin)
 
     cancelling = [signal.SIGINT] if cluster else None
-    attend(made.app, start, Commands(made.app.store, here), out, as_json, report_trace, cancelling)
+    again = made.setup.arguments() + clustering.arguments(temporal, namespace, task_queue)
+    commands = Commands(made.app.store, here, again)
+    follow_up = commands.to_follow_up(turn_of) if turn_of else ""
+    attend(made.app, start, commands, out, as_json, report_trace, cancelling, follow_up)
 
 
-def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) -> Skill[..., Any] | None:
-    """None for the main agent."""
+def _skill(
+    made: Assembly, name: str | None, goal: str | None, has_model: bool, is_turn: bool
+) -> Skill[..., Any] | None:
+    """None for the main agent. `is_turn` says that a conversation is being continued."""
     file = made.setup.file
     # The skill folders that happen to be there do not change what `run FILE.py` means.
     own = [key for key, skill in made.app.entry_points.items() if not isinstance(skill, FileSkill)]
-    name = own[0] if name is None and len(own) == 1 else name
+    name = own[0] if name is None and len(own) == 1 and not (is_turn and goal) else name
     skill: Skill[..., Any]
     if name is None and goal and goal.strip():
         options.require_model(has_model)
@@ -114,6 +125,11 @@ def _skill(made: Assembly, name: str | None, goal: str | None, has_model: bool) 
         )
     if isinstance(skill, FileSkill):
         options.require_model(has_model)
+    elif is_turn:
+        raise WrongUsage(
+            f"{skill.name!r} is a Python skill, which cannot take a turn of a conversation. "
+            'Ask the main agent to call it: orchestrator run FILE.py --continue --goal "..."'
+        )
     elif made.setup.grants and not any(
         isinstance(each, FileSkill) for each in made.app.entry_points.values()
     ):
@@ -127,13 +143,14 @@ def _root(
     arguments: dict[str, Any] | None,
     goal: str,
     files: list[File],
+    conversation: str | None,
 ) -> Callable[[], Call[Any]]:
     """`arguments` is None for `--input -`. The call is made late, since one that is never submitted warns."""
     if skill is None:
         if arguments:
             raise WrongUsage("--input is for a named skill. To give the main agent data, pipe it in.")
         given = attaching.as_input(piped_text(wait=arguments is None), files)
-        return lambda: made.main_agent(goal, given)
+        return lambda: made.main_agent(goal, given, conversation)
     if isinstance(skill, FileSkill):
         text = None if arguments and "input" in arguments else piped_text(wait=arguments is None)
         arguments = {key: value for key, value in (("task", goal), ("input", text)) if value} | (

@@ -9,7 +9,7 @@ import typer
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import options
 from orchestrator.cli.errors import WrongUsage
-from orchestrator.cli.output import print_report
+from orchestrator.cli.output import print_report, table
 from orchestrator.cli.store import Shelf
 from orchestrator.runs.text import counted, moment, one_line
 from supervisors.store import RunInfo
@@ -53,6 +53,4 @@ def _table(listed: Sequence[RunInfo]) -> Iterator[str]:
         rows.append(
             (info.run_id, status, moment(info.created), one_line(info.name, 30), one_line(info.goal, 60))
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    return table(rows)

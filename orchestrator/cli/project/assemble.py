@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, json, to_builtins
 from msgspec.structs import replace
 
 from actors.agent.project_rules import rules_section
@@ -46,7 +46,7 @@ from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.models import chosen_model
 from orchestrator.config.precedence import chosen_limits
 from orchestrator.config.settings import WorkspaceSettings
-from orchestrator.runs.origin import MAIN_AGENT, SETUP
+from orchestrator.runs.origin import MAIN_AGENT, SETUP, Origin
 from orchestrator.skillfiles.grants import name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.storage.backends import files_of, store_at
@@ -88,6 +88,21 @@ class Setup(Struct, frozen=True, kw_only=True):
             skills=tuple(skills or ()), grants=tuple(grants or ()), servers=tuple(servers or ()), **rest
         )
 
+    def arguments(self) -> list[str]:
+        """Those with which `run` or `chat` would have this setup again, but for the store."""
+        settings = [f"{name}={json.encode(value).decode()}" for name, value in self.settings.items()]
+        flags: dict[str, Iterable[str | None]] = {
+            "--model": [self.model],
+            "--setting": settings,
+            "--skills": self.skills,
+            "--grant": self.grants,
+            "--allow-ignored": self.allow_ignored,
+            "--enable-mcp": self.servers,
+            "--config": [self.config if self.config != FILE_NAME else None],
+        }
+        given = (word for flag, values in flags.items() for each in values if each for word in (flag, each))
+        return [*([self.file] if self.file else []), *given]
+
 
 @dataclass(frozen=True)
 class Assembly:
@@ -115,13 +130,18 @@ class Assembly:
         """What a run keeps, so that `resume` can make this app again."""
         return {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
 
-    def main_agent(self, goal: str, input: object = None) -> MiniAgent[str]:
+    def began(self, origin: Origin) -> bool:
+        """Whether a stored run with this origin was started with the same setup."""
+        return bool(origin.get(SETUP) == json.decode(json.encode(self.origin()[SETUP])))
+
+    def main_agent(self, goal: str, input: object = None, conversation: str | None = None) -> MiniAgent[str]:
         agent = self.config.agent
         return main_agent(
             self.app,
             goal,
             self.agent_tools,
             input=input,
+            conversation=conversation,
             instructions=agent.instructions,
             max_turns=agent.max_turns,
         )

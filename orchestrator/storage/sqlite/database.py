@@ -98,7 +98,7 @@ class DatabaseFile:
 
 def connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
-        _make_file(path)
+        make_private_file(path)
         _require_whole_pages(path)
     db = sqlite3.connect(
         path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -126,7 +126,8 @@ def close_untouched(db: sqlite3.Connection, path: Path | None) -> None:
                 db.close()
 
 
-def _make_file(path: Path) -> None:
+def make_private_file(path: Path) -> None:
+    """Unless it exists, an empty one that only its owner can read, and that git ignores."""
     if path.exists():
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
