@@ -137,3 +137,17 @@ async def test_calls_of_a_remote_agent_share_no_memory(server):
             return [await ctx.call(remote("one")), await ctx.call(remote("two"))]
 
         assert (await Orchestrator([twice]).run(twice())).unwrap() == ["one", "two"]
+
+
+async def test_turns_that_a_stop_interrupts_or_finds_queued_are_carried_on(location):
+    slow = ScriptedModel(lambda request: recite(request).options(delay=60 * (request.goal == "two")))
+    async with serving(app := Orchestrator(model=slow), location) as served:
+        await served.alice.send("one", contextId="c")
+        tasks = []
+        for text in "two", "three":
+            tasks.append(await served.alice.send(text, contextId="c", wait=False))
+            while len(slow.requests) < 2 or len(await app.runs.runs()) <= len(tasks):
+                await asyncio.sleep(0.01)
+    async with serving(Orchestrator(model=ScriptedModel(recite)), location) as served:
+        answers = [value(await served.alice.until(task, "completed")) for task in tasks]
+    assert answers == ["one two", "one two three"]
