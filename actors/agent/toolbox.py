@@ -13,7 +13,7 @@ import msgspec
 from actors.agent.conversion import converted
 from actors.agent.prompt import answer, notes, quoted
 from actors.agent.tool_search import Catalogue
-from actors.calls.call import Call
+from actors.calls.call import Call, call_to
 from actors.calls.result import Err, Halt, Ok, Result
 from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent, Spawn, reporting_partial
 from actors.definitions.skill import Definition, Skill, Use, WithTools
@@ -204,6 +204,8 @@ class Toolbox:
         if definition := self._find(tool_call.name):
             with suppress(TypeError):  # one that was never described may have no schema
                 arguments = converted(arguments, definition.signature.schema)
+            if definition.open_to_all:  # it is not registered, so its name would lead nowhere
+                return call_to(definition, (), arguments)
         return Call(self._real_name(tool_call.name), **arguments)
 
     def _as_first_released(self, tool_call: ToolCall) -> Call[Any]:

@@ -71,6 +71,8 @@ class AgentSpec(CallTarget):
     signature = Signature("MiniAgent", lambda input=None: None, hidden=0)
     reports_partial = False
     """Whether, at a limit, it gets a last turn to say what it found."""
+    can_ask: bool | None = False
+    """Whether its model may put a question to the user. None means only in a run that someone attends."""
 
     def __init__(
         self,
@@ -245,11 +247,16 @@ class AgentSkill(Skill[..., str]):
     """What the operator lets it cause through others, beyond what it lists."""
     own_tools: tuple[Tool[..., Any], ...] = ()
     """Tools that reach only what belongs to this skill. They are not registered and need no grant."""
+    banned: frozenset[str] = frozenset()
+    """The runtime's own tools, such as `ask_user`, that neither it nor any agent below it gets."""
 
     def __init__(self, name: str, description: str, uses: Uses = (), limits: Limits | None = None) -> None:
         super().__init__(_agent_skill, name=name, uses=uses, limits=limits, restart=None)
         self.description = description
 
-    def spec(self, task: str) -> AgentSpec:
-        """What to run, asked for at each use. Its name and `uses` must be this skill's."""
+    def spec(self, task: str, by_model: bool = False) -> AgentSpec:
+        """What to run, asked for at each use. Its name and `uses` must be this skill's.
+
+        `by_model` says that a model wrote the task.
+        """
         raise NotImplementedError

@@ -265,6 +265,7 @@ class Engine:
             folder=folder_of(authority.directory.values()) if origins.is_local_command(origin) else None,
             hides_folders=bool(origin.keys() & origins.NOT_FROM_PYTHON) or caller != NOBODY,
             skill_turn=origin.get(origins.SKILL_TURN),
+            attended=origin.get(origins.ATTENDED, origins.OWNER in origin or None),
         )
 
     def _begin(

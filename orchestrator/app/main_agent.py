@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from actors.definitions.mini_agent import MiniAgent, reporting_partial
+from actors.definitions.mini_agent import AgentSpec, MiniAgent, reporting_partial
 from actors.definitions.skill import Uses, read_uses
 from actors.values.keywords import checks_keywords
 from orchestrator.app.orchestrator import Orchestrator, engine_of
@@ -30,11 +30,13 @@ def main_agent(
     conversation: str | None = None,
     instructions: str = "",
     max_turns: int = MAX_TURNS,
+    can_ask: bool | None = None,
 ) -> MiniAgent[str]:
     """A call for `app.run`. It uses each entry point `with_tools`, and may call `tools` itself.
 
     `input` is data that goes with the goal, such as a log to sum up. With `conversation`, the goal is the
-    next message of that stored conversation.
+    next message of that stored conversation. With `can_ask` and a store, its model may ask the user a
+    question. By default it may only where a command or a server knows that someone can answer.
     """
     given: dict[str, Any] = {} if input is None else {"input": input}
     skills = [skill.with_tools for skill in engine_of(app).registry.for_agents().values()]
@@ -48,4 +50,6 @@ def main_agent(
         can_spawn=True,
         **given,
     )
+    assert isinstance(agent.target, AgentSpec)
+    agent.target.can_ask = can_ask
     return reporting_partial(agent)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
+from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import is_glob
 from supervisors.policy.policy import Policy
 
 # The command line adds these to an app after it is built.
 _BUILT_IN = {"bash", "edit_file", "glob", "grep", "read_file", "read_skill_file", "run_script", "write_file"}
+_BUILT_IN.update(ABILITIES)
 
 
 def require_no_misspelling(policy: Policy, names: Collection[str]) -> None:

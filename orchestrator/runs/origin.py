@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 Origin = Mapping[str, Any]
 
+ATTENDED = "attended"  # true if someone is there to answer questions, and false if nobody ever can
 CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
 CONTEXT = "a2a_context"  # the contextId of its task
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.skillfiles.problems import Broken
+from orchestrator.skillfiles.problems import Broken, NoHeader
 from orchestrator.workspace.files import read_text
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ MAX_ALIASES = 20
 _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u200b\u3000\ufeff]")
 _RESTRICTION = re.compile(
-    r"\s*+((?:dis)?allowed.?tools|hooks|disable.?model.?invocation|metadata|uses|max[-_]\w+):", re.I
+    r"\s*+((?:(?:dis)?allowed.?)?tools|max.?turns|hooks|disable.?model.?invocation|metadata|uses|max[-_]\w+):",
+    re.I,
 )
 _ENTRY = re.compile(r"( *)([\w-]+):[ \t]+(\S.*)")
 
@@ -35,7 +36,9 @@ def split(path: Path) -> tuple[str, str]:
     above = text.count("\n", 0, start)
     opening = _FENCE.match(text[start:])
     if opening is None:
-        raise Broken("There is no header. Start the file with ---, a name, a description and ---.", above + 1)
+        raise NoHeader(
+            "There is no header. Start the file with ---, a name, a description and ---.", above + 1
+        )
     rest = text[start + opening.end() :]
     closing = _FENCE.search(rest)
     if closing is None:

@@ -7,12 +7,15 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
+from actors.agent.toolbox import SPAWN
 from actors.definitions.skill import Use, Uses, WithTools, read_uses
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.options import suggestion
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import TOOL_NAMES
+from supervisors.approval.middleware import ASK_USER
+from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import is_glob
 
 Grant: TypeAlias = Uses | Mapping[str, Uses]
@@ -26,6 +29,8 @@ _COMMON = {
     "grep": "grep",
     "bash": "bash",
 }
+# These match in letter case too, since a user's own tool may well be called task or agent.
+_ABILITIES = {"AskUserQuestion": ASK_USER.name, "Task": SPAWN, "Agent": SPAWN}
 _MOST_COMPARED = 100  # looking for a near name costs every skill a pass over all the others
 _LONGEST = 128
 _NAME = re.compile(rf"[\w.:/*-]{{1,{_LONGEST}}}")
@@ -38,7 +43,7 @@ def registry_name(word: str) -> str:
     if word.startswith("mcp__"):
         server, _, tool = word.removeprefix("mcp__").partition("__")
         return f"{server}.{tool or '*'}"
-    return _COMMON.get(word.lower(), word)
+    return _ABILITIES.get(word) or _COMMON.get(word.lower(), word)
 
 
 def restricted_names(word: str) -> list[str]:
@@ -145,7 +150,8 @@ class SkillGrants:
             skill.uses = (*held[name], *(skills[callee] for callee in callees[name]))
             skill.indirect = tuple(granted)
             lacks = dict.fromkeys([*skill.lacks, *map(name_of, refused)])
-            skill.lacks = tuple(each for each in lacks if not disallows(skill, each))
+            skill.lacks = tuple(each for each in lacks if not (disallows(skill, each) or each in ABILITIES))
+            skill.banned = frozenset(each for each in ABILITIES if disallows(skill, each))
 
     def _held(self, skill: FileSkill, granted: list[Use], skills: Mapping[str, FileSkill]) -> list[Use]:
         """What it may call, other skill files aside. Notes what it requests and lacks."""
@@ -170,12 +176,12 @@ class SkillGrants:
         for word in [word for word in named if not met[word]][:5]:
             hint = suggestion(word, skills) if len(skills) <= _MOST_COMPARED else ""
             header.warn(f"{word[:200]!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
-        known = [*map(str.title, _COMMON), *map(name_of, granted)]
+        known = [*map(str.title, _COMMON), *_ABILITIES, *map(name_of, granted)]
         for word in header.disallowed[:_MOST_COMPARED]:
             if "(" in registry_name(word):
                 cause = f"A pattern cannot be enforced, so {word[:200]!r} disallows the whole tool."
                 header.report(cause, header.disallowed_line)
-            elif registry_name(word) == word and word not in (*known, *TOOL_NAMES):
+            elif registry_name(word) == word and word not in (*known, *TOOL_NAMES, *ABILITIES):
                 for near in get_close_matches(word, known, n=1, cutoff=0.75) if not is_glob(word) else ():
                     header.report(f"{word!r} disallows nothing. Did you mean {near}?", header.disallowed_line)
         if header.allowed is None:

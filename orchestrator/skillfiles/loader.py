@@ -9,9 +9,9 @@ from actors.definitions.skill import WithTools
 from actors.values.keywords import checks_keywords
 from orchestrator.skillfiles.discovery import skill_paths
 from orchestrator.skillfiles.grants import Grant, SkillGrants
-from orchestrator.skillfiles.header import Header
+from orchestrator.skillfiles.header import Header, is_agent_file
 from orchestrator.skillfiles.names import Naming
-from orchestrator.skillfiles.problems import Broken, SkillFileWarning, SkillProblem
+from orchestrator.skillfiles.problems import Broken, NoHeader, SkillFileWarning, SkillProblem
 from orchestrator.skillfiles.skill import FileSkill
 from orchestrator.workspace import WorkspaceTool
 
@@ -57,13 +57,15 @@ class SkillFiles:
 def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFiles:
     """Load each SKILL.md in or below these folders. Of two with one name, only one stays.
 
+    In a `.claude/agents` folder, each Markdown file is a skill.
+
     `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
     """
     grants = SkillGrants(grant)
     headers: list[Header] = []
     broken: list[Path] = []
     problems: list[SkillProblem] = []
-    seen: set[str] = set()
+    seen: set[tuple[str, bool]] = set()
     roots = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]
     for folder, root in zip(folders, roots, strict=True):
         if not root.exists():
@@ -74,6 +76,11 @@ def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFil
                 if header.name in grants.taken:
                     raise Broken(f"{header.name!r} is the name of something granted. Rename the skill.")
             except Broken as error:
+                if isinstance(error, NoHeader) and is_agent_file(path):  # such as a README.md
+                    problems.append(
+                        SkillProblem(path, None, "It has no header, so it is no agent.", "warning")
+                    )
+                    continue
                 problems.append(SkillProblem(path, error.line, str(error), "error"))
                 broken.append(path)
             else:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from orchestrator.skillfiles.header import Header, plain_name
+from orchestrator.skillfiles.header import Header, is_agent_file, plain_name, usual_name
 from orchestrator.skillfiles.problems import SkillProblem
 
 
@@ -18,8 +18,9 @@ class Naming:
         is_addressed: Callable[[str], bool],
     ) -> None:
         self._roots, self._is_addressed = roots, is_addressed
-        self._folders = {path.parent for path in (*broken, *(header.path for header in headers))}
-        self._broken = {plain_name(path.parent.name): path for path in broken}
+        paths = (*broken, *(header.path for header in headers))
+        self._folders = {path.parent for path in paths if not is_agent_file(path)}
+        self._broken = {plain_name(usual_name(path)): path for path in broken}
         self.chosen: dict[str, Header] = {}
         self.contested: set[str] = set()
         self.left_out: list[SkillProblem] = []
@@ -27,7 +28,15 @@ class Naming:
         for header in headers:
             rivals.setdefault(header.name, []).append(header)
         for same in rivals.values():
-            self._settle(sorted(same, key=lambda h: (self._host(h) is not None, not h.named_as_folder)))
+            self._settle(sorted(same, key=self._rank))
+
+    def _rank(self, header: Header) -> tuple[bool, ...]:
+        """An agent's file need not bear its name, so among agents only the order of their folders counts."""
+        return (
+            self._host(header) is not None,
+            header.is_agent,
+            not (header.is_agent or header.named_as_folder),
+        )
 
     def _host(self, header: Header) -> Path | None:
         """The folder of the skill that bundles this file, unless the operator named a folder in between."""

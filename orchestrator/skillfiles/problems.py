@@ -27,3 +27,7 @@ class Broken(ValueError):
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)
         self.line = line
+
+
+class NoHeader(Broken):
+    """The file is plain Markdown."""

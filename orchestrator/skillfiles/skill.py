@@ -1,6 +1,5 @@
-"""One SKILL.md file in the registry. Its body and bundled files are read only when it is used."""
+"""One SKILL.md or agent file in the registry. Its body and bundled files are read only when it is used."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import islice
@@ -8,19 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from actors.agent.prompt import quoted
+from actors.agent.toolbox import SPAWN
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.tool import Tool
 from actors.values.file import File
 from orchestrator.skillfiles import frontmatter
+from orchestrator.skillfiles.arguments import filled
 from orchestrator.skillfiles.header import Header
 from orchestrator.skillfiles.problems import Broken
 from orchestrator.workspace.boundary import Boundary
 from orchestrator.workspace.files import numbers_of, read_any
+from supervisors.approval.middleware import ASK_USER
 
 MAX_LISTED = 200
-MAX_EXPANDED = 2_000_000
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS\b|\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b")
 
 
 class FileSkill(AgentSkill):
@@ -30,7 +30,8 @@ class FileSkill(AgentSkill):
     lacks: tuple[str, ...] = ()
 
     def __init__(self, header: Header) -> None:
-        super().__init__(header.name, header.description, limits=header.limits)
+        hint = f" Give as the task: {header.argument_hint}" if header.argument_hint else ""
+        super().__init__(header.name, header.description + hint, limits=header.limits)
         self.header, self.path, self.model_invocable = header, header.path, header.model_invocable
         self.boundary = Boundary(self.path.parent, "the skill's folder", nested=True)
         self.workspace: Boundary | None = None
@@ -52,19 +53,22 @@ class FileSkill(AgentSkill):
 
     def files(self, most: int) -> list[str]:
         """The names of up to `most` files that are bundled with the SKILL.md."""
+        if self.header.is_agent:  # the files beside it are other agents
+            return []
         bundled = (file for file in self.boundary.files(self.boundary.root) if file != self.path.name)
         return list(islice(filter(str.isprintable, bundled), most))
 
-    def spec(self, task: str) -> AgentSpec:
+    def spec(self, task: str, by_model: bool = False) -> AgentSpec:
         try:
             body = self.body
         except Broken as error:
             raise Halt("failed", f"{self.path} can no longer be read. {error}") from None
-        # The task is a caller's text, so it goes in as JSON and cannot pose as the skill's own lines.
-        arguments, folder = quoted(task) if task else "", str(self.boundary.root)
-        if body.count("$ARGUMENTS") * len(arguments) > MAX_EXPANDED:
-            raise Halt("failed", "The task is too long to stand for each $ARGUMENTS. Pass data as input.")
-        text = _PLACEHOLDER.sub(lambda found: arguments if found[0] == "$ARGUMENTS" else folder, body)
+        header, folder = self.header, str(self.boundary.root)
+        places = dict.fromkeys(("{baseDir}", "${CLAUDE_SKILL_DIR}", "$CLAUDE_SKILL_DIR"), folder)
+        places["${CLAUDE_PROJECT_DIR}"] = str(self.workspace.root if self.workspace else Path.cwd())
+        # A model writes its task in sentences, whose words are not what a shell snippet means by $1.
+        numbered = not by_model or bool(header.argument_hint)
+        text = body if header.is_agent else filled(body, task, header.arguments, places, numbered)
         if files := self.files(MAX_LISTED + 1):
             more = " and more" if files[MAX_LISTED:] else ""
             text += (
@@ -72,8 +76,12 @@ class FileSkill(AgentSkill):
                 f"{quoted(folder)}: {quoted(files[:MAX_LISTED])}{more}"
             )
         spec = AgentSpec(self.uses, str, instructions=text, max_turns=self.header.max_turns, name=self.name)
-        spec.reports_partial = True
+        spec.reports_partial, spec.can_spawn = True, self._is_open_to(SPAWN)
+        spec.can_ask = ASK_USER.name in self.requests or (None if self._is_open_to(ASK_USER.name) else False)
         return spec
+
+    def _is_open_to(self, name: str) -> bool:
+        return self.header.allowed is None or "*" in self.header.allowed or name in self.requests
 
 
 class _Reader(Tool[..., str | File]):

@@ -11,6 +11,7 @@ from orchestrator.workspace.patterns import Pattern, is_pattern
 from orchestrator.workspace.secrets import folded, has_secret, is_secret, is_secret_entry
 
 SKILL_FOLDERS = (".orchestrator/skills", ".agents/skills", ".claude/skills")
+AGENT_FOLDER = ".claude/agents"
 _SIDE_FILES = ("", "-wal", "-shm", "-journal")
 # Searched only when named, since they are large and nobody's own work.
 _BULK = frozenset({"node_modules", "__pycache__", ".venv"})
@@ -140,7 +141,7 @@ class Boundary:
                 f"{path!r} defines this run or is frozen, so file tools never change it. Write elsewhere."
             )
         spelt = "/".join(map(folded, (*found.parts, *Path(path).parts)))
-        usual = [self.root / folder for folder in SKILL_FOLDERS]
+        usual = [self.root / folder for folder in (*SKILL_FOLDERS, AGENT_FOLDER)]
         # A skill's file may be a link to a file with any name.
         linked = (file for folder in usual for file in folder.glob("*/[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"))
         # A whole project may be one skill, and its other files are still there to be worked on.
@@ -148,7 +149,7 @@ class Boundary:
         loaded = (each for each in self.skill_paths if not self.root.is_relative_to(each))
         if (
             "skill.md" in (folded(found.name), folded(Path(path).name))
-            or any(f"/{folder}/" in f"{spelt}/" for folder in SKILL_FOLDERS)
+            or any(f"/{folder}/" in f"{spelt}/" for folder in (*SKILL_FOLDERS, AGENT_FOLDER))
             or any("skill.md" in map(folded, _names(folder)) for folder in folders)
             or _Places([*usual, *linked, *loaded]).covers(found)
         ):

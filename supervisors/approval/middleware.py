@@ -12,6 +12,10 @@ from supervisors.tree.invocation import Invocation
 
 
 def _ask_user(question: str) -> str:
+    """Ask the user one question, with any choices in its text, and wait for the answer.
+
+    Ask only what you cannot find out or sensibly decide. Instructions may call this tool AskUserQuestion.
+    """
     raise NotImplementedError
 
 

@@ -30,10 +30,12 @@ from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
 from actors.values.ids import dotted
+from supervisors.approval.middleware import ASK_USER
 from supervisors.conversation.turn import Turn
 from supervisors.evidence.claims import assert_claim
 from supervisors.evidence.readings import Readings
 from supervisors.evidence.tallies import count_support
+from supervisors.execution.abilities import may_ask, within_bans
 from supervisors.execution.model_retry import OutOfPatience
 from supervisors.execution.model_session import ModelSession
 from supervisors.execution.services import services_of
@@ -53,14 +55,16 @@ _REPEATED = Refusal(
 
 
 async def run_agent(node: Invocation) -> Any:
+    by_model = node.parent is not None and isinstance(node.parent.target, AgentSpec | AgentSkill)
     spec = (
-        node.target.spec(node.arguments.get("task", ""))
+        node.target.spec(node.arguments.get("task", ""), by_model)
         if isinstance(node.target, AgentSkill)
         else node.target
     )
     assert isinstance(spec, AgentSpec)
     if node is node.run.root and isinstance(node.target, AgentSkill):
         spec.conversation = services_of(node).wiring.skill_turn
+    spec = within_bans(node, spec)
     if spec.conversation is None:
         return await _run(node, spec, None)
     if (turns := services_of(node).turns) is None:
@@ -160,6 +164,8 @@ class AgentHost:
             raise next(iter(failures.values()))
         self._go_without(failures)
         own: dict[str, Definition] = {t.name: t for t in grants.own if not policy.denial(t.name)}
+        if may_ask(self._node, self._spec):
+            offered.setdefault(ASK_USER.name, ASK_USER)
         others = (each for name, each in offered.items() if name not in own)
         self.toolbox = Toolbox(self._spec, [*own.values(), *others])
         self.surroundings = self._surroundings(offered.values())

@@ -37,6 +37,7 @@ class Wiring(Struct, frozen=True):
     folder: str | None = None  # the working folder of a local command, which each of its agents is told
     hides_folders: bool = False  # its caller is elsewhere, and is not to learn this machine's paths
     skill_turn: str | None = None  # the conversation in which a person has called the root skill by name
+    attended: bool | None = None  # whether someone is there to answer: yes, never, or perhaps later
 
 
 class Services(Struct, eq=False):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.calls.result import Fix
+from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
@@ -146,7 +147,11 @@ class Authority:
             narrower = (name for name in lineage[-1].direct if _covers(direct, name))
             direct = frozenset(filter(lineage[-1].lists, direct)).union(narrower)
         by_policy = lineage[-1].by_policy if lineage else frozenset()
-        return Grants(spec.name, direct, self._wide(spec.uses), by_policy, is_agent=True)
+        wide = self._wide(spec.uses)
+        # An agent that a SKILL.md spawns does that skill's work, so it reads the skill's files too.
+        skill = lineage[-1].skill if lineage and not isinstance(spec, SourceJudge) else None
+        lent = lineage[-1].with_tools if skill else frozenset()
+        return Grants(spec.name, direct, wide | lent, by_policy, is_agent=True, skill=skill)
 
     def check_call(self, lineage: Lineage, callee: Definition | str) -> Refusal | None:
         name = callee if isinstance(callee, str) else callee.name
@@ -175,7 +180,7 @@ class Authority:
         for use in spec.uses:
             callee = use.skill if isinstance(use, WithTools) else use
             name = callee if isinstance(callee, str) else callee.name
-            if is_glob(name):
+            if is_glob(name) or (lineage and any(tool.name == name for tool in lineage[-1].own)):
                 continue
             if refusal := self._check_name(lineage, callee):
                 return refusal

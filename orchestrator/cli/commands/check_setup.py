@@ -19,6 +19,7 @@ from orchestrator.mcp.config import UnusedKeys
 from orchestrator.skillfiles.grants import disallows, name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
+from supervisors.execution.abilities import ABILITIES
 
 
 def full_report(made: Assembly, start_servers: bool) -> CheckReport:
@@ -70,7 +71,7 @@ def _is_precaution(problem: CheckFinding, made: Assembly) -> bool:
         return False
     glob = problem.names[0]
     return glob.partition(".")[0] in made.servers.left_out or any(
-        fnmatchcase(n, glob) for n in (*TOOL_NAMES, READER)
+        fnmatchcase(n, glob) for n in (*TOOL_NAMES, READER, *ABILITIES)
     )
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -34,6 +34,7 @@ from orchestrator import (
 )
 from orchestrator.app.orchestrator import engine_of, rebuild
 from orchestrator.cli.errors import WrongUsage
+from orchestrator.cli.keyboard import is_attended
 from orchestrator.cli.output import note
 from orchestrator.cli.project.entry import default_app, names_orchestrator, own_app
 from orchestrator.cli.project.grants import Granting
@@ -46,14 +47,17 @@ from orchestrator.config import FILE_NAME, Config, read_config
 from orchestrator.config.models import chosen_model
 from orchestrator.config.precedence import chosen_limits
 from orchestrator.config.settings import WorkspaceSettings
-from orchestrator.runs.origin import MAIN_AGENT, SETUP, Origin
+from orchestrator.runs.origin import ATTENDED, MAIN_AGENT, SETUP, Origin
+from orchestrator.runs.text import counted
+from orchestrator.skillfiles.discovery import with_personal_folders
 from orchestrator.skillfiles.grants import name_of
 from orchestrator.skillfiles.header import READER
-from orchestrator.storage.backends import files_of, store_at
+from orchestrator.storage.backends import files_of, store_at, url_of
 from orchestrator.workspace import WorkspaceTool
 from orchestrator.workspace.boundary import Boundary, matches_something
 from orchestrator.workspace.project import project_folders, project_root
 from orchestrator.workspace.project_rules import ProjectRules, read_project_rules
+from supervisors.approval.middleware import ASK_USER
 from supervisors.policy.authority import Authority
 from supervisors.policy.routes import blocked_route_warning
 
@@ -128,7 +132,14 @@ class Assembly:
 
     def origin(self, main_agent: bool = False) -> dict[str, Any]:
         """What a run keeps, so that `resume` can make this app again."""
-        return {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
+        origin = {SETUP: to_builtins(replace(self.setup, store=None)), MAIN_AGENT: main_agent}
+        if self.setup.local and is_attended():
+            origin[ATTENDED] = True
+        elif not (files_of(self.app.store) or url_of(self.app.store)):
+            origin[ATTENDED] = False  # a question would be lost with the process
+        elif ASK_USER.name in self.granted:
+            origin[ATTENDED] = True
+        return origin
 
     def began(self, origin: Origin) -> bool:
         """Whether a stored run with this origin was started with the same setup."""
@@ -190,14 +201,18 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         _from_file(project / setup.file, config_path) if setup.file else (None, Orchestrator(built_in))
     )
     own, defined = engine_of(app).spec, engine_of(app).registry.authority.directory
-    folders = [*_within(project, setup.skills), *_within(home, config.skills), *conventional_folders(project)]
+    given, usual = (
+        [*_within(project, setup.skills), *_within(home, config.skills)],
+        conventional_folders(project),
+    )
+    folders = [*given, *(with_personal_folders(usual) if setup.local else usual)]
 
     servers = Servers(project if (project / ".mcp.json").exists() else root, config.mcp, home)
     servers.left_out = {name: each for name, each in servers.left_out.items() if each.name not in defined}
     servers.enable(setup.servers)
     named = {use.partition(".")[0] for d in defined.values() for use in d.uses if isinstance(use, str)}
     # A lone Python skill that names no server has no use for another program's .mcp.json.
-    if folders or len(app.entry_points) != 1 or not named.isdisjoint(servers.left_out):
+    if given or usual or len(app.entry_points) != 1 or not named.isdisjoint(servers.left_out):
         if ask:
             servers.ask()
         if not quiet:
@@ -255,8 +270,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     granted = [*granting.names, *(name_of(use) for use in everyone), *defined]
     unenforced = list(unenforced_settings(workspace.claude_settings, granted))
     if not quiet:
-        _mention_files("Not loaded: ", [*files.left_out, *shadowed], "were not loaded")
-        _mention_files("", list(files.unheeded), "fields do not take effect as written")
+        _mention_skills([*files.left_out, *shadowed], files.unheeded, set(folders) - {*given, *usual})
         left_out = [SkillProblem(file, None, cause, "warning") for file, cause in rules.problems]
         _mention_files("", left_out, "files of rules are left out")
         for line in unenforced:
@@ -368,6 +382,19 @@ def _mention(servers: Servers) -> None:
         note(problem)
     for name in servers.left_out:
         note(f"The MCP server {name!r} of {servers.file} is left out. To use it: {enabling_flag(name)}")
+
+
+def _mention_skills(
+    left_out: list[SkillProblem], unheeded: Sequence[SkillProblem], personal: set[Path]
+) -> None:
+    """The user's own folders are there in every project, so their fields get one line in all."""
+    _mention_files("Not loaded: ", left_out, "were not loaded")
+    own = {each.path for each in unheeded if not personal.isdisjoint(each.path.parents)}
+    _mention_files(
+        "", [each for each in unheeded if each.path not in own], "fields do not take effect as written"
+    )
+    if own:
+        note(f"Some fields of {counted(len(own), 'personal skill')} have no effect. See: orchestrator check")
 
 
 def _mention_files(label: str, problems: list[SkillProblem], what: str) -> None:

@@ -11,6 +11,7 @@ from orchestrator.cli.project.mcp_servers import Servers
 from orchestrator.cli.verification.judging import read_document
 from orchestrator.config.settings import PolicySettings
 from orchestrator.skillfiles.grants import registry_name, restricted_names
+from supervisors.execution.abilities import ABILITIES
 
 
 class Granting:
@@ -67,12 +68,13 @@ class Granting:
                 self.names[name] = where
                 uses += [tool for key, tool in self._built_in.items() if fnmatchcase(key, name)]
                 uses += [skill for skill in self._skills if fnmatchcase(skill.name, name)]
-                uses += [] if name in self._built_in else [name]
+                is_ability = name in ABILITIES and name not in self._defined
+                uses += [] if name in self._built_in or is_ability else [name]
         return uses
 
     def unknown(self, name: str, registry: Collection[str]) -> str | None:
         """What to say of a name or a glob that matches nothing. A server's tools get the benefit of doubt."""
-        known = [*self._built_in, *registry]
+        known = [*self._built_in, *ABILITIES, *registry]
         server, dot, _ = name.partition(".")
         on_server = dot and (f"{server}.*" in registry or server in self._servers.left_out)
         if on_server or any(fnmatchcase(each, name) for each in known):
