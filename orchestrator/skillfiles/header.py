@@ -35,7 +35,6 @@ _USUAL = {"name", "description", "metadata", "license", "version", "author"}
 _DESCRIPTIVE = {*_USUAL, "compatibility", "tags", "keywords", "category", "homepage", "title", "color"}
 _INSTEAD = {
     "hooks": "Hooks never run here, so what they guard is not enforced. Use policy.approve or deny.",
-    "model": "The field 'model' has no effect here. Every skill has the run's model, which --model sets.",
     "permissionmode": "permissionMode has no effect here. List its tools, or use policy.approve.",
     "skills": "Skills are not preloaded here. To let it call them, list them in metadata.uses.",
     "mcpservers": "A file cannot start servers here. Enable and grant them in orchestrator.toml.",

@@ -30,12 +30,15 @@ class FileSkill(AgentSkill):
     lacks: tuple[str, ...] = ()
 
     def __init__(self, header: Header) -> None:
-        hint = f" Give as the task: {header.argument_hint}" if header.argument_hint else ""
-        super().__init__(header.name, header.description + hint, limits=header.limits)
+        super().__init__(header.name, header.description, limits=header.limits)
         self.header, self.path, self.model_invocable = header, header.path, header.model_invocable
         self.boundary = Boundary(self.path.parent, "the skill's folder", nested=True)
         self.workspace: Boundary | None = None
         self._reader = _Reader(self)
+        if header.argument_hint:
+            usual = self.signature.schema
+            task = usual["properties"]["task"] | {"description": f"Its arguments: {header.argument_hint}"}
+            self.signature.schema = usual | {"properties": usual["properties"] | {"task": task}}
 
     def keep_away_from(self, paths: Iterable[Path]) -> None:
         """Put these files out of the reach of `read_skill_file`. An app does so with its store."""

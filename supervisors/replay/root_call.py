@@ -19,7 +19,6 @@ from actors.definitions.mini_agent import (
     ModelChoice,
     Spawn,
     each_model,
-    reporting_partial,
 )
 from actors.definitions.skill import Use, WithTools
 from actors.values.copying import BadValue
@@ -53,6 +52,7 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
             "can_spawn": _spawn(target.can_spawn),
             "compact": target.compact,
             "reports_partial": target.reports_partial,
+            "can_ask": target.can_ask,
             "judges": target.judges,
         }
     return Began(
@@ -124,11 +124,13 @@ def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:
     if agent := described.get("agent"):
         uses = [_use(used, wide, directory) for used, wide in agent.pop("uses")]
         output, reports_partial = _annotation(agent.pop("output")), agent.pop("reports_partial", False)
+        can_ask = agent.pop("can_ask", False)
         if isinstance(spawn := agent["can_spawn"], dict):
             limits = spawn.pop("limits")
             agent["can_spawn"] = Spawn(limits=limits and Limits(**limits), **spawn)
         call = MiniAgent(options["goal"], uses, output, name=name, **agent, **arguments)
-        call = reporting_partial(call) if reports_partial else call
+        assert isinstance(call.target, AgentSpec)
+        call.target.reports_partial, call.target.can_ask = reports_partial, can_ask
     else:
         call = Call(name, **arguments)
     call.opts, call.submitted = Options(**options), True

@@ -31,7 +31,7 @@ def test_an_agent_file_is_a_skill_with_its_tools_and_turns(tmp_path):
 @pytest.mark.parametrize(
     ("field", "said"),
     [
-        ("model: opus", "--model"),
+        ("model: opus", "'model' has no effect"),
         ("permissionMode: plan", "policy.approve"),
         ("skills: [a]", "metadata.uses"),
         ("mcpServers: [a]", "cannot start servers"),

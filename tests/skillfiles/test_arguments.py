@@ -36,7 +36,7 @@ def test_a_models_sentence_is_split_only_for_a_skill_that_takes_arguments(tmp_pa
     scripts = {"boss": [call_tool("a", task="Count the rows"), say("ok")], "a": say("ok")}
     _, model = play(load_skills(tmp_path), Call("boss", task="Go"), scripts)
     assert read in model.requests[1].instructions
-    assert ("[verb] [noun]" in model.requests[0].tools[0].description) == bool(header)
+    assert ("[verb] [noun]" in str(model.requests[0].tools[0])) == bool(header)
 
 
 @pytest.mark.parametrize("body", ["Diff: !`git diff`", "Log to ${CLAUDE_SESSION_ID}.log"])

@@ -13,7 +13,7 @@ async def test_the_main_agent_asks_once_and_reads_the_answer_after_a_resume():
         waiting = await app.run(main_agent(app, "Book a trip", can_ask=True))
         (item,) = waiting.pending
         await app.answer(waiting.run_id, item.id, "Oslo")
-        done = await app.resume(waiting.run_id, call=main_agent(app, "Book a trip", can_ask=True))
+        done = await app.resume(waiting.run_id)
     assert (item.question, done.unwrap()) == ("Which city?", "Booked")
     assert 'FACT from "person": "Oslo"' in heard(model, "main")
 

@@ -24,7 +24,7 @@ class Mail(Toolset):
 @pytest.mark.parametrize(
     ("header", "gets", "lacks"),
     [
-        ("", {"read_file", "bash", "send"}, ()),
+        ("", {"read_file", "bash", "send", "spawn_agent", "verify"}, ()),
         ("allowed-tools:", set(), ()),
         ("allowed-tools: Read Write", {"read_file"}, ("write_file",)),
         ("allowed-tools: Bash(*)", {"bash"}, ()),
@@ -33,7 +33,7 @@ class Mail(Toolset):
         ("allowed-tools: Bash(git log, bash x:*) send", {"send"}, ("Bash(git log, bash x:*)",)),
         ("allowed-tools: Bash(git bash", set(), ("Bash(git bash",)),
         ("allowed-tools: notify", set(), ("notify",)),
-        ("allowed-tools: '*'", {"read_file", "bash", "send"}, ()),
+        ("allowed-tools: '*'", {"read_file", "bash", "send", "spawn_agent", "verify"}, ()),
         (
             "allowed-tools: []\nmetadata:\n  uses: notify not* write_file",
             set(),

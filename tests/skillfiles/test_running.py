@@ -6,7 +6,7 @@ from tests.skillfiles.kit import heard, offered, play, write_skill
 
 
 def test_the_body_is_read_on_use_and_files_on_demand(tmp_path):
-    write_skill(tmp_path, "boss", "metadata:\n  uses: pdf")
+    write_skill(tmp_path, "boss", "allowed-tools: []\nmetadata:\n  uses: pdf")
     write_skill(tmp_path, "pdf", body="Stale", **{"references/forms.md": "Field list"})
     skills = load_skills(tmp_path)
     write_skill(tmp_path, "pdf", body="Fresh steps")

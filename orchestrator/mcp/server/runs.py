@@ -15,7 +15,7 @@ from actors.values.copying import BadValue
 from actors.values.fingerprint import key_from
 from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.app.resume import CannotResume
-from orchestrator.runs.origin import MCP, Origin
+from orchestrator.runs.origin import ATTENDED, MCP, Origin
 from orchestrator.runs.stored import final_result
 from supervisors.approval.middleware import ASK_USER
 from supervisors.approval.pending_inputs import POLL
@@ -127,10 +127,14 @@ class ServedRuns:
         except BadValue:
             return None  # the run will be refused, and say why
 
-    async def start(self, name: str, arguments: Mapping[str, Any], watcher: Watcher) -> Outcome:
+    async def start(
+        self, name: str, arguments: Mapping[str, Any], watcher: Watcher, attended: bool
+    ) -> Outcome:
         """Run a new call until it ends or waits. Cancelling this cancels the run."""
         run_id, key = secrets.token_hex(16), key_from(name, self._accepted(name, arguments))
         origin = {**self._origin, MCP: {"server": self._server, "call": key}}
+        # A client with no forms can still answer later, with a tool.
+        origin[ATTENDED] = attended or origin.get(ATTENDED) or None
         async with self._locks.setdefault(run_id, asyncio.Lock()):
             opened = await _enter(self._app.start(self._call(name, arguments), run_id=run_id, origin=origin))
             outcome = await self._follow(opened, watcher, cancels=True)

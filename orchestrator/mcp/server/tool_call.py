@@ -118,7 +118,7 @@ class ToolCall:
     async def _start_or_join(self, arguments: Mapping[str, Any]) -> Outcome:
         run_id = await self._runs.earlier(self._name, arguments)
         if run_id is None:
-            return await self._runs.start(self._name, arguments, self._report_progress)
+            return await self._runs.start(self._name, arguments, self._report_progress, self._shows_forms)
         self._notes.append(f"No new run was started: this is the run {run_id} of an earlier, equal call.")
         return await self._carry_on(run_id)
 
