@@ -37,7 +37,7 @@ def test_personal_skills_win_as_in_claude_code_and_lose_elsewhere(home):
 @pytest.mark.parametrize("command", ["serve", "mcp"])
 def test_personal_skills_are_never_offered_to_others(home, command):
     skill_file("mine", folder=home / ".claude/skills")
-    assert "no entry point to offer" in execute(COMMAND, command, HOME=str(home), input="").stderr
+    assert "no entry point to offer" in execute(COMMAND, command, HOME=str(home)).stderr
 
 
 def test_the_main_agent_asks_at_a_terminal():

@@ -72,7 +72,7 @@ def test_what_is_written_takes_effect_or_is_reported():
     skill_file("a", "disallowed-tools: Bash\nhooks:\n  Stop: []")
     grants = ("--grant", "bash", "--grant", "write_file")
     done, [request] = played("a", *grants, *MODEL, ORCHESTRATOR_MODLE="x")
-    assert tools(request) == {"read_file", "glob", "grep"}
+    assert tools(request) == {"read_file", "glob", "grep", "spawn_agent", "verify"}
     checked = execute(COMMAND, "check", *grants)
     for words in ("'Bash(curl:*)' is not enforced", "'hooks' is not", "Hooks never run", "'disabledTools'"):
         assert words in done.stderr and words in checked.stdout
