@@ -60,9 +60,11 @@ def proposed_change(tool: object, arguments: Mapping[str, Any]) -> Change | None
 
 
 def lifts_a_guard(tool: object, arguments: Mapping[str, Any]) -> bool:
-    """Whether an approval would also open a file that git ignores, or let a .gitignore be rewritten."""
+    """Whether an approval would also open a file that git ignores, or let a .gitignore or rules change."""
     if not (isinstance(tool, WorkspaceTool) and tool.name in ("read_file", "write_file", "edit_file")):
         return False
+    if tool.reason_to_hold(arguments):
+        return True
     try:
         return folded(tool.workspace.boundary.readable(arguments["path"]).name) == ".gitignore"
     except (OSError, ValueError):

@@ -117,4 +117,4 @@ async def test_no_client_is_offered_a_denied_or_manual_skill():
     skill_file("open"), skill_file("denied"), skill_file("manual", "disable-model-invocation: true")
     configure('policy.deny = "denied"')
     async with Client(StdioServerParameters(command=COMMAND, args=["mcp"])) as client:
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["open"]
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["open", "collect_result"]

@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 
 from orchestrator import Orchestrator, Workspace
-from tests.cli.command import COMMAND, execute, run, write
+from tests.cli.command import COMMAND, execute, on_terminal, run, write
 
 # Every model adds what it is told to a file, and follows the script in script.json.
 APP = """
@@ -159,6 +160,51 @@ def test_a_write_to_rules_waits_for_a_person(path):
     execute(COMMAND, "approve", waiting["run_id"], item["id"])
     execute(COMMAND, "resume", waiting["run_id"])
     assert Path(path).read_text() == "New"
+
+
+def test_always_does_not_cover_a_write_to_rules():
+    source = """
+        from orchestrator import Orchestrator
+        writes = [call_tool("write_file", path=name, content="New") for name in ("AGENTS.md", "CLAUDE.md")]
+        app = Orchestrator(model=ScriptedModel([*writes, say("Done")]))
+    """
+    write("app.py", source)
+    with on_terminal(COMMAND, "run", "app.py", "--goal", "Go", "--grant", "Write") as terminal:
+        terminal.wait_for("y to approve")
+        terminal.type("always\n")
+        terminal.wait_for("New file        CLAUDE.md")
+    assert Path("AGENTS.md").exists() and not Path("CLAUDE.md").exists()
+
+
+def test_rules_outlast_compaction():
+    source = """
+        from orchestrator import Orchestrator
+
+        @tool(read_only=True)
+        def page(number: int) -> str:
+            return f"Page {number} " * 500
+
+        model = ScriptedModel([*(call_tool(page, number=n) for n in range(12)), say("ok")], window=5_000)
+
+        @skill(uses=[page])
+        async def read(ctx: Context) -> list:
+            await ctx.call(MiniAgent("Read", [page], settings={"max_tokens": 100}))
+            last = model.requests[-1]
+            return ["Use tabs." in last.instructions, "Page 0 " * 500 in str(last.messages)]
+
+        app = Orchestrator([read], model=model)
+    """
+    write("app.py", source)
+    save({"AGENTS.md": "Use tabs."})
+    assert json.loads(run("app.py").stdout) == [True, False]
+
+
+async def test_agents_that_work_for_a_client_get_no_rules():
+    write("app.py", APP)
+    save({"AGENTS.md": "Use tabs."})
+    async with Client(StdioServerParameters(command=COMMAND, args=["mcp", "app.py"])) as client:
+        await client.call_tool("flow", {})
+    assert [(agent, "Use tabs." in text) for agent, text in told()] == [("worker", False), ("judge", False)]
 
 
 def test_with_nobody_to_ask_a_write_to_rules_fails():

@@ -58,6 +58,7 @@ from orchestrator.workspace.boundary import Boundary, matches_something
 from orchestrator.workspace.project import project_folders, project_root
 from orchestrator.workspace.project_rules import ProjectRules, read_project_rules
 from supervisors.approval.middleware import ASK_USER
+from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import Authority
 from supervisors.policy.routes import blocked_route_warning
 
@@ -260,6 +261,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
         for name in globs:
             if why := granting.unknown(name, [*registry.authority.directory, READER]):
                 note(f"{path}: policy.{key}: {why}")
+            elif key == "approve" and name in ABILITIES and name not in defined:
+                note(f"{path}: policy.approve cannot hold {name}. To take it away, list it in policy.deny.")
 
     for glob in config.grants:
         if not any(fnmatchcase(name, glob) for name in names):
@@ -267,7 +270,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     for name in servers.configured.keys() - named - {each.partition(".")[0] for each in granting.names}:
         if not any(fnmatchcase(f"{name}.*", glob) for glob in granting.names):
             note(f'{path}: nobody is granted the server {name!r}. Add "{name}.*" to [grants] or agent.tools.')
-    granted = [*granting.names, *(name_of(use) for use in everyone), *defined]
+    granted = [*granting.names, *(name_of(use) for use in everyone), *defined, *ABILITIES]
     unenforced = list(unenforced_settings(workspace.claude_settings, granted))
     if not quiet:
         _mention_skills([*files.left_out, *shadowed], files.unheeded, set(folders) - {*given, *usual})

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.skillfiles.grants import restricted_names
 from orchestrator.workspace.claude_settings import ClaudeSettings
 from orchestrator.workspace.project import project_folders
+from supervisors.execution.abilities import ABILITIES
 
 _VARIABLES = [f"ORCHESTRATOR_{name}" for name in ("CONFIG", "MODEL", "STORE", "TOKENS", "SECRET")]
 _AS_SKILL = "To use one, save it as .agents/skills/NAME/SKILL.md, with a description."
@@ -46,4 +47,6 @@ def unenforced_settings(settings: ClaudeSettings, granted: list[str]) -> Iterato
             yield f"{file}: {rule!r} is not enforced. To hold a tool's calls, list it in policy.approve."
         elif any(fnmatchcase(name, glob) for name in restricted_names(tool) for glob in granted):
             fix = f'To hold each call for a person: policy.approve = ["{tool}"]'
+            if restricted_names(tool)[0] in ABILITIES:
+                fix = f'To deny it as a whole: policy.deny = ["{tool}"]'
             yield f"{file}: the denial {rule!r} is not enforced. {fix}"
