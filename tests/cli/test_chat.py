@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator import MiniAgent, Orchestrator
+from orchestrator.testing import ScriptedModel, say
 from tests.cli.command import COMMAND, execute, write
 from tests.cli.screen import window
 from tests.models.server import HANG, Reply, ScriptedServer, Status
@@ -224,26 +226,37 @@ def test_an_mcp_server_stays_up_between_turns(server, command):
 def test_continue_means_this_folders_last_conversation_in_a_shared_store(server, command, monkeypatch):
     store, home = ("--store", str(Path("shared.db").absolute())), Path.cwd()
 
-    def say(folder, goal, *flags, code=0):
+    def ask(folder, goal, *flags, code=0):
         (home / folder).mkdir(exist_ok=True)
         monkeypatch.chdir(home / folder)
         server.will(Reply(["Noted."]))
         return command("run", *MODEL, *store, "--goal", goal, *flags, code=code)
 
-    first = re.search(r"To follow up: .*--conversation (\S+)", say("a", "apples").stderr)[1]
-    say("a", "pears")
-    assert "began in this folder" in say("b", "lost", "--continue", code=2).stderr
-    say("b", "bolts")
-    say("a", "more", "--continue")
+    first = re.search(r"To follow up: .*--conversation (\S+)", ask("a", "apples").stderr)[1]
+    ask("a", "pears")
+    assert "began in this folder" in ask("b", "lost", "--continue", code=2).stderr
+    ask("b", "bolts")
+    ask("a", "more", "--continue")
     assert re.findall("apples|pears|bolts", seen(server)) == ["pears"]
-    say("b", "more", "--conversation", first[:8])
+    ask("b", "more", "--conversation", first[:8])
     assert re.findall("apples|pears|bolts", seen(server)) == ["apples"]
 
     rows = command("conversations", *store).stdout.splitlines()[1:]
     listed = [(row.split()[1], row.split()[-1]) for row in rows]
     assert listed == [("other", "apples"), ("other", "pears"), ("this", "bolts")]
     command("conversations", *store, "--delete", first[:8])
-    assert "There is no conversation" in say("a", "more", "--conversation", first, code=2).stderr
+    assert "There is no conversation" in ask("a", "more", "--conversation", first, code=2).stderr
+
+
+def test_a_served_owners_conversation_is_never_continued(server, command):
+    server.will(Reply(["Noted."]), Reply(["Noted."]))
+    mine = re.search(r"--conversation (\S+)", command("run", *MODEL, "--goal", "apples").stderr)[1]
+    app = Orchestrator(model=ScriptedModel([say("Noted.")] * 2), store=".orchestrator/runs.db")
+    for id in (mine, f"x{mine}"):  # a caller chooses its ids, so they may look like the folder's
+        app.run_sync(MiniAgent("secrets", conversation=id), origin={"a2a_owner": "eve"}).unwrap()
+    command("run", *MODEL, "--continue", "--goal", "more")
+    assert "apples" in seen(server) and "secrets" not in seen(server)
+    command("chat", *MODEL, "--conversation", f"x{mine}", code=2)
 
 
 def test_a_turn_that_is_approved_resumed_and_retried_stays_in_its_conversation(server, command):

@@ -148,7 +148,7 @@ def test_a_found_server_starts_only_once_enabled(enabled):
     found_server()
     done, _ = played("--goal", "Go", *MODEL, *["--enable-mcp", "shop"] * enabled)
     assert Path("started").exists() == enabled
-    assert ("--enable-mcp shop" in done.stderr) != enabled
+    assert ("To use it: --enable-mcp shop" in done.stderr) != enabled
 
 
 @pytest.mark.parametrize("answer", ["y", ""])
