@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import re
 import socket
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +18,9 @@ from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.store import name_of
 from orchestrator.runs.text import one_line
 from orchestrator.storage.backends import path_of
-from supervisors.store import ConversationInfo, Store
+from supervisors.store import ConversationInfo, RunActive, Store
+
+_ID = "[0-9a-f]{10}-[0-9a-f]{10}"
 
 Continue = Annotated[bool, typer.Option("--continue", help="Go on with this folder's last conversation.")]
 ConversationId = Annotated[
@@ -36,6 +41,17 @@ def folder_mark(store: Store | None) -> str:
 
 def new_id(store: Store | None) -> str:
     return os.urandom(5).hex() + folder_mark(store)
+
+
+async def prune_conversations(store: Store, older_than: float, unfinished: bool) -> int:
+    """Delete the command line's idle ones, which hold what its runs held. A program's stay."""
+    stored, deleted = Orchestrator(store=store).conversations, 0
+    for each in await stored.list():
+        is_old = each.updated <= time.time() - older_than and re.fullmatch(_ID, each.id)
+        if is_old and (unfinished or not await stored.unfinished(each.id)):
+            with suppress(RunActive):
+                deleted += await stored.delete(each.id)
+    return deleted
 
 
 def continued(app: Orchestrator, last: bool, start: str | None) -> ConversationInfo | None:

@@ -248,6 +248,17 @@ def test_continue_means_this_folders_last_conversation_in_a_shared_store(server,
     assert "There is no conversation" in ask("a", "more", "--conversation", first, code=2).stderr
 
 
+def test_prune_takes_the_command_lines_idle_conversations_and_leaves_a_programs(server, command):
+    server.will(Reply(["Noted."]))
+    command("run", *MODEL, "--goal", "apples")
+    app = Orchestrator(model=ScriptedModel(say("Noted.")), store=".orchestrator/runs.db")
+    app.run_sync(MiniAgent("pears", conversation="customer-7")).unwrap()
+    assert "conversation" not in command("prune", "--older-than", "1d").stdout
+    assert "Deleted 1 conversation" in command("prune", "--older-than", "0s").stdout
+    assert b"apples" not in Path(".orchestrator/runs.db").read_bytes()
+    assert "customer-7" in command("conversations").stdout
+
+
 def test_a_served_owners_conversation_is_never_continued(server, command):
     server.will(Reply(["Noted."]), Reply(["Noted."]))
     mine = re.search(r"--conversation (\S+)", command("run", *MODEL, "--goal", "apples").stderr)[1]

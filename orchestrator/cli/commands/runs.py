@@ -8,6 +8,7 @@ import typer
 
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import options
+from orchestrator.cli.continuing import prune_conversations
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report, table
 from orchestrator.cli.store import Shelf
@@ -36,13 +37,15 @@ def prune(
     store: options.StorePath = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Delete old runs. A live one always stays."""
+    """Delete old runs, and old conversations of `run` and `chat`. A live one always stays."""
     age = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", older_than.strip())
     if age is None:
         raise WrongUsage("--older-than takes a number and one of s, m (minutes), h, d and w, as in 30d.")
     shelf, seconds = Shelf(store), float(age[1]) * _UNITS[age[2]]
     gone = run_blocking(shelf.runs.prune(seconds, unfinished)) if shelf.exists else []
     summary = f"Deleted {counted(len(gone), 'run') or 'no run'}, and kept {len(shelf.listed()):,}."
+    if shelf.exists and (chats := run_blocking(prune_conversations(shelf.store, seconds, unfinished))):
+        summary += f" Deleted {counted(chats, 'conversation')}."
     print_report(as_json, gone, [summary if shelf.exists else shelf.absence])
 
 
