@@ -42,7 +42,8 @@ async def traced(app, call, **options):
 
 def content(message):
     """What a tool's answer holds behind its label."""
-    return json.loads(message.text.partition(": ")[2])
+    _, *block = message.text.split("\n|")
+    return "\n".join(block) if block else json.loads(message.text.partition(": ")[2])
 
 
 def other_tasks():
