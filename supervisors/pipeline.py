@@ -57,7 +57,7 @@ class Supervisor:
             assert wiring.conversations is not None
             self._turns = turns = OpenTurns(wiring.conversations, wiring.owner, self._writes)
             decisions = history.decisions.values() if history else ()
-            self.inputs = PendingInputs(run, journal.buffer.store, decisions, turns)
+            self.inputs = turns.inputs = PendingInputs(run, journal.buffer.store, decisions, turns)
             run.watcher = self.inputs.recheck_idle
             journal.buffer.on_outage = partial(hold_deadlines, run)
             journal.buffer.on_failure = self._stop_unrecorded
@@ -75,7 +75,7 @@ class Supervisor:
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []
         holds = run.authority.may_hold or self._recorder.recovered
-        approval = [Approval(self.inputs, self._recorder, self._guard.asks_about_twin)] if holds else []
+        approval = [Approval(self.inputs, self._recorder, self._asks_about_twin)] if holds else []
         outer = [*approval, *self._users]
         self._tool_bodies: dict[tuple[bool, bool, bool], Body] = {}
         run.bodies = {
@@ -102,16 +102,14 @@ class Supervisor:
 
     def _tool_body(self, has_effect: bool, read_only: bool, uses_files: bool) -> Body:
         order = [FileOrder()] if uses_files else []
-        guard = [self._guard] if has_effect else []
+        guard = [RepeatGuard(self._recorder, self.inputs, bool(self._users))] if has_effect else []
         turns = [self._turns] if self._turns is not None and not read_only else []
         write_ahead = [WriteAhead()] if self.journal is not None and not read_only else []
         in_slot = wrapped([self._facts, *write_ahead], call_function)
         return wrapped([*order, *self._users, *guard, *turns], partial(run_tool, in_slot))
 
-    @cached_property
-    def _guard(self) -> RepeatGuard:
-        twin_of = self._turns.twin_of if self._turns else None
-        return RepeatGuard(self._recorder, self.inputs, bool(self._users), twin_of)
+    async def _asks_about_twin(self, node: Invocation) -> bool:
+        return self._turns is not None and await self._turns.asks_about_twin(node)
 
     @cached_property
     def _writes(self) -> Writes:

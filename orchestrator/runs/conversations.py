@@ -10,7 +10,7 @@ from actors.values.options import require_type
 from orchestrator.runs.stored import StoredRuns
 from supervisors.conversation import notes, reading
 from supervisors.conversation.keeper import Keeper
-from supervisors.store import UNFINISHED, ConversationInfo, NotStored, RunActive
+from supervisors.store import UNFINISHED, ConversationInfo, NotStored, RunActive, RunInfo, RunStatus, Store
 
 
 @checks_keywords("app.conversations")
@@ -28,12 +28,9 @@ class StoredConversations:
         key = _key(id, owner)
         async with self._runs.opened() as store:
             try:
-                log, info = await reading.read(store, key), await store.info(key)
+                log = await reading.as_it_stands(store, key)
             except NotStored:
                 return ()
-            running = (turn.opened.turn for turn in log.unsettled if turn.status == "running")
-            for entry in await reading.unrecorded(store, log, next(running, None) if info.active else None):
-                log.follow(entry)
         return (*log.messages, *(message for _, messages in notes.news(log) for message in messages))
 
     async def unfinished(self, id: str, *, owner: str | None = None) -> dict[str, list[Pending]]:
@@ -44,7 +41,7 @@ class StoredConversations:
         key, found = _key(id, owner), {}
         async with self._runs.opened() as store:
             try:
-                log = await reading.read(store, key)
+                log = await reading.as_it_stands(store, key)
             except NotStored:
                 return {}
             for turn in (turn for turn in log.unsettled if turn.status in UNFINISHED):
@@ -59,9 +56,10 @@ class StoredConversations:
         group = reading.group_for(owner)
         async with self._runs.opened() as store:
             logs = sorted(await store.runs(group), key=lambda log: -log.updated)
+            statuses = [await _status_of(store, log) for log in logs]
         return [
-            ConversationInfo(log.run_id.removeprefix(group), log.goal, log.status, log.created, log.updated)
-            for log in logs
+            ConversationInfo(log.run_id.removeprefix(group), log.goal, status, log.created, log.updated)
+            for log, status in zip(logs, statuses, strict=True)
         ]
 
     async def delete(self, id: str, *, owner: str | None = None) -> bool:
@@ -81,6 +79,14 @@ class StoredConversations:
                 ) from None
         self._keeper.logs.pop(key, None)
         return True
+
+
+async def _status_of(store: Store, log: RunInfo) -> RunStatus:
+    """A turn that was put away may have been cancelled since."""
+    if log.status in UNFINISHED and not log.active:
+        with suppress(NotStored, StopIteration):
+            return next(reversed((await reading.as_it_stands(store, log.run_id)).turns.values())).status
+    return log.status
 
 
 def _key(id: str, owner: str | None) -> str:

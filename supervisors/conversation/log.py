@@ -14,7 +14,7 @@ from supervisors.conversation.entries import Acted, Shortened, Waits
 from supervisors.journal.entries import Definition, ObjectId, decode
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.validation import Checker
-from supervisors.store import GROUP_END, UNFINISHED, RunStatus, StoredRun, StoreError
+from supervisors.store import GROUP_END, UNFINISHED, Decision, RunStatus, StoredRun, StoreError
 
 
 class TurnState(Struct, eq=False):
@@ -44,6 +44,8 @@ class Log:
         self.turns: dict[str, TurnState] = {}
         self.unsettled: dict[TurnState, None] = {}
         """The turns that have not ended, or whose ending no message shows."""
+        self.left: list[Decision] = []
+        """Notes from turns that were stopped while they queued, and so could write no entry."""
         self.compaction: Shortened | None = None
         self.exposures: list[Exposure] = []  # each includes those before it
         self.claims: list[Claim] = []
@@ -64,6 +66,7 @@ class Log:
             why = f"The conversation {self.name!r} is damaged ({error!r:.200})."
             raise StoreError(f"{why} Restore the store from a backup.") from None
         self.chunks += len(stored.chunks)
+        self.left += stored.decisions
 
     def follow(self, entry: entries.Entry) -> None:
         self._entries += 1
@@ -131,6 +134,14 @@ class Log:
         if turn.told is None:
             return turn.status != "ok"
         return bool(turn.untold) or turn.told != turn.standing
+
+    def last_made(self, likeness: str) -> tuple[TurnState, Acted] | None:
+        made = (
+            effect
+            for effect, _ in reversed(self._effects.get(likeness, {}).values())
+            if effect.state == "done"
+        )
+        return next(((self.turns[effect.turn], effect) for effect in made), None)
 
     def twins(self, mine: TurnState, likeness: str) -> Iterator[tuple[TurnState, Acted | Waits]]:
         """The same effect in other turns, where making it again may be a mistake."""

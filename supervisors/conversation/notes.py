@@ -27,7 +27,9 @@ _LISTED = 50
 
 def news(log: Log) -> Iterator[tuple[TurnState, list[Message]]]:
     """The messages that bring a conversation up to date. The turn that spoke last is closed first."""
-    for turn in sorted(filter(log.has_news, log.unsettled), key=lambda turn: turn.told is not None):
+    for turn in sorted(
+        filter(log.has_news, log.unsettled), key=lambda turn: (turn.told is not None, not turn.said)
+    ):
         yield turn, _closing(turn, log.messages) if turn.told is None else _update(turn)
 
 

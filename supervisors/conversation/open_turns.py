@@ -7,18 +7,18 @@ from typing import Any
 
 from actors.agent.sizes import start_of
 from actors.calls.result import Halt, Pending
-from actors.definitions.tool import Tool
 from actors.model.messages import Message
 from actors.values.encoding import as_text, to_json
 from actors.values.ids import dotted
 from actors.values.masking import masked
-from supervisors.conversation import entries, notes
+from supervisors.approval.pending_inputs import PendingInputs
+from supervisors.conversation import entries
 from supervisors.conversation.keeper import Keeper
 from supervisors.conversation.reading import group_for
 from supervisors.conversation.turn import Turn
+from supervisors.conversation.twins import ask_about_twins, find_twins, likeness_of
 from supervisors.evidence.writes import Writes
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
-from supervisors.replay.identity import likeness
 from supervisors.store import RunStatus, StoreError
 from supervisors.tree.invocation import Invocation
 
@@ -30,6 +30,7 @@ class OpenTurns(Middleware):
 
     def __init__(self, keeper: Keeper, owner: str | None, writes: Writes) -> None:
         self._keeper, self._group, self._writes = keeper, group_for(owner), writes
+        self.inputs: PendingInputs | None = None  # it is made next, since it needs this as its listener
         self._turns: dict[Invocation, Turn] = {}
         self._resting: set[Turn] = set()
         self._stopping: set[asyncio.Task[None]] = set()
@@ -84,16 +85,12 @@ class OpenTurns(Middleware):
             node = parent
         return found[::-1]
 
-    async def twin_of(self, node: Invocation) -> str | None:
-        """What a person must be told, if another turn has made or holds the same effect."""
-        turns = self._above(node)
-        if not turns or (same := _likeness(node)) is None:
-            return None
-        for turn, _ in turns:
-            if await turn.hold() and turn.log is not None:
-                for other, twin in turn.log.twins(turn.state, same):
-                    return notes.about_twin(turn.log, other, twin)
-        return None
+    async def asks_about_twin(self, node: Invocation) -> bool:
+        """Whether another turn has the same effect, or had. A person is then sure to be asked about it."""
+        if not (turns := [turn for turn, _ in self._above(node)]) or likeness_of(node) is None:
+            return False
+        await find_twins(node, turns)
+        return bool(node.record.effect.twin_items)
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
@@ -108,9 +105,11 @@ class OpenTurns(Middleware):
             for turn, under in turns:
                 turn.note_at_once(acted(turn, under, state, result), node.exposure)
 
+        # A remote agent that has its task already is only waited for.
+        if step["likeness"] and not (node.state.is_known or node.record.effect.remote_task):
+            await ask_about_twins(node, [turn for turn, _ in turns], self.inputs)
         try:
             for turn, under in () if node.state and node.state.is_known else turns:
-                await self._settle(turn, step["likeness"])
                 await turn.note([acted(turn, under, "started")], node.envelope.exposure, sync=True)
             value = await proceed()
         except BaseException:
@@ -119,13 +118,6 @@ class OpenTurns(Middleware):
             raise
         ended("done", _shown(node, value))
         return value
-
-    async def _settle(self, turn: Turn, same: str | None) -> None:
-        """A call that has a twin gets here only with a person's approval."""
-        if same is not None and await turn.hold() and turn.log is not None:
-            made = (twin for _, twin in turn.log.twins(turn.state, same) if isinstance(twin, entries.Acted))
-            if lines := [entries.Settled(twin.turn, twin.call) for twin in made]:
-                await turn.note(lines)
 
     async def waiting(self, node: Invocation, pending: Pending) -> None:
         question = start_of(pending.question, _SHOWN) if pending.kind == "question" else ""
@@ -156,18 +148,13 @@ def _status_after(node: Invocation, error: BaseException) -> RunStatus:
     return error.status if isinstance(error, Halt) else "failed"
 
 
-def _likeness(node: Invocation) -> str | None:
-    tool = node.target
-    return likeness(tool, node.arguments, None) if isinstance(tool, Tool) and tool.has_effect else None
-
-
 def _step(node: Invocation) -> dict[str, Any]:
     arguments = _shown(node, node.arguments)
     return {
         "call": dotted(node.id),
         "name": node.call.name,
         "arguments": arguments,
-        "likeness": _likeness(node),
+        "likeness": likeness_of(node),
     }
 
 

@@ -21,7 +21,7 @@ async def read(store: Store, key: str, known: Log | None = None) -> Log:
 
 
 async def _extended(store: Store, key: str, log: Log | None) -> Log:
-    stored = await store.read(key, log.chunks if log else 0)
+    stored = await store.read(key, *((log.chunks, len(log.left)) if log else ()))
     if log is not None and log.created != stored.info.created:
         return await _extended(store, key, None)
     log = log or Log(key, stored.info.created)
@@ -71,3 +71,25 @@ async def unrecorded(store: Store, log: Log, live: str | None) -> list[entries.E
         if status != turn.status:
             found.append(entries.Stopped(name, status))
     return found
+
+
+def never_begun(log: Log, live: str | None) -> list[entries.Entry]:
+    """The turns that were stopped while they queued. `Turn.stop` leaves a note of each."""
+    found: list[entries.Entry] = []
+    for note in log.left:
+        if note.id not in log.turns and note.id != live:
+            asked, status = json.loads(note.text)
+            found += entries.Opened(note.id, note.by, asked, note.time), entries.Stopped(note.id, status)
+    return found
+
+
+async def as_it_stands(store: Store, key: str) -> Log:
+    """For a reader: the conversation with all that the next turn would add to it first."""
+    log, info = await read(store, key), await store.info(key)
+    running = (turn.opened.turn for turn in log.unsettled if turn.status == "running" and info.active)
+    live = next(running, None)
+    for entry in never_begun(log, live):
+        log.follow(entry)
+    for entry in await unrecorded(store, log, live):
+        log.follow(entry)
+    return log

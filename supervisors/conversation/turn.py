@@ -1,8 +1,10 @@
 """One MiniAgent's turn of a stored conversation. It writes as it goes, and only while it holds the lease."""
 
 import asyncio
+import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 from actors.calls.result import Halt
@@ -18,7 +20,7 @@ from supervisors.evidence.writes import Period, Write, Writes
 from supervisors.journal.entries import Line
 from supervisors.journal.packing import Packer
 from supervisors.journal.write_buffer import WriteBuffer
-from supervisors.store import NotStored, RunStatus, StoreError
+from supervisors.store import Decision, NotStored, RunStatus, StoreError
 from supervisors.tree.invocation import Invocation
 
 TITLE = 200
@@ -110,7 +112,7 @@ class Turn:
         self._buffer = WriteBuffer(self._store, self.key)
         self._buffer.on_failure = self._fail
         self._packer.catch_up(log.unpacker.objects)
-        await self._apply(found)
+        await self._apply([*found, *(reading.never_begun(log, self.name) if known is None else ())])
         if known is None:
             self._tell()
         await self._apply([entries.Opened(self.name, self._node.run.run_id, goal, time.time())])
@@ -145,6 +147,18 @@ class Turn:
         """After a lost write, later entries could refer to what the log lacks."""
         if self._failure is not None:
             raise Halt("failed", f"The conversation could not be recorded. {self._failure}")
+
+    async def twins(self, likeness: str) -> list[tuple[TurnState, entries.Acted | entries.Waits]]:
+        """The same effect in other turns, where making it again may be a mistake."""
+        if not await self.hold() or self.log is None:
+            return []
+        found = list(self.log.twins(self.state, likeness))
+        last = self.log.last_made(likeness)
+        if last and last not in found and (run_id := last[0].opened.run_id) != self._node.run.run_id:
+            # That turn finished, but unless its run did too, the user never had its answer.
+            with suppress(NotStored):
+                found += [] if (await patiently(lambda: self._store.info(run_id))).status == "ok" else [last]
+        return found
 
     async def keep(self, messages: Sequence[Message], compaction: entries.Shortened | None) -> None:
         """`messages` are all of this turn's so far. On a resume, the conversation has the first of them."""
@@ -199,8 +213,18 @@ class Turn:
                     if is_last and self.state.told is not None:  # others came in between
                         self._tell()
                         await self._write([])
+                elif self._may_begin:
+                    await self._leave_note(status)
             finally:
                 self._buffer = None
                 if buffer is not None:
                     await buffer.close()
                 await self._lease.give_up()
+
+    async def _leave_note(self, status: RunStatus) -> None:
+        """It never had the lease, and a decision is what can be stored without one."""
+        text = json.dumps([self._node.envelope.goal, status])
+        with suppress(StoreError):  # as when it was stopped at this point once before
+            await self._store.decide(
+                self.key, Decision(self.name, "cancel", text, self._node.run.run_id, time.time())
+            )

@@ -98,6 +98,7 @@ class EffectRecord(Struct):
     questioned: bool = (
         False  # a person was asked whether it is a repeat, and their word counts on every resume
     )
+    twin_items: dict[str, None] = {}  # likewise, how the ids end of the items on other turns' effects
     remote_task: str | None = None  # which another agent is working on for it
     remote_failures: int = 0
 
@@ -248,7 +249,7 @@ class CallRecord:
         for record in remaining:
             record.inboxes.clear()
             record.ending, record.delivered, record.finished = None, False, 0
-            record.turns, record.effect.questioned = RecordedTurns(), False
+            record.turns, record.effect.questioned, record.effect.twin_items = RecordedTurns(), False, {}
             record.put_successes_first()
             for child in record.each_child():
                 if not child.succeeded or not again.keys().isdisjoint(child.starters):

@@ -1,7 +1,8 @@
 """An effect happens once: when a person is asked about one, and what is on disk before it starts."""
 
 import itertools
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Callable
 from typing import Any
 
 import anyio
@@ -22,8 +23,8 @@ from supervisors.tree.invocation import Invocation
 from supervisors.tree.waiting import resolve, when_quiet
 
 REPEAT = "-d"  # ends the id of an item that asks whether a call repeats an effect
+TWIN = re.compile(r"-t[0-9a-f]*$")  # and of one that asks whether it repeats that of another turn
 _RUN_IT = object()
-TwinFinder = Callable[[Invocation], Awaitable[str | None]]
 
 
 class ToolRun(Struct):
@@ -57,22 +58,8 @@ class RepeatGuard(Middleware):
     With `keeps_outcomes`, it also records the outcome at once, since what wraps it may yet fail.
     """
 
-    def __init__(
-        self,
-        recorder: MemoryRecorder,
-        inputs: PendingInputs | None,
-        keeps_outcomes: bool,
-        twin_of: TwinFinder | None,
-    ) -> None:
+    def __init__(self, recorder: MemoryRecorder, inputs: PendingInputs | None, keeps_outcomes: bool) -> None:
         self._recorder, self._inputs, self._keeps_outcomes = recorder, inputs, keeps_outcomes
-        self._twin_of = twin_of
-
-    async def asks_about_twin(self, node: Invocation) -> bool:
-        """Whether another turn of a conversation has the same effect, or had. A person is then asked."""
-        if self._twin_of is None or (record := record_of(node)) is None:
-            return False
-        record.effect.questioned = record.effect.questioned or await self._twin_of(node) is not None
-        return record.effect.questioned
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
@@ -117,8 +104,6 @@ class RepeatGuard(Middleware):
             return ToolRun(value, unsettled.pop(same, None))
         if record is None:
             return ToolRun()
-        if self._twin_of is not None and (twin := await self._twin_of(node)):
-            return ToolRun(await self._ask(node, tool, REPEAT, f"{twin} Is this call the same one?"))
         earlier = await self._displaced(node, record, tool.name) or skipped.get(same)
         if earlier is None and not record.effect.questioned:
             return ToolRun()
@@ -152,7 +137,7 @@ class RepeatGuard(Middleware):
             record.effect.in_doubt = False
             return ToolRun()
         question = f"{tool.name!r} had started, but {cause}. Did it happen?"
-        value = await self._ask(node, tool, own_suffix(record), question)
+        value = await ask_about_effect(self._inputs, node, tool, own_suffix(record), question)
         record.effect.in_doubt, record.effect.read_outcome = False, None
         return ToolRun(value)
 
@@ -169,24 +154,7 @@ class RepeatGuard(Middleware):
     async def _ask_about_repeat(self, node: Invocation, tool: Tool[..., Any], problem: str, fix: str) -> Any:
         if self._inputs is None:
             raise Halt("failed", f"{problem}\n{fix}, or mark this tool idempotent=True.")
-        return await self._ask(node, tool, REPEAT, f"{problem} Has it happened already?")
-
-    async def _ask(self, node: Invocation, tool: Tool[..., Any], suffix: str, question: str) -> Any:
-        """The result that a person says the effect had, or `_RUN_IT`."""
-        assert self._inputs is not None
-        choices, problem = " Answer with its result if so, approve to run it, or reject to fail the call.", ""
-        for number in itertools.count():
-            item = suffix + f"-{number}" * (number > 0)
-            decision = await self._inputs.ask(node, "effect", item, question + problem + choices)
-            if decision.action == "approve":
-                return _RUN_IT
-            if decision.action != "answer":
-                break
-            try:
-                return _result_from(decision.text, tool)
-            except BadValue as error:
-                problem = f" The last answer did not fit. {error}"
-        raise rejection(node, decision)
+        return await ask_about_effect(self._inputs, node, tool, REPEAT, f"{problem} Has it happened already?")
 
 
 class WriteAhead(Middleware):
@@ -208,6 +176,26 @@ class WriteAhead(Middleware):
         if not run.recorder.is_open:
             raise Halt("failed", "The run could not be recorded, so this tool did not run.")
         return await proceed()
+
+
+async def ask_about_effect(
+    inputs: PendingInputs | None, node: Invocation, tool: Tool[..., Any], suffix: str, question: str
+) -> Any:
+    """The result that a person says the effect had, or `_RUN_IT`."""
+    assert inputs is not None
+    choices, problem = " Answer with its result if so, approve to run it, or reject to fail the call.", ""
+    for number in itertools.count():
+        item = suffix + f"-{number}" * (number > 0)
+        decision = await inputs.ask(node, "effect", item, question + problem + choices)
+        if decision.action == "approve":
+            return _RUN_IT
+        if decision.action != "answer":
+            break
+        try:
+            return _result_from(decision.text, tool)
+        except BadValue as error:
+            problem = f" The last answer did not fit. {error}"
+    raise rejection(node, decision)
 
 
 def own_suffix(record: CallRecord) -> str:

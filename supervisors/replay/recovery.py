@@ -16,7 +16,7 @@ from supervisors.journal.history import History, StoredCall
 from supervisors.policy.authority import Authority
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import CallRecord, Inbox, RecordedMessage, RecordedResult, Reply
-from supervisors.replay.effect_guard import REPEAT
+from supervisors.replay.effect_guard import REPEAT, TWIN
 from supervisors.replay.identity import likeness
 from supervisors.replay.recovered import Recovered
 from supervisors.replay.turns import Turns
@@ -55,6 +55,8 @@ class _Recovery:
                 records[entry.call].earlier.held += (entry.defaults,)
             case entries.Asked(kind="effect") if entry.id.endswith(REPEAT):
                 records[entry.call].effect.questioned = True
+            case entries.Asked(kind="effect") if suffix := TWIN.search(entry.id):
+                records[entry.call].effect.twin_items[suffix[0]] = None
             case entries.Claimed():
                 claim = unpacker.get(entry.claim)
                 if claim.circular is not None:

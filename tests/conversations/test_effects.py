@@ -2,7 +2,8 @@
 
 import pytest
 
-from orchestrator import MiniAgent, Orchestrator, skill, tool
+from actors.definitions.toolset import Toolset
+from orchestrator import MiniAgent, Orchestrator, Policy, skill, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.conversations.kit import Shop
 
@@ -96,3 +97,52 @@ async def test_an_outcome_that_a_finished_turn_never_learnt_is_still_put_to_a_pe
     app = Orchestrator([charge], model=model, store=store)
     statuses = [(await app.run(MiniAgent("Charge", [charge], conversation="chat"))).status for _ in range(2)]
     assert statuses == ["ok", "needs_input"] and calls == [7]
+
+
+async def test_an_approval_does_not_cover_a_payment_that_was_made_after_it_was_asked_for(store):
+    shop = Shop(store, approve=["refund"])
+    first, second = await shop.say("refund 7"), await shop.say("refund 7 please")
+    assert (await shop.decide(first)).status == "ok"
+    again = await shop.decide(second)
+    assert "has made it" in again.pending[0].question and shop.paid == [7]
+    assert (await shop.decide(again)).status == "ok" and shop.paid == [7, 7]
+
+
+async def test_a_turn_that_is_resumed_late_is_shown_what_was_paid_meanwhile(store):
+    shop = Shop(store)
+    shop.may_finish.clear()
+    async with shop.app.start(shop.turn("refund 7")) as run:
+        await shop.paying.wait()
+        run.interrupt(drain=0.01)
+    shop.may_finish.set()
+    assert (await shop.decide(await shop.say("refund 7"))).status == "ok"
+    own = await shop.app.resume(run.run_id)
+    assert "Did it happen?" in own.pending[0].question
+    assert "has made it" in (await shop.decide(own)).pending[0].question and shop.paid == [7, 7]
+
+
+async def test_a_finished_turn_whose_run_was_dropped_is_guarded_too(store):
+    shop = Shop(store)
+
+    @skill(uses=shop.tools)
+    async def desk(ctx) -> None:
+        await ctx.call(shop.turn("refund 7"))
+        raise ConnectionError
+
+    assert (await Orchestrator([desk], model=shop.model, store=store).run(desk())).status == "failed"
+    assert (await shop.say("refund 7")).status == "needs_input" and shop.paid == [7]
+
+
+async def test_asking_twice_does_not_get_a_toolsets_tool_past_its_approval(tmp_path):
+    ran = []
+
+    class Accounts(Toolset):
+        async def tools(self):
+            delete = tool(lambda: ran.append(1), name="delete", idempotent=True)
+            delete.name = "accounts.delete"
+            return {delete.name: delete}
+
+    accounts, model = Accounts("accounts"), ScriptedModel(lambda _: call_tool("accounts_delete"))
+    app = Orchestrator([accounts], model=model, store=":memory:", policy=Policy(approve=["accounts.*"]))
+    results = [await app.run(MiniAgent("Delete", [accounts], conversation="chat")) for _ in range(2)]
+    assert [result.pending[0].kind for result in results] == ["approval", "approval"] and not ran

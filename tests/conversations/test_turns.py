@@ -152,6 +152,27 @@ async def test_a_turn_that_failed_before_its_first_request_keeps_what_was_asked(
     assert await shop.texts() == ["Look", "[This turn failed.]"]
 
 
+@pytest.mark.parametrize("how", ["cancel", "interrupt"])
+async def test_a_turn_that_is_stopped_while_it_queues_is_kept(store, how):
+    shop = Shop(store)
+    shop.may_finish.clear()
+    async with shop.app.start(shop.turn("refund 7")) as first:
+        await shop.paying.wait()
+        async with shop.app.start(shop.turn("And my address has changed")) as queued:
+            await anext(queued.events())
+            await asyncio.sleep(0.05)
+            getattr(queued, how)()
+        shop.may_finish.set()
+        await first.result()
+    assert (await shop.texts())[-2] == "And my address has changed"
+    assert list(await shop.app.conversations.unfinished("chat")) == [queued.run_id] * (how == "interrupt")
+    await shop.say("Hello?")
+    assert shop.seen.count("my address") == 1 and takes_turns(await shop.app.conversations.get("chat"))
+    if how == "interrupt":
+        answer = (await shop.app.resume(queued.run_id)).unwrap()
+        assert (await shop.texts())[-1] == answer
+
+
 async def test_a_retried_turn_goes_on_where_it_was(store):
     steps = iter([call_tool("refund", order=7), ModelError("Down."), say("Refunded")])
     shop = Shop(store, script=lambda _: next(steps))
@@ -208,6 +229,7 @@ async def test_the_next_turn_learns_that_a_waiting_run_is_gone(store, how):
     shop = Shop(store, approve=["refund"])
     waiting = await shop.say("refund 7")
     await (shop.app.cancel(waiting.run_id) if how == "cancel" else shop.app.runs.prune(0, unfinished=True))
+    assert [each.status for each in await shop.app.conversations.list()] == ["cancelled"]
     again = await shop.say("refund 7")
     assert "was cancelled" in shop.seen and "WAITING" not in shop.seen
     assert [item.kind for item in again.pending] == ["approval"]
