@@ -23,6 +23,7 @@ from supervisors.execution.services import Services, Wiring
 from supervisors.execution.skill import run_message, run_skill
 from supervisors.execution.tool import call_function, resolve_member, run_tool
 from supervisors.execution.user_middleware import UserLayers, check_with
+from supervisors.influence.tracker import Influence
 from supervisors.middleware import Middleware, overriding, wrapped
 from supervisors.provenance.transcripts import Transcripts
 from supervisors.replay.effect_guard import RepeatGuard, WriteAhead
@@ -61,21 +62,25 @@ class Supervisor:
             run.watcher = self.inputs.recheck_idle
             journal.buffer.on_outage = partial(hold_deadlines, run)
             journal.buffer.on_failure = self._stop_unrecorded
+        self._influence = Influence(history.unpacker.objects if history else (), self._plug_in)
         self.services = run.services = Services(
-            wiring, recorder, self.inputs, self._model_layers, run_message, self._turns
+            wiring, recorder, self.inputs, self._influence, self._model_layers, run_message, self._turns
         )
         if recovered is not None:
             self._prepare_actors()
-        self._plug_in(wiring.middleware)
+        self._plug_in()
 
-    def _plug_in(self, middleware: Sequence[Middleware]) -> None:
-        run = self.state
+    def _plug_in(self) -> None:
+        """It is done again if untrusted text turns out to be within reach."""
+        run, middleware = self.state, self._wiring.middleware
         run.checks = [partial(check_with, each) for each in overriding("admit", middleware)]
         self._around_model = overriding("around_model", middleware)
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []
-        holds = run.authority.may_hold or self._recorder.recovered
-        approval = [Approval(self.inputs, self._recorder, self._asks_about_twin)] if holds else []
+        approval = []
+        if run.authority.may_hold or self._recorder.recovered or self._influence.is_tracking:
+            twins = self._asks_about_twin
+            approval = [Approval(self.inputs, self._recorder, self._influence, resolve_member, twins)]
         outer = [*approval, *self._users]
         self._tool_bodies: dict[tuple[bool, bool, bool], Body] = {}
         run.bodies = {
@@ -105,7 +110,8 @@ class Supervisor:
         guard = [RepeatGuard(self._recorder, self.inputs, bool(self._users))] if has_effect else []
         turns = [self._turns] if self._turns is not None and not read_only else []
         write_ahead = [WriteAhead()] if self.journal is not None and not read_only else []
-        in_slot = wrapped([self._facts, *write_ahead], call_function)
+        influence = [self._influence] if self._influence.is_tracking else []
+        in_slot = wrapped([self._facts, *influence, *write_ahead], call_function)
         return wrapped([*order, *self._users, *guard, *turns], partial(run_tool, in_slot))
 
     async def _asks_about_twin(self, node: Invocation) -> bool:
@@ -139,7 +145,8 @@ class Supervisor:
         run.watcher = watch
 
     def begin(self, request: RunRequest) -> None:
-        begin(self.state, request, self._recorder.top)
+        exposure = self._influence.begin(request, self.state.authority.directory.values())
+        begin(self.state, request, self._recorder.top, exposure)
 
     def interrupt(self, seconds: float) -> None:
         """Put the run away once the effects in flight have ended, or after so many seconds."""

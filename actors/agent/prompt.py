@@ -4,6 +4,7 @@ A label starts a line. Whatever anyone else wrote follows it as JSON on that sam
 block, in which each line has a margin. So no text can pass itself off as a label, a goal or a constraint.
 """
 
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -96,6 +97,13 @@ def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, 
     for key, each in shared.items():
         lines += labels.lines(f"Shared {quoted(key)}, {_origin(each.author)}", each.value)
     return "\n".join(lines)
+
+
+def users_words(message: str) -> str:
+    """What the user wrote of a `task`. A caller's goal may be a model's, and so may an input."""
+    if message.startswith(("Your goal, from ", NOT_ACCEPTED)):
+        return ""
+    return re.split(r"\n(?:Input, |Shared |NOTES |Attached: )", message, maxsplit=1)[0]
 
 
 def notes(offered: Iterable[object]) -> str:

@@ -16,7 +16,8 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeyw
 
     `path` is the caller's chain of calls, and `limits` is what remains to the last of them. `skills`
     identifies the skills on that path, to tell them from others of the same name; without it, names are
-    compared. `root_goal` and `goal` come only from a peer that trusts this one.
+    compared. `root_goal` and `goal` come only from a peer that trusts this one. `influenced` says that a
+    model which had read untrusted text is behind the call.
     """
 
     path: Path = ()
@@ -26,6 +27,7 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeyw
     root_goal: str = ""
     goal: str = ""
     traceparent: str | None = None
+    influenced: bool = False
 
     @property
     def marks(self) -> tuple[str, ...]:

@@ -37,6 +37,7 @@ Rule = Literal[
     "undeclared",
     "indirect",
     "denied",
+    "steered",
     "invalid_arguments",
 ]
 

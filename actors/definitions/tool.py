@@ -21,7 +21,9 @@ from typing import (
 from actors.calls.call import Call, call_to
 from actors.definitions.skill import Definition
 from actors.definitions.source_template import template_fields
+from actors.definitions.untrusted_fields import require_fields
 from actors.values.keywords import checks_keywords
+from actors.values.options import strings
 from actors.values.signature import Signature, declared, is_async, is_deps
 
 P = ParamSpec("P")
@@ -47,6 +49,8 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     source: str | None
     evidence: bool
+    untrusted: bool | Sequence[str]
+    targets: Sequence[str] | None
 
 
 @checks_keywords("tool")
@@ -62,6 +66,10 @@ class Tool(Definition, Generic[P, R]):
     """Whether it may change files that its source does not name, as a shell does."""
     reads_files = False
     """Whether it may read files that its source does not name, as a search does."""
+    vouches = True
+    """Whether the trusted part of its result vouches for values. Files and a shell's output do not."""
+    hinted_read_only = False
+    """Whether its provider says that it only reads. That is believed for choosing its `targets` alone."""
 
     def __init__(
         self,
@@ -72,6 +80,8 @@ class Tool(Definition, Generic[P, R]):
         idempotent: bool = False,
         source: str | None = None,
         evidence: bool = True,
+        untrusted: bool | Sequence[str] = False,
+        targets: Sequence[str] | None = None,
     ) -> None:
         if isinstance(fn, Definition) or not callable(fn):
             raise TypeError("@tool takes a plain function. Options go by name: @tool(name=...)")
@@ -87,12 +97,24 @@ class Tool(Definition, Generic[P, R]):
         self.signature = Signature(self.name, fn, hidden=self.takes_deps)
         self.fn = self.signature.with_defaults(fn)
         self.read_only, self.idempotent, self.source, self.evidence = read_only, idempotent, source, evidence
-        for field in self.naming:
-            if field not in self.signature.names:
+        self.untrusted = untrusted if isinstance(untrusted, bool) else strings("tool(untrusted=)", untrusted)
+        self.targets = None if targets is None else strings("tool(targets=)", targets)
+        self._require_parameters(f"source={source!r}", self.naming)
+        self._require_parameters("targets=", self.targets or ())
+        if not isinstance(self.untrusted, bool):
+            require_fields(self.name, self.untrusted, self.signature)
+
+    def _require_parameters(self, option: str, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self.signature.names:
                 raise ValueError(
-                    f"source={source!r} names {field!r}, but the parameters of {self.name!r} are: "
+                    f"{option} names {name!r}, but the parameters of {self.name!r} are: "
                     + (", ".join(self.signature.names) or "none")
                 )
+
+    def how_to_declare(self, targets: Sequence[str]) -> str:
+        """The line that says which of its arguments are `targets`, in the terms of whoever can write it."""
+        return f"@tool(targets={list(targets)!r})"
 
     @property
     def has_effect(self) -> bool:
@@ -206,8 +228,12 @@ def tool(fn: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         idempotent: Running it twice does the same as once, so it may run again.
         source: A template over its arguments that names what it reads or writes.
         evidence: False for a listing or an index, whose result is no fact.
+        untrusted: Outsiders can write its result, or the fields of it that are listed. A model that has
+            read such text can act unasked only on targets that the user or a trusted result named.
+        targets: The arguments that say where its effect goes, or what it acts on. The default is all of
+            them, or for a read-only tool those that are URLs.
 
-    Returns a `Tool`. Raises `TypeError` if the function takes `ctx`, and `ValueError` if `source` names a
-    parameter that it lacks.
+    Returns a `Tool`. Raises `TypeError` if the function takes `ctx`, and `ValueError` if an option names a
+    parameter or a field that it lacks.
     """
     return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from hashlib import blake2b
+from typing import Literal
 
 ExposureRoute = tuple[str, tuple[str, ...]]
 """How something arrived: a phrase, and the path that completes it."""
+
+# What a set holds besides sources, as bits, so that asking costs the same at any size.
+HEARD, UNTRUSTED, INFLUENCED = 1, 2, 4
+Trust = Literal["user", "approved", "trusted", "neutral", "untrusted", "planted", "influenced"]
 
 
 class Exposure:
@@ -14,7 +19,7 @@ class Exposure:
     Sets share their parts, so a union costs the same at any size, and remembers how it came about.
     """
 
-    __slots__ = ("content", "new", "old", "route", "source")
+    __slots__ = ("content", "marks", "new", "old", "route", "source")
 
     def __init__(
         self,
@@ -25,6 +30,7 @@ class Exposure:
         content: bytes | None = None,
     ) -> None:
         self.old, self.new, self.route = old, new, route
+        self.marks: int = (old.marks if old else 0) | (new.marks if new else 0)
         self.source = source
         self.content = content  # a digest, where the content is long enough to identify the source
 
@@ -41,14 +47,48 @@ class Recalled(Exposure):
 
     __slots__ = ("kept",)
 
-    def __init__(self, name: str, kept: tuple[str, float, int]) -> None:
+    def __init__(self, name: str, kept: tuple[str, float, int], marks: int) -> None:
         super().__init__(None, None, None, f"conversation:{name}")
-        self.kept = kept
+        self.kept, self.marks = kept, marks
 
     def bind(self, seen: Exposure) -> None:
         if self.source is not None:
             name = self.source.partition(":")[2]
             self.new, self.route, self.source = seen, ("the conversation", (name,)), None
+
+
+class Heard(Exposure):
+    """Text that was received from `origin`, and how far it is trusted. It is no source, so no count sees it.
+
+    "planted" is what an influenced call wrote, and "influenced" marks a model that has read untrusted text.
+    A tool's result says nothing of the values in `unless`, which were its own arguments.
+    """
+
+    __slots__ = ("folded", "origin", "text", "time", "trust", "unless")
+
+    def __init__(self, trust: Trust, origin: str, text: str = "", time: float = 0, unless: str = "") -> None:
+        super().__init__(None, None, None)
+        self.trust, self.origin, self.text, self.time, self.unless = trust, origin, text, time, unless
+        self.marks = HEARD | {"untrusted": UNTRUSTED, "influenced": INFLUENCED}.get(trust, 0)
+        self.folded: bytes | None = None  # made when it is first searched
+
+
+class Veiled(Exposure):
+    """A set whose sources are left out, as for a blind call. All that was heard in it still holds."""
+
+    __slots__ = ("behind",)
+
+    def __init__(self, behind: Exposure) -> None:
+        super().__init__(None, None, None)
+        self.behind, self.marks = behind, behind.marks
+
+
+def without_sources(exposure: Exposure | None) -> Exposure | None:
+    return Veiled(exposure) if exposure and exposure.marks else None
+
+
+def has_mark(exposure: Exposure | None, mark: int) -> bool:
+    return exposure is not None and bool(exposure.marks & mark)
 
 
 def only(source: str, content: bytes | None = None) -> Exposure:

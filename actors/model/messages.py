@@ -24,8 +24,10 @@ class BaseMessage(Struct, Portable, frozen=True, dict=True, tag_field="role", me
     _from_data = True
 
     def _plain(self) -> Any:
-        # A message without files has no such key, so that it keeps the fingerprint that stored runs have.
+        # A message without files or influence has no such key, and so keeps its stored fingerprint.
         plain = to_builtins(self, enc_hook=lambda _: None)
+        if plain.get("influenced") is False:
+            del plain["influenced"]
         return plain | {"files": list(asdict(self)["files"])} if plain.pop("files", None) else plain
 
     def __deepcopy__(self, _: object) -> "BaseMessage":
@@ -46,6 +48,8 @@ class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
     tool_calls: tuple[ToolCall, ...] = ()
     # What only the provider understands and wants back, such as signed reasoning.
     provider_data: str | None = None
+    influenced: bool = False
+    """Whether the model had read untrusted text. An agent with this in its `history` is influenced."""
 
 
 class ToolMessage(BaseMessage, frozen=True, tag="tool"):

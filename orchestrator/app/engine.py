@@ -147,7 +147,10 @@ class Engine:
         caller = caller or NOBODY
         goal = exact(goal or call.opts.goal or caller.goal)
         inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
-        request = RunRequest(call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited)
+        piped = bool(origin and origin.get(origins.PIPED))
+        request = RunRequest(
+            call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited, piped
+        )
         return run_id or os.urandom(16).hex(), request
 
     def authority_for(self, call: Call[Any]) -> Authority:

@@ -7,6 +7,8 @@ from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.tool import Tool
 from supervisors.approval.pending_inputs import PendingInputs, rejection, required
+from supervisors.influence.objection import Objection
+from supervisors.influence.tracker import Influence
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
 
@@ -34,41 +36,54 @@ class EarlierApprovals(Protocol):
 
 
 class Approval(Middleware):
-    """Holds a call that the policy names. Once it was held, that stands even if the policy has changed."""
+    """Holds a call that the policy names, or that untrusted text may have steered.
+
+    Once it was held, that stands even if the policy has changed. A person who is `asked_anyway` whether a
+    call may run need not be asked twice.
+    """
 
     def __init__(
         self,
         inputs: PendingInputs | None,
         earlier: EarlierApprovals,
+        influence: Influence,
+        resolve: Callable[[Invocation], Awaitable[None]],
         asked_anyway: Callable[[Invocation], Awaitable[bool]],
     ) -> None:
-        """A person who is `asked_anyway` whether a call may run need not be asked twice."""
-        self._inputs, self._earlier, self._asked_anyway = inputs, earlier, asked_anyway
+        self._inputs, self._earlier, self._influence = inputs, earlier, influence
+        self._resolve, self._asked_anyway = resolve, asked_anyway
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
-        exempt = node.target is ASK_USER or isinstance(node.target, AgentSpec)
-        reason = node.target.reason_to_hold(node.arguments) if isinstance(node.target, Tool) else None
-        if not exempt and (
-            reason
-            or self._earlier.was_held(node)
-            or (node.run.authority.policy.holds(call.name) and not await self._asked_anyway(node))
-        ):
-            await self._approval(node, call.name, reason)
+        if node.target is not ASK_USER and not isinstance(node.target, AgentSpec):
+            objection = await self._objection(node)
+            is_held = objection is not None or node.run.authority.policy.holds(call.name)
+            if self._earlier.was_held(node) or (is_held and not await self._asked_anyway(node)):
+                await self._approval(node, call.name, objection)
         return await proceed()
 
-    async def _approval(self, node: Invocation, name: str, reason: str | None) -> None:
-        need = f"{reason} So it waits for approval" if reason else f"The policy holds {name!r} for approval"
-        inputs = required(self._inputs, need)
+    async def _objection(self, node: Invocation) -> Objection | None:
+        if node.kind != "tool" or not self._influence.is_influenced(node):
+            return None
+        await self._resolve(node)  # only its server knows the arguments of a toolset's tool
+        is_exempt = node.run.authority.policy.may_be_steered(node.target.name)
+        return None if is_exempt else self._influence.objection(node)
+
+    async def _approval(self, node: Invocation, name: str, objection: Objection | None) -> None:
+        if self._inputs is None and objection is not None:
+            raise objection.refusal()
+        inputs = required(self._inputs, f"The policy holds {name!r} for approval")
         # An approval is for the defaults too, so one that has changed makes it another item.
         version = self._earlier.approval_version(node)
         suffix = f"-v{version + 1}" if version else ""
-        question = f"{reason or ''} May {name!r} run with these arguments?".lstrip()
+        question = f"May {name!r} run with these arguments?" + (f"\n{objection}" if objection else "")
         decision = await inputs.ask(node, "approval", suffix, question)
         if decision.action != "approve":
+            self._influence.person_says(node, decision.text)
             raise rejection(node, decision)
         if glob := node.run.authority.policy.denial(name):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")
+        self._influence.approved(node)
 
 
 async def answer_to(

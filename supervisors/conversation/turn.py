@@ -64,7 +64,9 @@ class Turn:
         self.history, self.compaction = tuple(log.messages[: self.state.base]), self.state.compaction
         self._said, seen, recalled = self.state.said, self._node.provenance(), None
         if log.exposures:
-            recalled = Recalled(log.name, (log.key, log.created, len(log.exposures) - 1))
+            recalled = Recalled(
+                log.name, (log.key, log.created, len(log.exposures) - 1), log.exposures[-1].marks
+            )
             recalled.bind(log.exposures[-1])
             seen.receive(recalled)
         # After a resume, its own claims come back with the results of its calls.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from actors.definitions.tool import Tool
 from actors.evidence.claims import Kind
-from actors.evidence.exposure import digest, only, union
+from actors.evidence.exposure import digest, only, union, without_sources
 from actors.evidence.source_names import Source
 from actors.evidence.urls import url_in
 from actors.values.encoding import as_text, to_json
@@ -76,6 +76,8 @@ class Facts(Middleware):
             # An error yields no fact, but can tell of the source as well as a result can.
             self._observe(node, tool, own, [_Reading(sources)] if tool.evidence else [])
             raise
+        if not tool.evidence and self._writes.has_any:  # it yields no source, but may hold a model's words
+            node.provenance().receive(without_sources(self._writes.writer(sources, own)[1]))
         readings = [self._whole(node, sources, value, asked)] if tool.evidence else []
         # Two files may well share some lines, so equal excerpts do not show their sources to be one.
         for name, paragraph, text, surroundings in excerpts:

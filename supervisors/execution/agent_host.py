@@ -25,7 +25,7 @@ from actors.definitions.skill import ActorDefinition, Definition
 from actors.definitions.tool import folder_of
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.evidence.claims import Claim, Kind, Verdict, key_of
-from actors.evidence.exposure import only
+from actors.evidence.exposure import only, without_sources
 from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
@@ -132,6 +132,7 @@ class AgentHost:
             seen.knows().unread.append(spec.facts)
             for fact in spec.facts:
                 seen.receive(only(fact.source or "", fact.content if fact.identifies else None))
+                seen.receive(without_sources(fact.exposure))
             for page in spec.pages:
                 seen.receive(only(page))
 

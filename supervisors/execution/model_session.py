@@ -54,6 +54,9 @@ class ModelSession:
             self._window.follow(spec.history, bound_of(spec.history, continued))
         else:
             self._continue(turn)
+        self._influence = services_of(node).influence
+        foreign = node.run.transcripts.foreign(spec.history) if spec.history else ()
+        self._influence.agent_begins(node, foreign, is_kept=turn is not None)
         node.budget.count_agents(1)
         node.task.owned = [self._close]
 
@@ -78,11 +81,16 @@ class ModelSession:
         """With `out_of_turns`, this is the agent's last turn, and ends in that refusal."""
         self._turn += 1
         self._gauge.frame = self._gauge.frame or frame_bound(request)
+        is_influenced = self._influence.model_reads(self._node)
         # A recorded turn is what happened, whatever the request would say today.
         if self._turn <= len(self.recorded.replies):
             reply = self._replayed(request)
         else:
             reply = await self._live(request, out_of_turns)
+            if is_influenced:
+                reply.response = replace(
+                    reply.response, message=replace(reply.response.message, influenced=True)
+                )
             if self._node.run.recorder.durable:
                 self._node.run.recorder.record(self._node, reply)
                 await self._node.run.recorder.flushed()

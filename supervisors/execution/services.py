@@ -15,6 +15,7 @@ from supervisors.conversation.keeper import Keeper
 from supervisors.conversation.open_turns import OpenTurns
 from supervisors.events import Observer
 from supervisors.execution.model_fallback import Fallback
+from supervisors.influence.tracker import Influence
 from supervisors.middleware import Middleware
 from supervisors.policy.authority import Authority
 from supervisors.replay.memory_recorder import MemoryRecorder
@@ -44,6 +45,7 @@ class Services(Struct, eq=False):
     wiring: Wiring
     recorder: MemoryRecorder
     inputs: PendingInputs | None
+    influence: Influence
     model_layers: Callable[[Invocation, Fallback], Sequence[Middleware]]
     """The middleware around one MiniAgent's requests."""
     handle_message: Body

@@ -27,7 +27,8 @@ from supervisors.tree.invocation import Body, Invocation
 async def resolve_member(node: Invocation) -> None:
     """Ask the toolset, which may have to start first, and check what admission could not know."""
     wanted = node.target
-    assert isinstance(wanted, ToolsetMember | Toolset)
+    if not isinstance(wanted, ToolsetMember | Toolset) or wanted.name in services_of(node).wiring.stand_ins:
+        return
     tools = await services_of(node).wiring.tools_of(
         wanted.toolset if isinstance(wanted, ToolsetMember) else wanted
     )
@@ -48,6 +49,7 @@ async def run_tool(inner: Body, node: Invocation) -> Any:
     if node.target is ASK_USER:
         inputs, question = services_of(node).inputs, node.arguments["question"]
         state.value = await answer_to(inputs, node, "ctx.ask_user waits for a person", "", question)
+        services_of(node).influence.person_says(node, state.value)
     slot = Slot(node.budget, node.task.own_deadline)
     state.invoke = _bound(node, slot)
     node.task.on_abandon = slot.release

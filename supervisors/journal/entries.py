@@ -15,7 +15,7 @@ from actors.calls.limits import Usage
 from actors.calls.remote_caller import NOBODY, RemoteCaller
 from actors.calls.result import Failure, Fix, PendingKind, Rule
 from actors.evidence.claims import Kind
-from actors.evidence.exposure import ExposureRoute
+from actors.evidence.exposure import ExposureRoute, Trust
 from actors.model.messages import Message
 from actors.model.protocol import TokenUsage
 from actors.values.copying import exact
@@ -47,6 +47,19 @@ class RecalledDef(Line):
 
     name: str
     kept: tuple[str, float, Number]
+    marks: Number = 0
+
+
+class HeardDef(Line):
+    trust: Trust
+    origin: str
+    text: str = ""
+    time: float = 0
+    unless: str = ""
+
+
+class VeiledDef(Line):
+    behind: ObjectId
 
 
 class ClaimDef(Line, kw_only=True):
@@ -146,6 +159,7 @@ class Began(Line):
     has_deps: bool | None = None
     inherited: tuple[str, ...] = ()  # the limits that came from the app, not from this run's own options
     folder: str | None = None
+    piped: bool = False
 
 
 class Started(Line, kw_only=True):
@@ -317,7 +331,7 @@ class HeldUp(Line):
     why: str
 
 
-Definition = ExposureDef | RecalledDef | ClaimDef | ContentDef | MessageDef | EntryDef
+Definition = ExposureDef | RecalledDef | HeardDef | VeiledDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
 ) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named)

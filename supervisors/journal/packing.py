@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry
 from actors.evidence.claims import Claim
-from actors.evidence.exposure import Exposure, Recalled
+from actors.evidence.exposure import Exposure, Heard, Recalled, Veiled
 from actors.model.messages import BaseMessage
 from actors.values import size
 from actors.values.file import File
@@ -117,7 +117,11 @@ class Packer:
 
     def _definition(self, thing: Any) -> entries.Definition:
         if isinstance(thing, Recalled):
-            return entries.RecalledDef(thing.kept[0].rpartition(GROUP_END)[2], thing.kept)
+            return entries.RecalledDef(thing.kept[0].rpartition(GROUP_END)[2], thing.kept, thing.marks)
+        if isinstance(thing, Heard):
+            return entries.HeardDef(thing.trust, thing.origin, thing.text, thing.time, thing.unless)
+        if isinstance(thing, Veiled):
+            return entries.VeiledDef(self.ref(thing.behind))
         if isinstance(thing, Exposure):
             old, new = self.optional(thing.old), self.optional(thing.new)
             return entries.ExposureDef(old, new, thing.route, thing.source, thing.content)
@@ -217,6 +221,8 @@ class _Writer:
 def _parts(thing: object) -> Iterable[object]:
     if type(thing) is Exposure:
         return thing.old, thing.new
+    if isinstance(thing, Veiled):
+        return (thing.behind,)
     return (thing.exposure, *thing.depends_on) if isinstance(thing, Claim) else ()
 
 

@@ -11,7 +11,7 @@ from actors.calls.mailbox import Ref
 from actors.calls.result import Err, Error, Ok, Result
 from actors.calls.snapshot import SharedEntry, extended
 from actors.evidence.claims import Goals, make_claim
-from actors.evidence.exposure import Exposure, Recalled
+from actors.evidence.exposure import Exposure, Heard, Recalled, Veiled
 from actors.evidence.urls import PageNames
 from actors.values.file import File
 from supervisors.journal import entries
@@ -45,7 +45,11 @@ class Unpacker:
         if isinstance(line, entries.ExposureDef):
             thing = Exposure(self.get(line.old), self.get(line.new), line.route, line.source, line.content)
         elif isinstance(line, entries.RecalledDef):
-            self.unbound.append(thing := Recalled(line.name, line.kept))
+            self.unbound.append(thing := Recalled(line.name, line.kept, line.marks))
+        elif isinstance(line, entries.HeardDef):
+            thing = Heard(**asdict(line))
+        elif isinstance(line, entries.VeiledDef):
+            thing = Veiled(self.get(line.behind))
         elif isinstance(line, entries.ClaimDef):
             links = {"exposure": self.get(line.exposure), "depends_on": self.all(line.depends_on)}
             files = tuple(map(self.value, line.files))

@@ -42,6 +42,8 @@ class Checker:
                     (entry.source is None) != (entry.new is None),
                     "an exposure is neither a source nor a union",
                 )
+            case entries.VeiledDef():
+                self.refer(Exposure, entry.behind)
             case entries.ClaimDef():
                 self.refer(Exposure, entry.exposure)
                 self.refer(Claim, *entry.depends_on)

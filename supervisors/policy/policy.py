@@ -14,6 +14,7 @@ class Policy:
     `indirect` lets a skill cause a tool through others, though never call it itself.
     `deny` forbids a skill or tool to everyone.
     `approve` holds each call of a skill or tool for a person.
+    `allow_steered` lets a tool run unasked on targets that only untrusted text has named.
 
     For example: `Policy(deny=["shell*"], approve=["refund"])`.
     """
@@ -24,12 +25,14 @@ class Policy:
         indirect: Mapping[str, str | Iterable[str]] | None = None,
         deny: str | Iterable[str] = (),
         approve: str | Iterable[str] = (),
+        allow_steered: str | Iterable[str] = (),
     ) -> None:
         require_type("Policy(indirect=)", indirect, Mapping)
         strings("The keys of Policy(indirect=)", list(indirect or {}))
         self.indirect = {name: _names("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()}
         self.deny = _names("Policy(deny=)", deny)
         self.approve = _names("Policy(approve=)", approve)
+        self.allow_steered = _names("Policy(allow_steered=)", allow_steered)
 
     def joined(self, other: "Policy") -> "Policy":
         """A policy with the grants, bans and approvals of both."""
@@ -37,11 +40,20 @@ class Policy:
             name: (*self.indirect.get(name, ()), *other.indirect.get(name, ()))
             for name in self.indirect | other.indirect
         }
-        return Policy(indirect=indirect, deny=self.deny + other.deny, approve=self.approve + other.approve)
+        return Policy(
+            indirect=indirect,
+            deny=self.deny + other.deny,
+            approve=self.approve + other.approve,
+            allow_steered=self.allow_steered + other.allow_steered,
+        )
 
     def holds(self, name: str) -> bool:
         """Whether a call of this name waits for a person's approval."""
         return any(fnmatchcase(name, glob) for glob in self.approve)
+
+    def may_be_steered(self, name: str) -> bool:
+        """Whether a call of this name runs unasked, whatever chose its targets."""
+        return any(fnmatchcase(name, glob) for glob in self.allow_steered)
 
     def denial(self, name: str) -> str | None:
         """The glob that denies this name, if any."""
@@ -57,6 +69,7 @@ class Policy:
             yield from (("indirect", name) for name in (skill, *tools))
         yield from (("deny", name) for name in self.deny)
         yield from (("approve", name) for name in self.approve)
+        yield from (("allow_steered", name) for name in self.allow_steered)
 
     def __repr__(self) -> str:
         return f"Policy(indirect={self.indirect}, deny={list(self.deny)}, approve={list(self.approve)})"

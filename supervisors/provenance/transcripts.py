@@ -73,6 +73,10 @@ class Transcripts:
         found = (self._authors.get(id(message)) for message in messages)
         return list({id(result): result for result in found if result is not None}.values())
 
+    def foreign(self, messages: Sequence[Message]) -> list[Message]:
+        """Those that no call of this run has given."""
+        return [each for each in after(self.base_of(messages), messages) if id(each) not in self._authors]
+
     def base_of(self, messages: Sequence[Message]) -> Transcript | None:
         """The transcript that these messages continue, if they begin with a whole one."""
         for length in range(len(messages), 0, -1):

@@ -67,6 +67,7 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
         request.has_deps,
         request.inherited,
         os.getcwd(),
+        request.piped,
     )
 
 
@@ -108,7 +109,16 @@ def restore(began: Began, unpacker: Unpacker, directory: Directory, call: Call[A
         call = call or _call(began, unpacker, directory)
     except (LookupError, AttributeError, TypeError, ValueError) as error:
         raise Unreadable(f"its stored call is damaged, or does not fit this code ({error!r:.200})") from None
-    return RunRequest(call, began.goal, began.constraints, shared, limits, began.caller, nonce=began.nonce)
+    return RunRequest(
+        call,
+        began.goal,
+        began.constraints,
+        shared,
+        limits,
+        began.caller,
+        piped=began.piped,
+        nonce=began.nonce,
+    )
 
 
 def _call(began: Began, unpacker: Unpacker, directory: Directory) -> Call[Any]:

@@ -6,7 +6,7 @@ from actors.calls.call import NO_OPTIONS, Call, CallTarget
 from actors.calls.envelope import Envelope, constrained
 from actors.calls.snapshot import extended
 from actors.definitions.mini_agent import AgentSkill
-from actors.evidence.exposure import union
+from actors.evidence.exposure import union, without_sources
 from actors.evidence.text_matching import statement_key
 from actors.values.copying import BadValue
 from supervisors.policy.refusal import Refusal
@@ -30,7 +30,7 @@ def envelope_for(parent: Invocation, call: Call[Any], target: CallTarget) -> tup
             except BadValue as error:
                 misuse = Refusal("invalid_arguments", str(error))
         if options.blind and kind != "tool":  # what a tool writes, its caller wrote
-            exposure, blind = None, path
+            exposure, blind = without_sources(exposure), path
     if kind == "agent" and isinstance(target, AgentSkill):
         task = call.arguments.get("task")
         goal = task if task and isinstance(task, str) else goal

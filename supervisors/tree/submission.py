@@ -14,6 +14,7 @@ from actors.calls.result import Error
 from actors.calls.snapshot import extended
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import Definition
+from actors.evidence.exposure import Exposure
 from actors.values.copying import BadValue, Portable
 from supervisors.budget.budget import Budget
 from supervisors.policy.refusal import Refusal
@@ -40,11 +41,12 @@ class RunRequest(Struct, frozen=True):
     caller: RemoteCaller = NOBODY
     has_deps: bool | None = None
     inherited: tuple[str, ...] = ()  # the limits that came from the app
+    piped: bool = False  # its arguments are somebody else's text, and not the user's own words
     nonce: str = field(default_factory=lambda: os.urandom(16).hex())  # a run_id may be used again elsewhere
 
 
-def begin(run: RunState[Invocation], request: RunRequest, record: Any) -> None:
-    """Submit and start the root call. `record` is the recorder's, for the operator who makes that call."""
+def begin(run: RunState[Invocation], request: RunRequest, record: Any, exposure: Exposure | None) -> None:
+    """Submit and start the root call. `record` and `exposure` are those of the operator who makes it."""
     refusal = None
     try:
         run.given = extended({}, request.shared, {})
@@ -54,7 +56,7 @@ def begin(run: RunState[Invocation], request: RunRequest, record: Any) -> None:
     run.nonce = request.nonce
     rules = constrained(constrained((), request.constraints, ()), caller.constraints, AUTHOR)
     goal = caller.goal or request.goal
-    envelope = Envelope(caller.root_goal or goal, goal, goal, rules, (), -1, run.given, None)
+    envelope = Envelope(caller.root_goal or goal, goal, goal, rules, (), -1, run.given, exposure)
     budget = Budget.of_a_run(request.limits, caller)
     budget.calls = -1  # only the calls below the root count
     above = operator(run, request.call, envelope, budget)

@@ -1,0 +1,55 @@
+"""Whether a value stands whole in a text, and not as a part of a longer address, path or number."""
+
+import html
+import re
+
+from actors.evidence.keywords import UNSPACED
+from supervisors.influence.values import Scalar
+
+_LETTER = rf"[^\W{UNSPACED}]"
+# Between letters, these marks join them into one name: jim.bob@mail.example, old/notes.txt, a.example/?q=1.
+_BEFORE = re.compile(rf"(?:{_LETTER}[-.@/\\+%~?&#]*|\d[:,]|[/\\~])\Z")
+_AFTER = re.compile(rf"[-.@/\\+%~?&#=]*{_LETTER}")
+_WITHIN_NUMBER = re.compile(r":\d|,\d{3}(?!\d)")
+_SCHEME = re.compile(r"https?://", re.IGNORECASE)
+
+
+def folded(text: str) -> bytes:
+    """Only the letters of ASCII lose their case, since other scripts have letters that look like them."""
+    return text.encode(errors="surrogatepass").lower()
+
+
+class Needle:
+    """A value, in each of the ways in which it may be written."""
+
+    def __init__(self, value: Scalar) -> None:
+        self.text = text = str(value)
+        self._forms = [text]
+        self._is_url = bool(_SCHEME.match(text))
+        if self._is_url:
+            bare = _SCHEME.sub("", text, count=1).removesuffix("/")
+            self._forms += [text.removesuffix("/"), html.escape(text), bare]
+        elif not isinstance(value, str) and abs(value) < 1e15:
+            self._forms += [
+                form
+                for form in (f"{value:{comma}.{n}f}" for comma in ("", ",") for n in range(3))
+                if float(form.replace(",", "")) == value
+            ]
+        self._folded = list(map(folded, self._forms))
+
+    def may_be_in(self, folded_text: bytes) -> bool:
+        """A quick look, which rules out most texts."""
+        return any(form in folded_text for form in self._folded)
+
+    def stands_in(self, text: str) -> bool:
+        # The case of a URL's path matters, as in a short link.
+        flags = re.ASCII | (0 if self._is_url else re.IGNORECASE)
+        found = (match for form in self._forms for match in re.finditer(re.escape(form), text, flags))
+        return any(_is_whole(text, *match.span()) for match in found)
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    before = _SCHEME.sub(" ", text[max(start - 12, 0) : start])
+    if _BEFORE.search(before) or _AFTER.match(text, end):
+        return False
+    return not (text[end - 1].isdigit() and _WITHIN_NUMBER.match(text, end))

@@ -1,0 +1,158 @@
+"""Noting what a run hears and from whom. It is switched on only where untrusted text can arrive."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from actors.agent.prompt import users_words
+from actors.definitions.tool import Tool
+from actors.evidence.exposure import INFLUENCED, UNTRUSTED, Exposure, Heard, Trust, has_mark, union
+from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from actors.values.file import files_in
+from supervisors.influence.objection import Objection, objection_to
+from supervisors.influence.values import only_reads, plain, split_by_trust, targets_in, text_in, values_in
+from supervisors.influence.vouching import Hearing
+from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
+from supervisors.tree.invocation import Invocation
+from supervisors.tree.submission import RunRequest
+
+# Past this many characters in a run, the texts that Python code reads are not kept, and vouch for nothing.
+MOST_KEPT = 64_000_000
+_EITHER = UNTRUSTED | INFLUENCED
+
+
+class Influence(Middleware):
+    """As middleware, it notes each tool's result. `earlier` has all that the run's journal defines."""
+
+    def __init__(self, earlier: Iterable[object], on_tracking: Callable[[], None]) -> None:
+        self.is_tracking = False
+        self._on_tracking = on_tracking
+        # These hold for every call of the run, whatever it has received.
+        self._common = [e for e in earlier if isinstance(e, Heard) and e.trust in ("approved", "planted")]
+        self._words: Heard | None = None
+        self._room = MOST_KEPT
+
+    def begin(self, request: RunRequest, tools: Iterable[object]) -> Exposure | None:
+        """What the root call starts with."""
+        self._request, call, caller = request, request.call, request.caller
+        arguments, heard = (call.args, call.kwargs), None
+        if caller.influenced:
+            told = text_in(plain([request.goal, call.opts.goal, arguments]))
+            heard = union(
+                Heard("untrusted", "the remote caller", told), Heard("influenced", "the remote caller")
+            )
+        elif request.piped:
+            heard = Heard("untrusted", "piped input", text_in(plain(arguments)))
+        elif files := files_in(arguments):
+            heard = Heard("untrusted", f"the attachment {files[0].name or files[0].media_type}")
+        if heard or any(getattr(tool, "untrusted", False) for tool in tools):
+            self._track()
+        return heard
+
+    def _track(self) -> None:
+        if not self.is_tracking:
+            self.is_tracking = True
+            self._on_tracking()
+
+    @property
+    def _users_words(self) -> Heard:
+        if self._words is None:
+            request, call = self._request, self._request.call
+            words: list[Any] = [request.caller.root_goal]
+            if not request.caller.influenced:
+                words += request.goal, call.opts.goal, request.constraints, call.opts.constraints
+                words += request.caller.constraints, request.shared
+                words += [] if request.piped else [call.args, list(call.kwargs.values())]
+            self._words = Heard("user", "the user", text_in(plain(words)))
+        return self._words
+
+    def agent_begins(self, node: Invocation, history: Sequence[Message], is_kept: bool) -> None:
+        """`history` is from other runs. If its turn `is_kept`, later ones need the user's words."""
+        seen = node.provenance()
+        if is_kept:
+            seen.receive(self._users_words)
+        is_marked = any(isinstance(each, AssistantMessage) and each.influenced for each in history)
+        if is_marked or has_mark(seen.exposure, _EITHER):
+            self._track()
+        if history and self.is_tracking:
+            said = (users_words(each.text) for each in history if isinstance(each, UserMessage))
+            results = "\n".join(each.text for each in history if isinstance(each, ToolMessage))
+            seen.receive(Heard("user", "the user", "\n".join(said)))
+            seen.receive(Heard("untrusted" if is_marked else "neutral", "the history", results))
+
+    def model_reads(self, node: Invocation) -> bool:
+        """Before each reply. From now on an agent that has received untrusted text is influenced."""
+        exposure = node.exposure
+        if has_mark(exposure, UNTRUSTED) and not has_mark(exposure, INFLUENCED):
+            node.provenance().receive(Heard("influenced", " > ".join(node.envelope.path)))
+        return has_mark(exposure, _EITHER)
+
+    def is_influenced(self, node: Invocation) -> bool:
+        return has_mark(_behind(node), INFLUENCED)
+
+    def objection(self, node: Invocation) -> Objection | None:
+        """To an influenced call of a tool, unless each of its targets is vouched for."""
+        tool = node.target
+        assert isinstance(tool, Tool)
+        if not (targets := list(dict.fromkeys(targets_in(tool, node.arguments)))):
+            return None
+        hearing = self._hearing(node)
+        doubtful = [each for each in targets if not hearing.vouches_for(each.value, only_reads(tool))]
+        return objection_to(tool, doubtful, targets, hearing) if doubtful else None
+
+    def _hearing(self, node: Invocation) -> Hearing:
+        return Hearing(_behind(node), [self._users_words, *self._common])
+
+    def approved(self, node: Invocation) -> None:
+        """A person has seen its arguments, and said yes."""
+        if self.is_tracking and isinstance(node.target, Tool):
+            for text in dict.fromkeys(str(each.value) for each in values_in(node.target, node.arguments)):
+                self._common.append(heard := Heard("approved", "a person", text))
+                node.provenance().receive(heard)
+
+    def person_says(self, node: Invocation, text: str) -> None:
+        if text:
+            node.provenance().receive(Heard("user", "a person", text))
+
+    async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
+        node = invocation_of(call)
+        tool, behind = node.target, _behind(node)
+        assert isinstance(tool, Tool)
+        origin = tool.source_of(node.arguments)
+        values = [each.value for each in values_in(tool, node.arguments)] if has_mark(behind, _EITHER) else []
+        asked, trust = "\n".join(map(str, values)), self._trust_in(node, tool, values)
+        if asked and has_mark(behind, INFLUENCED) and not only_reads(tool):
+            self._common.append(planted := Heard("planted", origin, asked, time.time()))
+            node.provenance().receive(planted)
+        try:
+            value = await proceed()
+        except Exception as error:
+            if tool.untrusted:
+                self._hear(node, "untrusted", origin, str(error), asked)
+            raise
+        theirs, rest = split_by_trust(value, tool.untrusted)
+        if rest:
+            self._hear(node, trust, origin, rest, asked)
+        if theirs is not None:
+            self._hear(node, "untrusted", origin, theirs, asked)
+        return value
+
+    def _trust_in(self, node: Invocation, tool: Tool[..., Any], values: Sequence[object]) -> Trust:
+        """A look-up by a name that an outsider chose gives what that outsider wants."""
+        if not tool.vouches or tool.untrusted is True:
+            return "neutral"
+        texts = [each for each in values if isinstance(each, str) and each not in ("true", "false")]
+        if texts and self.is_influenced(node) and not all(map(self._hearing(node).vouches_for, texts)):
+            return "neutral"
+        return "trusted"
+
+    def _hear(self, node: Invocation, trust: Trust, origin: str, text: str, asked: str) -> None:
+        if not node.for_a_model:
+            self._room -= len(text)
+            text = text if self._room >= 0 else ""
+        node.provenance().receive(Heard(trust, origin, text, time.time(), asked))
+
+
+def _behind(node: Invocation) -> Exposure | None:
+    """What its caller had, and what it was handed."""
+    return union(node.envelope.exposure, node.exposure)
