@@ -58,7 +58,11 @@ class Approval(Middleware):
         if node.target is not ASK_USER and not isinstance(node.target, AgentSpec):
             objection = await self._objection(node)
             is_held = objection is not None or node.run.authority.policy.holds(call.name)
-            if self._earlier.was_held(node) or (is_held and not await self._asked_anyway(node)):
+            if (
+                _tools_reason(node)
+                or self._earlier.was_held(node)
+                or (is_held and not await self._asked_anyway(node))
+            ):
                 await self._approval(node, call.name, objection)
         return await proceed()
 
@@ -70,6 +74,11 @@ class Approval(Middleware):
         return None if is_exempt else self._influence.objection(node)
 
     async def _approval(self, node: Invocation, name: str, objection: Objection | None) -> None:
+        reason = _tools_reason(node)
+        if self._inputs is None and reason:
+            fix = 'pass Orchestrator(store="runs.db") or store=":memory:"'
+            why = f"{name!r} waits for approval, which needs a store. {reason}\nTo be asked: {fix}"
+            raise Halt("refused", why, "denied")
         if self._inputs is None and objection is not None:
             raise objection.refusal()
         inputs = required(self._inputs, f"The policy holds {name!r} for approval")
@@ -77,13 +86,18 @@ class Approval(Middleware):
         version = self._earlier.approval_version(node)
         suffix = f"-v{version + 1}" if version else ""
         question = f"May {name!r} run with these arguments?" + (f"\n{objection}" if objection else "")
-        decision = await inputs.ask(node, "approval", suffix, question)
+        decision = await inputs.ask(node, "approval", suffix, f"{reason or ''} {question}".lstrip())
         if decision.action != "approve":
             self._influence.person_says(node, decision.text)
             raise rejection(node, decision)
         if glob := node.run.authority.policy.denial(name):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")
         self._influence.approved(node)
+
+
+def _tools_reason(node: Invocation) -> str | None:
+    """Why the tool itself wants this call approved, whatever the policy says."""
+    return node.target.reason_to_hold(node.arguments) if isinstance(node.target, Tool) else None
 
 
 async def answer_to(
