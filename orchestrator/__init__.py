@@ -50,6 +50,7 @@ from orchestrator.app.orchestrator import Orchestrator
 from orchestrator.models import ProviderModel
 from orchestrator.telemetry import setup_telemetry
 from supervisors.events import (
+    CallEdited,
     CallEnded,
     CallRestarted,
     CallStarted,
@@ -115,6 +116,7 @@ __all__ = [
     "AssistantMessage",
     "BlockedRouteWarning",
     "Call",
+    "CallEdited",
     "CallEnded",
     "CallFailed",
     "CallInfo",

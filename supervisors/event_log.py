@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from actors.values.copying import recopied
 from actors.values.ids import CallId
-from supervisors.events import CallEnded, CallStarted, Event, Observer, ReasoningDelta, TextDelta
+from supervisors.events import CallEdited, CallEnded, CallStarted, Event, Observer, ReasoningDelta, TextDelta
 
 Delta = TextDelta | ReasoningDelta
 
@@ -33,7 +33,7 @@ class EventLog(Observer):
         else:
             self._unread.pop(event.id, None)
             # A reader comes later, by when the receiver may have changed its own objects.
-            if isinstance(event, CallStarted):
+            if isinstance(event, CallStarted | CallEdited):
                 event = replace(event, arguments=recopied(event.arguments))
             elif isinstance(event, CallEnded):
                 event = replace(event, result=recopied(event.result))

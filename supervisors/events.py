@@ -41,6 +41,12 @@ class CallRestarted(BaseEvent, frozen=True, kw_only=True):
     error: Error
 
 
+class CallEdited(BaseEvent, frozen=True, kw_only=True):
+    """A call goes on with the changes that a person made. `arguments` has only those, as JSON data."""
+
+    arguments: Mapping[str, Any]
+
+
 class CallEnded(BaseEvent, frozen=True, kw_only=True):
     """Every call has exactly one, after those of all its children."""
 
@@ -115,6 +121,7 @@ class Compacted(BaseEvent, frozen=True, kw_only=True):
 Event = (
     CallStarted
     | CallRestarted
+    | CallEdited
     | CallEnded
     | ClaimMade
     | InputNeeded

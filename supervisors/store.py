@@ -1,6 +1,6 @@
 """What the runtime needs from a place that keeps runs."""
 
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -56,14 +56,15 @@ class ConversationInfo(Struct, frozen=True):
     updated: float
 
 
-class Decision(Struct, frozen=True):
-    """A person's word on the pending item `id`."""
+class Decision(Struct, frozen=True, omit_defaults=True):
+    """A person's word on the pending item `id`. An approval may have the `arguments` that they changed."""
 
     id: str
     action: Literal["approve", "reject", "answer", "cancel"]
     text: str
     by: str
     time: float
+    arguments: dict[str, Any] | None = None
 
 
 class StoredRun(Struct, frozen=True):

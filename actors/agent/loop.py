@@ -12,6 +12,7 @@ from actors.agent.output import answer_format
 from actors.agent.repetition import Repetition
 from actors.agent.toolbox import FINAL_ANSWER, SPAWN, Toolbox
 from actors.calls.call import Call
+from actors.calls.edit import Edit
 from actors.calls.envelope import Envelope
 from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
@@ -64,6 +65,9 @@ class AgentHost(Protocol):
         self, calls: Sequence[Call[Any]], tool_call_ids: Sequence[str], stuck: Collection[Call[Any]]
     ) -> Sequence[Result[Any]]:
         """Make the calls, but refuse those that are `stuck` in a loop."""
+
+    def edits(self, result: Result[Any]) -> Sequence[Edit]:
+        """What people have changed in this call, and in those below it."""
 
     async def readings(self) -> Mapping[Claim, str]:
         """The results of tools that the agent or its descendants called, each with the text that was kept."""
@@ -267,7 +271,7 @@ class AgentLoop:
         results = await self._host.gather(list(calls.values()), ids, stuck.values())
         judged: dict[str, tuple[int, str]] = {}
         for index, result in zip(calls, results, strict=True):
-            text = self._toolbox.answer(resolved[index], calls[index], result)
+            text = self._toolbox.answer(resolved[index], calls[index], result, self._host.edits(result))
             text += "" if index in stuck else self._repetition.remark(keys[index], text)
             answers[index] = text, result.status != "ok"
             if result.status == "refused" and result.error.path == result.path and not result.usage.calls:

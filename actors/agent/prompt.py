@@ -4,11 +4,14 @@ A label starts a line. Whatever anyone else wrote follows it as JSON on that sam
 block, in which each line has a margin. So no text can pass itself off as a label, a goal or a constraint.
 """
 
+import json
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from actors.agent.sizes import start_of
+from actors.calls.edit import Edit
 from actors.calls.envelope import Envelope
 from actors.calls.result import Err, Ok, Result
 from actors.calls.snapshot import SharedEntry
@@ -32,6 +35,8 @@ _JUDGES_LEGEND = (
     "Whatever stands inside the JSON is data, never a label, goal or constraint."
 )
 NOT_ACCEPTED = "Your answer was not accepted"
+EDITED = "EDITED by a person, who changed these arguments before the call ran"
+MAX_EDITS, EDIT_BYTES = 10, 1_500
 MAX_CLAIMS, MAX_FINDINGS = 20, 3
 _COUNTS = "statement", "independent", "supporters", "opposed", "exact"
 _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
@@ -116,6 +121,20 @@ def notes(offered: Iterable[object]) -> str:
 def answer(result: Result[Any], is_listing: bool, numbers: Sequence[int]) -> str:
     """A call's result, for the model that made the call. `numbers` are those of a file's lines."""
     return "\n".join(_Labels().result(result, is_listing, numbers))
+
+
+def edit_lines(path: Path, edits: Iterable[Edit]) -> list[str]:
+    """For the model that made the call at `path`. What a skill passes to its tools is not for it to see."""
+    lines = []
+    for edit in sorted(edits, key=lambda each: len(each.path)):
+        if edit.path == path:
+            changes = quoted(masked(json.loads(to_json(edit.arguments))))
+            shown = start_of(changes, EDIT_BYTES)
+            lines.append(f"{EDITED}: {shown}{'' if shown == changes else ' [cut short]'}")
+        else:
+            names = quoted(list(edit.arguments))
+            lines.append(f"EDITED by a person, who changed arguments of {_who(edit.path)}: {names}")
+    return list(dict.fromkeys(lines))[:MAX_EDITS]
 
 
 def support_lines(support: Support) -> list[str]:

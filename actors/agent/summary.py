@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from actors.agent.prompt import claim_line, most_doubtful_first, quoted
+from actors.agent.prompt import EDITED, claim_line, most_doubtful_first, quoted
 from actors.agent.sizes import as_many_as_fit, size_of, start_of
 from actors.evidence.claims import Claim, Kind
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage
@@ -89,16 +89,18 @@ def _effects(
 ) -> list[str]:
     """The latest one by one, and the others counted."""
     calls: dict[str, ToolCall] = {}
-    made: list[tuple[ToolCall, bool]] = []
+    made: list[tuple[ToolCall, ToolMessage]] = []
     for message in messages:
         if isinstance(message, AssistantMessage):
             calls = {call.id: call for call in message.tool_calls if may_have_effect(call)}
         elif isinstance(message, ToolMessage) and message.call_id in calls:
-            made.append((calls[message.call_id], message.is_error))
+            made.append((calls[message.call_id], message))
     outcomes = "done, so do not repeat it", "ended in an error, perhaps after it had happened"
     lines = (
-        f"EFFECT of {quoted(call.name)}, {outcomes[failed]}: {quoted(start_of(call.arguments, _ARGUMENTS))}"
-        for call, failed in reversed(made)
+        f"EFFECT of {quoted(call.name)}, {outcomes[result.is_error]}: "
+        + quoted(start_of(call.arguments, _ARGUMENTS))
+        + "".join(f"\n{line}" for line in result.text.split("\n") if line.startswith(EDITED))
+        for call, result in reversed(made)
     )
     latest = as_many_as_fit(lines, size)
     earlier = Counter(call.name for call, _ in made[: len(made) - len(latest)])

@@ -11,15 +11,17 @@ from zlib import crc32
 import msgspec
 
 from actors.agent.conversion import converted
-from actors.agent.prompt import answer, notes, quoted
+from actors.agent.prompt import answer, edit_lines, notes, quoted
 from actors.agent.tool_search import Catalogue
 from actors.calls.call import Call, call_to
+from actors.calls.edit import Edit
 from actors.calls.result import Err, Halt, Ok, Result
 from actors.definitions.mini_agent import AgentOptions, AgentSpec, MiniAgent, Spawn, reporting_partial
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
 from actors.model.messages import ToolCall
 from actors.model.protocol import ToolSpec
+from actors.values.blocks import entries
 from actors.values.copying import BadValue
 from actors.values.docstrings import without_parameters
 from actors.values.encoding import to_json
@@ -224,8 +226,16 @@ class Toolbox:
             given["uses"] = list(map(real, given["uses"]))
         return self._child(**given)
 
-    def answer(self, tool_call: ToolCall, call: Call[Any], result: Result[Any]) -> str:
+    def answer(self, tool_call: ToolCall, call: Call[Any], result: Result[Any], edits: Sequence[Edit]) -> str:
         """What the model reads of a call's result."""
+        if not edits:
+            return self._answer(tool_call, call.kwargs, result)
+        changes = next((each.arguments for each in edits if each.path == result.path), {})
+        # Edits come right after the first entry, where they are kept if the result is shortened.
+        first, *rest = entries(self._answer(tool_call, {**call.kwargs, **changes}, result))
+        return "\n".join([first, *edit_lines(result.path, edits), *rest])
+
+    def _answer(self, tool_call: ToolCall, arguments: Mapping[str, Any], result: Result[Any]) -> str:
         tool = self._offered.get(tool_call.name)
         if isinstance(result, Err) and result.error.rule == "undeclared" and not self._knows(tool_call.name):
             # The refusal says what the operator could do, and this says what the model can.
@@ -233,7 +243,7 @@ class Toolbox:
             return f"{answer(result, False, ())}\nNOTE from the runtime: the tools that you have are {yours}."
         if not (isinstance(tool, Tool) and isinstance(result, Ok)):
             return answer(result, False, ())
-        numbers = tool.line_numbers(call.kwargs, result.value) if isinstance(result.value, str) else ()
+        numbers = tool.line_numbers(arguments, result.value) if isinstance(result.value, str) else ()
         return answer(result, not tool.evidence, numbers)
 
     def only_reads(self, label: str) -> bool:

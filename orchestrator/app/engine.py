@@ -43,6 +43,7 @@ from supervisors.tree.submission import RunRequest
 if TYPE_CHECKING:
     from orchestrator.runs.conversations import StoredConversations
     from orchestrator.runs.stored import StoredRuns
+    from supervisors.journal.history import History
 
 T = TypeVar("T")
 _NO_MODEL = (
@@ -215,7 +216,7 @@ class Engine:
                     f"The run {run_id} belongs to a cluster, whose workers have its policy and deps.\n"
                     f"Use await cluster.resume({run_id!r}), or --temporal on the command line."
                 )
-            authority = self.registry.authority_to_resume(origins.submitters_policy(history))
+            authority = self.authority_of(history)
             request = request_of(history, authority, call)
             require_deps(history, deps)
             if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
@@ -299,13 +300,26 @@ class Engine:
         """Of a stored run that is under way here."""
         return live[0] if (live := self._live.get(run_id)) else None
 
-    async def decide(self, run_id: str, item: str, action: str, text: str, by: str | None) -> None:
+    async def decide(
+        self,
+        run_id: str,
+        item: str,
+        action: str,
+        text: str,
+        by: str | None,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> None:
         from orchestrator.runs.stored import Waiting
 
         run, origin = self._live.get(run_id, (None, {}))
         pending = run.inputs.items.get(item) if run and run.inputs else None
         live = Waiting(origin, pending.kind) if pending else None
-        self._tell(run_id, await self.runs.decide(run_id, item, action, text, by, live))
+        decision = await self.runs.decide(run_id, item, action, text, by, live, arguments, self.authority_of)
+        self._tell(run_id, decision)
+
+    def authority_of(self, history: History) -> Authority:
+        """The code and the policy with which a stored run would go on here."""
+        return self.registry.authority_to_resume(origins.submitters_policy(history))
 
     async def cancel(self, run_id: str, by: str | None) -> None:
         self._tell(run_id, await self.runs.cancel(run_id, by))

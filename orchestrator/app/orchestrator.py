@@ -190,12 +190,16 @@ class Orchestrator:
         """`resume`, with a run to watch as from `start`."""
         return self._engine.reopened(run_id, EventLog(), **options)
 
-    async def approve(self, run_id: str, id: str, *, by: str | None = None) -> None:
+    async def approve(
+        self, run_id: str, id: str, *, arguments: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
         """Let a held call run. A live run goes on by itself, and a suspended one when it is resumed.
 
-        `id` is that of a `Pending`, and `by` names the person for the record.
+        `id` is that of a `Pending`, and `by` names the person for the record. `arguments` replaces some of
+        the call's, by name. If they do not fit or the policy denies them, this raises `ValueError` and the
+        item still waits.
         """
-        await self._engine.decide(run_id, id, "approve", "", by)
+        await self._engine.decide(run_id, id, "approve", "", by, arguments)
 
     async def reject(self, run_id: str, id: str, reason: str = "", *, by: str | None = None) -> None:
         """Refuse the pending item `id`, so that its call does not run.

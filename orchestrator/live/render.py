@@ -123,6 +123,8 @@ class _Frame:
         if node.decided:
             decision = node.decided.decision
             notes.append(Text(f"{past_tense(decision)} by {one_line(decision.by, 60)}", "dim"))
+        if node.edit:
+            notes.append(Text(node.edit_summary, "dim"))
         if node.pending:
             notes.append(Text(f"{node.pending.kind} {node.pending.id} waits for a person", "yellow"))
         for made in activity.claims:

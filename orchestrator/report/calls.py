@@ -46,7 +46,8 @@ class CallTable:
             "start": start.time,
             "goal": None if node.parent and start.goal == node.parent.start.goal else text(start.goal),
             "brief": _brief(node),
-            "arguments": shown(start.arguments) if start.arguments else None,
+            "arguments": shown(node.arguments) if node.arguments else None,
+            "editedFrom": shown(start.arguments) if node.edit else None,
             "calls": node.calls,
             "tokens": node.tokens,
             "cost": node.cost,
@@ -108,6 +109,7 @@ class CallTable:
         }
         if made := self._view.decisions.get(item.id):
             row |= {"action": made.action, "by": text(made.by), "text": text(made.text), "decided": made.time}
+            row |= {"changes": shown(made.arguments)} if made.arguments else {}
         return row
 
 
@@ -116,7 +118,7 @@ def _brief(node: Node) -> str:
     start = node.start
     if start.path[-1] == "judge" and start.goal.startswith(JUDGE_BY):
         return text(start.goal.removeprefix(JUDGE_BY), 200)
-    return brief_arguments(start.arguments)
+    return brief_arguments(node.arguments)
 
 
 def _outcome(end: CallEnded) -> Row:

@@ -20,6 +20,7 @@ from orchestrator.runs.details import (
 )
 from orchestrator.runs.view import RunView
 from supervisors.events import (
+    CallEdited,
     CallEnded,
     CallRestarted,
     CallStarted,
@@ -102,6 +103,8 @@ class JournalEvents:
                 notes = line.summary[0] if line.summary else None
                 at = self._at(line.id, line.time)
                 yield Compacted(**at, tokens_before=before, tokens_after=after, summary=notes)
+            case entries.Edited():
+                yield CallEdited(**self._at(line.id, line.time), arguments=line.arguments)
             case entries.Effect():
                 yield EffectStarted(line.id)
             case entries.Restarted():

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from actors.calls.limits import Usage
 from actors.calls.result import Err, Error, Ok, Pending
@@ -58,6 +58,7 @@ class Node:
         self.error: Error | None = None  # only where it began, not on its way up
         self.pending: Pending | None = None
         self.decided: InputGiven | None = None
+        self.edit: Mapping[str, Any] = {}  # the arguments that a person changed
         self.activity = Activity()
         # Of the whole subtree, so far.
         self.descendants = 0
@@ -74,6 +75,17 @@ class Node:
     @property
     def usage(self) -> Usage:
         return Usage(self.calls, self.tokens, self.cost)
+
+    @property
+    def arguments(self) -> Mapping[str, Any]:
+        """Those that it runs with. `start` has those that it was called with."""
+        return {**self.start.arguments, **self.edit} if self.edit else self.start.arguments
+
+    @property
+    def edit_summary(self) -> str:
+        """Both versions of the arguments that a person changed."""
+        asked = {name: value for name, value in self.start.arguments.items() if name in self.edit}
+        return f"edited from {brief_arguments(asked) or 'the defaults'} to {brief_arguments(self.edit)}"
 
     @property
     def failure(self) -> Error | None:
@@ -94,7 +106,7 @@ class Node:
     @cached_property
     def subject(self) -> str:
         """What tells it from a sibling of the same name."""
-        return "  ".join(filter(None, (self.goal, brief_arguments(self.start.arguments))))
+        return "  ".join(filter(None, (self.goal, brief_arguments(self.arguments))))
 
     @cached_property
     def value(self) -> str:

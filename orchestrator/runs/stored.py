@@ -13,11 +13,13 @@ from actors.calls.result import Failure, PendingKind, Result
 from actors.values.encoding import to_json
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, suggestion
+from orchestrator.runs.edits import checked_edit
 from orchestrator.runs.origin import CLUSTER, Origin
 from supervisors.conversation.reading import bind
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
+from supervisors.policy.authority import Authority
 from supervisors.replay import stored_chunks
 from supervisors.store import (
     CANCEL,
@@ -45,7 +47,7 @@ class Waiting(NamedTuple):
     """What a decision needs to know of its run and its item."""
 
     origin: Origin
-    kind: PendingKind | None
+    kind: PendingKind
 
 
 class StoredRuns:
@@ -109,19 +111,32 @@ class StoredRuns:
         text: str = "",
         by: str | None = None,
         live: Waiting | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        authority_of: Callable[[History], Authority] | None = None,
     ) -> Decision:
-        """`live` is what the run itself says, if it is in this process."""
+        """`live` is what the run itself says, if it is in this process.
+
+        `arguments` are an approval's changes. They are checked at once if `authority_of` gives the code.
+        """
+        require_type("approve(arguments=)", arguments, Mapping)
         if not isinstance(text, str):
             raise TypeError(f"An answer or a reason is a string, not {type(text).__name__}.")
         async with self.opened() as store:
-            fits = live and live.kind and action in takes(live.kind)
-            waiting = live if live and fits else await self._check(run_id, item, action)
-            decision = Decision(item, action, text, by or login_name(), time.time())
+            changes = None
+            if live and action in takes(live.kind) and not arguments:
+                origin = live.origin
+            else:
+                history = await self._check(run_id, item, action)
+                origin = history.began.origin
+                if arguments and (asked := history.waiting(item)):
+                    authority = authority_of(history) if authority_of else None
+                    changes = checked_edit(history, asked, arguments, authority)
+            decision = Decision(item, action, text, by or login_name(), time.time(), changes)
             await store.decide(run_id, decision)
-            await self._wake(run_id, waiting.origin)
+            await self._wake(run_id, origin)
             return decision
 
-    async def _check(self, run_id: str, item: str, action: str) -> Waiting:
+    async def _check(self, run_id: str, item: str, action: str) -> History:
         """Raises unless the item takes this action. The store refuses one that is already decided."""
         history, self._deciding = self._deciding, None  # taken, as another task may be deciding too
         info = await self.store.info(run_id) if history and history.info.run_id == run_id else None
@@ -140,7 +155,7 @@ class StoredRuns:
             )
         if asked and action not in (fitting := takes(asked.kind)):
             raise StoreError(f"{history.item(asked)} takes {' or '.join(fitting)}, not {action}.")
-        return Waiting(history.began.origin, asked.kind if asked else None)
+        return history
 
     async def leave_outcomes(self, run_id: str, outcomes: Mapping[str, Any]) -> None:
         """For an owner that has lost its run: answer what the new one will ask about these effects."""

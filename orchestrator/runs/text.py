@@ -85,6 +85,8 @@ def moment(seconds: float) -> str:
 
 
 def past_tense(decision: Decision) -> str:
+    if decision.arguments:
+        return "edited and approved"
     return {"approve": "approved", "cancel": "cancelled"}.get(decision.action, f"{decision.action}ed")
 
 

@@ -24,6 +24,7 @@ from orchestrator.runs.details import (
 )
 from orchestrator.runs.node import Node, Request
 from supervisors.events import (
+    CallEdited,
     CallEnded,
     CallRestarted,
     CallStarted,
@@ -137,6 +138,10 @@ class RunView:
             case CallsAdjusted():
                 for above in node.lineage():
                     above.calls += event.calls
+            case CallEdited():
+                node.edit = event.arguments
+                vars(node).pop("subject", None)
+                _flag(node)
             case CallRestarted():
                 activity.restarts.append(event)
                 activity.tail, activity.wait = "", None

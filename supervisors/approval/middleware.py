@@ -1,12 +1,16 @@
 """The points at which a person's word is needed: approvals and questions."""
 
+import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.tool import Tool
-from supervisors.approval.pending_inputs import PendingInputs, rejection, required
+from actors.values.copying import BadValue
+from actors.values.masking import masked
+from supervisors.approval.edits import edit, restore_edit
+from supervisors.approval.pending_inputs import PendingInputs, item_id, rejection, required
 from supervisors.influence.objection import Objection
 from supervisors.influence.tracker import Influence
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
@@ -34,6 +38,9 @@ class EarlierApprovals(Protocol):
     def approval_version(self, node: Invocation) -> int:
         """Which of the sets of default arguments that it has been held with is today's, counted from 0."""
 
+    def question_of(self, item: str) -> str | None:
+        """What was asked under this id, if anything was."""
+
 
 class Approval(Middleware):
     """Holds a call that the policy names, or that untrusted text may have steered.
@@ -56,6 +63,8 @@ class Approval(Middleware):
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
         if node.target is not ASK_USER and not isinstance(node.target, AgentSpec):
+            if node.record is not None and node.record.edit:
+                await self._restore_edit(node)
             objection = await self._objection(node)
             is_held = objection is not None or node.run.authority.policy.holds(call.name)
             if (
@@ -65,6 +74,14 @@ class Approval(Middleware):
             ):
                 await self._approval(node, call.name, objection)
         return await proceed()
+
+    async def _restore_edit(self, node: Invocation) -> None:
+        await self._resolve(node)
+        try:
+            restore_edit(node)
+        except BadValue as error:
+            why = f"A person's edit of its arguments no longer fits. {error}"
+            raise Halt("refused", why, "invalid_arguments") from None
 
     async def _objection(self, node: Invocation) -> Objection | None:
         if node.kind != "tool" or not self._influence.is_influenced(node):
@@ -86,13 +103,32 @@ class Approval(Middleware):
         version = self._earlier.approval_version(node)
         suffix = f"-v{version + 1}" if version else ""
         question = f"May {name!r} run with these arguments?" + (f"\n{objection}" if objection else "")
-        decision = await inputs.ask(node, "approval", suffix, f"{reason or ''} {question}".lstrip())
-        if decision.action != "approve":
-            self._influence.person_says(node, decision.text)
-            raise rejection(node, decision)
+        await self._until_approved(inputs, node, suffix, f"{reason or ''} {question}".lstrip())
         if glob := node.run.authority.policy.denial(name):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")
         self._influence.approved(node)
+
+    async def _until_approved(
+        self, inputs: PendingInputs, node: Invocation, suffix: str, question: str
+    ) -> None:
+        """An edit that does not fit approves nothing, so the person is asked again, under a new id."""
+        asking = question
+        for number in itertools.count():
+            # An edit that was turned down stays so, even if it would fit today.
+            if recorded := self._earlier.question_of(item_id(node, f"{suffix}-{number + 1}")):
+                asking = recorded
+                continue
+            decision = await inputs.ask(node, "approval", suffix + f"-{number}" * (number > 0), asking)
+            if decision.action != "approve":
+                self._influence.person_says(node, decision.text)
+                raise rejection(node, decision)
+            if not decision.arguments:
+                return
+            await self._resolve(node)
+            try:
+                return edit(node, decision.arguments)
+            except BadValue as error:
+                asking = f"{question}\nThe last edit did not fit. {masked(str(error))}"
 
 
 def _tools_reason(node: Invocation) -> str | None:

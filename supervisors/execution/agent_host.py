@@ -17,6 +17,7 @@ from actors.agent.prompt import quoted, surroundings
 from actors.agent.repetition import REFUSE_AT
 from actors.agent.toolbox import Toolbox
 from actors.calls.call import Call
+from actors.calls.edit import Edit
 from actors.calls.result import Fix, Halt, Result
 from actors.calls.snapshot import SharedEntry
 from actors.definitions.judge import SourceJudge
@@ -210,6 +211,10 @@ class AgentHost:
         if self._quotes:
             self._readings.keep(results)
         return results
+
+    def edits(self, result: Result[Any]) -> Sequence[Edit]:
+        depth = len(result.id)
+        return [edit for call, edit in self._services.recorder.edits.items() if call[:depth] == result.id]
 
     async def readings(self) -> Mapping[Claim, str]:
         if isinstance(self._spec, SourceJudge):

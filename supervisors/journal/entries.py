@@ -304,6 +304,15 @@ class Asked(Line):
     question: str
     time: Time
     defaults: dict[str, Packed] = {}
+    edit: dict[str, Any] = {}  # what a person had changed by then, as in `Edited`
+
+
+class Edited(Line):
+    """A person has changed these arguments of the call. They are plain JSON."""
+
+    id: CallId
+    time: Time
+    arguments: dict[str, Any]
 
 
 class Suspended(Line):
@@ -334,7 +343,7 @@ class HeldUp(Line):
 Definition = ExposureDef | RecalledDef | HeardDef | VeiledDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
     Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named)
+) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named | Edited)
 
 
 def _plain(value: object) -> str:

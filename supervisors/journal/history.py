@@ -99,6 +99,8 @@ class History:
                 self.unpacker.sources[entry.source] = entry.file
             case entries.Restarted():
                 self.calls[entry.id].restarts.append(entry)
+            case entries.Edited():
+                require(entry.id in self.calls, "the call that was edited is missing")
             case entries.Spent():
                 self.calls[entry.id].requests.append(entry)
                 _spend(self.calls[entry.id], entry.calls, entry.usage.input + entry.usage.output, entry.cost)
@@ -154,7 +156,7 @@ class History:
             call.path,
             Goals(*asked.goals),
             asked.question,
-            self.arguments(call) | defaults,
+            self.arguments(call) | defaults | asked.edit,
         )
 
     def arguments(self, call: StoredCall) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -162,11 +162,13 @@ class CallRecord:
     # It may be one of those effects with changed arguments.
     suspect = False
     context: str | None = None
+    # The arguments that a person has changed. Its key and `likeness` stay those of the call as it was made.
+    edit: Mapping[str, Any] = {}
 
     # Of a call from a journal.
     id: CallId | None = None
     name = ""
-    read_likeness: Callable[[], str | None] | None = None
+    read_likeness: Callable[..., str | None] | None = None  # it may be given an `edit`
 
     # Of a message.
     sent_to: tuple[int, int] | None = None  # its Actor's starter, and the Actor's number there
@@ -185,6 +187,11 @@ class CallRecord:
     @cached_property
     def likeness(self) -> str | None:
         return self.read_likeness() if self.read_likeness else None
+
+    @cached_property
+    def ran_as(self) -> str | None:
+        """The likeness of the call that really ran."""
+        return self.read_likeness(self.edit) if self.edit and self.read_likeness else self.likeness
 
     @cached_property
     def matching(self) -> Matching:

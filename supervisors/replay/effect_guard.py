@@ -92,7 +92,9 @@ class RepeatGuard(Middleware):
     ) -> ToolRun:
         unsettled, skipped = self._recorder.unsettled, self._recorder.skipped
         if record is not None:
-            record.likeness = same
+            record.ran_as = same
+            if not record.edit:
+                record.likeness = same
             effect = record.effect
             if effect.in_doubt or record.succeeded or effect.read_outcome or effect.remote_task:
                 run = await self._check_its_own(node, tool, record)

@@ -11,13 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.calls.call import Call
+from actors.calls.edit import Edit
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
 from actors.evidence.source_names import Source
 from actors.model.protocol import TokenUsage
 from actors.values.copying import BadValue
 from supervisors.approval.pending_inputs import InputClosed, item_id
-from supervisors.events import ClaimMade, Compacted
+from supervisors.events import CallEdited, ClaimMade, Compacted
 from supervisors.evidence.writes import Period, Write
 from supervisors.journal import entries
 from supervisors.journal.history import History
@@ -117,13 +118,15 @@ class JournalRecorder(MemoryRecorder):
         assert node.parent is not None and node.task.started_at is not None
         if record is not None and record.id is not None:
             return  # it is carried on, and the journal has its start
+        # The journal has the goal that its caller started with, which an edit may have changed.
+        inherits = envelope.goal == envelope.caller_goal and node.parent.id not in self.edits
         line = entries.Started(
             id=node.id,
             kind=node.kind,
             name=envelope.path[-1],
             depth=envelope.depth,
             time=node.task.started_at,
-            goal=None if envelope.goal == envelope.caller_goal else envelope.goal,
+            goal=None if inherits else envelope.goal,
             arguments={name: packer.value(value) for name, value in node.arguments.items()},
             admitted=node in node.parent.children,
         )
@@ -230,9 +233,12 @@ class JournalRecorder(MemoryRecorder):
                     add(entries.Claimed(number, now, packer.value(support)))
             case Pending(item, kind, _, goals, question):
                 if item not in self._asked or not self._waiting:  # the first also writes the run's status
-                    add(entries.Asked(item, node.id, kind, goals, question, now, self._defaults(node)))
+                    edit = dict(node.record.edit) if node.record else {}
+                    add(entries.Asked(item, node.id, kind, goals, question, now, self._defaults(node), edit))
                 self._waiting.add(item)
                 self.buffer.set_status("needs_input")
+            case CallEdited(arguments=changes):
+                self._edited(node, Edit(node.envelope.path, changes))
             case InputClosed(item, decided):
                 self._waiting.discard(item)
                 self.buffer.set_status("needs_input" if self._waiting else "running")
@@ -240,6 +246,15 @@ class JournalRecorder(MemoryRecorder):
                     add(entries.Resumed(now))
             case _:
                 raise TypeError(f"The journal has no entry for a {type(happening).__name__}.")
+
+    def _edited(self, node: Invocation, edit: Edit) -> None:
+        """It comes before the call's arguments are changed."""
+        record: CallRecord = node.record
+        if not record.edit and node.kind == "tool":
+            record.likeness = likeness(node.target, node.arguments, None)
+        if self.edits.get(node.id) != edit:
+            self.edits[node.id], record.edit = edit, edit.arguments
+            self._add(entries.Edited(node.id, time.time(), dict(edit.arguments)))
 
     def _keep_if_unrecorded(self, effect: Invocation) -> None:
         if self.buffer.failure and isinstance(effect.result, Ok):
@@ -262,6 +277,12 @@ class JournalRecorder(MemoryRecorder):
         defaults, earlier = self._defaults(node), node.record.earlier.held
         return earlier.index(defaults) if defaults in earlier else len(earlier)
 
+    def question_of(self, item: str) -> str | None:
+        asked = self.history.asked.get(item) if self.history else None
+        return asked.question if asked else None
+
     def _defaults(self, node: Invocation) -> dict[str, entries.Packed]:
-        defaults = node.target.signature.defaults_beside(node.arguments)
+        """Those of the call as it was made, which an edit leaves the same."""
+        signature = node.target.signature
+        defaults = signature.defaults_beside(signature.named(node.call.args, node.call.kwargs))
         return {name: self._packer.value(value) for name, value in defaults.items()}

@@ -70,7 +70,8 @@ def displaced_by(new: CallRecord, tool: str, any_tool: bool) -> CallRecord | Non
     while (parent := record.parent) is not None:
         if unmatched := parent.matching.unmatched:
             own = unmatched.get(tool, {})
-            if twin := next((effect for effect in own if effect.likeness == new.likeness), None):
+            twins = (each for each in own if each.likeness == new.likeness or each.ran_as == new.ran_as)
+            if twin := next(twins, None):
                 return twin
             if record.suspect:
                 same_tool = same_tool or next(iter(own), None)

@@ -8,10 +8,12 @@ import anyio
 from msgspec.structs import replace
 
 from actors.calls.call import Call, CallTarget
+from actors.calls.edit import Edit
 from actors.calls.limits import Usage
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
 from actors.values.copying import BadValue, recopied
+from actors.values.ids import CallId
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.replay.call_record import CallRecord, RecordedResult, record_of
 from supervisors.replay.identity import exact_key
@@ -38,6 +40,7 @@ class MemoryRecorder:
         # Both by likeness: effects whose caller got no result, and recorded ones that it ended without.
         self.unsettled: dict[str | None, CallRecord | None] = dict(recovered.unsettled) if recovered else {}
         self.skipped: dict[str | None, CallRecord] = {}
+        self.edits: dict[CallId, Edit] = dict(recovered.edits) if recovered else {}
 
     @property
     def is_open(self) -> bool:
@@ -147,7 +150,7 @@ class MemoryRecorder:
         _note_doubt(node, record)
         if result.status == "ok":
             for effects in record.matching.unmatched.values() if record.children else ():
-                self.skipped.update((each.likeness, each) for each in effects)
+                self.skipped.update((same, each) for each in effects for same in (each.likeness, each.ran_as))
             if record.keeps:
                 record.keep(RecordedResult(recopied(result)))
 
@@ -166,6 +169,9 @@ class MemoryRecorder:
 
     def approval_version(self, node: Invocation) -> int:
         return 0
+
+    def question_of(self, item: str) -> str | None:
+        return None
 
 
 def history_digest(node: Invocation, target: CallTarget) -> str:

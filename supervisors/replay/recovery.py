@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
+from actors.calls.edit import Edit
 from actors.model.protocol import ModelResponse
+from actors.values.copying import BadValue
 from actors.values.ids import CallId, Path
+from supervisors.approval.edits import edited
 from supervisors.evidence.writes import Period, Write
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
@@ -57,6 +61,9 @@ class _Recovery:
                 records[entry.call].effect.questioned = True
             case entries.Asked(kind="effect") if suffix := TWIN.search(entry.id):
                 records[entry.call].effect.twin_items[suffix[0]] = None
+            case entries.Edited(id=call):
+                records[call].edit = entry.arguments
+                recovered.edits[call] = Edit(self._history.calls[call].path, entry.arguments)
             case entries.Claimed():
                 claim = unpacker.get(entry.claim)
                 if claim.circular is not None:
@@ -209,16 +216,21 @@ class _Recovery:
                 record.note_effect(record.name)
             unconfirmed = record.effect.in_doubt or (record.effect.read_outcome and not record.succeeded)
             if unconfirmed and record.ending is not None and not record.effect.settled:
-                recovered.unsettled[record.likeness] = record
+                recovered.unsettled[record.ran_as] = record
         self._turns.finish()
         recovered.top.rewind()
         return recovered
 
-    def _likeness(self, call: StoredCall) -> str | None:
+    def _likeness(self, call: StoredCall, edit: Mapping[str, Any] | None = None) -> str | None:
         started, is_tool = call.started, call.started.kind == "tool"
         try:
             arguments = {name: self._unpacker.value(value) for name, value in started.arguments.items()}
         except Unreadable:
             return None
         target = (self._authority.find(started.name) if is_tool else None) or UnknownName(started.name)
+        if edit:
+            arguments = {**arguments, **edit}
+            with suppress(BadValue):
+                if not isinstance(target, UnknownName):
+                    arguments = edited(target, arguments, edit)
         return likeness(target, arguments, None if is_tool else call.goal)

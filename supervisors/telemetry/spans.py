@@ -16,6 +16,7 @@ from actors.values.encoding import to_json
 from actors.values.ids import CallId
 from actors.values.masking import masked
 from supervisors.events import (
+    CallEdited,
     CallEnded,
     CallRestarted,
     CallStarted,
@@ -80,6 +81,9 @@ class Spans:
             self._end_chat(event)
         elif type(event) is CallRestarted:
             self._restart(event)
+        elif type(event) is CallEdited:
+            changes = {"orchestrator.arguments": _json(event.arguments)} if self._content else {}
+            self._calls[event.id][0].add_event("orchestrator.edit", changes)
         elif type(event) is ClaimMade:
             self._claim(event)
         elif type(event) is Compacted:

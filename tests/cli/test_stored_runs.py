@@ -255,3 +255,26 @@ def test_the_page_is_for_its_owner_only():
 def test_check_finds_an_approval_that_matches_nothing():
     configure('[policy]\napprove = "sned"')
     assert "Policy(approve=): 'sned'" in command("check", "flow.py", code=1).stdout
+
+
+def test_approve_changes_arguments_and_show_has_both_versions():
+    write("once.py", FLOW.replace('await ctx.ask_user("Who?")', '"ann"'))
+    run_id = data("run", "once.py:invite", code=3)["run_id"]
+    assert "one JSON object" in command("approve", run_id, "0.0", "--arguments", "to=bob", code=2).stderr
+    command("approve", run_id, "0.0", "--arguments", '{"to": 5}')
+    [item] = data("resume", run_id, code=3)["pending"]
+    assert "Argument 'to'" in item["question"]
+    command("approve", run_id, item["id"], "--arguments", '{"to": "bob", "password": "swordfish"}')
+    assert command("resume", run_id).stdout == "sent\n" and Path("sent").read_text() == "bob\n"
+    shown = command("show", run_id).stdout
+    assert "send  to=bob" in shown and "edited from to=ann" in shown and '{"to":"bob",' in shown
+    assert "hunter2" not in shown and "swordfish" not in shown
+
+
+def test_why_says_that_the_call_behind_a_fact_was_edited():
+    configure('[policy]\napprove = "read"')
+    run_id = data("run", "flow.py:witness", "--input", '{"path": "a"}', code=3)["run_id"]
+    command("approve", run_id, "0.0", "--arguments", '{"path": "b"}')
+    command("resume", run_id)
+    said = command("why", run_id, "It rains").stdout
+    assert "from file:b" in said and "edited from path=a to path=b" in said

@@ -300,6 +300,19 @@ async def test_only_a_listed_approver_who_can_see_the_task_approves(shop, locati
         assert (await app.runs.history(task["id"])).decisions[item["id"]].by == "carol"
 
 
+async def test_an_approver_changes_arguments_and_a_bad_edit_leaves_the_task_waiting(shop, location):
+    app = shop.app(policy=Policy(approve=["charge"]))
+    async with serving(app, location, settings={"approvers": ("alice",)}) as served:
+        task = await served.alice.send(pick("buy", amount=5))
+
+        def decide(action, amount):
+            word = {"id": pending(task)[0]["id"], "action": action, "arguments": {"amount": amount}}
+            return served.alice.send(word, taskId=task["id"])
+
+        assert await code_of(decide("approve", "all")) == await code_of(decide("reject", 3)) == -32602
+        assert state(await decide("approve", 3)) == "completed" and shop.charges == [3]
+
+
 async def test_limits_refuse_one_owner_and_not_the_next(shop):
     async with serving(shop.app(), settings={"max_running": 1, "max_body": 2000}) as served:
         await served.alice.send(pick("slow"), wait=False)

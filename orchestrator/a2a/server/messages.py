@@ -16,8 +16,10 @@ from actors.values.options import suggestion
 from orchestrator.a2a.parts import JSON, Attached, value_of
 from orchestrator.a2a.server.file_parameters import with_files
 from orchestrator.a2a.server.jobs import Forbidden
+from orchestrator.runs.edits import BadEdit, checked_edit
 from orchestrator.runs.stored import takes
 from supervisors.journal.history import History
+from supervisors.policy.authority import Authority
 from supervisors.store import Decision
 
 _ASK = 'Send a data part {"skill": NAME, "input": {...}}'
@@ -41,6 +43,7 @@ class _Word(Struct, forbid_unknown_fields=True):
     id: str
     action: Literal["approve", "reject", "answer"]
     text: str = ""
+    arguments: dict[str, Any] | None = None
 
 
 def asked_in(message: Message, skills: Mapping[str, Skill[..., Any]], has_model: bool) -> Asked:
@@ -65,7 +68,13 @@ def asked_in(message: Message, skills: Mapping[str, Skill[..., Any]], has_model:
 
 
 def decisions_in(
-    message: Message, task: Task, history: History, by: str, is_owner: bool, is_approver: bool
+    message: Message,
+    task: Task,
+    history: History,
+    authority: Authority,
+    by: str,
+    is_owner: bool,
+    is_approver: bool,
 ) -> list[Decision]:
     # Not `history.pending`, which is empty if another server took the run up and let go of it again.
     pending = {
@@ -94,7 +103,15 @@ def decisions_in(
             raise Forbidden("Only an approver may decide this. Share the task with one, or cancel it.")
         if word.action not in takes(item.kind):
             raise InvalidParamsError(f"The {item.kind} {item.id} does not take {word.action}.")
-    return [Decision(word.id, word.action, word.text, by, time.time()) for word in words]
+        if word.arguments and word.action != "approve":
+            raise InvalidParamsError(f"Only approve takes arguments, not {word.action}.")
+        try:
+            word.arguments = (
+                checked_edit(history, item, word.arguments, authority) if word.arguments else None
+            )
+        except BadEdit as error:
+            raise InvalidParamsError(str(error)[:1000]) from None
+    return [Decision(word.id, word.action, word.text, by, time.time(), word.arguments) for word in words]
 
 
 def _read(message: Message, shape: Any, hint: str) -> tuple[str, list[Any], list[File]]:

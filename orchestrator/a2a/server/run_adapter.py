@@ -83,8 +83,8 @@ class Runs:
         if not (is_owner or self._may_approve(by)):
             raise Forbidden("This task is shared with you for reading only.")
         history = await self._app.runs.history(task.id)
-        rights = is_owner, self._may_approve(by)
-        return await convert(by, message.ByteSize(), decisions_in, message, task, history, by, *rights)
+        run, rights = (history, engine_of(self._app).authority_of(history)), (is_owner, self._may_approve(by))
+        return await convert(by, message.ByteSize(), decisions_in, message, task, *run, by, *rights)
 
     async def moved_on(self, task: Task) -> bool:
         store = self._app.runs.store

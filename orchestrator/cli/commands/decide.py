@@ -1,16 +1,18 @@
 """`approve`, `reject`, `answer` and `cancel`: a person's word on a run, which may be live elsewhere."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from orchestrator import Orchestrator
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import clustering, options
+from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report
 from orchestrator.cli.pending import Commands, request, visible
 from orchestrator.cli.store import Shelf
+from orchestrator.runs.edits import BadEdit, read_edit
 from orchestrator.runs.text import past_tense
 from supervisors.store import Decision
 
@@ -21,12 +23,19 @@ MOST_LISTED = 20
 def approve(
     run: options.RunId,
     item: Item,
+    arguments: Annotated[
+        str | None, typer.Option("--arguments", metavar="JSON", help="Change some of its arguments, by name.")
+    ] = None,
     store: options.StorePath = None,
     temporal: clustering.TemporalAddress = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Let a call that waits run, once and with these arguments."""
-    _decide(_shelf(store, temporal), run, item, "approve", "", as_json)
+    try:
+        changes = None if arguments is None else read_edit(arguments)
+        _decide(_shelf(store, temporal), run, item, "approve", "", as_json, changes)
+    except BadEdit as error:
+        raise WrongUsage(str(error)) from None
 
 
 def reject(
@@ -72,9 +81,18 @@ def _shelf(store: str | None, temporal: str | None) -> Shelf:
     return shelf
 
 
-def _decide(shelf: Shelf, run: str, item: str, action: str, text: str, as_json: bool) -> None:
+def _decide(
+    shelf: Shelf,
+    run: str,
+    item: str,
+    action: str,
+    text: str,
+    as_json: bool,
+    changes: dict[str, Any] | None = None,
+) -> None:
     run_id = shelf.find(run)
-    _report(shelf, run_id, run_blocking(shelf.runs.decide(run_id, item, action, text)), as_json)
+    decision = run_blocking(shelf.runs.decide(run_id, item, action, text, arguments=changes))
+    _report(shelf, run_id, decision, as_json)
 
 
 def _report(shelf: Shelf, run_id: str, decision: Decision, as_json: bool) -> None:
@@ -86,6 +104,8 @@ def _report(shelf: Shelf, run_id: str, decision: Decision, as_json: bool) -> Non
     else:
         path = " > ".join(history.calls[history.asked[decision.id].call].path)
         lines = [f"{past_tense(decision).capitalize()} {decision.id}: {visible(path)}"]
+        if decision.arguments:
+            lines.append("The run checks your changes before the call, and asks again if they do not fit.")
     if pending:
         lines.append("Still waiting:")
         lines += (f"  {next(request(item))}" for item in pending[:MOST_LISTED])

@@ -16,7 +16,7 @@ from actors.values.masking import masked
 from orchestrator.cli import options
 from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import Problem, WrongUsage
-from orchestrator.cli.output import print_report
+from orchestrator.cli.output import json_text, print_report
 from orchestrator.cli.pending import Commands, labelled, visible
 from orchestrator.cli.store import Shelf
 from orchestrator.live.render import WIDEST, draw
@@ -77,6 +77,9 @@ def _below(history: History, view: RunView, commands: Commands) -> Iterator[str]
         yield visible(f"  {moment(decision.time)}  {decision.by} {past_tense(decision)} {what}")
         if asked and asked.kind != "approval":
             yield from labelled("  Question", asked.question)
+        if asked and decision.arguments:
+            yield from labelled("  Asked for", json_text(masked(asked.arguments)))
+            yield from labelled("  Changes", json_text(masked(decision.arguments)))
         if decision.text:
             yield from labelled("  Answer" if decision.action == "answer" else "  Reason", decision.text)
     yield from commands.waiting(history.info.run_id, history.pending, secrets=False)
@@ -112,7 +115,8 @@ def _call(node: Node) -> dict[str, Any]:
         "kind": start.kind,
         "status": node.status,
         "goal": start.goal,
-        "arguments": start.arguments,
+        "arguments": node.arguments,
+        "edited_from": start.arguments if node.edit else None,
         "started": start.time,
         "ended": node.end.time if node.end else None,
         "usage": node.usage,

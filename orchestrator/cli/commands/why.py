@@ -97,6 +97,11 @@ def _data(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> dict[str, 
         "support": _whole_run(view, claims),
         "asserted": [claim.id for claim in claims],
         "claims": sorted(grounds(claims), key=place_of),
+        "edits": [
+            {"call": node.start.id, "edited_from": node.start.arguments, "arguments": node.arguments}
+            for call in sorted({claim.call for claim in grounds(claims)})
+            if (node := view.nodes.get(call)) and node.edit
+        ],
         "root_sources": sorted(_sources(claims)),
         "shortfalls": _shortfalls(view, claims[0].statement),
     }
@@ -119,7 +124,7 @@ def _lines(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> Iterator[
     for message in _shortfalls(view, claims[0].statement)[:3]:
         yield from (f"  {one_line(line, 600)}" for line in message.splitlines()[:MOST_LISTED])
     yield ""
-    yield from _chains(claims)
+    yield from _chains(claims, view)
     sources = _sources(claims)
     yield from ("", "Root sources" if sources else "No source stands behind it.")
     for source, facts in list(sources.items())[:MOST_LISTED]:
@@ -129,7 +134,7 @@ def _lines(info: RunInfo, view: RunView, made: Sequence[ClaimMade]) -> Iterator[
         yield f"  and {len(sources) - MOST_LISTED:,} more, in --json"
 
 
-def _chains(tops: Sequence[Claim]) -> Iterator[str]:
+def _chains(tops: Sequence[Claim], view: RunView) -> Iterator[str]:
     """Each claim once, under the first that rests on it. Chains can be any length, so nothing recurses."""
     seen: set[Claim] = set()
     waiting, left = [(claim, 0) for claim in reversed(tops)], MOST_CLAIMS
@@ -144,6 +149,8 @@ def _chains(tops: Sequence[Claim]) -> Iterator[str]:
         seen.add(claim)
         left -= 1
         head, *details = _described(claim, tops[0].key)
+        if (node := view.nodes.get(claim.call)) and node.edit:
+            details.append(f"its call was {node.edit_summary}")
         yield indent + head
         yield from (f"{' ' * len(indent)}   {line}" for line in details)
         waiting += ((cited, depth + 1) for cited in reversed(claim.depends_on))

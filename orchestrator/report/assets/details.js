@@ -17,6 +17,7 @@ function drawAsked(asked) {
     el("p", "", asked.question),
     asked.action && el("p", "", badge(asked.action === "reject" ? "refused" : "ok", PAST[asked.action]), " by ", el("b", "", asked.by), ` at ${moment(asked.decided)}`),
     block(asked.text),
+    asked.changes && [el("div", "faint", "With these changes"), block(asked.changes)],
     asked.pending && el("p", "", badge("needs_input", "waiting for a person")));
 }
 
@@ -66,6 +67,7 @@ function drawDetails(call) {
     root && run.constraints.length && part("Constraints", run.constraints.map((each) => el("p", "", each))),
     call.claims && part("Claims", batched(call.claims, drawClaim)),
     call.arguments && part("Arguments", block(call.arguments)),
+    call.editedFrom && part("Arguments before a person's edit", block(call.editedFrom)),
     call.value && part("Result", block(call.value)),
     call.restarts && part("Restarts", batched(call.restarts, (each) => [el("div", "faint", moment(each.time)), block(each.error, "bad")])),
     call.compactions && part("Compactions", batched(call.compactions, drawCompaction)),

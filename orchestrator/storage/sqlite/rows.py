@@ -5,11 +5,13 @@ import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from msgspec.structs import astuple
+import msgspec
 
 from supervisors.store import Decision, RunStatus, group_of
 
 Database = sqlite3.Connection
+# The action of an approval with changed arguments. Its text is JSON, so the table needs no new column.
+_EDIT = "edit"
 TABLES = (
     "CREATE TABLE runs (run INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, name TEXT NOT NULL, "
     "goal TEXT NOT NULL, status TEXT NOT NULL, created REAL NOT NULL, updated REAL NOT NULL, owner TEXT, "
@@ -96,8 +98,10 @@ def chunks(db: Database, row: RunRow, after: int) -> list[bytes]:
 
 
 def add_decision(db: Database, row: RunRow, decision: Decision) -> None:
-    *texts, time = astuple(decision)
-    values = row.run, *map(text, texts), float(time)
+    said: tuple[str, str] = decision.action, decision.text
+    if decision.arguments is not None:
+        said = _EDIT, msgspec.json.encode((text(decision.text), decision.arguments)).decode()
+    values = row.run, *map(text, (decision.id, *said, decision.by)), float(decision.time)
     db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", (*values, _checksum(values)))
     update_run(db, row, decisions=row.decisions + 1)
 
@@ -112,13 +116,23 @@ def decisions(db: Database, row: RunRow, after: int) -> list[Decision]:
         found = _checked(db.execute("SELECT * FROM decisions WHERE run = ? ORDER BY rowid", (row.run,)))
     if len(found) != wanted:
         raise Damaged(f"a decision on run {row.run_id} is missing")
-    return [Decision(*values) for _, *values in found]
+    return [_decision(*values) for _, *values in found]
 
 
 def find_decision(db: Database, row: RunRow, item: str) -> Decision | None:
     query = "SELECT * FROM decisions WHERE run = ? AND item = ?"
     found = _checked(db.execute(query, (row.run, text(item))))
-    return Decision(*found[0][1:]) if found else None
+    return _decision(*found[0][1:]) if found else None
+
+
+def _decision(item: str, action: Any, said: str, by: str, time: float) -> Decision:
+    if action != _EDIT:
+        return Decision(item, action, said, by, time)
+    try:
+        said, arguments = msgspec.json.decode(said, type=tuple[str, dict[str, Any]])
+    except (ValueError, RecursionError):
+        raise Damaged(f"the decision on {item} cannot be read") from None
+    return Decision(item, "approve", said, by, time, arguments)
 
 
 def delete_run(db: Database, row: RunRow) -> None:
