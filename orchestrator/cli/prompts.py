@@ -13,6 +13,7 @@ from orchestrator.app.orchestrator import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended
 from orchestrator.cli.pending import context, labelled, request, visible
 from orchestrator.live.views import Screen, View
+from orchestrator.runs.edits import BadEdit, read_edit
 from orchestrator.runs.text import inert, one_line, past_tense
 from orchestrator.workspace.changes import lifts_a_guard, proposed_change
 from supervisors.events import CallEnded, InputGiven, InputNeeded
@@ -20,13 +21,15 @@ from supervisors.run import Run
 from supervisors.store import StoreError
 
 _CHOICES = {
-    "approval": "y to approve, always for every {tool} of this run, n [REASON] to reject, l for later",
+    "approval": "y to approve, always for every {tool} of this run, e JSON to edit, n [REASON] to reject, "
+    "l for later",
     "question": "type the answer, /reject [REASON], or /later",
     "effect": "answer RESULT if it happened, approve to run it, reject [REASON], or later",
 }
 _WORDS = {
     "approval": dict.fromkeys(("y", "yes", "a", "approve"), "approve")
     | dict.fromkeys(("n", "no", "r", "reject"), "reject")
+    | dict.fromkeys(("e", "edit"), "edit")
     | dict.fromkeys(("l", "later"), "later")
     | {"always": "always"},
     "question": {"/reject": "reject", "/later": "later"},
@@ -180,8 +183,11 @@ class _Prompter:
 
     async def _decide(self, call: CallId, item: Pending, action: str, text: str) -> None:
         try:
-            await engine_of(self._app).decide(self._run.run_id, item.id, action, text, None)
-        except StoreError as error:
+            changes = None
+            if action == "edit":
+                action, text, changes = "approve", "", read_edit(text)
+            await engine_of(self._app).decide(self._run.run_id, item.id, action, text, None, changes)
+        except (StoreError, BadEdit) as error:
             self._view.say(inert(str(error)), "red")
             if self._current == (call, item):
                 self._standing.discard(_ALWAYS.format(tool=item.path[-1]))

@@ -138,6 +138,18 @@ def test_a_terminal_asks_in_turn_and_drops_what_was_decided_elsewhere():
     assert "too odd" in command("show", listed["run_id"]).stdout
 
 
+def test_a_terminal_takes_an_edit_and_asks_again_after_a_bad_one():
+    write("once.py", FLOW.replace('await ctx.ask_user("Who?")', '"ann"'))
+    with on_terminal("/usr/bin/env", "TERM=dumb", COMMAND, "run", "once.py:invite") as terminal:
+        for asked, line in enumerate(["e", 'e {"to": 5}', 'edit {"to": "bob"}'], 1):
+            while terminal.raw.count("JSON to edit") < asked:
+                assert terminal.read()
+            terminal.type(f"{line}\n")
+        code, screen = terminal.finish()
+    assert code == 0 and "one JSON object" in screen and "Argument 'to'" in screen
+    assert Path("sent").read_text() == "bob\n"
+
+
 @pytest.mark.parametrize("term", ["xterm", "dumb"])
 def test_a_terminal_takes_an_answer_and_a_reason(term):
     with on_terminal("/usr/bin/env", f"TERM={term}", COMMAND, "run", "flow.py:invite") as terminal:

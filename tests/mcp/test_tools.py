@@ -148,3 +148,13 @@ def test_wrong_settings_are_refused_at_once(options, words):
     with pytest.raises(ValueError, match=words) as caught:
         MCPServer("shop", **options)
     assert "hunter2" not in str(caught.value)
+
+
+async def test_an_edited_approval_is_checked_against_the_servers_schema(shop):
+    async with Orchestrator([shop.stdio()], policy=Policy(approve=["shop.add"]), store=":memory:") as app:
+        [item] = (await app.run(Call("shop.add", a=1, b=2), run_id="r")).pending
+        await app.approve("r", item.id, arguments={"a": "one"})
+        [item] = (await app.resume("r")).pending
+        assert "$.a" in item.question and not shop.noted("add")
+        await app.approve("r", item.id, arguments={"a": 5})
+        assert (await app.resume("r")).value == 7

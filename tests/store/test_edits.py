@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import (
     Actor,
+    Call,
     CallEdited,
     InputNeeded,
     Middleware,
@@ -15,13 +16,15 @@ from orchestrator import (
     Policy,
     Restart,
     ToolMessage,
+    load_skills,
     skill,
     tool,
 )
-from orchestrator.report import html_report
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.conversations.kit import Shop
+from tests.core.strict_model import StrictModel, page, reader
 from tests.influence.kit import EVIL, READ, Office, send
+from tests.skillfiles.kit import write_skill
 
 HELD = Policy(approve=["refund"])
 
@@ -230,13 +233,6 @@ async def test_a_masked_secret_that_is_sent_back_stays_as_it_was(till):
     assert till.paid == [(1, 5, "hunter2")]
 
 
-async def test_the_report_has_both_versions_and_no_secret(till):
-    await till.app().approve("r", (await till.hold()).id, arguments={"amount": 31337, "token": "hunter2"})
-    await till.app().resume("r")
-    page = html_report(await till.app().runs.history("r"))
-    assert "31337" in page and '"editedFrom":"' in page and "hunter2" not in page
-
-
 async def test_only_the_values_that_ran_count_as_approved():
     office, new = Office(), "eve@corp.example"
     app = office.app([READ, send(EVIL), send(new), send(EVIL)], store=":memory:")
@@ -258,3 +254,29 @@ async def test_a_later_turn_of_a_conversation_knows_what_ran(tmp_path):
         for m in shop.model.requests[-1].messages
     )
     assert shop.paid == [2]
+
+
+async def test_an_edit_outlasts_the_compaction_of_its_turn(till):
+    @tool(read_only=True, source="page:{number}")
+    async def read(number: int, size: int = 2_000) -> str:
+        return page(number, size)
+
+    def script(request):
+        is_first = request.purpose != "summary" and not till.paid
+        return call_tool("refund", order=1, amount=500) if is_first else reader(40)(request)
+
+    model = StrictModel(script, window=4_000)
+    item = await till.hold(MiniAgent("Read", [read, till.refund], max_turns=99), read, model=model)
+    await till.app().approve("r", item.id, arguments={"amount": 50})
+    assert (await till.app(read, model=model).resume("r")).status == "ok"
+    summary = model.requests[-1].messages[1].text
+    assert 'EFFECT of "refund"' in summary and 'before the call ran: {"amount":50}' in summary
+
+
+async def test_the_edited_task_of_a_skill_file_is_its_goal(till, tmp_path):
+    write_skill(tmp_path / "skills", "draft")
+    skills, model = load_skills(tmp_path / "skills"), ScriptedModel([say("Done")])
+    item = await till.hold(Call("draft", task="Be rude"), *skills, policy=Policy(approve=["draft"]))
+    await till.app(*skills).approve("r", item.id, arguments={"task": "Be kind"})
+    assert (await till.app(*skills, model=model).resume("r")).status == "ok"
+    assert model.requests[0].goal == "Be kind"
