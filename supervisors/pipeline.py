@@ -31,6 +31,7 @@ from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.replay.memory_recorder import MemoryRecorder
 from supervisors.store import RunActive
 from supervisors.tree import lifetime
+from supervisors.tree.admission import check_arguments
 from supervisors.tree.interruption import drain, halt, hold_deadlines
 from supervisors.tree.invocation import Body, Invocation
 from supervisors.tree.run_state import RunState
@@ -73,7 +74,8 @@ class Supervisor:
     def _plug_in(self) -> None:
         """It is done again if untrusted text turns out to be within reach."""
         run, middleware = self.state, self._wiring.middleware
-        run.checks = [partial(check_with, each) for each in overriding("admit", middleware)]
+        run.checks = [check_arguments] if run.authority.policy.conditions else []
+        run.checks += [partial(check_with, each) for each in overriding("admit", middleware)]
         self._around_model = overriding("around_model", middleware)
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []

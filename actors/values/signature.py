@@ -126,6 +126,11 @@ class Signature:
         elif parameter.default is not parameter.empty:
             self.defaults[name] = parameter.default
 
+    @property
+    def takes_any(self) -> bool:
+        """Whether it has `**arguments`, and so accepts other names than its `names`."""
+        return self._extra is not None
+
     @cached_property
     def hints(self) -> dict[str, Any]:
         # Read late, so that an annotation may name a class that is defined further down.

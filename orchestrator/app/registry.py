@@ -7,7 +7,7 @@ from actors.calls.call import Call
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition, Skill, Use, WithTools
 from actors.definitions.toolset import Toolset, ToolsetMember
-from orchestrator.app.misspellings import require_no_misspelling
+from orchestrator.app.misspellings import require_known_arguments, require_no_misspelling
 from orchestrator.app.spec import AppSpec
 from supervisors.policy.authority import Authority, Directory
 from supervisors.policy.policy import Policy
@@ -20,6 +20,7 @@ class Registry:
         }
         policy = spec.policy.joined(spec.configured_policy) if spec.configured_policy else spec.policy
         self.authority = Authority(_registered(spec.definitions, {}), policy)
+        require_known_arguments(policy, self.authority.directory)
         self._written = spec.policy  # the command line reports on what its configuration adds
         self._brought: dict[str, Definition] = {}  # by root calls, and kept for resuming them
 
@@ -38,6 +39,7 @@ class Registry:
         extra = _registered(target.uses if isinstance(target, AgentSpec) else named, known.directory)
         if extra:
             require_no_misspelling(self._written, known.directory.keys() | extra.keys())
+            require_known_arguments(known.policy, {**known.directory, **extra})
         if resumable:
             self._brought |= extra
         return Authority({**known.directory, **extra}, known.policy) if extra else known

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from actors.values.options import suggestion
 from supervisors.policy.authority import Authority, is_glob
+from supervisors.policy.conditions import AssumedCondition
 from supervisors.policy.graph import Graph
 from supervisors.policy.routes import Path, Route, Routes, grant_line
 
@@ -46,6 +47,14 @@ class ToolEntry(Struct):
     denied: bool
 
 
+class ConditionEntry(Struct):
+    option: str
+    glob: str
+    condition: str
+    names: list[str]
+    note: str = ""
+
+
 class CheckFinding(Struct):
     kind: Literal[
         "blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings", "rules", "unread"
@@ -67,6 +76,7 @@ class CheckReport(Struct):
     routes_listed: Listing
     servers: Sequence[ServerEntry] = ()
     rules: Sequence[RulesEntry] = ()
+    conditions: Sequence[ConditionEntry] = ()
 
     @property
     def errors(self) -> int:
@@ -94,7 +104,14 @@ def report_on(authority: Authority, entry_points: Collection[str]) -> CheckRepor
         paths, fitted = routes.shortest()
         listed = "shortest" if fitted else "partial"
     shown = [routes.judge(path) for path in sorted(paths)]
-    return CheckReport(skills, [ToolEntry(name, name in denied) for name in tools], problems, shown, listed)
+    entries = [ToolEntry(name, name in denied) for name in tools]
+    return CheckReport(skills, entries, problems, shown, listed, conditions=list(_conditions(authority)))
+
+
+def _conditions(authority: Authority) -> Iterator[ConditionEntry]:
+    for each in authority.policy.conditions:
+        note = f"Always true, since {each.why}." if isinstance(each, AssumedCondition) else ""
+        yield ConditionEntry(each.option, each.glob, str(each), sorted(authority.matching(each.glob)), note)
 
 
 def some(names: Sequence[str], limit: int = 8) -> str:
@@ -121,8 +138,11 @@ def _misnamed(routes: Routes, tools: list[str]) -> Iterator[CheckFinding]:
         *written,
         *(("Policy(indirect=)", (), key, "skill") for key in policy.indirect),
         *(("Policy(indirect=)", (), glob, "tool") for globs in policy.indirect.values() for glob in globs),
-        *(("Policy(deny=)", (), glob, "skill or tool") for glob in policy.deny),
-        *(("Policy(approve=)", (), glob, "skill or tool") for glob in policy.approve),
+        *(
+            (f"Policy({key}=)", (), glob, "skill or tool")
+            for key, glob in policy.entries()
+            if key != "indirect"
+        ),
     ]
     members = {kind: set(names) for kind, names in known.items()}
 

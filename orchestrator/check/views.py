@@ -52,6 +52,8 @@ def tree(report: CheckReport, colour: bool) -> str:
         lines.append("")
     for skill in report.skills:
         lines += [*_skill(skill, by_skill[skill.name], paint), ""]
+    if report.conditions:
+        lines += [paint("Conditions", "bold"), *_conditions(report, paint), ""]
     for server in report.servers:
         marks = ["MCP server", "enabled" if server.enabled else "not enabled", *["trusted"] * server.trusted]
         lines += [
@@ -78,6 +80,14 @@ def tree(report: CheckReport, colour: bool) -> str:
         counted(len(report.problems) - report.errors, "note"),
     ]
     return "\n".join([*lines, " · ".join(filter(None, totals))])
+
+
+def _conditions(report: CheckReport, paint: Paint) -> Iterator[str]:
+    for each in report.conditions:
+        names = paint(f"  ({some(each.names)})", "dim") if each.names not in ([], [each.glob]) else ""
+        yield inert(f"  {each.option} {each.glob} when: {' '.join(each.condition.split())}") + names
+        if each.note:
+            yield paint(f"    {each.note}", "dim")
 
 
 def _skill(skill: SkillEntry, routes: list[Route], paint: Paint) -> Iterator[str]:

@@ -18,6 +18,11 @@ def in_command_terms(error: Error) -> Error:
 
 
 def _in_toml(error: Error, fix: Fix) -> str | None:
+    if fix.setting == "deny" and isinstance(fix.value, dict):
+        glob = json.dumps(next(iter(fix.value)))
+        return f"change the condition of {glob} in policy.deny in orchestrator.toml, or where it is set"
+    if fix.setting == "allow_steered":
+        return f"add {json.dumps(fix.value)} to policy.allow_steered in orchestrator.toml"
     if fix.setting == "deny":
         return f"remove {json.dumps(fix.value)} from policy.deny in orchestrator.toml, or where it is set"
     if fix.setting == "indirect":

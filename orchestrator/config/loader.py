@@ -12,8 +12,9 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from actors.values.options import suggestion
-from orchestrator.config.settings import Config, ModelSettings, ServerSettings
+from orchestrator.config.settings import Config, ModelSettings, Rules, ServerSettings
 from orchestrator.workspace.project import CONFIG_NAME
+from supervisors.policy.conditions import compiled
 
 FILE_NAME = CONFIG_NAME
 MAX_BYTES = 2**20
@@ -42,8 +43,7 @@ def read_config(path: Path) -> Config:
             raise ConfigError(f"There is no configuration file {str(path)!r}.")
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path}: is larger than 1 MiB.")
-        text = path.read_text(encoding="utf-8-sig")
-        written = _parsed(text, path)
+        written = _parsed(path.read_text(encoding="utf-8-sig"), path)
         config: Config = _read(written, Config, ())
         return config
     except OSError as error:
@@ -51,10 +51,13 @@ def read_config(path: Path) -> Config:
     except UnicodeError:
         raise ConfigError(f"{path}: is not UTF-8. Save it again in that encoding.") from None
     except _Wrong as wrong:
-        line = _line_of(wrong.keys, text)
-        raise ConfigError(
-            f"{path}{f':{line}' if line else ''}: {'.'.join(wrong.keys)}: {wrong.why}"
-        ) from None
+        raise ConfigError(f"{place_of(wrong.keys, path)}: {wrong.why}") from None
+
+
+def place_of(keys: KeyPath, path: Path) -> str:
+    """The file, the line and the key, as a message names a setting."""
+    line = _line_of(keys, path.read_text(encoding="utf-8-sig"))
+    return f"{path}{f':{line}' if line else ''}: {'.'.join(keys)}"
 
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:
@@ -84,6 +87,8 @@ def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
         return [_model(each, _nth("model", number)) for number, each in enumerate(value)]
     if keys == ("model",):
         return _model(value, "model")
+    if kind == Rules and isinstance(value, dict):
+        return {glob: _condition(each, (*keys, glob)) for glob, each in value.items()}
     if get_origin(kind) is UnionType:
         kind = next(each for each in get_args(kind) if each is not NoneType)
     if isinstance(value, dict) and get_origin(kind) is dict:
@@ -95,6 +100,20 @@ def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
     except (ValueError, msgspec.ValidationError) as error:
         why = str(error).replace("`object`", "a table").replace(" | null", "").replace("`$[", "item `[")
         raise _Wrong(keys, why.rstrip(".") + ".") from None
+
+
+def _condition(value: Any, keys: KeyPath) -> bool | str:
+    if isinstance(value, dict):
+        raise _Wrong(keys, f'Put a name with a dot in quotes: "{keys[-1]}.{next(iter(value), "*")}" = ...')
+    if value is not True and not isinstance(value, str):
+        advice = " No entry makes an exception to another, so leave it out." if value is False else ""
+        raise _Wrong(keys, f'Expected true, or a condition in CEL such as "amount > 100".{advice}')
+    if isinstance(value, str):
+        try:
+            compiled(value)
+        except ValueError as error:
+            raise _Wrong(keys, str(error)) from None
+    return value
 
 
 def _model(value: Any, key: str) -> Struct:

@@ -21,9 +21,14 @@ class ModelSettings(Struct, frozen=True):
     settings: dict[str, Any] = {}
 
 
+Rules = list[str] | dict[str, bool | str]
+"""Names and globs, or a table that gives each `true` or a condition in CEL."""
+
+
 class PolicySettings(Struct, frozen=True):
-    deny: list[str] = []
-    approve: list[str] = []
+    deny: Rules = []
+    approve: Rules = []
+    allow_steered: Rules = []
     indirect: dict[str, list[str]] = {}
 
 

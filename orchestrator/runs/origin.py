@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from supervisors.policy.conditions import AssumedCondition, CelCondition, Condition, Option
 from supervisors.policy.policy import Policy
 
 if TYPE_CHECKING:
@@ -31,13 +32,30 @@ def is_local_command(origin: Origin) -> bool:
     return bool(origin.get(SETUP, {}).get("local")) and not origin.keys() & {OWNER, CLUSTER}
 
 
-def rules_of(policy: Policy) -> dict[str, list[str]]:
+def rules_of(policy: Policy) -> dict[str, list[Any]]:
     """Only what restricts: a submitter grants nothing on a worker."""
-    return {"deny": list(policy.deny), "approve": list(policy.approve)}
+    conditions = [
+        {"option": each.option, "glob": each.glob, "cel": each.text, "shown": str(each)}
+        for each in policy.conditions
+        if each.option != "allow_steered"
+    ]
+    return {"deny": list(policy.deny), "approve": list(policy.approve), "conditions": conditions}
 
 
 def submitters_policy(history: "History") -> Policy | None:
     stored = history.began.origin.get(CLUSTER)
-    if not (stored and (stored["deny"] or stored["approve"])):
+    if not (stored and (stored["deny"] or stored["approve"] or stored.get("conditions"))):
         return None
-    return Policy(deny=stored["deny"], approve=stored["approve"])
+    policy = Policy(deny=stored["deny"], approve=stored["approve"])
+    policy.conditions = tuple(_arrived(**each) for each in stored.get("conditions", ()))
+    return policy
+
+
+def _arrived(option: Option, glob: str, cel: str | None, shown: str) -> Condition:
+    why = "only CEL travels to a worker. Write it in CEL, or keep it in the workers' policy alone"
+    if cel is not None:
+        try:
+            return CelCondition(option, glob, cel, "this worker cannot read it")
+        except ValueError as error:
+            why = str(error).rstrip(".")
+    return AssumedCondition(option, glob, shown, why)

@@ -33,8 +33,8 @@ def edited(target: CallTarget, arguments: Mapping[str, Any], changes: Mapping[st
 
 
 def require_allowed(policy: Policy, target: CallTarget, arguments: Mapping[str, Any]) -> None:
-    if denial := policy.denial(target.name):
-        raise BadValue(f"The policy denies {target.name!r} with these arguments: {denial!r}.")
+    if refusal := policy.refusal(target.name, target.signature, arguments):
+        raise BadValue(refusal.reason)
 
 
 def edit(node: Invocation, changes: Mapping[str, Any]) -> None:

@@ -4,9 +4,12 @@ import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.tool import Tool
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.copying import BadValue
 from actors.values.masking import masked
 from supervisors.approval.edits import edit, restore_edit
@@ -14,6 +17,7 @@ from supervisors.approval.pending_inputs import PendingInputs, item_id, rejectio
 from supervisors.influence.objection import Objection
 from supervisors.influence.tracker import Influence
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
+from supervisors.policy.conditions import Option, Verdict
 from supervisors.tree.invocation import Invocation
 
 
@@ -65,14 +69,16 @@ class Approval(Middleware):
         if node.target is not ASK_USER and not isinstance(node.target, AgentSpec):
             if node.record is not None and node.record.edit:
                 await self._restore_edit(node)
+            policy = node.run.authority.policy
+            conditions = await self._conditions_met(node) if policy.conditions else []
             objection = await self._objection(node)
-            is_held = objection is not None or node.run.authority.policy.holds(call.name)
+            is_held = objection is not None or bool(conditions) or policy.holds(call.name)
             if (
                 _tools_reason(node)
                 or self._earlier.was_held(node)
                 or (is_held and not await self._asked_anyway(node))
             ):
-                await self._approval(node, call.name, objection)
+                await self._approval(node, call.name, objection, conditions)
         return await proceed()
 
     async def _restore_edit(self, node: Invocation) -> None:
@@ -83,14 +89,31 @@ class Approval(Middleware):
             why = f"A person's edit of its arguments no longer fits. {error}"
             raise Halt("refused", why, "invalid_arguments") from None
 
+    async def _conditions_met(self, node: Invocation) -> list[Verdict]:
+        """The conditions of `approve` that hold this call."""
+        policy, name = node.run.authority.policy, node.target.name
+        if isinstance(node.target, ToolsetMember | Toolset) and policy.conditions_on(name):
+            await self._resolve(node)  # admission could not know its parameters, and so left `deny` untried
+            if refusal := policy.refusal(name, node.target.signature, node.arguments):
+                raise refusal.halt()
+        return [each for each in _verdicts("approve", node) if each.applies]
+
     async def _objection(self, node: Invocation) -> Objection | None:
         if node.kind != "tool" or not self._influence.is_influenced(node):
             return None
         await self._resolve(node)  # only its server knows the arguments of a toolset's tool
-        is_exempt = node.run.authority.policy.may_be_steered(node.target.name)
-        return None if is_exempt else self._influence.objection(node)
+        if node.run.authority.policy.may_be_steered(node.target.name):
+            return None
+        objection = self._influence.objection(node)
+        exemptions = _verdicts("allow_steered", node) if objection else []
+        if objection is None or any(each.applies for each in exemptions):
+            return None
+        unmet = [f"The policy exempts it only {each.explained()}" for each in exemptions]
+        return replace(objection, details="\n".join([objection.details, *unmet]))
 
-    async def _approval(self, node: Invocation, name: str, objection: Objection | None) -> None:
+    async def _approval(
+        self, node: Invocation, name: str, objection: Objection | None, conditions: list[Verdict]
+    ) -> None:
         reason = _tools_reason(node)
         if self._inputs is None and reason:
             fix = 'pass Orchestrator(store="runs.db") or store=":memory:"'
@@ -98,14 +121,25 @@ class Approval(Middleware):
             raise Halt("refused", why, "denied")
         if self._inputs is None and objection is not None:
             raise objection.refusal()
-        inputs = required(self._inputs, f"The policy holds {name!r} for approval")
+        need = f"The policy holds {name!r} for approval"
+        if conditions:
+            need += f" {conditions[0].explained(detailed=False)}\nSo the call waits for a person"
+        inputs = required(self._inputs, need)
         # An approval is for the defaults too, so one that has changed makes it another item.
         version = self._earlier.approval_version(node)
         suffix = f"-v{version + 1}" if version else ""
-        question = f"May {name!r} run with these arguments?" + (f"\n{objection}" if objection else "")
+        question = f"May {name!r} run with these arguments?"
+        question += "".join(f"\nThe policy holds it {each.explained()}" for each in conditions)
+        question += f"\n{objection}" if objection else ""
         await self._until_approved(inputs, node, suffix, f"{reason or ''} {question}".lstrip())
-        if glob := node.run.authority.policy.denial(name):
+        policy = node.run.authority.policy
+        if glob := policy.denial(name):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")
+        if refusal := policy.refusal(name, node.target.signature, node.arguments):
+            raise replace(refusal, reason=f"It was approved, but that is not enough. {refusal.reason}").halt()
+        if conditions:
+            inputs.approved.add(node)
+            node.on_end(inputs.approved.discard)
         self._influence.approved(node)
 
     async def _until_approved(
@@ -134,6 +168,10 @@ class Approval(Middleware):
 def _tools_reason(node: Invocation) -> str | None:
     """Why the tool itself wants this call approved, whatever the policy says."""
     return node.target.reason_to_hold(node.arguments) if isinstance(node.target, Tool) else None
+
+
+def _verdicts(option: Option, node: Invocation) -> list[Verdict]:
+    return node.run.authority.policy.verdicts(option, node.target.name, node.target.signature, node.arguments)
 
 
 async def answer_to(

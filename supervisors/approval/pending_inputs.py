@@ -50,6 +50,7 @@ class PendingInputs:
         self._polled = len(self._decisions)
         self.suspends = False
         self.items: dict[str, Pending] = {}  # those that wait now, by id
+        self.approved: set[Invocation] = set()  # running calls that a condition held, and a person let go
         self._waiters: dict[str, Invocation] = {}
         self._futures: dict[Invocation, asyncio.Future[None]] = {}
         self._blocked = Blocked(self.awaits_person, pauses_deadlines=True)

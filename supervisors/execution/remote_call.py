@@ -57,7 +57,8 @@ class Delegation:
     @property
     def is_approved(self) -> bool:
         """Whether a person has seen this very call, and let it run."""
-        return self._node.run.authority.policy.holds(self._node.call.name)
+        node, inputs = self._node, services_of(self._node).inputs
+        return node.run.authority.policy.holds(node.call.name) or bool(inputs and node in inputs.approved)
 
     @property
     def source(self) -> str:

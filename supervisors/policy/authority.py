@@ -17,7 +17,7 @@ from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.options import suggestion
 from supervisors.policy.graph import Graph
-from supervisors.policy.policy import Policy
+from supervisors.policy.policy import Policy, denied_by_name
 from supervisors.policy.refusal import Refusal
 
 Directory = Mapping[str, Definition]
@@ -118,7 +118,9 @@ class Authority:
     def may_hold(self) -> bool:
         """Whether any call could need approval."""
         tools = (each for each in self.directory.values() if isinstance(each, Tool))
-        return bool(self.policy.approve) or any(tool.changes_files for tool in tools)
+        return bool(self.policy.approve or self.policy.conditions) or any(
+            tool.changes_files for tool in tools
+        )
 
     def reach(self, name: str) -> frozenset[str]:
         """Every tool that `uses` leads to from this name, over any number of steps."""
@@ -161,8 +163,7 @@ class Authority:
         assert registered is not None
         unlisted = registered is not self.directory.get(name)
         if denial := self.policy.denial(name) if unlisted else self.denied.get(name):
-            fix = Fix("deny", denial, f"remove {json.dumps(denial)} from Policy(deny=)")
-            return Refusal("denied", f"The policy denies {name!r}.", fix)
+            return denied_by_name(name, denial)
         if not lineage or registered in lineage[-1].own:
             return None
         # Actors are compared by instance, when a message is sent.

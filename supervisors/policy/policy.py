@@ -1,10 +1,18 @@
 """What the operator allows and forbids."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from typing import Any, Literal, TypeAlias
 
+from actors.calls.result import Fix
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, strings
+from actors.values.signature import Signature
+from supervisors.policy.conditions import CelCondition, Condition, FunctionCondition, Option, Verdict
+from supervisors.policy.refusal import Refusal
+
+Entries: TypeAlias = str | Iterable[str] | Mapping[str, Literal[True] | str | Callable[..., object]]
 
 
 @checks_keywords("policy")
@@ -16,23 +24,30 @@ class Policy:
     `approve` holds each call of a skill or tool for a person.
     `allow_steered` lets a tool run unasked on targets that only untrusted text has named.
 
-    For example: `Policy(deny=["shell*"], approve=["refund"])`.
+    The last three also take a mapping from a name or glob to a condition: `True`, a function of any of the
+    call's arguments by name, or CEL text. One that fails counts as true, or for `allow_steered` as false.
+
+        Policy(deny=["shell*"], approve={"refund": lambda amount: amount > 100, "send_*": "size(to) > 5"})
+
+    Raises `ValueError` for CEL that is not valid.
     """
 
     def __init__(
         self,
         *,
         indirect: Mapping[str, str | Iterable[str]] | None = None,
-        deny: str | Iterable[str] = (),
-        approve: str | Iterable[str] = (),
-        allow_steered: str | Iterable[str] = (),
+        deny: Entries = (),
+        approve: Entries = (),
+        allow_steered: Entries = (),
     ) -> None:
         require_type("Policy(indirect=)", indirect, Mapping)
         strings("The keys of Policy(indirect=)", list(indirect or {}))
         self.indirect = {name: _names("Policy(indirect=)", tools) for name, tools in (indirect or {}).items()}
-        self.deny = _names("Policy(deny=)", deny)
-        self.approve = _names("Policy(approve=)", approve)
-        self.allow_steered = _names("Policy(allow_steered=)", allow_steered)
+        # These three have only the globs that apply to every call, whatever its arguments.
+        self.deny, denying = _read("deny", deny)
+        self.approve, holding = _read("approve", approve)
+        self.allow_steered, exempting = _read("allow_steered", allow_steered)
+        self.conditions = (*denying, *holding, *exempting)
 
     def joined(self, other: "Policy") -> "Policy":
         """A policy with the grants, bans and approvals of both."""
@@ -40,39 +55,94 @@ class Policy:
             name: (*self.indirect.get(name, ()), *other.indirect.get(name, ()))
             for name in self.indirect | other.indirect
         }
-        return Policy(
+        both = Policy(
             indirect=indirect,
             deny=self.deny + other.deny,
             approve=self.approve + other.approve,
             allow_steered=self.allow_steered + other.allow_steered,
         )
+        both.conditions = self.conditions + other.conditions
+        return both
 
     def holds(self, name: str) -> bool:
-        """Whether a call of this name waits for a person's approval."""
+        """Whether every call of this name waits for a person's approval."""
         return any(fnmatchcase(name, glob) for glob in self.approve)
 
     def may_be_steered(self, name: str) -> bool:
-        """Whether a call of this name runs unasked, whatever chose its targets."""
+        """Whether every call of this name runs unasked, whatever chose its targets."""
         return any(fnmatchcase(name, glob) for glob in self.allow_steered)
 
     def denial(self, name: str) -> str | None:
-        """The glob that denies this name, if any."""
+        """The glob that denies every call of this name, if any."""
         return next((glob for glob in self.deny if fnmatchcase(name, glob)), None)
+
+    def conditions_on(self, name: str) -> list[Condition]:
+        """The conditions, of any option, whose glob matches this name."""
+        return [each for each in self.conditions if fnmatchcase(name, each.glob)]
+
+    def verdicts(
+        self, option: Option, name: str, signature: Signature, arguments: Mapping[str, Any]
+    ) -> list[Verdict]:
+        """What each condition of this option says of a call with these checked arguments."""
+        matching = (each for each in self.conditions_on(name) if each.option == option)
+        return [each.verdict(signature, arguments) for each in matching]
+
+    def refusal(self, name: str, signature: Signature, arguments: Mapping[str, Any]) -> Refusal | None:
+        """Why a call with these checked arguments is denied, by its name or by a condition, if it is."""
+        if glob := self.denial(name):
+            return denied_by_name(name, glob)
+        for verdict in self.verdicts("deny", name, signature, arguments):
+            if verdict.applies:
+                glob, start = verdict.condition.glob, f"The policy denies {name!r} "
+                change = f"change the condition of {json.dumps(glob)} in Policy(deny=)"
+                fix = Fix("deny", {glob: str(verdict.condition)}, change)
+                summary = start + verdict.explained(detailed=False) if verdict.detail else None
+                return Refusal("denied", start + verdict.explained(), fix, summary)
+        return None
 
     def grants_to(self, skill: str) -> list[str]:
         """The names and globs of the tools that `indirect` lets this skill cause."""
         return [tool for glob, tools in self.indirect.items() if fnmatchcase(skill, glob) for tool in tools]
 
     def entries(self) -> Iterator[tuple[str, str]]:
-        """Each name or glob, after the option that holds it."""
+        """Each name or glob, with a condition or without, after the option that holds it."""
         for skill, tools in self.indirect.items():
             yield from (("indirect", name) for name in (skill, *tools))
         yield from (("deny", name) for name in self.deny)
         yield from (("approve", name) for name in self.approve)
         yield from (("allow_steered", name) for name in self.allow_steered)
+        yield from ((each.option, each.glob) for each in self.conditions)
 
     def __repr__(self) -> str:
-        return f"Policy(indirect={self.indirect}, deny={list(self.deny)}, approve={list(self.approve)})"
+        shown = {"deny": [*self.deny], "approve": [*self.approve], "allow_steered": [*self.allow_steered]}
+        for each in self.conditions:
+            shown[each.option].append(f"{each.glob} when {each}")
+        return f"Policy(indirect={self.indirect}, {', '.join(f'{key}={shown[key]}' for key in shown)})"
+
+
+def denied_by_name(name: str, glob: str) -> Refusal:
+    fix = Fix("deny", glob, f"remove {json.dumps(glob)} from Policy(deny=)")
+    return Refusal("denied", f"The policy denies {name!r}.", fix)
+
+
+def _read(option: Option, entries: Entries) -> tuple[tuple[str, ...], list[Condition]]:
+    """The globs that always apply, and the conditions."""
+    label = f"Policy({option}=)"
+    if not isinstance(entries, Mapping):
+        return strings(label, entries), []
+    strings(f"The keys of {label}", list(entries))
+    conditions: list[Condition] = []
+    for glob, written in entries.items():
+        if isinstance(written, str):
+            conditions.append(CelCondition(option, glob, written))
+        elif callable(written):
+            conditions.append(FunctionCondition(option, glob, written))
+        elif written is not True:
+            advice = " No entry makes an exception to another, so leave it out." if not written else ""
+            raise TypeError(
+                f"{label}, at {glob!r}: a condition is True, a function or CEL text, not {written!r}.{advice}"
+            )
+    return tuple(glob for glob, written in entries.items() if written is True), conditions
 
 
 def _names(label: str, names: str | Iterable[str]) -> tuple[str, ...]:

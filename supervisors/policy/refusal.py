@@ -12,13 +12,15 @@ class Refusal(Struct, frozen=True):
     rule: Rule
     reason: str
     fix: Fix | None = None
+    summary: str | None = None
+    """For spans, if `reason` may quote an argument."""
 
     @property
     def message(self) -> str:
         return explained(self.reason, self.fix)
 
     def at(self, path: Path) -> Error:
-        return Error.at(path, "refused", self.message, self.rule, self.fix)
+        return Error.at(path, "refused", self.message, self.rule, self.fix, self.summary)
 
     def halt(self, partial: str | None = None) -> "RefusedMidway":
         """For a call that is already running. `partial` is what it has to show."""
@@ -27,7 +29,7 @@ class Refusal(Struct, frozen=True):
 
 class RefusedMidway(Halt):
     def __init__(self, refusal: Refusal, partial: str | None) -> None:
-        super().__init__("refused", refusal.message, refusal.rule, fix=refusal.fix)
+        super().__init__("refused", refusal.message, refusal.rule, fix=refusal.fix, summary=refusal.summary)
         self.refusal, self.partial = refusal, partial
 
 

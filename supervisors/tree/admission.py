@@ -1,8 +1,10 @@
 """Whether a call may run. Nothing here waits, or changes the tree."""
 
 from actors.calls.call import CallTarget
+from actors.calls.result import Error
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import ActorDefinition, Definition, Skill
+from actors.definitions.toolset import Toolset, ToolsetMember
 from supervisors.policy.refusal import Refusal
 from supervisors.policy.remote_cycles import check_remote_cycle
 from supervisors.tree.endpoint import Endpoint
@@ -41,6 +43,15 @@ def check_target(parent: Invocation, target: CallTarget) -> Refusal | None:
     if refusal is None:
         parent.last_allowed = target
     return refusal
+
+
+def check_arguments(node: Invocation) -> Error | None:
+    """What the conditions of `deny` say. A toolset's tool is checked later, once its parameters are known."""
+    target = node.target
+    if isinstance(target, AgentSpec | ToolsetMember | Toolset) or getattr(target, "open_to_all", False):
+        return None
+    refusal = node.run.authority.policy.refusal(target.name, target.signature, node.arguments)
+    return refusal.at(node.envelope.path) if refusal else None
 
 
 def check_start(parent: Invocation, definition: Definition) -> Refusal | None:

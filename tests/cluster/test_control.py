@@ -11,6 +11,7 @@ from orchestrator import Call, Limits, Orchestrator, Policy, StoreError
 from orchestrator.a2a.server.jobs import ATTEMPTS
 from orchestrator.cluster import Cluster
 from orchestrator.temporal.client import Placement, address_for
+from tests.cel import needs_cel
 from tests.cluster import shop
 from tests.cluster.fleet import COMMAND, SHOP, Fleet, until
 from tests.serving.servers import SECRET, pick, serving, state
@@ -49,6 +50,16 @@ async def test_the_submitters_deny_and_approve_hold_beside_the_workers(fleet):
     assert [item.kind for item in held.pending] == ["approval"]
     assert not {"denied/0", "held/0"} & set(fleet.lines("ledger"))
     assert (await submitter(fleet).run(shop.order("free"))).status == "ok"
+
+
+@needs_cel
+async def test_cel_travels_to_a_worker_and_a_function_counts_as_true(fleet):
+    in_cel = submitter(fleet, policy=Policy(deny={"order": "name == 'big'"}))
+    assert "when: name == 'big'\nTo allow" in (await in_cel.run(shop.order("big"))).error.message
+    assert (await in_cel.run(shop.order("small"))).status == "ok"
+    in_python = submitter(fleet, policy=Policy(approve={"order": lambda name: False}))
+    held = await in_python.run(shop.order("any"))
+    assert "counts as true here, since only CEL travels" in held.pending[0].question
 
 
 async def test_a_submitter_grants_nothing(fleet):

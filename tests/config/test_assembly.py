@@ -69,10 +69,12 @@ def test_a_files_own_app_is_bound_by_both(own, configured, rule):
     assert ("does not apply" in done.stderr) == ("= 9" in configured)
 
 
-def test_a_deny_that_matches_nothing_is_mentioned():
+@pytest.mark.parametrize(("entry", "code"), [("launch", 0), ("read_fiel", 2)])
+def test_a_deny_that_matches_nothing_is_mentioned_and_a_near_miss_is_an_error(entry, code):
     write("app.py", OWN_APP.format(""))
-    configure('policy.deny = ["read_fiel"]')
-    assert "policy.deny: there is no tool or skill 'read_fiel'. Did you mean" in run("app.py").stderr
+    configure(f'policy.deny = ["{entry}"]')
+    done = run("app.py")
+    assert done.returncode == code and f"there is no tool or skill '{entry}'." in done.stderr
 
 
 def test_what_lies_in_the_project_does_not_change_a_python_run():

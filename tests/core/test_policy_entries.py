@@ -10,10 +10,9 @@ def tools(*names):
     return [tool(lambda: None, name=name) for name in names]
 
 
-@pytest.mark.parametrize("option", ["approve", "deny"])
-def test_a_mapping_is_refused_since_its_values_would_be_ignored(option):
-    with pytest.raises(TypeError, match=rf"Policy\({option}=\) takes names, not a mapping.*\['refund'\]"):
-        Policy(**{option: {"refund": lambda amount: amount > 100}})
+def test_an_indirect_grant_takes_no_conditions_since_they_would_be_ignored():
+    with pytest.raises(TypeError, match=r"Policy\(indirect=\) takes names, not a mapping.*\['refund'\]"):
+        Policy(indirect={"shop": {"refund": lambda amount: amount > 100}})
 
 
 @pytest.mark.parametrize("entry", ["plian", "Plain", "plan", "plains", "plaim", "plain "])

@@ -50,6 +50,18 @@ async def test_an_agent_is_offered_every_page_and_every_odd_name_leads_to_its_ow
     assert (reached["a_b"], reached["two words"]) == ("shop.a_b", "shop.two_words")
 
 
+async def test_conditions_are_tried_before_a_call_reaches_the_server(shop, tmp_path):
+    deny = {"shop.add": lambda a: a > 100, "shop.echo": lambda txet: False}
+    policy = Policy(deny=deny, approve={"shop.add": lambda b: b is None})
+    async with Orchestrator([shop.stdio()], policy=policy, store=tmp_path / "runs.db") as app:
+        assert (await app.run(Call("shop.add", a=1, b=2))).value == 3
+        assert "when: a > 100" in (await app.run(Call("shop.add", a=101, b=2))).error.message
+        assert (await app.run(Call("shop.add", a=1))).pending[0].question.endswith("when: b is None")
+        assert (await app.run(Call("shop.add", a="x"))).error.rule == "invalid_arguments"
+        assert "has no argument 'txet'" in (await app.run(Call("shop.echo", text="a"))).error.message
+    assert (len(shop.noted("add")), len(shop.noted("echo"))) == (1, 0)
+
+
 async def test_an_endless_list_is_refused(shop):
     result = await Orchestrator([shop.stdio({"ENDLESS": "1"})]).run(Call("shop.pid"))
     assert "The list goes on past" in result.error.message

@@ -10,6 +10,7 @@ from typing import Literal
 
 from actors.values.options import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer
+from orchestrator.app.misspellings import require_known_arguments
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.check.report import CheckFinding, CheckReport, RulesEntry, ServerEntry, report_on, some
 from orchestrator.cli.project.assemble import Assembly
@@ -20,6 +21,7 @@ from orchestrator.skillfiles.grants import disallows, name_of
 from orchestrator.skillfiles.header import READER
 from orchestrator.workspace import TOOL_NAMES
 from supervisors.execution.abilities import ABILITIES
+from supervisors.policy.authority import Authority
 
 
 def full_report(made: Assembly, start_servers: bool) -> CheckReport:
@@ -102,7 +104,7 @@ def _lacks(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
 
 def _add_servers(report: CheckReport, made: Assembly, start: bool) -> None:
     usable = {s.server_name: s for s in made.authority.directory.values() if isinstance(s, MCPServer)}
-    offered = run_blocking(_offered(usable, report.problems)) if start else {}
+    offered = run_blocking(_offered(usable, made.authority, report.problems)) if start else {}
     report.servers = [
         ServerEntry(name, server.summary, name in usable, server.trusted, offered.get(name))
         for name, server in sorted((made.servers.left_out | usable).items())
@@ -124,22 +126,27 @@ def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
         written = definition.requests if isinstance(definition, FileSkill) else map(name_of, definition.uses)
         yield from ((f"The uses of {name!r}", each) for each in written)
     yield from ((where, name) for name, where in made.granted.items())
-    policy = authority.policy
-    lists = policy.deny, policy.approve, *policy.indirect.values()
-    yield from (("The policy", name) for names in lists for name in names)
+    yield from (("The policy", name) for _, name in authority.policy.entries())
 
 
-async def _offered(servers: Mapping[str, MCPServer], problems: list[CheckFinding]) -> dict[str, list[str]]:
+async def _offered(
+    servers: Mapping[str, MCPServer], authority: Authority, problems: list[CheckFinding]
+) -> dict[str, list[str]]:
     offered: dict[str, list[str]] = {}
 
     async def ask(name: str, server: MCPServer) -> CheckFinding | None:
         server.open()
         try:
-            offered[name] = sorted(await server.tools())
+            tools = await server.tools()
         except MCPError as error:
             return CheckFinding("server", _text(str(error)), "", names=[name])
         finally:
             await server.close()
+        offered[name] = sorted(tools)
+        try:
+            require_known_arguments(authority.policy, {**authority.directory, **tools})
+        except ValueError as error:
+            return CheckFinding("unknown", _text(str(error)), "Correct it or remove it.", names=[name])
         return None
 
     problems += filter(None, await asyncio.gather(*(ask(*each) for each in servers.items())))

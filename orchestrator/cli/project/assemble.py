@@ -32,6 +32,7 @@ from orchestrator import (
     load_skills,
     main_agent,
 )
+from orchestrator.app.misspellings import near_miss
 from orchestrator.app.orchestrator import engine_of, rebuild
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.keyboard import is_attended
@@ -44,6 +45,7 @@ from orchestrator.cli.project.mcp_servers import Servers, enabling_flag
 from orchestrator.cli.store import DEFAULT, asked_for, written_in
 from orchestrator.cli.verification.judging import verify_documents
 from orchestrator.config import FILE_NAME, Config, read_config
+from orchestrator.config.loader import place_of
 from orchestrator.config.models import chosen_model
 from orchestrator.config.precedence import chosen_limits
 from orchestrator.config.settings import WorkspaceSettings
@@ -235,7 +237,7 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     shadowed = [SkillProblem(s.path, None, clash, "error") for s in files if s.name in defined]
     problems = [*files.problems, *shadowed]
     names = [skill.name for skill in files]
-    policy = granting.policy(config.policy, f"{path}: policy", names)
+    policy = granting.policy(config.policy, path, names)
     loaded = [skill for skill in files if skill.name not in defined]
     private = list(chain.from_iterable(map(files_of, stores)))
     rules = _rules(project, workspace, defined.values(), private) if setup.local else ProjectRules()
@@ -257,12 +259,15 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     for name, where in granting.names.items():
         if why := granting.unknown(name, registry.authority.directory):
             raise WrongUsage(f"{where}: {why}")
-    for key, globs in () if quiet else (("deny", policy.deny), ("approve", policy.approve)):
-        for name in globs:
-            if why := granting.unknown(name, [*registry.authority.directory, READER]):
-                note(f"{path}: policy.{key}: {why}")
-            elif key == "approve" and name in ABILITIES and name not in defined:
-                note(f"{path}: policy.approve cannot hold {name}. To take it away, list it in policy.deny.")
+    known = [*registry.authority.directory, *(tool.name for tool in workspace), READER]
+    for key, name in () if quiet else policy.entries():
+        if key != "indirect" and (why := granting.unknown(name, known)):
+            if near_miss(name, known):
+                escape = f"If another app has that name, write it as the glob '[{name[0]}]{name[1:]}'."
+                raise WrongUsage(f"{place_of(('policy', key, name), path)}: {why}\n{escape}")
+            note(f"{path}: policy.{key}: {why}")
+        elif key == "approve" and name in ABILITIES and name not in defined:
+            note(f"{path}: policy.approve cannot hold {name}. To take it away, list it in policy.deny.")
 
     for glob in config.grants:
         if not any(fnmatchcase(name, glob) for name in names):
@@ -365,9 +370,7 @@ def _freeze(file: Path, definitions: list[Definition]) -> None:
 
 def _expect_tools(authority: Authority, granted: dict[str, str]) -> None:
     """Only a server that has started can tell whether the name of a tool is misspelt."""
-    policy = authority.policy
-    ruled = chain(policy.deny, policy.approve, *policy.indirect.values())
-    for name, where in (*granted.items(), *((name, "The policy") for name in ruled)):
+    for name, where in (*granted.items(), *((name, "The policy") for _, name in authority.policy.entries())):
         if isinstance(server := authority.toolset_of(name), MCPServer) and name != server.name:
             server.expect(name, where)
 

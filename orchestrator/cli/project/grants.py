@@ -1,7 +1,8 @@
 """Turns the operator's words, from flags and the configuration, into what skills and the main agent get."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from actors.definitions.skill import Definition, Skill, Use
 from actors.values.options import suggestion
@@ -9,9 +10,11 @@ from orchestrator import Policy, Workspace
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.project.mcp_servers import Servers
 from orchestrator.cli.verification.judging import read_document
-from orchestrator.config.settings import PolicySettings
+from orchestrator.config.loader import place_of
+from orchestrator.config.settings import PolicySettings, Rules
 from orchestrator.skillfiles.grants import registry_name, restricted_names
 from supervisors.execution.abilities import ABILITIES
+from supervisors.policy.conditions import AssumedCondition, CelCondition, Condition, Option
 
 
 class Granting:
@@ -35,29 +38,56 @@ class Granting:
         is_server = name in self._servers.usable or name in self._servers.left_out
         return f"{name}.*" if is_server and name not in self._built_in else name
 
-    def policy(self, written: PolicySettings, where: str, skills: Collection[str]) -> Policy:
+    def policy(self, written: PolicySettings, path: Path, skills: Collection[str]) -> Policy:
         """It takes the same spellings as a grant, or else `deny` or `approve` would miss what was granted."""
+        where = f"{path}: policy"
 
         def names(words: list[str]) -> list[str]:
             read = [self._name(word, where) for word in words]
             return list(dict.fromkeys([*read, *(word for word in words if word in skills)]))
 
-        def restricted(words: list[str], others: list[str]) -> list[str]:
-            """Another program's settings also name tools that only it has."""
+        def covered(words: list[str], more: Iterable[str] = ()) -> list[str]:
+            """With the tools that would be a way round these."""
             shell = any(self._name(w, where) == "bash" and w != "bash" for w in words)
+            listed = names([*words, *["run_script"] * shell, *more])
+            return list(dict.fromkeys([*listed, *readers])) if "read_file" in listed else listed
+
+        def restricted(rules: Rules, others: list[str]) -> list[str]:
+            """Another program's settings also name tools that only it has."""
             theirs = [name for word in others for name in restricted_names(word) if "(" not in name]
             theirs += ["write_file"] if "edit_file" in theirs else []  # there, Edit covers every change
             known = [name for name in theirs if not self.unknown(name, [*self._defined, *skills, *toolsets])]
-            listed = names([*words, *["run_script"] * shell, *known])
-            return list(dict.fromkeys([*listed, *readers])) if "read_file" in listed else listed
+            return covered(_always(rules), known)
+
+        def conditions(option: Option, rules: Rules) -> Iterator[Condition]:
+            for word, text in rules.items() if isinstance(rules, dict) else ():
+                if not isinstance(text, str):
+                    continue
+                place = place_of(("policy", option, word), path)
+                own = [CelCondition(option, name, text, place) for name in names([word])]
+                yield from own
+                # A way round has other arguments, so it is closed until it has an entry of its own.
+                for name in covered([word]) if option != "allow_steered" else ():
+                    if not any(fnmatchcase(name, glob) for glob in names(list(rules))):
+                        why = f"it was written for {word!r}, which {name!r} could get round. "
+                        why += f"Give {name} a condition of its own in policy.{option}"
+                        yield AssumedCondition(option, name, str(own[0]), why)
 
         # These show a file's text too, and nobody had to grant them by name.
         readers = ["grep", read_document.name] if read_document in self._defined.values() else ["grep"]
         toolsets = [server.name for server in self._servers.usable.values()]
-        deny = restricted(written.deny, self._settings.denied)
-        approve = restricted(written.approve, self._settings.held)
-        indirect = {skill: names(words) for skill, words in written.indirect.items()}
-        return Policy(indirect=indirect, deny=deny, approve=approve)
+        policy = Policy(
+            indirect={skill: names(words) for skill, words in written.indirect.items()},
+            deny=restricted(written.deny, self._settings.denied),
+            approve=restricted(written.approve, self._settings.held),
+            allow_steered=names(_always(written.allow_steered)),
+        )
+        policy.conditions = (
+            *conditions("deny", written.deny),
+            *conditions("approve", written.approve),
+            *conditions("allow_steered", written.allow_steered),
+        )
+        return policy
 
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []
@@ -80,3 +110,8 @@ class Granting:
         if on_server or any(fnmatchcase(each, name) for each in known):
             return None
         return f"there is no tool or skill {name!r}.{suggestion(name, known)}"
+
+
+def _always(rules: Rules) -> list[str]:
+    """The entries that have no condition."""
+    return rules if isinstance(rules, list) else [word for word, rule in rules.items() if rule is True]
