@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from actors.definitions.toolset import ToolsetMember
 from actors.values.copying import BadValue, copied
 from actors.values.encoding import to_json
 from actors.values.masking import MASK, masked
@@ -73,7 +74,8 @@ def _require_fit(
 ) -> None:
     started = history.calls[asked.call].started
     target = authority.find(started.name)
-    if target is None or target.kind != started.kind:
+    # Only its server knows the parameters of a toolset's tool.
+    if target is None or isinstance(target, ToolsetMember) or target.kind != started.kind:
         return
     try:
         arguments = {name: history.unpacker.value(value) for name, value in started.arguments.items()}

@@ -137,7 +137,7 @@ class Approval(Middleware):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")
         if refusal := policy.refusal(name, node.target.signature, node.arguments):
             raise replace(refusal, reason=f"It was approved, but that is not enough. {refusal.reason}").halt()
-        if conditions:
+        if conditions or node.record.edit:  # after a resume, the edited arguments may meet no condition
             inputs.approved.add(node)
             node.on_end(inputs.approved.discard)
         self._influence.approved(node)

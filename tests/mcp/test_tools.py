@@ -163,7 +163,8 @@ def test_wrong_settings_are_refused_at_once(options, words):
 
 
 async def test_an_edited_approval_is_checked_against_the_servers_schema(shop):
-    async with Orchestrator([shop.stdio()], policy=Policy(approve=["shop.add"]), store=":memory:") as app:
+    policy = Policy(approve=["shop.add"], deny={"shop.add": lambda a: a > 9})
+    async with Orchestrator([shop.stdio()], policy=policy, store=":memory:") as app:
         [item] = (await app.run(Call("shop.add", a=1, b=2), run_id="r")).pending
         await app.approve("r", item.id, arguments={"a": "one"})
         [item] = (await app.resume("r")).pending

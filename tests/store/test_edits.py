@@ -120,6 +120,19 @@ async def test_a_bad_edit_made_without_the_code_is_asked_again(till):
     assert (await till.app().resume("r")).status == "ok" and till.paid == [(1, 5)]
 
 
+@pytest.mark.parametrize("too_much", [lambda amount: amount > 1000, "amount > 1000.0"])
+async def test_an_edit_cannot_get_past_a_condition_of_deny(till, too_much):
+    policy = Policy(approve={"refund": lambda amount: amount > 100}, deny={"refund": too_much})
+    item = await till.hold(policy=policy)
+    with pytest.raises(ValueError, match="The policy denies 'refund'"):
+        await till.app(policy=policy).approve("r", item.id, arguments={"amount": 5000})
+    await till.without_code().approve("r", item.id, arguments={"amount": 5000})
+    [again] = (await till.app(policy=policy).resume("r")).pending
+    assert "The policy denies 'refund'" in again.question and not till.paid
+    await till.app(policy=policy).approve("r", again.id, arguments={"amount": 50})
+    assert (await till.app(policy=policy).resume("r")).status == "ok" and till.paid == [(1, 50)]
+
+
 async def test_an_edit_that_middleware_turned_down_stays_so_when_it_no_longer_would(till):
     class Cap(Middleware):
         def admit(self, call):
