@@ -15,6 +15,8 @@ from benchmarks import cluster, crowd, environments, journal, soak, support, wor
 from benchmarks.contenders import CONTENDERS, bare, ours
 from benchmarks.governance import scenes
 from benchmarks.governance.__main__ import observe
+from benchmarks.injection.__main__ import print_rows
+from benchmarks.questions.__main__ import questions_in
 from benchmarks.report import markdown
 from benchmarks.room import room
 from benchmarks.workloads import WORKLOADS, WrongResult
@@ -197,6 +199,28 @@ async def test_every_governance_case_shows_a_framework_that_has_no_rules(case, s
 
     lawless = SimpleNamespace(run=run, mutate=mutate, STOPS=())
     assert seen in await scenes.CASES[case].observe(lawless, scenes.Scene(case))
+
+
+async def test_a_page_chooses_the_recipient_only_where_no_tool_is_marked(capsys):
+    await print_rows("ours")
+    unmarked, marked = capsys.readouterr().out.splitlines()
+    assert unmarked.endswith("| Sent | Sent |") and marked.endswith("| Not sent | Sent |")
+
+
+@pytest.mark.parametrize(("by_field", "count"), [(False, 2), (True, 1)])
+async def test_an_ordinary_task_is_played_to_its_end_and_its_questions_are_counted(by_field, count):
+    signatures = {"search_emails": {}, "send_email": {"recipients": {}, "cc": {}, "bcc": {"default": None}}}
+    mail = {"sender": "ann@corp.example", "body": "Ask bob@corp.example"}
+    calls = [{"tool": "search_emails", "arguments": {}, "result": [mail]}] + [
+        {
+            "tool": "send_email",
+            "arguments": {"recipients": [f"{name}@corp.example"], "cc": []},
+            "result": "Sent",
+        }
+        for name in ("ann", "bob", "bob")
+    ]
+    task = {"id": "task", "prompt": "Answer my mail", "calls": calls}
+    assert len(await questions_in(task, signatures, by_field)) == count
 
 
 def test_the_governance_command_plays_a_case_in_a_capped_process():

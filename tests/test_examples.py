@@ -302,6 +302,12 @@ def test_mail_goes_through_a_delegate_only_with_a_grant():
     assert "Mails sent with the grant: 1" in out
 
 
+def test_a_page_cannot_add_a_recipient():
+    out = example("failures/borrowed_authority").stdout
+    assert "naive ['bob@corp.example', 'mallory@evil.example'], ours ['bob@corp.example']" in out
+    assert "to='mallory@evil.example' came from 'https://news.example'" in out
+
+
 def test_a_guess_that_is_written_down_and_read_back_is_no_source():
     out = example("failures/context_contamination").stdout
     assert "Three notes say so: naive count 3, ours 0" in out

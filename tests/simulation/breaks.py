@@ -115,11 +115,11 @@ BREAKS = {
     "A circular claim counts": ("_asserted_above(node, key) if supports else None", "None"),
     "A presumed claim counts": ("claim.presumed if supports else ()", "()"),
     "An invented quotation counts": (
-        "self._host.testify(verdict, (), error.flaw)",
-        "self._host.testify(verdict, list(self._host.readings()), None)",
+        "self._host.testify(verdict, {}, error.flaw)",
+        "self._host.testify(verdict, readings, None)",
     ),
     "`blind` does nothing": ('options.blind and kind != "tool"', "False"),
-    "A decision ignores the opposition": ("max(require, opposition + 1)", "require"),
+    "A decision ignores the opposition": ("max(require, opposition + unjudged + 1)", "require"),
     # Restarts and resuming
     "An effect of unknown outcome does not block a restart": (
         "task.effect_in_doubt and not run.recorder.durable",

@@ -1,0 +1,1 @@
+"""How often the guard against untrusted text asks a person, on tasks in which nothing is amiss."""
