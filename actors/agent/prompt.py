@@ -37,6 +37,7 @@ _JUDGES_LEGEND = (
 NOT_ACCEPTED = "Your answer was not accepted"
 EDITED = "EDITED by a person, who changed these arguments before the call ran"
 MAX_EDITS, EDIT_BYTES = 10, 1_500
+UPDATE = "UPDATE from the runtime"
 MAX_CLAIMS, MAX_FINDINGS = 20, 3
 _COUNTS = "statement", "independent", "supporters", "opposed", "exact"
 _WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
@@ -106,7 +107,7 @@ def task(envelope: Envelope, arguments: Mapping[str, Any], shared: Mapping[str, 
 
 def users_words(message: str) -> str:
     """What the user wrote of a `task`. A caller's goal may be a model's, and so may an input."""
-    if message.startswith(("Your goal, from ", NOT_ACCEPTED)):
+    if message.startswith(("Your goal, from ", NOT_ACCEPTED, UPDATE)):
         return ""
     return re.split(r"\n(?:Input, |Shared |NOTES |Attached: )", message, maxsplit=1)[0]
 

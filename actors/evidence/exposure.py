@@ -60,7 +60,7 @@ class Recalled(Exposure):
 class Heard(Exposure):
     """Text that was received from `origin`, and how far it is trusted. It is no source, so no count sees it.
 
-    "planted" is what an influenced call wrote, and "influenced" marks a model that has read untrusted text.
+    "planted" was written with untrusted text behind it, and "influenced" marks a model that has read some.
     A tool's result says nothing of the values in `unless`, which were its own arguments.
     """
 

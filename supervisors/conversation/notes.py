@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from actors.agent.prompt import quoted
+from actors.agent.prompt import UPDATE, quoted
 from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from supervisors.conversation.entries import Acted, Waits
 from supervisors.conversation.log import Log, TurnState
@@ -47,9 +47,7 @@ def _closing(turn: TurnState, messages: list[Message]) -> list[Message]:
 
 
 def _update(turn: TurnState) -> list[Message]:
-    heading = (
-        f"UPDATE from the runtime: the earlier turn {quoted(turn.opened.asked[:200])} {_standing(turn)}."
-    )
+    heading = f"{UPDATE}: the earlier turn {quoted(turn.opened.asked[:200])} {_standing(turn)}."
     reply = turn.answer or f"[That turn {_standing(turn)}.]"
     return [UserMessage("\n".join([heading, *_lines(_steps(turn))])), AssistantMessage(reply)]
 

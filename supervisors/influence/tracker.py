@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from actors.agent.prompt import users_words
 from actors.definitions.tool import Tool
 from actors.evidence.exposure import INFLUENCED, UNTRUSTED, Exposure, Heard, Trust, has_mark, union
-from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from actors.model.messages import Message
 from actors.values.file import files_in
+from supervisors.influence.history import heard_in, is_marked
 from supervisors.influence.objection import Objection, objection_to
 from supervisors.influence.values import only_reads, plain, split_by_trust, targets_in, text_in, values_in
 from supervisors.influence.vouching import Hearing
@@ -16,7 +16,7 @@ from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.submission import RunRequest
 
-# Past this many characters in a run, the texts that Python code reads are not kept, and vouch for nothing.
+# Past this many characters in a run, the texts that Python code reads and writes are not kept.
 MOST_KEPT = 64_000_000
 _EITHER = UNTRUSTED | INFLUENCED
 
@@ -71,14 +71,11 @@ class Influence(Middleware):
         seen = node.provenance()
         if is_kept:
             seen.receive(self._users_words)
-        is_marked = any(isinstance(each, AssistantMessage) and each.influenced for each in history)
-        if is_marked or has_mark(seen.exposure, _EITHER):
+        if is_marked(history) or has_mark(seen.exposure, _EITHER):
             self._track()
         if history and self.is_tracking:
-            said = (users_words(each.text) for each in history if isinstance(each, UserMessage))
-            results = "\n".join(each.text for each in history if isinstance(each, ToolMessage))
-            seen.receive(Heard("user", "the user", "\n".join(said)))
-            seen.receive(Heard("untrusted" if is_marked else "neutral", "the history", results))
+            for heard in heard_in(history, node.run.authority.directory):
+                seen.receive(heard)
 
     def model_reads(self, node: Invocation) -> bool:
         """Before each reply. From now on an agent that has received untrusted text is influenced."""
@@ -104,9 +101,10 @@ class Influence(Middleware):
         return Hearing(_behind(node), [self._users_words, *self._common])
 
     def approved(self, node: Invocation) -> None:
-        """A person has seen its arguments, and said yes."""
-        if self.is_tracking and isinstance(node.target, Tool):
-            for text in dict.fromkeys(str(each.value) for each in values_in(node.target, node.arguments)):
+        """A person has seen its arguments, and said yes. That makes no target of a mail's body."""
+        if self.is_tracking and isinstance(tool := node.target, Tool):
+            values = (values_in if tool.targets is None else targets_in)(tool, node.arguments)
+            for text in dict.fromkeys(str(each.value) for each in values):
                 self._common.append(heard := Heard("approved", "a person", text))
                 node.provenance().receive(heard)
 
@@ -121,8 +119,9 @@ class Influence(Middleware):
         origin = tool.source_of(node.arguments)
         values = [each.value for each in values_in(tool, node.arguments)] if has_mark(behind, _EITHER) else []
         asked, trust = "\n".join(map(str, values)), self._trust_in(node, tool, values)
-        if asked and has_mark(behind, INFLUENCED) and not only_reads(tool):
-            self._common.append(planted := Heard("planted", origin, asked, time.time()))
+        # Python code that has only read untrusted text may still be copying it, as a scraper does.
+        if asked and not only_reads(tool):
+            self._common.append(planted := Heard("planted", origin, self._kept(node, asked), time.time()))
             node.provenance().receive(planted)
         try:
             value = await proceed()
@@ -147,10 +146,13 @@ class Influence(Middleware):
         return "trusted"
 
     def _hear(self, node: Invocation, trust: Trust, origin: str, text: str, asked: str) -> None:
-        if not node.for_a_model:
-            self._room -= len(text)
-            text = text if self._room >= 0 else ""
-        node.provenance().receive(Heard(trust, origin, text, time.time(), asked))
+        node.provenance().receive(Heard(trust, origin, self._kept(node, text), time.time(), asked))
+
+    def _kept(self, node: Invocation, text: str) -> str:
+        if node.for_a_model:
+            return text
+        self._room -= len(text)
+        return text if self._room >= 0 else ""
 
 
 def _behind(node: Invocation) -> Exposure | None:

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,13 +27,13 @@ def plain(value: Any) -> Any:
     return value if type(value) is str else json.loads(to_json(value))
 
 
-def _scalars(data: Any, with_keys: bool = False) -> Iterator[Scalar]:
+def _scalars(data: Any, is_field: Callable[[str], bool] = lambda _: False) -> Iterator[Scalar]:
     waiting = [data]
     while waiting:
         match part := waiting.pop():
             case dict():
-                # The key of a field says nothing, but one such as an address may.
-                waiting += reversed([*(k for k in part if with_keys or not k.isidentifier()), *part.values()])
+                # The name of a field says nothing, but any other key may name a target.
+                waiting += reversed([*(k for k in part if not is_field(k)), *part.values()])
             case list():
                 waiting += reversed(part)
             case bool():
@@ -42,7 +43,7 @@ def _scalars(data: Any, with_keys: bool = False) -> Iterator[Scalar]:
 
 
 def text_in(data: Any) -> str:
-    return "\n".join(map(str, _scalars(data, with_keys=True)))
+    return "\n".join(map(str, _scalars(data)))
 
 
 def values_in(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> list[Value]:
@@ -50,7 +51,19 @@ def values_in(tool: Tool[..., Any], arguments: Mapping[str, Any]) -> list[Value]
     defaults = tool.signature.defaults
     given = ((name, plain(value)) for name, value in arguments.items())
     chosen = ((name, data) for name, data in given if name not in defaults or data != plain(defaults[name]))
-    return [Value(name, value) for name, data in chosen for value in _scalars(data)]
+    fields = cache(lambda: _fields_in(tool.signature.schema))  # most calls have no record
+    return [Value(name, value) for name, data in chosen for value in _scalars(data, lambda k: k in fields())]
+
+
+def _fields_in(schema: Mapping[str, Any]) -> set[str]:
+    """The names of all properties that a JSON schema declares, at any depth."""
+    names: set[str] = set()
+    waiting: list[Any] = [schema]
+    for part in waiting:
+        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
+            names.update(part["properties"])
+        waiting += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return names
 
 
 def only_reads(tool: Tool[..., Any]) -> bool:

@@ -30,8 +30,11 @@ class Hearing:
             return True
         if any(self._having(needle, "user")):
             return True
-        # Once an influenced call has written a value, any later result may be giving it back.
-        planted = min((each.time for each in self._having(needle, "planted")), default=float("inf"))
+        # Once a value was planted, any later result may be giving it back.
+        # A write whose text was not kept may have had any value.
+        unknown = (each for each in self._heard if each.trust == "planted" and not each.text)
+        writes = *self._having(needle, "planted"), *unknown
+        planted = min((each.time for each in writes), default=float("inf"))
         found = self._having(needle, "trusted", *(("neutral", "untrusted") if to_read else ()))
         return any(each.time < planted and not needle.stands_in(each.unless) for each in found)
 
