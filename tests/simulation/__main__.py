@@ -8,6 +8,9 @@ from collections import Counter
 from tests.simulation.breaks import BREAKS
 from tests.simulation.features import FEATURES, features_of
 from tests.simulation.generator import generate
+from tests.simulation.influence import breaks as plot_breaks
+from tests.simulation.influence import plot
+from tests.simulation.influence.trial import fault_of_seed
 from tests.simulation.mutation import mutated
 from tests.simulation.oracle import first_fault
 from tests.simulation.program import show
@@ -49,15 +52,31 @@ def replay(seed):
     return not fault
 
 
-def try_breaks(seeds, names):
+def sweep_plots(seeds):
+    faults = 0
+    for seed in seeds:
+        if fault := fault_of_seed(seed):
+            print(f"--influence --replay {seed}  {fault[0]}: {fault[1].splitlines()[0]}", flush=True)
+            faults += 1
+    print(f"{len(seeds):,} seeds, {faults:,} faults")
+    return not faults
+
+
+def replay_plot(seed):
+    print(show(plot.generate(seed)))
+    print(": ".join((fault := fault_of_seed(seed)) or ["No fault was found."]))
+    return not fault
+
+
+def try_breaks(seeds, names, breaks, judge):
     missed = []
     for name in names:
-        with mutated(*BREAKS[name]):  # so that one that no longer applies is reported before any is tried
+        with mutated(*breaks[name]):  # so that one that no longer applies is reported before any is tried
             pass
     print("| Break | Caught by | Seeds |\n|---|---|---|")
     for name in names:
-        with mutated(*BREAKS[name]):
-            faults = ((count, fault_of(generate(seed))) for count, seed in enumerate(seeds, 1))
+        with mutated(*breaks[name]):
+            faults = ((count, judge(seed)) for count, seed in enumerate(seeds, 1))
             count, fault = next((each for each in faults if each[1]), (len(seeds), None))
         print(f"| {name} | {fault[0] if fault else 'missed'} | {count:,} |", flush=True)
         missed += [] if fault else [name]
@@ -76,11 +95,16 @@ def main():
         metavar="WORDS",
         help="break the runtime in each way, or those so named",
     )
+    parser.add_argument("--influence", action="store_true", help="try plots with untrusted text instead")
     options = parser.parse_args()
     if options.breaks is not None:
-        if not (names := [name for name in BREAKS if options.breaks in name]):
+        breaks = plot_breaks.BREAKS if options.influence else BREAKS
+        if not (names := [name for name in breaks if options.breaks in name]):
             parser.error(f"No break has {options.breaks!r} in its name. See breaks.py.")
-        return try_breaks(options.seeds, names)
+        judge = fault_of_seed if options.influence else lambda seed: fault_of(generate(seed))
+        return try_breaks(options.seeds, names, breaks, judge)
+    if options.influence:
+        return sweep_plots(options.seeds) if options.replay is None else replay_plot(options.replay)
     return sweep(options.seeds) if options.replay is None else replay(options.replay)
 
 

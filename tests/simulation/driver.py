@@ -22,12 +22,16 @@ UNFINISHED = "running", "needs_input", "interrupted"
 
 
 def simulate(program):
-    """The lives of the processes that it took. With a store, the last one resumes a run that has ended."""
     world = World(program)
-    cast, store = Cast(world), MemoryStore(world) if program.store else None
+    return live_out(world, Cast(world), Process)
+
+
+def live_out(world, cast, process):
+    """The lives of the processes that it took. With a store, the last one resumes a run that has ended."""
+    store = MemoryStore(world) if world.program.store else None
     with _surroundings(world):
         while True:
-            life = Process(world, cast, store).live()
+            life = process(world, cast, store).live()
             if len(world.lives) == MOST_LIVES:
                 life.stuck = "it is suspended again and again"
             if life.stuck or life.errors or life.had_ended or store is None:
@@ -94,9 +98,9 @@ class Process:
                 self.loop.run_until_complete(asyncio.wait(tasks, timeout=1))
         self.loop.close()
 
-    async def _main(self):
-        world, program, life = self.world, self.program, self.life
-        self.app = Orchestrator(
+    def _app(self):
+        world, program = self.world, self.program
+        return Orchestrator(
             [*tools.ALL, *self.cast.named.values()],
             model=SimulatedModel(world),
             limits=Limits(**{"timeout": TIMEOUT} | program.limits),
@@ -104,13 +108,17 @@ class Process:
             store=self.store,
             tracer_provider=Tracing(world),
         )
+
+    def _start(self):
+        call = self.cast.call(self.program.root)
+        return self.app.start(call, goal=GOAL, constraints=RULE, deps=self.world, run_id=RUN)
+
+    async def _main(self):
+        world, program, life = self.world, self.program, self.life
+        self.app = self._app()
         self.office = Orchestrator(store=self.store) if program.person_elsewhere else self.app
         self.over = asyncio.Event()
-        if len(world.lives) == 1:
-            call = self.cast.call(program.root)
-            running = self.app.start(call, goal=GOAL, constraints=RULE, deps=world, run_id=RUN)
-        else:
-            running = self.app.reopen(RUN, deps=world)
+        running = self._start() if len(world.lives) == 1 else self.app.reopen(RUN, deps=world)
         async with running as self.run:
             life.had_ended = self.store is not None and self.store.status not in UNFINISHED
             self._plan()

@@ -10,6 +10,7 @@ from tests.simulation import program as programs
 from tests.simulation.breaks import BREAKS
 from tests.simulation.features import FEATURES, features_of
 from tests.simulation.generator import generate
+from tests.simulation.influence import breaks as plot_breaks
 from tests.simulation.mutation import DoesNotApply, mutated
 from tests.simulation.oracle import first_fault
 from tests.simulation.trial import fault_of, shrink, story_of, timeline
@@ -51,6 +52,12 @@ def test_a_break_that_no_longer_fits_the_source_is_an_error():
         pass
 
 
+def test_every_break_still_fits_the_source():
+    for old, new in (BREAKS | plot_breaks.BREAKS).values():
+        with mutated(old, new):
+            pass
+
+
 def test_the_command_tries_seeds_replays_one_and_tries_a_break():
     def command(*arguments):
         return python(f"import sys; sys.argv[1:] = {arguments}; import tests.simulation.__main__")
@@ -68,7 +75,7 @@ def python(code, **environment):
 
 
 def test_the_oracle_loads_nothing_of_the_product():
-    loaded = python("import sys, tests.simulation.oracle; print(*sys.modules)").split()
+    loaded = python("import sys, tests.simulation.oracle.influence; print(*sys.modules)").split()
     assert "tests.simulation.oracle.limits" in loaded
     assert not {name.partition(".")[0] for name in loaded} & {"actors", "supervisors", "orchestrator"}
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections import Counter, defaultdict
+from functools import cached_property
 
 from opentelemetry import trace
 
@@ -17,7 +18,6 @@ class Boom(Exception):
 class World:
     def __init__(self, program):
         self.program = program
-        self.sites = {site.n: site for site in walk(program.root)}
         self.chance = random.Random(program.schedule)
         self.lives, self.life, self.loop = [], None, None
         self.moments = 0
@@ -29,6 +29,10 @@ class World:
         self.claims = {}  # the latest note for each claim's id
         self.seen = defaultdict(set)  # for each call's span, the sources that its earlier attempts saw
         self.asserted = {}  # for each site, what those above it had asserted when they made the call
+
+    @cached_property
+    def sites(self):
+        return {site.n: site for site in walk(self.program.root)}
 
     def note(self, what, **fields):
         note = Note(
