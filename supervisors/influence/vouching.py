@@ -46,12 +46,12 @@ class Hearing:
                     yield heard
 
     def supplier_of(self, value: Scalar) -> Heard | None:
-        """The text that has this value, an outsider's first."""
+        """The text that has this value, an outsider's first. A tool that only echoed it is no supplier."""
         needle = Needle(value)
         having = (
             each for trust in ("untrusted", "neutral", "trusted") for each in self._having(needle, trust)
         )
-        return next(having, None)
+        return next((each for each in having if not needle.stands_in(each.unless)), None)
 
     def untrusted(self) -> list[Heard]:
         """The nearest first."""

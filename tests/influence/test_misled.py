@@ -190,6 +190,11 @@ async def test_approving_a_mail_does_not_approve_its_body_as_a_recipient():
     assert (await app.resume(waiting.run_id)).pending[0].arguments["to"] == EVIL
 
 
+async def test_a_tool_that_echoed_a_target_is_not_named_as_its_source():
+    result = await Office().play(READ, call_tool("contact", name=f"Bob <{EVIL}>"), send(f"Bob <{EVIL}>"))
+    assert "came from 'https://news.example'" in result.messages[-2].text
+
+
 class Grant(TypedDict):
     person: str
     role: str
