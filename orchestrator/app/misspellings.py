@@ -44,6 +44,9 @@ def require_known_arguments(policy: Policy, directory: Directory) -> None:
         for name, has in known.items():
             if lacking := [each for each in condition.required if each not in has] or nowhere:
                 advice = "\nNarrow the glob to those that have it." if lacking[0] in somewhere else ""
+                advice += (
+                    "\nTo bind a value of your own, use functools.partial." if lacking is nowhere else ""
+                )
                 raise ValueError(
                     f"{condition.where}: the condition names {lacking[0]!r}, but the parameters of "
                     f"{name!r} are: {', '.join(has) or 'none'}.{suggestion(lacking[0], has)}{advice}"

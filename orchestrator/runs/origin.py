@@ -34,20 +34,25 @@ def is_local_command(origin: Origin) -> bool:
 
 def rules_of(policy: Policy) -> dict[str, list[Any]]:
     """Only what restricts: a submitter grants nothing on a worker."""
-    conditions = [
-        {"option": each.option, "glob": each.glob, "cel": each.text, "shown": str(each)}
-        for each in policy.conditions
-        if each.option != "allow_steered"
-    ]
-    return {"deny": list(policy.deny), "approve": list(policy.approve), "conditions": conditions}
+    rules: dict[str, list[Any]] = {"deny": [*policy.deny], "approve": [*policy.approve], "conditions": []}
+    for each in policy.conditions:
+        if each.option != "allow_steered":
+            # Listed by name too, so that a worker which is too old to read conditions counts them as true.
+            rules[each.option].append(each.glob)
+            rules["conditions"].append([each.option, each.glob, each.text, str(each)])
+    return rules
 
 
 def submitters_policy(history: "History") -> Policy | None:
     stored = history.began.origin.get(CLUSTER)
-    if not (stored and (stored["deny"] or stored["approve"] or stored.get("conditions"))):
+    if not (stored and (stored["deny"] or stored["approve"])):
         return None
-    policy = Policy(deny=stored["deny"], approve=stored["approve"])
-    policy.conditions = tuple(_arrived(**each) for each in stored.get("conditions", ()))
+    always = {option: list(stored[option]) for option in ("deny", "approve")}
+    conditions = tuple(_arrived(*each) for each in stored.get("conditions", ()))
+    for each in conditions:
+        always[each.option].remove(each.glob)
+    policy = Policy(deny=always["deny"], approve=always["approve"])
+    policy.conditions = conditions
     return policy
 
 
