@@ -83,7 +83,7 @@ if typing.TYPE_CHECKING:
         conventional_folders,
         load_skills,
     )
-    from orchestrator.workspace import Workspace
+    from orchestrator.workspace import Sandbox, Workspace
 else:
 
     def __getattr__(name):
@@ -108,6 +108,7 @@ _ON_FIRST_USE = {
     "SkillProblem": "skillfiles",
     "conventional_folders": "skillfiles",
     "load_skills": "skillfiles",
+    "Sandbox": "workspace",
     "Workspace": "workspace",
 }
 
@@ -175,6 +176,7 @@ __all__ = [
     "Run",
     "RunActive",
     "RunInfo",
+    "Sandbox",
     "Skill",
     "SkillFileWarning",
     "SkillFiles",

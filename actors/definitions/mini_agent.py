@@ -10,7 +10,7 @@ from msgspec import Struct
 from actors.calls.call import Call, CallTarget, Options
 from actors.calls.limits import Limits
 from actors.definitions.context import Context
-from actors.definitions.skill import Skill, Use, Uses, read_uses
+from actors.definitions.skill import Skill, Use, Uses, read_uses, without_patterns
 from actors.definitions.tool import Tool
 from actors.evidence.claims import Verdict
 from actors.model.messages import Message
@@ -115,7 +115,8 @@ class AgentSpec(CallTarget):
         self.settings: Mapping[str, Any] = dict(settings or {})
         if "max_tokens" in self.settings:
             require_number("The setting max_tokens", self.settings["max_tokens"], whole=True, positive=True)
-        self.uses, self.output = read_uses(uses), output
+        self.uses, self.restrictions = without_patterns(read_uses(uses))
+        self.output = output
         self.model = tuple(model) if isinstance(model, list) else model
         self.instructions, self.name = exact(instructions or ""), exact(name or "agent")
         self.max_turns, self.can_spawn, self.compact = max_turns, can_spawn, compact

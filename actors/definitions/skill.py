@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Coroutine, Iterable
+from fnmatch import fnmatchcase
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -24,6 +25,7 @@ from msgspec import Struct
 
 from actors.calls.call import Call, CallTarget, call_to
 from actors.calls.limits import Limits, Restart
+from actors.definitions.restrictions import Restriction, patterns_by_tool, split_pattern
 from actors.model.protocol import ToolSpec
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
@@ -42,6 +44,7 @@ class Definition(CallTarget):
     """A named entry of the registry."""
 
     uses: tuple[Use, ...] = ()
+    restrictions: tuple[Restriction, ...] = ()
     limits: Limits | None = None
     restart: Restart | None = None
     open_to_all = False  # whether any skill may call it, with no grant
@@ -68,6 +71,13 @@ class WithTools(Struct, frozen=True):
     skill: Definition
 
 
+class Narrowed(Definition):
+    """In `uses`: as the text `bash(git:*)`, but it brings the tool with it."""
+
+    def __init__(self, tool: Definition, pattern: str) -> None:
+        self.tool, self.name = tool, f"{tool.name}({pattern})"
+
+
 class Delegator(Definition):
     """A definition that may make calls of its own."""
 
@@ -77,7 +87,8 @@ class Delegator(Definition):
         super().__init__(source, name)
         require_type("@skill(limits=)", limits, Limits)
         require_type("@skill(restart=)", restart, Restart)
-        self.uses, self.limits, self.restart = read_uses(uses), limits, restart
+        self.uses, self.restrictions = without_patterns(read_uses(uses))
+        self.limits, self.restart = limits, restart
 
     @property
     def with_tools(self) -> WithTools:
@@ -160,6 +171,23 @@ def read_uses(uses: Uses) -> tuple[Use, ...]:
     if isinstance(uses, Iterable) and not isinstance(uses, str | type):
         return tuple(use for item in uses for use in read_uses(item))
     return (uses if isinstance(uses, str | WithTools) else definition_of(uses),)
+
+
+def without_patterns(uses: tuple[Use, ...]) -> tuple[tuple[Use, ...], tuple[Restriction, ...]]:
+    """The same with whole tools in the place of patterns, and what those patterns say."""
+    names = [use if isinstance(use, str) else getattr(use, "name", "") for use in uses]
+    if not any("(" in name for name in names):
+        return uses, ()
+    whole = [name for name, pattern in map(split_pattern, names) if pattern is None]
+    restrictions = tuple(
+        Restriction(tool, patterns, "favoured" if any(fnmatchcase(tool, w) for w in whole) else "granted")
+        for tool, patterns in patterns_by_tool(names).items()
+    )
+    plain = (
+        use.tool if isinstance(use, Narrowed) else split_pattern(use)[0] if isinstance(use, str) else use
+        for use in uses
+    )
+    return tuple(dict.fromkeys(plain)), restrictions
 
 
 def _require_handler(fn: Any, shape: str, position: int) -> None:

@@ -70,6 +70,9 @@ class Tool(Definition, Generic[P, R]):
     """Whether the trusted part of its result vouches for values. Files and a shell's output do not."""
     hinted_read_only = False
     """Whether its provider says that it only reads. That is believed for choosing its `targets` alone."""
+    denied_patterns: Sequence[tuple[str, object]] = ()
+    """The calls that nobody may make: each a pattern, and the place that denies it."""
+    how_patterns_fit = "This tool takes no patterns."
 
     def __init__(
         self,
@@ -157,6 +160,18 @@ class Tool(Definition, Generic[P, R]):
     def reason_to_hold(self, arguments: Mapping[str, Any]) -> str | None:
         """Why a person must approve this call whatever the policy says. Only with `changes_files`."""
         return None
+
+    def fits(self, arguments: Mapping[str, Any], patterns: Sequence[str]) -> bool:
+        """Whether such a call surely does only what these patterns name, as `git:*` names git's commands."""
+        return False
+
+    def may_fit(self, arguments: Mapping[str, Any], pattern: str) -> bool:
+        """Whether such a call may do what the pattern names."""
+        return True
+
+    def pattern_for(self, arguments: Mapping[str, Any]) -> str:
+        """A pattern that would allow such a call, for a refusal to suggest."""
+        return "*"
 
     def line_numbers(self, arguments: Mapping[str, Any], text: str) -> range:
         """Where the lines of a result stand in their file, for a model to see. Most results have none."""

@@ -57,7 +57,17 @@ class ConditionEntry(Struct):
 
 class CheckFinding(Struct):
     kind: Literal[
-        "blocked", "unknown", "unmatched", "cycle", "file", "lacks", "server", "settings", "rules", "unread"
+        "blocked",
+        "unknown",
+        "unmatched",
+        "cycle",
+        "file",
+        "lacks",
+        "server",
+        "settings",
+        "rules",
+        "unread",
+        "sandbox",
     ]
     message: str
     fix: str
@@ -77,6 +87,8 @@ class CheckReport(Struct):
     servers: Sequence[ServerEntry] = ()
     rules: Sequence[RulesEntry] = ()
     conditions: Sequence[ConditionEntry] = ()
+    sandbox: str | None = None
+    """Whether the shell's sandbox works, if anybody has the shell."""
 
     @property
     def errors(self) -> int:

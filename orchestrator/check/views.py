@@ -30,6 +30,7 @@ _TITLES = {
     "settings": "not enforced",
     "rules": "project rules",
     "unread": "not read",
+    "sandbox": "no sandbox",
 }
 
 
@@ -50,6 +51,8 @@ def tree(report: CheckReport, colour: bool) -> str:
             scope = f", for {some(each.paths)}" if each.paths else ""
             lines.append(inert(f"  {each.file}") + paint(f"  {counted(each.bytes, 'byte')}{scope}", "dim"))
         lines.append("")
+    if report.sandbox:
+        lines += [f"{paint('Shell sandbox', 'bold')}  {report.sandbox}", ""]
     for skill in report.skills:
         lines += [*_skill(skill, by_skill[skill.name], paint), ""]
     if report.conditions:

@@ -1,6 +1,7 @@
 """The runtime words a fix as Python. This words it as the flag or TOML key that a command's user has."""
 
 import json
+import shlex
 
 from msgspec.structs import replace
 
@@ -25,6 +26,8 @@ def _in_toml(error: Error, fix: Fix) -> str | None:
         return f"add {json.dumps(fix.value)} to policy.allow_steered in orchestrator.toml"
     if fix.setting == "deny":
         return f"remove {json.dumps(fix.value)} from policy.deny in orchestrator.toml, or where it is set"
+    if fix.setting == "grant":
+        return f"--grant {shlex.quote(fix.value)}, or add it to [grants] or agent.tools in orchestrator.toml"
     if fix.setting == "indirect":
         return _indirect(fix.value)
     if fix.setting == "output_cap":

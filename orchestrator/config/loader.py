@@ -89,6 +89,8 @@ def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
         return _model(value, "model")
     if kind == Rules and isinstance(value, dict):
         return {glob: _condition(each, (*keys, glob)) for glob, each in value.items()}
+    if isinstance(value, bool) and bool in get_args(kind) and get_origin(kind) is UnionType:
+        return value
     if get_origin(kind) is UnionType:
         kind = next(each for each in get_args(kind) if each is not NoneType)
     if isinstance(value, dict) and get_origin(kind) is dict:

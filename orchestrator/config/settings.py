@@ -38,11 +38,21 @@ class AgentSettings(Struct, frozen=True):
     max_turns: Count = MAX_TURNS
 
 
+class SandboxSettings(Struct, frozen=True):
+    read: list[str] = []
+    write: list[str] = []
+    env: list[str] = []
+    network: bool = False
+
+
 class WorkspaceSettings(Struct, frozen=True):
     folder: str | None = None
     protect: list[str] = []
     allow_ignored: list[str] = []
     timeout: Seconds = 120
+    sandbox: SandboxSettings | bool = True
+    untrusted: list[str] = []
+    trusted: list[str] = []
 
 
 class ServerSettings(Struct, frozen=True):

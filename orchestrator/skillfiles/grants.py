@@ -7,13 +7,16 @@ from fnmatch import fnmatchcase
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from actors.agent.toolbox import SPAWN
-from actors.definitions.skill import Use, Uses, WithTools, read_uses
+from actors.definitions.restrictions import Restriction, patterns_by_tool, split_pattern
+from actors.definitions.skill import Narrowed, Use, Uses, WithTools, read_uses, without_patterns
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.options import suggestion
 from orchestrator.skillfiles.skill import FileSkill
-from orchestrator.workspace import TOOL_NAMES
+from orchestrator.workspace import TOOL_NAMES, commands
 from supervisors.approval.middleware import ASK_USER
 from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import is_glob
@@ -40,10 +43,18 @@ _members: WeakValueDictionary[tuple[Toolset, str], ToolsetMember] = WeakValueDic
 
 def registry_name(word: str) -> str:
     word = word.removesuffix("(*)")
+    if (pattern := command_pattern(word)) is not None:
+        return f"bash({pattern})"
     if word.startswith("mcp__"):
         server, _, tool = word.removeprefix("mcp__").partition("__")
         return f"{server}.{tool or '*'}"
     return _ABILITIES.get(word) or _COMMON.get(word.lower(), word)
+
+
+def command_pattern(word: str) -> str | None:
+    """The `git:*` of `Bash(git:*)`. No other tool takes patterns."""
+    name, pattern = split_pattern(word)
+    return pattern if name.lower() == "bash" else None
 
 
 def restricted_names(word: str) -> list[str]:
@@ -94,8 +105,9 @@ def _leads_to(use: Use) -> set[str]:
 
 
 def _disallowed(skill: FileSkill) -> list[str]:
-    """A pattern cannot be enforced, so it takes the whole tool away."""
-    words = [word.partition("(")[0].strip()[:_LONGEST] for word in skill.header.disallowed]
+    """A pattern that cannot be enforced takes the whole tool away."""
+    whole = (word for word in skill.header.disallowed if command_pattern(word) is None)
+    words = [word.partition("(")[0].strip()[:_LONGEST] for word in whole]
     return [name for word in words for name in (word, *restricted_names(word))]
 
 
@@ -116,17 +128,42 @@ def _permitted(skill: FileSkill, uses: Iterable[Use]) -> list[Use]:
     return kept
 
 
+def _restrictions(
+    skill: FileSkill, given: Sequence[Use], granted: Sequence[Restriction]
+) -> list[Restriction]:
+    """What the patterns of its grants and its header leave it of the shell."""
+    is_lent = any("bash" in _leads_to(use) for use in given if isinstance(use, WithTools))
+    rules = [replace(rule, is_firm=not is_lent) for rule in granted]
+    asked = [registry_name(word) for word in skill.header.allowed or ()]
+    patterns = tuple(filter(None, map(command_pattern, asked)))
+    if patterns and not any(_NAME.fullmatch(word) and _within("bash", word) for word in asked):
+        rules.append(Restriction("bash", patterns, "requested"))
+    if banned := tuple(filter(None, map(command_pattern, skill.header.disallowed))):
+        rules.append(Restriction("bash", banned, "disallowed", is_firm=True))
+    return rules
+
+
+def _beyond_grant(skill: FileSkill) -> list[str]:
+    """The patterns that it asks for, and that no granted pattern takes in."""
+    granted = [p for rule in skill.restrictions if rule.kind == "granted" for p in rule.patterns]
+    asked = patterns_by_tool(skill.requests).get("bash", ()) if granted else ()
+    return [f"bash({pattern})" for pattern in asked if not commands.is_within(pattern, granted)]
+
+
 class SkillGrants:
     def __init__(self, grant: Grant) -> None:
         by_glob = grant if isinstance(grant, Mapping) else {"*": grant}
         given = {glob: read_uses(uses) for glob, uses in by_glob.items()}
-        self.objects = [use for uses in given.values() for use in uses if not isinstance(use, str)]
+        objects = (use for uses in given.values() for use in uses if not isinstance(use, str))
+        self.objects = [use.tool if isinstance(use, Narrowed) else use for use in objects]
         self.taken = {name_of(use) for use in self.objects}
         self._by_glob = {glob: [self._read(use) for use in uses] for glob, uses in given.items()}
 
     def _read(self, use: Use) -> Use:
-        if isinstance(use, str) and "(" in registry_name(use):
-            raise ValueError(f"grant= takes whole tools, not a pattern such as {use!r}. Write a tool for it.")
+        if isinstance(use, str) and "(" in registry_name(use) and command_pattern(use) is None:
+            raise ValueError(
+                f"Only bash takes a pattern, as in 'bash(git:*)'. For {use!r}, grant the whole tool."
+            )
         return registry_name(use) if isinstance(use, str) and use not in self.taken else use
 
     def addresses(self, name: str) -> bool:
@@ -139,7 +176,10 @@ class SkillGrants:
         return [use for glob, uses in self._by_glob.items() if fnmatchcase(name, glob) for use in uses]
 
     def apply(self, skills: Mapping[str, FileSkill], contested: Collection[str]) -> None:
-        given = {name: self._to(name, name in contested) for name in skills}
+        given: dict[str, list[Use]] = {}
+        for name, skill in skills.items():
+            uses, patterns = without_patterns(tuple(self._to(name, name in contested)))
+            given[name], skill.restrictions = list(uses), tuple(_restrictions(skill, uses, patterns))
         held = {name: _permitted(s, self._held(s, given[name], skills)) for name, s in skills.items()}
         callees = {name: _callees(skill, skills) for name, skill in skills.items()}
         for name, skill in skills.items():
@@ -149,7 +189,7 @@ class SkillGrants:
             refused = [use for use in below if not _holds(granted, use)]
             skill.uses = (*held[name], *(skills[callee] for callee in callees[name]))
             skill.indirect = tuple(granted)
-            lacks = dict.fromkeys([*skill.lacks, *map(name_of, refused)])
+            lacks = dict.fromkeys([*skill.lacks, *_beyond_grant(skill), *map(name_of, refused)])
             skill.lacks = tuple(each for each in lacks if not (disallows(skill, each) or each in ABILITIES))
             skill.banned = frozenset(each for each in ABILITIES if disallows(skill, each))
 
@@ -158,7 +198,7 @@ class SkillGrants:
         header = skill.header
         tools = [word if word in self.taken else registry_name(word) for word in header.allowed or ()]
         named = [word for word in header.uses if not _files(word, skills)]
-        met = {request: _met(request, granted) for request in tools}
+        met = {each: _met("bash" if command_pattern(each) else each, granted) for each in tools}
         # A bare name could be a tool's, so only an object is known to be no way past the ceiling.
         within = [use for use in granted if header.allowed is None or not isinstance(use, str | Tool)]
         within += (use for uses in met.values() for use in uses)
@@ -170,16 +210,18 @@ class SkillGrants:
             header.warn(cause, header.uses_line)
         skill.requests = tuple(dict.fromkeys([*tools, *header.uses]))
         skill.lacks = tuple(request for request, uses in met.items() if not uses)
-        if patterns := [request for request in tools if "(" in request]:
-            cause = f"Patterns cannot be enforced, so these give nothing: {', '.join(patterns)[:200]}."
+        if patterns := [request for request in tools if "(" in request and not command_pattern(request)]:
+            cause = f"Only Bash takes patterns, so these give nothing: {', '.join(patterns)[:200]}."
             header.warn(f"{cause} Ask for the whole tool, or for a narrower one.", header.tools_line)
         for word in [word for word in named if not met[word]][:5]:
             hint = suggestion(word, skills) if len(skills) <= _MOST_COMPARED else ""
             header.warn(f"{word[:200]!r} is neither a loaded skill nor granted.{hint}", header.uses_line)
         known = [*map(str.title, _COMMON), *_ABILITIES, *map(name_of, granted)]
         for word in header.disallowed[:_MOST_COMPARED]:
+            if command_pattern(word):
+                continue
             if "(" in registry_name(word):
-                cause = f"A pattern cannot be enforced, so {word[:200]!r} disallows the whole tool."
+                cause = f"Only Bash takes patterns, so {word[:200]!r} disallows the whole tool."
                 header.report(cause, header.disallowed_line)
             elif registry_name(word) == word and word not in (*known, *TOOL_NAMES, *ABILITIES):
                 for near in get_close_matches(word, known, n=1, cutoff=0.75) if not is_glob(word) else ():

@@ -88,6 +88,8 @@ class FileSkill(AgentSkill):
 
 
 class _Reader(Tool[..., str | File]):
+    vouches = False
+
     def __init__(self, skill: FileSkill) -> None:
         super().__init__(self.read_skill_file, read_only=True, source="file:{path}")
         self._skill = skill

@@ -12,9 +12,9 @@ from orchestrator.workspace.secrets import folded, has_secret, is_secret, is_sec
 
 SKILL_FOLDERS = (".orchestrator/skills", ".agents/skills", ".claude/skills")
 AGENT_FOLDER = ".claude/agents"
-_SIDE_FILES = ("", "-wal", "-shm", "-journal")
+SIDE_FILES = ("", "-wal", "-shm", "-journal")
 # Searched only when named, since they are large and nobody's own work.
-_BULK = frozenset({"node_modules", "__pycache__", ".venv"})
+BULK = frozenset({"node_modules", "__pycache__", ".venv"})
 
 
 def real(path: str | os.PathLike[str]) -> Path:
@@ -78,6 +78,10 @@ class _Entries:
             self.paths.add(path)
             if is_pattern(path) and not _is_named(path):
                 self._patterns.add(Pattern(path.absolute()))
+
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self._patterns)
 
     def fits_pattern(self, path: Path) -> bool:
         return any(pattern.covers(path) for pattern in self._patterns)
@@ -169,7 +173,7 @@ class Boundary:
             folders[:] = sorted(
                 name
                 for name in folders
-                if not (name in _BULK or is_secret(here.name, name) or private.has(here / name))
+                if not (name in BULK or is_secret(here.name, name) or private.has(here / name))
                 # A grant may name a file within an ignored folder.
                 and (self.allowed_ignored.paths or not ignores.covers(here / name))
             )
@@ -213,7 +217,7 @@ class Boundary:
         folders = {self.root, *self._above(near)}
         named = (path for folder in folders for path in _secrets_in(folder))
         given = (
-            Path(f"{form}{end}") for p in self.protected.paths for form in (p, real(p)) for end in _SIDE_FILES
+            Path(f"{form}{end}") for p in self.protected.paths for form in (p, real(p)) for end in SIDE_FILES
         )
         places = (*named, *given)
         return _Places(p for p in places if not (self._nested and self.root.is_relative_to(real(p))))

@@ -36,6 +36,8 @@ class ClaudeSettings:
     unreadable: list[Path] = field(default_factory=list)
     unwritable: list[Path] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)
+    denied_commands: list[tuple[str, Path]] = field(default_factory=list)
+    """Each pattern of `Bash(...)`, with its file."""
     held: list[str] = field(default_factory=list)
     unenforced: list[tuple[Path, str, str | None]] = field(default_factory=list)
     """The file, what it says, and the tool that this concerns, if only one."""
@@ -45,6 +47,8 @@ class ClaudeSettings:
             tool, detail = _split(rule)
             if detail is None:
                 self.denied.append(tool)
+            elif tool.lower() == "bash":
+                self.denied_commands.append((detail, file))
             elif tool.lower() in (*_READING, *_WRITING) and not detail.startswith("!"):
                 paths = self.unreadable if tool.lower() in _READING else self.unwritable
                 paths.append(_path(detail, file.parents[1]))

@@ -42,10 +42,22 @@ class _Output:
         return (self._kept[: MAX_OUTPUT // 2] + gap + self._kept[MAX_OUTPUT // 2 :]).decode(errors="replace")
 
 
+async def _group_gone(group: int) -> None:
+    """A kill takes a moment. The wait is bounded, since a process that nobody reaps stays in its group."""
+    with anyio.move_on_after(0.2), suppress(ProcessLookupError, PermissionError):
+        while True:
+            os.killpg(group, 0)
+            await anyio.sleep(0.005)
+
+
 async def run_process(
-    command: Sequence[str], folder: Path, timeout: float, stdin: IO[bytes] | int = subprocess.DEVNULL
+    command: Sequence[str],
+    folder: Path,
+    timeout: float,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    inherited: Sequence[str] = (),
 ) -> tuple[int | None, str]:
-    """The exit code, or None after a timeout, and all output."""
+    """The exit code, or None after a timeout, and all output. `inherited` names more variables to pass on."""
     # Our own pipe, since waiting on the library's also waits for background jobs that hold it open.
     reading, writing = os.pipe()
     with open(reading, "rb", 0), open(writing, "wb", 0) as sink:
@@ -57,7 +69,7 @@ async def run_process(
                 stdout=sink,
                 stderr=sink,
                 cwd=folder,
-                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                env={name: os.environ[name] for name in (*_INHERITED, *inherited) if name in os.environ},
                 start_new_session=True,
             )
         try:
@@ -72,5 +84,7 @@ async def run_process(
                 os.killpg(process.pid, signal.SIGKILL)
             with anyio.CancelScope(shield=True):
                 await process.aclose()
+                if code is None:
+                    await _group_gone(process.pid)
         output.take()
         return code, output.text()

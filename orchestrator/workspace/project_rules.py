@@ -15,8 +15,8 @@ from orchestrator.workspace.secrets import folded
 MAX_BYTES = 100_000
 MAX_FILES = 200
 MAX_HOPS = 4
-_NAMES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
-_FOLDED = {folded(name): name for name in _NAMES}
+RULE_NAMES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
+_FOLDED = {folded(name): name for name in RULE_NAMES}
 _HEADER = re.compile(r"---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")
 # Code comes first, since nothing in it is a comment or an import.
 _MARKUP = re.compile(
@@ -61,7 +61,7 @@ def is_rule_file(path: Path) -> bool:
 def changes_rules(boundary: Boundary, path: str) -> bool:
     """Whether a write to this path would change the rules of a later run. Raises as `writable` does."""
     spelt, found = boundary.root / path, real(boundary.root / path)
-    linked = {real(boundary.root / name) for name in _NAMES}
+    linked = {real(boundary.root / name) for name in RULE_NAMES}
     if is_rule_file(spelt) or is_rule_file(found) or found in linked or boundary.rule_files.covers(found):
         boundary.writable(path)  # nobody is asked about a write that will be refused
         return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, Unpack
@@ -16,17 +16,19 @@ from actors.calls.result import OutcomeUnknown
 from actors.definitions.tool import Excerpt, Tool, ToolOptions
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
-from actors.values.options import require_number, suggestion
+from actors.values.options import require_number, strings, suggestion
 from actors.values.signature import Signature
+from orchestrator.workspace import commands
 from orchestrator.workspace.boundary import Boundary, real
 from orchestrator.workspace.callers import Caller
 from orchestrator.workspace.claude_settings import read_claude_settings
 from orchestrator.workspace.files import edited, numbers_of, read_any, read_text, write_text
 from orchestrator.workspace.ignoring import only_adds
-from orchestrator.workspace.processes import run_process
 from orchestrator.workspace.project_rules import changes_rules
+from orchestrator.workspace.sandbox.settings import Sandbox
 from orchestrator.workspace.search import excerpts_in, find, matching_lines
 from orchestrator.workspace.secrets import folded, has_secret
+from orchestrator.workspace.shell import TURN_OFF, Shell
 from supervisors.execution.remote_call import Delegate, Delegation
 
 StrPath = str | os.PathLike[str]
@@ -47,8 +49,12 @@ class Bundle(Protocol):
 
 
 class WorkspaceTool(Tool[..., Any]):
+    vouches = False
+
     def __init__(self, workspace: Workspace, fn: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
         options["name"] = fn.__name__.lstrip("_")
+        if not options.get("read_only"):
+            options["targets"] = ()  # its effect stays within the working folder
         super().__init__(fn, **options)
         self.workspace, self.root = workspace, str(workspace.folder)
         self.reads_files, self.changes_files = True, not self.read_only
@@ -65,6 +71,31 @@ class WorkspaceTool(Tool[..., Any]):
 
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         return self.workspace.boundary.absolute_source(arguments["path"]) if self.source else self.name
+
+
+class _Program(WorkspaceTool):
+    def reason_to_hold(self, arguments: Mapping[str, Any]) -> str | None:
+        if (why := self.workspace.shell.why_unconfined) is None:
+            return None
+        return (
+            f"It would run with no sandbox. {why}\nTo run it unasked, grant a pattern such as 'bash(git:*)'. "
+            f"Or do without the sandbox: {TURN_OFF}"
+        )
+
+
+class _Bash(_Program):
+    how_patterns_fit = (
+        "Each command between &&, ||, | and ; must fit one, with no variable, substitution, redirection or &."
+    )
+
+    def fits(self, arguments: Mapping[str, Any], patterns: Sequence[str]) -> bool:
+        return commands.fits(arguments["command"], patterns)
+
+    def may_fit(self, arguments: Mapping[str, Any], pattern: str) -> bool:
+        return commands.may_fit(arguments["command"], pattern)
+
+    def pattern_for(self, arguments: Mapping[str, Any]) -> str:
+        return commands.pattern_for(arguments["command"])
 
 
 class _Grep(WorkspaceTool):
@@ -99,6 +130,10 @@ class Workspace:
     `protect` lists more files, folders and globs to keep out of reach, and `freeze` those that may only
     be read. What git ignores is read only if `allow_ignored` lists it. Well-known secret files, and paths
     that `.claude/settings.json` denies, never are. `timeout` bounds each subprocess, in seconds.
+
+    Commands run in a sandbox, which `sandbox=Sandbox(...)` widens and `sandbox=False` turns off. Where
+    there is none, each waits for approval unless a pattern grants it. `untrusted` and `trusted` take
+    `"files"` and `"shell"`, and say that outsiders write that text, or that it vouches for targets.
     """
 
     def __init__(
@@ -109,6 +144,9 @@ class Workspace:
         freeze: StrPath | Iterable[StrPath] = (),
         allow_ignored: StrPath | Iterable[StrPath] = (),
         timeout: float = 120,
+        sandbox: Sandbox | bool = True,
+        untrusted: str | Iterable[str] = (),
+        trusted: str | Iterable[str] = (),
     ) -> None:
         require_number("Workspace(timeout=)", timeout, positive=True)
         self.folder, self.timeout = real(Path(folder).expanduser()), timeout
@@ -129,9 +167,33 @@ class Workspace:
         self.write_file = _FileTool(self, self._write_file, idempotent=True, evidence=False)
         self.edit_file = _FileTool(self, self._edit_file, evidence=False)
         # A command can print any file or any guess, so its output is no fact.
-        self.bash = WorkspaceTool(self, self._bash, evidence=False)
-        self.run_script = WorkspaceTool(self, self._run_script, evidence=False)
+        self.bash = _Bash(self, self._bash, evidence=False)
+        self.bash.denied_patterns = self.claude_settings.denied_commands
+        self.run_script = _Program(self, self._run_script, evidence=False)
         self.read_only = (self.read_file, self.glob, self.grep)
+        self.set_sandbox(sandbox)
+        self.declare_trust(
+            strings("Workspace(untrusted=)", untrusted), strings("Workspace(trusted=)", trusted)
+        )
+
+    def set_sandbox(self, sandbox: Sandbox | bool) -> None:
+        """As the option `sandbox`, for a workspace that exists already."""
+        self.shell = Shell(self.boundary, sandbox)
+        for tool in self.bash, self.run_script:
+            tool.targets = () if self.shell.is_isolated else tuple(tool.signature.names)
+
+    def declare_trust(self, untrusted: Sequence[str], trusted: Sequence[str]) -> None:
+        """As the options of these names, for a workspace that exists already."""
+        tools = {"files": self.read_only, "shell": (self.bash, self.run_script)}
+        for word in (*untrusted, *trusted):
+            if word not in tools:
+                raise ValueError(f'untrusted and trusted take "files" and "shell", not {word!r}.')
+            if word in untrusted and word in trusted:
+                raise ValueError(f"{word!r} is listed as both untrusted and trusted. Keep one.")
+            for tool in tools[word]:
+                tool.untrusted, tool.vouches = word in untrusted, word in trusted
+        if "files" in untrusted and "shell" not in trusted:  # a command can print any of them
+            self.bash.untrusted = self.run_script.untrusted = True
 
     def _meant(self, given: StrPath | Iterable[StrPath]) -> list[Path]:
         """A relative path may be meant from either place, and guarding both is harmless."""
@@ -253,7 +315,8 @@ class Workspace:
     async def _bash(self, command: str) -> str:
         """Run a shell command, and get its output and errors, with the exit code unless that is 0.
 
-        Each starts anew in the working folder and gets no input. Nothing that it starts outlives it.
+        Each starts anew in the working folder and gets no input. Nothing that it starts outlives it,
+        and files in /tmp may not either.
 
         Args:
             command: A command or a script for bash.
@@ -277,7 +340,7 @@ class Workspace:
         return await self._run([*interpreter, str(script), *(arguments or ())])
 
     async def _run(self, command: list[str]) -> str:
-        code, output = await run_process(command, self.folder, self.timeout)
+        code, output = await self.shell.run(command, self.timeout)
         if code is None:
             raise OutcomeUnknown(f"It was stopped after {self.timeout:g} s. Its output so far:\n{output}")
         return f"{output}\n[Exit code {code}]" if code else output

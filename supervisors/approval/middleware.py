@@ -18,6 +18,7 @@ from supervisors.influence.objection import Objection
 from supervisors.influence.tracker import Influence
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.policy.conditions import Option, Verdict
+from supervisors.policy.patterns import is_granted_by_pattern
 from supervisors.tree.invocation import Invocation
 
 
@@ -167,7 +168,11 @@ class Approval(Middleware):
 
 def _tools_reason(node: Invocation) -> str | None:
     """Why the tool itself wants this call approved, whatever the policy says."""
-    return node.target.reason_to_hold(node.arguments) if isinstance(node.target, Tool) else None
+    tool = node.target
+    if not isinstance(tool, Tool) or (reason := tool.reason_to_hold(node.arguments)) is None:
+        return None
+    assert node.parent is not None
+    return None if is_granted_by_pattern(node.parent.lineage, tool, node.arguments) else reason
 
 
 def _verdicts(option: Option, node: Invocation) -> list[Verdict]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from actors.calls.result import Fix
 from actors.definitions.judge import SourceJudge
 from actors.definitions.mini_agent import AgentSkill, AgentSpec
+from actors.definitions.restrictions import Restriction
 from actors.definitions.skill import Definition, Skill, Use, WithTools
 from actors.definitions.tool import Tool
 from actors.definitions.toolset import Toolset, ToolsetMember
@@ -33,6 +34,7 @@ class Grants(Struct, frozen=True, eq=False, gc=False):
     by_policy: frozenset[str]
     is_agent: bool = False
     skill: AgentSkill | None = None
+    restrictions: tuple[Restriction, ...] = ()
 
     @property
     def own(self) -> tuple[Tool[..., Any], ...]:
@@ -138,7 +140,9 @@ class Authority:
             agent = skill if isinstance(skill, AgentSkill) else None
             lent = agent.indirect if agent else ()
             wide = self._wide([*skill.uses, *lent]) | self.names(lent)
-            known = Grants(skill.name, self.direct(skill), wide, by_policy, skill=agent)
+            known = Grants(
+                skill.name, self.direct(skill), wide, by_policy, restrictions=skill.restrictions, skill=agent
+            )
             self._grants[skill.name] = known
         return known
 
@@ -153,7 +157,15 @@ class Authority:
         # An agent that a SKILL.md spawns does that skill's work, so it reads the skill's files too.
         skill = lineage[-1].skill if lineage and not isinstance(spec, SourceJudge) else None
         lent = lineage[-1].with_tools if skill else frozenset()
-        return Grants(spec.name, direct, wide | lent, by_policy, is_agent=True, skill=skill)
+        return Grants(
+            spec.name,
+            direct,
+            wide | lent,
+            by_policy,
+            is_agent=True,
+            skill=skill,
+            restrictions=spec.restrictions,
+        )
 
     def check_call(self, lineage: Lineage, callee: Definition | str) -> Refusal | None:
         name = callee if isinstance(callee, str) else callee.name

@@ -38,10 +38,7 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
     described = {"name": call.name, "arguments": _checked(call, directory), "options": options}
     if isinstance(target, AgentSpec):
         described["agent"] = {
-            "uses": [
-                (u.skill.name, True) if isinstance(u, WithTools) else (getattr(u, "name", u), False)
-                for u in target.uses
-            ],
+            "uses": _uses(target),
             "output": _hint(target.output),
             "history": target.history,
             "conversation": target.conversation,
@@ -69,6 +66,17 @@ def describe(request: RunRequest, origin: Mapping[str, Any], packer: Packer, dir
         os.getcwd(),
         request.piped,
     )
+
+
+def _uses(agent: AgentSpec) -> list[tuple[str, bool]]:
+    """Each name, and whether it comes with its tools. A narrowed tool is written as its patterns."""
+    narrowed = {rule.tool for rule in agent.restrictions if rule.kind == "granted"}
+    uses = [
+        (u.skill.name, True) if isinstance(u, WithTools) else (u if isinstance(u, str) else u.name, False)
+        for u in agent.uses
+    ]
+    patterns = [(word, False) for rule in agent.restrictions for word in rule.words]
+    return [use for use in uses if use[0] not in narrowed] + patterns
 
 
 def _checked(call: Call[Any], directory: Directory) -> dict[str, Any]:

@@ -14,9 +14,11 @@ from actors.calls.result import Error
 from actors.calls.snapshot import extended
 from actors.definitions.mini_agent import AgentSpec
 from actors.definitions.skill import Definition
+from actors.definitions.tool import Tool
 from actors.evidence.exposure import Exposure
 from actors.values.copying import BadValue, Portable
 from supervisors.budget.budget import Budget
+from supervisors.policy.patterns import check_patterns
 from supervisors.policy.refusal import Refusal
 from supervisors.tree import lifetime
 from supervisors.tree.admission import UnknownName, check_target
@@ -129,6 +131,8 @@ def _check(
     if refusal is None and node.target is not parent.last_allowed:
         refusal = check_target(parent, node.target)
     refusal = refusal or misuse
+    if refusal is None and isinstance(node.target, Tool):
+        refusal = check_patterns(parent.lineage, node.target, node.arguments)
     if refusal is None and recall is None:
         refusal = node.budget.check_call(node.envelope.depth)
     if refusal is not None:

@@ -190,7 +190,7 @@ def test_the_trace_goes_where_the_file_says_unless_a_variable_is_set(by_variable
         (["notes", "--skills", "nowhere"], "no skill folder 'nowhere'"),
         (["notes", "--config", "no.toml"], "no configuration file"),
         (["notes", "--grant", "write_fil"], "Did you mean 'write_file'"),
-        (["notes", "--grant", "Bash(git:*)"], "cannot be enforced"),
+        (["notes", "--grant", "Read(src/*)"], "cannot be enforced"),
         (["notes", "--enable-mcp", "shop"], "no server 'shop'"),
     ],
 )

@@ -16,7 +16,7 @@ from tests.mcp.conftest import SHOP, until
 
 WAITING = """
     from orchestrator import Workspace
-    shell = Workspace(".").bash
+    shell = Workspace(".", sandbox=False).bash
 
     @skill(uses=[shell])
     async def wait(ctx: Context) -> str:

@@ -66,7 +66,7 @@ def test_denying_read_file_also_keeps_grep_from_showing_text():
 
 
 def test_what_is_written_takes_effect_or_is_reported():
-    rules = {"deny": ["Edit", "WebFetch", "Bash(curl:*)"]}
+    rules = {"deny": ["Edit", "WebFetch", "Bash(curl:*)", "Read(!a)"]}
     put(".claude/settings.json", json.dumps({"permissions": rules, "hooks": {"PreToolUse": [{}]}}))
     put(".mcp.json", '{"mcpServers": {"shop": {"command": "none", "disabledTools": ["pay"]}}}')
     skill_file("a", "disallowed-tools: Bash\nhooks:\n  Stop: []")
@@ -74,8 +74,9 @@ def test_what_is_written_takes_effect_or_is_reported():
     done, [request] = played("a", *grants, *MODEL, ORCHESTRATOR_MODLE="x")
     assert tools(request) == {"read_file", "glob", "grep", "spawn_agent", "verify"}
     checked = execute(COMMAND, "check", *grants)
-    for words in ("'Bash(curl:*)' is not enforced", "'hooks' is not", "Hooks never run", "'disabledTools'"):
+    for words in ("'Read(!a)' is not enforced", "'hooks' is not", "Hooks never run", "'disabledTools'"):
         assert words in done.stderr and words in checked.stdout
+    assert "curl" not in done.stderr
     assert "Did you mean ORCHESTRATOR_MODEL?" in done.stderr
     assert checked.returncode == 0 and "allowed-tools" not in checked.stdout
 

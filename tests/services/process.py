@@ -106,3 +106,8 @@ def stop(process):
             os.killpg(process.pid, how)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(10)
+
+
+def require_sandbox():
+    """Skips without bubblewrap. One that is installed and does not work fails the test."""
+    require("bwrap")

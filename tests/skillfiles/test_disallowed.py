@@ -12,7 +12,7 @@ from tests.skillfiles.kit import heard, offered, play, write_skill
     [
         "disallowed-tools: Bash",
         "disallowedTools: [Bash, WebFetch]",
-        "disallowed-tools: Bash(rm *)",
+        "disallowed-tools: Bash(rm *",
         "allowed-tools: Bash Read\ndisallowed-tools: Bash",
     ],
 )

@@ -28,9 +28,10 @@ class Mail(Toolset):
         ("allowed-tools:", set(), ()),
         ("allowed-tools: Read Write", {"read_file"}, ("write_file",)),
         ("allowed-tools: Bash(*)", {"bash"}, ()),
-        ("allowed-tools: Bash(git:*)", set(), ("Bash(git:*)",)),
-        ("allowed-tools: Bash (git:*)", set(), ("Bash (git:*)",)),
-        ("allowed-tools: Bash(git log, bash x:*) send", {"send"}, ("Bash(git log, bash x:*)",)),
+        ("allowed-tools: Bash(git:*)", {"bash"}, ()),
+        ("allowed-tools: Bash (git:*)", {"bash"}, ()),
+        ("allowed-tools: Bash(git log, bash x:*) send", {"bash", "send"}, ()),
+        ("allowed-tools: Read(src/*)", set(), ("Read(src/*)",)),
         ("allowed-tools: Bash(git bash", set(), ("Bash(git bash",)),
         ("allowed-tools: notify", set(), ("notify",)),
         ("allowed-tools: '*'", {"read_file", "bash", "send", "spawn_agent", "verify"}, ()),
@@ -117,6 +118,6 @@ def test_the_operator_can_open_a_python_skill_with_its_tools(tmp_path):
     assert "It was sent" in heard(model, "clerk")
 
 
-def test_a_pattern_is_no_grant(tmp_path):
-    with pytest.raises(ValueError, match="whole tools"):
-        load_skills(tmp_path, grant="Bash(git:*)")
+def test_only_the_shell_is_granted_by_pattern(tmp_path):
+    with pytest.raises(ValueError, match="whole tool"):
+        load_skills(tmp_path, grant="Read(src/*)")

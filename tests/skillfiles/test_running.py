@@ -94,7 +94,7 @@ def test_scripts_run_only_by_grant_and_only_from_the_skills_folder(tmp_path):
         tmp_path, "a", "allowed-tools: Bash", **{"scripts/hi.py": "import sys; print('hi', sys.argv[1])"}
     )
     (tmp_path / "other.py").write_text("print('other')")
-    workspace = Workspace(tmp_path)
+    workspace = Workspace(tmp_path, sandbox=False)
     _, model = play(load_skills(tmp_path, grant=workspace.read_only), Call("a", task="Go"), say("ok"))
     assert offered(model, "a") == {"read_skill_file"}
     app = Orchestrator(load_skills(tmp_path, grant=workspace.run_script))

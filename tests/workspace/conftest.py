@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator import Workspace
+from orchestrator.workspace.sandbox.system import why_no_sandbox
 
 
 @pytest.fixture
@@ -11,4 +12,5 @@ def root(tmp_path):
 
 @pytest.fixture
 def workspace(root):
-    return Workspace(root)
+    """Its shell runs unasked on any machine, and in the sandbox where there is one."""
+    return Workspace(root, sandbox=why_no_sandbox() is None)

@@ -93,7 +93,9 @@ def test_what_others_write_just_before_or_after_a_command_is_a_fact(root, worksp
 @pytest.mark.parametrize("moved", [False, True])
 async def test_a_resume_knows_what_the_shell_wrote(root, moved):
     def app(folder):
-        main = in_turn(Workspace(folder), ("bash", "echo DNS > guess"), ("pause",), ("grep", "DNS"))
+        main = in_turn(
+            Workspace(folder, sandbox=False), ("bash", "echo DNS > guess"), ("pause",), ("grep", "DNS")
+        )
         return Orchestrator([main], store=root.parent / "runs.db", policy=Policy(approve=["pause"]))
 
     waiting = await app(root).run(Call("main"))
@@ -104,7 +106,9 @@ async def test_a_resume_knows_what_the_shell_wrote(root, moved):
 
 
 def crashing_app(root):
-    main = in_turn(Workspace(root), ("bash", "echo DNS > guess; kill -9 $PPID"), ("grep", "DNS"))
+    main = in_turn(
+        Workspace(root, sandbox=False), ("bash", "echo DNS > guess; kill -9 $PPID"), ("grep", "DNS")
+    )
     return Orchestrator([main], store=os.path.join(root, "../runs.db"))
 
 

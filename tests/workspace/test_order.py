@@ -110,7 +110,9 @@ async def test_the_calls_behind_a_rejected_one_still_run(root, workspace):
 
 async def test_the_timeout_of_a_command_starts_when_its_turn_comes(root):
     calls = bash("sleep 5"), bash("echo done")
-    slow, queued = answers(await app_for(*calls).run(MiniAgent("Go", Workspace(root, timeout=0.5))))
+    slow, queued = answers(
+        await app_for(*calls).run(MiniAgent("Go", Workspace(root, timeout=0.5, sandbox=False)))
+    )
     assert "stopped after 0.5 s" in slow and queued.startswith("LISTING") and "done" in queued
 
 

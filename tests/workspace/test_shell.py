@@ -1,9 +1,12 @@
+import os
 import subprocess
+import sys
 
 import anyio
 import pytest
 
 from orchestrator import Orchestrator, Workspace
+from tests.services.process import require_sandbox
 from tests.workspace.kit import run
 
 
@@ -25,24 +28,47 @@ def test_long_output_keeps_its_start_and_end(workspace):
 
 
 def test_endless_output_does_not_outlast_the_timeout(root):
-    assert "stopped after 0.2 s" in run(Workspace(root, timeout=0.2).bash("yes")).error.message
+    assert "stopped after 0.2 s" in run(Workspace(root, timeout=0.2, sandbox=False).bash("yes")).error.message
 
 
-def alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
-    return state != "" and not state.startswith("Z")
+@pytest.fixture
+def pipe(root):
+    """A job opens it, and writes one byte. It reaches its end only when that job has died."""
+    os.mkfifo(root / "pipe")
+    with open(os.open(root / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as reading:
+        yield reading
 
 
+async def comes(pipe, data):
+    while pipe.read(1) != data:
+        await anyio.sleep(0.01)
+
+
+def job(start):
+    return f"exec 3> pipe; {start} sleep 60 & echo >&3"
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
 @pytest.mark.parametrize("status", ["ok", "failed", "cancelled"])
-async def test_background_jobs_die_however_the_call_ends(root, status):
-    workspace = Workspace(root, timeout=1 if status == "failed" else 60)
-    command = "sleep 60 & echo $! > new; mv new pid" + ("" if status == "ok" else "; wait")
+async def test_background_jobs_die_however_the_call_ends(root, pipe, status, sandbox):
+    if sandbox:
+        require_sandbox()
+    workspace = Workspace(root, timeout=1 if status == "failed" else 60, sandbox=sandbox)
+    command = job("setsid" if sandbox else "") + ("" if status == "ok" else "; sleep 60")
     with anyio.fail_after(20):
         async with Orchestrator().start(workspace.bash(command)) as running:
-            while not (root / "pid").exists():
-                await anyio.sleep(0.01)
+            await comes(pipe, b"\n")
             if status == "cancelled":
                 running.cancel()
             assert (await running.result()).status == status
-        while alive((root / "pid").read_text().strip()):
-            await anyio.sleep(0.01)
+        await comes(pipe, b"")
+
+
+async def test_sandboxed_jobs_die_when_the_orchestrator_is_killed(root, pipe):
+    require_sandbox()
+    call = f"Workspace({str(root)!r}).bash({job('setsid') + '; sleep 60'!r})"
+    code = f"from orchestrator import Orchestrator, Workspace; Orchestrator().run_sync({call})"
+    with anyio.fail_after(30), subprocess.Popen([sys.executable, "-c", code]) as process:
+        await comes(pipe, b"\n")
+        process.kill()
+        await comes(pipe, b"")

@@ -17,9 +17,10 @@ from orchestrator.cli.project.assemble import Assembly
 from orchestrator.cli.project.ineffective import unread_files
 from orchestrator.cli.project.mcp_servers import enabling_flag
 from orchestrator.mcp.config import UnusedKeys
-from orchestrator.skillfiles.grants import disallows, name_of
+from orchestrator.skillfiles.grants import command_pattern, disallows, name_of
 from orchestrator.skillfiles.header import READER
-from orchestrator.workspace import TOOL_NAMES
+from orchestrator.workspace import TOOL_NAMES, WorkspaceTool
+from orchestrator.workspace.shell import TURN_OFF
 from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import Authority
 
@@ -55,7 +56,28 @@ def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     for file, cause in unread_files(Path(made.setup.folder)):
         report.problems.append(CheckFinding("unread", cause, "", severity="note", file=_shown(file)))
     _add_servers(report, made, start_servers)
+    _add_sandbox(report, made)
     return report
+
+
+def _add_sandbox(report: CheckReport, made: Assembly) -> None:
+    """Only if somebody has the shell."""
+    tools = (made.authority.directory.get(name) for name in ("bash", "run_script"))
+    shells = [tool.workspace.shell for tool in tools if isinstance(tool, WorkspaceTool)]
+    shells += [made.workspace.shell for name in made.granted if name in ("bash", "run_script", "*")]
+    if not shells:
+        return
+    settings, why = shells[0].settings, shells[0].why_unconfined
+    if why:
+        report.sandbox = "unavailable"
+        message = f"Each command that no pattern grants waits for approval. {_text(why)}"
+        report.problems.append(
+            CheckFinding("sandbox", message, f"To do without it: {TURN_OFF}", severity="note")
+        )
+    else:
+        report.sandbox = (
+            "off" if settings is None else "works, with the network" if settings.network else "works"
+        )
 
 
 def _text(text: str) -> str:
@@ -89,7 +111,9 @@ def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
 def _lacks(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
     authority = made.authority
     waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
-    grantable = [name for name in skill.lacks if name in TOOL_NAMES or authority.find(name)]
+    grantable = [
+        name for name in skill.lacks if name in TOOL_NAMES or command_pattern(name) or authority.find(name)
+    ]
     unknown = [name for name in skill.lacks if name not in waiting and name not in grantable]
     flags = " ".join(dict.fromkeys(enabling_flag(name.partition(".")[0]) for name in waiting))
     for names, fix in (

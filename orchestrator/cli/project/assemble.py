@@ -25,6 +25,7 @@ from orchestrator import (
     MCPServer,
     MiniAgent,
     Orchestrator,
+    Sandbox,
     SkillFileWarning,
     SkillProblem,
     Workspace,
@@ -254,6 +255,8 @@ def _assemble(setup: Setup, ask: bool, quiet: bool) -> Assembly:
     )
     registry = rebuild(app, spec).registry
     _share_rules(workspace, defined.values())
+    for other in {each.workspace for each in defined.values() if isinstance(each, WorkspaceTool)}:
+        _configure(other, config.workspace, path)
     if setup.file:
         _freeze(project / setup.file, [*workspace, *defined.values()])
     for name, where in granting.names.items():
@@ -334,7 +337,24 @@ def _workspace(
     for path in ignored:
         if not matches_something(path):
             note(f"{path} is allowed though git ignores it, but matches nothing yet.")
-    return Workspace(folder, protect=protect, allow_ignored=ignored, timeout=place.timeout)
+    workspace = Workspace(folder, protect=protect, allow_ignored=ignored, timeout=place.timeout)
+    _configure(workspace, place, config_path)
+    return workspace
+
+
+def _configure(workspace: Workspace, place: WorkspaceSettings, config_path: Path) -> None:
+    """What the configuration says of the shell and of trust goes before what the Python file says."""
+    given = place.sandbox
+    try:
+        workspace.declare_trust(place.untrusted, place.trusted)
+        if given is False:
+            workspace.set_sandbox(False)
+        elif given is not True:
+            home = config_path.parent.absolute()
+            read, write = (list(map(str, _within(home, paths))) for paths in (given.read, given.write))
+            workspace.set_sandbox(Sandbox(read=read, write=write, env=given.env, network=given.network))
+    except ValueError as error:
+        raise ValueError(f"{config_path}: workspace: {error}") from None
 
 
 def _rules(

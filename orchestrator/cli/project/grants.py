@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from actors.definitions.skill import Definition, Skill, Use
+from actors.definitions.skill import Definition, Narrowed, Skill, Use
 from actors.values.options import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.errors import WrongUsage
@@ -12,9 +12,13 @@ from orchestrator.cli.project.mcp_servers import Servers
 from orchestrator.cli.verification.judging import read_document
 from orchestrator.config.loader import place_of
 from orchestrator.config.settings import PolicySettings, Rules
-from orchestrator.skillfiles.grants import registry_name, restricted_names
+from orchestrator.skillfiles.grants import command_pattern, registry_name, restricted_names
 from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.conditions import AssumedCondition, CelCondition, Condition, Option
+
+_PATTERNS = (
+    "Name whole tools. The built-in bash takes patterns in grants, and in .claude/settings.json's deny."
+)
 
 
 class Granting:
@@ -34,7 +38,7 @@ class Granting:
             return word
         name = registry_name(word)
         if "(" in name:
-            raise WrongUsage(f"{where}: a pattern such as {word!r} cannot be enforced. Name whole tools.")
+            raise WrongUsage(f"{where}: a pattern such as {word!r} cannot be enforced. {_PATTERNS}")
         is_server = name in self._servers.usable or name in self._servers.left_out
         return f"{name}.*" if is_server and name not in self._built_in else name
 
@@ -92,6 +96,10 @@ class Granting:
     def uses(self, words: Iterable[str], where: str) -> list[Use]:
         uses: list[Use] = []
         for word in words:
+            if (pattern := command_pattern(word)) and "bash" in self._built_in:
+                self.names["bash"] = where
+                uses.append(Narrowed(self._built_in["bash"], pattern))
+                continue
             name = self._name(word, where)
             server, dot, _ = name.partition(".")
             if not dot or name in self._defined or server not in self._servers.left_out:

@@ -1,0 +1,135 @@
+"""Finding what a command must not read, and what it must not change."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.workspace.boundary import BULK, SIDE_FILES, Boundary, real
+from orchestrator.workspace.project_rules import RULE_NAMES
+from orchestrator.workspace.sandbox import git
+from orchestrator.workspace.secrets import folded, is_secret
+
+OWN_FOLDER = ".orchestrator"
+OWN_DEFINITIONS = ("skills", "agents")
+# What a later run, another client or git obeys, in whichever folder it stands.
+_OBEYED = {
+    *RULE_NAMES,
+    *("orchestrator.toml", ".mcp.json", ".claude", ".agents", ".codex", ".gitconfig", ".githooks", ".husky"),
+}
+_INSTALLED = BULK | {"site-packages"}
+# A file system's clock is coarse, so a folder that changed this lately may change again at the same time.
+_SETTLED_NS = 2 * 10**9
+
+
+@dataclass
+class Survey:
+    hidden: set[Path] = field(default_factory=set)
+    guarded: set[Path] = field(default_factory=set)
+    """What may be read but not changed. Only what exists is listed."""
+    checkouts: set[Path] = field(default_factory=set)
+    links: dict[Path, str] = field(default_factory=dict)
+    """Where the guarded links point. A mount would follow a link, so it cannot hold one in place."""
+
+    def guard(self, paths: Iterable[Path]) -> None:
+        for path in filter(os.path.lexists, paths):
+            path = real(path.parent) / path.name
+            self.guarded.add(path)
+            if path.is_symlink():
+                self.links[path] = os.readlink(path)
+
+
+class _Listing(NamedTuple):
+    """What matters of one folder's entries. Paths are strings here, since a tree may have very many."""
+
+    version: tuple[int, ...]
+    folders: list[str]
+    hidden: list[str]
+    guarded: list[str]
+    is_checkout: bool
+
+
+class Surveyor:
+    """It lists a folder again only once that has changed, so a large tree costs one `stat` for each."""
+
+    def __init__(self, boundary: Boundary) -> None:
+        self._boundary = boundary
+        self._listings: dict[str, _Listing] = {}
+
+    def survey(self, trees: Iterable[Path], flat: Iterable[Path] = ()) -> Survey:
+        """Of `trees` at any depth, and of the `flat` folders' own entries."""
+        found, boundary, seen = Survey(), self._boundary, set[str]()
+        for folder in flat:
+            found.hidden.update(map(Path, self._listing(str(folder)).hidden))
+        waiting = list(map(str, trees))
+        for each in waiting:
+            if each not in seen:
+                seen.add(each)
+                listing = self._listing(each)
+                waiting += listing.folders
+                found.hidden.update(map(Path, listing.hidden))
+                found.guard(map(Path, listing.guarded))
+                if listing.is_checkout:
+                    found.checkouts.add(Path(each))
+        for checkout in found.checkouts:
+            if (history := git.git_folder(checkout)) is not None:
+                found.guard(git.controls(history, checkout))
+        private = (form for path in boundary.protected.paths for form in (path, real(path)))
+        found.hidden.update(Path(f"{path}{end}") for path in private for end in SIDE_FILES)
+        skills = (path for path in boundary.skill_paths if not boundary.root.is_relative_to(path))
+        found.guard([*boundary.frozen.paths, *boundary.rule_files.paths, *skills])
+        found.hidden = {real(path) for path in found.hidden if os.path.exists(path)}
+        return found
+
+    def _listing(self, folder: str) -> _Listing:
+        rules = len(self._boundary.protected.paths), len(self._boundary.frozen.paths)
+        try:
+            status = os.stat(folder)
+            version = (status.st_ino, status.st_ctime_ns, *rules)
+            if (known := self._listings.get(folder)) and known.version == version:
+                return known
+            with os.scandir(folder) as entries:
+                listing = self._sorted(folder, list(entries), version)
+        except PermissionError:  # a command could open it with chmod, and nobody knows what is in it
+            return _Listing((), [], [folder], [], False)
+        except OSError:
+            return _Listing((), [], [], [], False)
+        if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+            self._listings[folder] = listing
+        return listing
+
+    def _sorted(self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...]) -> _Listing:
+        boundary, here = self._boundary, os.path.basename(folder)
+        listing = _Listing(version, [], [], [], any(entry.name == ".git" for entry in entries))
+        has_globs = boundary.protected.has_patterns or boundary.frozen.has_patterns
+        for entry in entries:
+            name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
+            if name == ".git":
+                listing.guarded.extend([] if is_folder else [entry.path])
+                continue
+            if name in _OBEYED or (has_globs and boundary.frozen.fits_pattern(Path(entry.path))):
+                listing.guarded.append(entry.path)
+            elif name == OWN_FOLDER:
+                listing.guarded.extend(_own_definitions(entry))
+            elif name.lower() == "skill.md":
+                # A whole project may be one skill, and its other files are still there to be worked on.
+                is_project = listing.is_checkout or boundary.root.is_relative_to(folder)
+                listing.guarded.append(entry.path if is_project else folder)
+            if (
+                is_secret(here, name)
+                or (not is_folder and folded(name) == "credentials")
+                or (has_globs and boundary.protected.fits_pattern(Path(entry.path)))
+            ):
+                listing.hidden.append(entry.path)
+            elif is_folder and name not in _INSTALLED:
+                listing.folders.append(entry.path)
+        return listing
+
+
+def _own_definitions(entry: os.DirEntry[str]) -> Iterator[str]:
+    """The folder itself is not guarded, since another run may make it for its store at any time."""
+    if entry.is_symlink():
+        yield entry.path
+    yield from (os.path.join(entry.path, name) for name in OWN_DEFINITIONS)
