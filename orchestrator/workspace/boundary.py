@@ -79,9 +79,8 @@ class _Entries:
             if is_pattern(path) and not _is_named(path):
                 self._patterns.add(Pattern(path.absolute()))
 
-    @property
-    def has_patterns(self) -> bool:
-        return bool(self._patterns)
+    def pattern_begins_at(self, path: str) -> bool:
+        return bool(self._patterns) and any(pattern.begins_at(path) for pattern in self._patterns)
 
     def fits_pattern(self, path: Path) -> bool:
         return any(pattern.covers(path) for pattern in self._patterns)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from itertools import islice
 from pathlib import Path
 
@@ -42,6 +42,12 @@ class Pattern:
         self._above = Path(str(self._base).casefold())
         rest = alternatives(str(glob.relative_to(fixed)).casefold())
         self._parts = [("**", *Path(each).parts, "**") for each in rest]
+        ends = (next((part for part in reversed(each) if part != "**"), "*") for each in self._parts)
+        self._end = re.compile("|".join(map(translate, ends)))
+
+    def begins_at(self, path: str) -> bool:
+        """As `covers`, for a path whose folder is not covered. It is quick, since most fail by name."""
+        return bool(self._end.match(os.path.basename(path).casefold())) and self.covers(Path(path))
 
     def covers(self, path: Path) -> bool:
         folded = Path(str(path).casefold())

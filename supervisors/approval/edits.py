@@ -10,6 +10,7 @@ from actors.definitions.mini_agent import AgentSkill
 from actors.definitions.tool import Tool
 from actors.values.copying import BadValue
 from supervisors.events import CallEdited
+from supervisors.policy.patterns import check_patterns
 from supervisors.policy.policy import Policy
 from supervisors.tree.invocation import Invocation
 
@@ -42,6 +43,9 @@ def edit(node: Invocation, changes: Mapping[str, Any]) -> None:
     run, before = node.run, node.arguments
     after = edited(node.target, before, changes)
     require_allowed(run.authority.policy, node.target, after)
+    lineage = node.parent.lineage if node.parent else ()
+    if isinstance(node.target, Tool) and (refusal := check_patterns(lineage, node.target, after)):
+        raise BadValue(refusal.reason)
     node.arguments = after
     try:
         for check in run.checks:  # users' middleware has admitted only the old arguments

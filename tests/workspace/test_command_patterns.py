@@ -192,6 +192,15 @@ async def test_a_pattern_still_holds_after_a_resume(plain, root):
     assert (root / "a").exists() and not (root / "b").exists()
 
 
+async def test_an_edited_approval_cannot_get_past_a_denial(root):
+    workspace = deny(root, "Bash(touch:*)")
+    app = Orchestrator(workspace, store=":memory:", policy=Policy(approve="bash"))
+    result = await app.run(workspace.bash("ls"))
+    await app.approve(result.run_id, result.pending[0].id, arguments={"command": "touch ran"})
+    assert "denies bash(touch:*)" in (await app.resume(result.run_id)).pending[0].question
+    assert not (root / "ran").exists()
+
+
 def test_bash_itself_agrees_with_what_is_allowed_and_denied(tmp_path):
     """Random commands run with no programs at hand. Only `yes` and `no` exist, as functions."""
     pieces = ["yes ", "yes ", "no", "no ", *"  \n\n;|&\\\\''\"\"#$`(){}<>=*!a-\t", "&&", "$(", "\\\n"]

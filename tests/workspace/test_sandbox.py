@@ -64,6 +64,12 @@ def test_it_reads_git_and_ignored_files_but_nothing_private(repository, home):
     assert output.startswith("ref: refs/heads/") and "built" in output and "SECRET" not in output
 
 
+@pytest.mark.parametrize("glob", ["*.{csv,db}", "data/**", "**/data", "d*/A.csv"])
+def test_each_kind_of_glob_hides_its_files(root, glob):
+    put(root / "data/a.csv"), put(root / "b.txt", "open")
+    assert sh(root, "grep -rh -e SECRET -e open .", protect=glob) == "open\n"
+
+
 def test_the_store_is_hidden_and_keeps_working(root):
     workspace = Workspace(root)
     app = Orchestrator(workspace, store=root / "runs.db")

@@ -103,13 +103,12 @@ class Surveyor:
     def _sorted(self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...]) -> _Listing:
         boundary, here = self._boundary, os.path.basename(folder)
         listing = _Listing(version, [], [], [], any(entry.name == ".git" for entry in entries))
-        has_globs = boundary.protected.has_patterns or boundary.frozen.has_patterns
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
             if name == ".git":
                 listing.guarded.extend([] if is_folder else [entry.path])
                 continue
-            if name in _OBEYED or (has_globs and boundary.frozen.fits_pattern(Path(entry.path))):
+            if name in _OBEYED or boundary.frozen.pattern_begins_at(entry.path):
                 listing.guarded.append(entry.path)
             elif name == OWN_FOLDER:
                 listing.guarded.extend(_own_definitions(entry))
@@ -120,7 +119,7 @@ class Surveyor:
             if (
                 is_secret(here, name)
                 or (not is_folder and folded(name) == "credentials")
-                or (has_globs and boundary.protected.fits_pattern(Path(entry.path)))
+                or boundary.protected.pattern_begins_at(entry.path)
             ):
                 listing.hidden.append(entry.path)
             elif is_folder and name not in _INSTALLED:
