@@ -122,6 +122,11 @@ def test_what_it_makes_for_later_runs_is_set_aside(repository):
     assert "AGENTS.md is now AGENTS.md.blocked" in output
 
 
+def test_that_also_happens_in_a_folder_that_cannot_be_listed(root):
+    sh(root, "mkdir a; echo x > a/AGENTS.md; chmod 100 a")
+    assert not (root / "a/AGENTS.md").exists() and (root / "a/AGENTS.md.blocked").exists()
+
+
 def test_that_also_happens_after_a_timeout(root):
     run(Workspace(root, timeout=1).bash("echo x > AGENTS.md; sleep 60"))
     assert os.listdir(root) == ["AGENTS.md.blocked"]
