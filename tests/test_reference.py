@@ -40,7 +40,13 @@ INTERNAL = {
     "workspace",
 }
 # The reference writes a member as `ctx.call`. These are the classes that are not named like their instance.
-INSTANCES = {"ctx": "Context", "app": "Orchestrator", "scripted": "ScriptedModel", "server": "A2AServer"}
+INSTANCES = {
+    "mcp_server": "MCPServer",
+    "ctx": "Context",
+    "app": "Orchestrator",
+    "scripted": "ScriptedModel",
+    "server": "A2AServer",
+}
 FULLY_LISTED = {"ctx", "app", "run", "handle", "ref", "cluster", "worker", "scripted", "step"}
 # Where the defaults of their `**options` stand.
 FORWARDS_TO = {"tool": orchestrator.Tool, "MiniAgent": AgentSpec}
@@ -173,6 +179,7 @@ def settings(kind, prefix=""):
             yield from settings(inner.value_type, f"{prefix}{field.name}.NAME.")
         else:
             default = "" if field.default is msgspec.NODEFAULT else field.default or ""
+            default = "true" if default is True else default
             yield prefix + field.name, default if isinstance(default, str) else f"{default:,}"
 
 

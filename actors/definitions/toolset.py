@@ -24,6 +24,9 @@ class Toolset(Tool[..., Any]):
         """Its tools by their full names. Called for every use, between `open` and `close`."""
         raise NotImplementedError
 
+    def describe(self, member: "ToolsetMember") -> None:
+        """Give it the `untrusted` and `targets` that its name alone tells, before the provider is asked."""
+
     def open(self) -> None:
         """As for a `Model`: calls nest, and each gets a `close` on the same event loop."""
 
@@ -38,3 +41,4 @@ class ToolsetMember(Tool[..., Any]):
         super().__init__(_unresolved, name=toolset.prefix)
         self.toolset = toolset
         self.name = self.signature.name = name
+        toolset.describe(self)

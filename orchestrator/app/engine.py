@@ -148,7 +148,7 @@ class Engine:
         caller = caller or NOBODY
         goal = exact(goal or call.opts.goal or caller.goal)
         inherited = tuple(name for name in Limits.__struct_fields__ if getattr(limits, name, None) is None)
-        piped = bool(origin and origin.get(origins.PIPED))
+        piped = origins.piped_in(origin or {})
         request = RunRequest(
             call, goal, rules, shared or {}, bounds, caller, deps is not None, inherited, piped
         )

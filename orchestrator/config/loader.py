@@ -92,7 +92,8 @@ def _read(value: Any, kind: Any, keys: KeyPath) -> Any:
     if isinstance(value, bool) and bool in get_args(kind) and get_origin(kind) is UnionType:
         return value
     if get_origin(kind) is UnionType:
-        kind = next(each for each in get_args(kind) if each is not NoneType)
+        kinds = [each for each in get_args(kind) if each is not NoneType]
+        kind = next((each for each in kinds if get_origin(each) is type(value)), kinds[0])
     if isinstance(value, dict) and get_origin(kind) is dict:
         return {key: _read(each, get_args(kind)[1], (*keys, key)) for key, each in value.items()}
     try:

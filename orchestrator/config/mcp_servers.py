@@ -44,6 +44,14 @@ def configured_server(
         timeout=settings.timeout,
         start_timeout=settings.start_timeout,
         sources=settings.sources,
+        untrusted=settings.untrusted,
+        targets=settings.targets,
     )
     server.address = replace(server.address, variables=used) if described else found[name].address
+    return set_up_in_toml(server)
+
+
+def set_up_in_toml(server: MCPServer) -> MCPServer:
+    """Have its advice name the keys of orchestrator.toml, since no Python made it."""
+    server.declarations = replace(server.declarations, in_toml=True)
     return server

@@ -68,6 +68,8 @@ class ServerSettings(Struct, frozen=True):
     timeout: Seconds = 300
     start_timeout: Seconds = 60
     sources: dict[str, str] = {}
+    untrusted: bool | dict[str, bool | list[str]] = True
+    targets: list[str] | dict[str, list[str]] | None = None
 
 
 class McpServerSettings(Struct, frozen=True):

@@ -13,10 +13,11 @@ from anyio import to_thread
 
 from actors.definitions.source_template import template_fields
 from actors.definitions.tool import Tool
-from actors.definitions.toolset import Toolset
+from actors.definitions.toolset import Toolset, ToolsetMember
 from actors.values.keywords import checks_keywords
 from actors.values.options import suggestion
 from orchestrator.mcp.address import Address
+from orchestrator.mcp.declarations import Declarations, Targets, Untrusted
 from orchestrator.mcp.errors import MISSING_EXTRA, BadServerOption, MCPError, NotSent
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ class MCPServer(Toolset):
     If it has resources, `NAME.list_resources` and `NAME.read_resource` are among them.
     What the server says of a tool, that it is read-only or idempotent, counts only if it is `trusted`.
     `sources` maps the server's tool names, or globs of them, to source templates such as "file:{path}".
+
+    Its results are `untrusted`, even if it is `trusted`. That and `targets` are as for `@tool`, for the
+    whole server or by such names: `untrusted={"get_issue": ["body"]}, targets={"comment": ["issue"]}`.
     """
 
     def __init__(
@@ -57,11 +61,17 @@ class MCPServer(Toolset):
         timeout: float = 300,
         start_timeout: float = 60,
         sources: Mapping[str, str] | None = None,
+        untrusted: Untrusted = True,
+        targets: Targets | None = None,
     ) -> None:
         super().__init__(name)
         self.server_name = name
         self.trusted, self.timeout, self.start_timeout = trusted, timeout, start_timeout
         self.sources = dict(sources or {})
+        self.declarations = Declarations(name, {}, {})
+        self.mistakes: list[str] = []
+        """The names in `untrusted` and `targets` that its last list of tools showed to be wrong."""
+        self.declare(untrusted=untrusted, targets=targets)
         self._expected: dict[tuple[str, str], None] = {}
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
         self._connect: type[Connection] | None = None
@@ -75,6 +85,27 @@ class MCPServer(Toolset):
             self._check_settings()
         except ValueError as error:
             raise BadServerOption(name, str(error)) from None
+
+    def declare(self, *, untrusted: Untrusted | None = None, targets: Targets | None = None) -> None:
+        """Add to its `untrusted` and `targets` before it is used, as for a server from `read_mcp_json`."""
+        try:
+            self.declarations = self.declarations.with_added(untrusted, targets)
+        except TypeError as error:
+            raise BadServerOption(self.server_name, str(error).rstrip(".")) from None
+        self.untrusted, self.targets = self.declarations.has_untrusted, self.declarations.targets.get("*")
+
+    def describe(self, member: ToolsetMember) -> None:
+        """Give it the `untrusted` and `targets` that are declared for its name."""
+        name = member.name.removeprefix(self.prefix)
+        member.untrusted = self.declarations.untrusted_of(name)
+        member.targets = self.declarations.targets_of(name)
+
+    def report(self, mistakes: list[str]) -> None:
+        """Keep these as its `mistakes`, and log a warning for each that is new."""
+        for mistake in mistakes:
+            if mistake not in self.mistakes:
+                logging.getLogger("orchestrator").warning("%s", mistake)
+        self.mistakes = mistakes
 
     def _check_settings(self) -> None:
         if not isinstance(self.trusted, bool):

@@ -21,7 +21,7 @@ from orchestrator.mcp.elicitation import Questions, Request, Send, refusal
 from orchestrator.mcp.errors import MCPError, NotSent
 from orchestrator.mcp.results import text_of
 from orchestrator.mcp.settings import ServerOptions
-from orchestrator.mcp.tools import resource_tools, tools_from
+from orchestrator.mcp.tools import apply_declarations, resource_tools, tools_from
 from orchestrator.mcp.transport import Stderr, dispatching, statuses
 
 MAX_PAGES, MAX_TOOLS = 1_000, 10_000
@@ -200,6 +200,7 @@ class Connection:
         offers, instructions = self._session.server_capabilities, self._session.instructions
         tools = resource_tools(self._server, send) if offers and offers.resources else {}
         tools.update(tools_from(listed, self._server, send))
+        apply_declarations(tools, self._server)
         if instructions and instructions.strip():
             for tool in tools.values():
                 tool.notes = f"{self._server.prefix}*", _shortened(instructions)

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from orchestrator.mcp.address import Address
+from orchestrator.mcp.declarations import Declarations
 
 
 class ServerOptions(Protocol):
@@ -12,6 +13,9 @@ class ServerOptions(Protocol):
     timeout: float
     start_timeout: float
     sources: dict[str, str]
+    declarations: Declarations
+
+    def report(self, mistakes: list[str]) -> None: ...
 
     @property
     def prefix(self) -> str: ...

@@ -3,7 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import Any
@@ -13,11 +14,12 @@ import msgspec
 from mcp import ClientSession, types
 
 from actors.definitions.source_template import template_fields
-from actors.definitions.tool import Tool
+from actors.definitions.untrusted_fields import fields_in
 from actors.evidence.source_names import path_in
 from actors.values.copying import BadValue, Portable
 from actors.values.encoding import to_json
 from actors.values.signature import Deps, Signature
+from orchestrator.mcp.declarations import Declarations, Shape
 from orchestrator.mcp.elicitation import Questions, Send
 from orchestrator.mcp.results import contents_of, value_of
 from orchestrator.mcp.schemas import Schema
@@ -26,6 +28,7 @@ from orchestrator.mcp.sources import DefaultSource, local_file, only_reads, runs
 from supervisors.execution.remote_call import Delegate, Delegation
 
 MAX_NAME = 128
+_A_PLACE = re.compile(r"(?:\w*(?:_|(?=[A-Z])))?(?i:path|file|file_?name|dir|directory|folder|uri)s?")
 _SHOWN = {"__all__": {"uri", "uri_template", "name", "description", "mime_type", "size"}}
 _LISTED: Any = {"resources": _SHOWN, "resource_templates": _SHOWN, "next_cursor": True}
 
@@ -54,7 +57,41 @@ class _SchemaSignature(Signature):
         return arguments
 
 
-class RemoteTool(Delegate):
+class ServerTool(Delegate):
+    """Any tool that an MCP server answers. `result_schema` is the server's word on what it gives."""
+
+    result_schema: dict[str, Any] | None = None
+
+    @property
+    def shape(self) -> Shape:
+        parameters, fields = self.signature.schema.get("properties"), []
+        with suppress(AttributeError, TypeError, RecursionError):  # a server may send any schema
+            fields = fields_in(self.result_schema or {})
+        return Shape(list(parameters) if isinstance(parameters, dict) else [], fields)
+
+    def follow(self, declarations: Declarations, server: ServerOptions) -> None:
+        self._declarations, self._own_name = declarations, self.name.removeprefix(server.prefix)
+        parameters = self.shape.parameters
+        self.untrusted = declarations.untrusted_of(self._own_name)
+        self.targets = declarations.targets_of(self._own_name, parameters)
+        # Anybody may have written a file in a clone, so it never vouches, whichever tool reads it.
+        names_a_file = any(map(_A_PLACE.fullmatch, parameters)) or (self.source or "").startswith("file:")
+        self.vouches = not (runs_here(server) and names_a_file)
+
+    def how_to_declare(self, targets: Sequence[str]) -> str:
+        return self._declarations.line_for(self._own_name, targets)
+
+
+def apply_declarations(tools: Mapping[str, ServerTool], server: ServerOptions) -> None:
+    """Give each tool its `untrusted` and `targets`, and report the names in them that do not exist."""
+    shapes = {name.removeprefix(server.prefix): tool.shape for name, tool in tools.items()}
+    declarations, mistakes = server.declarations.checked(shapes)
+    server.report(mistakes)
+    for tool in tools.values():
+        tool.follow(declarations, server)
+
+
+class RemoteTool(ServerTool):
     def __init__(self, name: str, listed: types.Tool, server: ServerOptions, send: Send) -> None:
         async def call(caller: Deps[Delegation], /, **arguments: Any) -> Any:
             result = await Questions(server.server_name, caller).exchange(
@@ -66,6 +103,8 @@ class RemoteTool(Delegate):
         super().__init__(
             call, name=name, read_only=bool(hints.read_only_hint), idempotent=bool(hints.idempotent_hint)
         )
+        self.hinted_read_only = bool(listed.annotations and listed.annotations.read_only_hint)
+        self.result_schema = listed.output_schema
         self.description = listed.description or listed.title or ""
         self.signature = _SchemaSignature(name, call, listed.input_schema)
         self.source = _source(name.removeprefix(server.prefix), server)
@@ -97,7 +136,7 @@ class RemoteTool(Delegate):
         return self._default.several(arguments) if self._default else []
 
 
-class _ResourceReader(Delegate):
+class _ResourceReader(ServerTool):
     """A resource that is a file on this machine is the same source as it is for any other tool."""
 
     server: ServerOptions
@@ -127,7 +166,7 @@ def tools_from(listed: Iterable[types.Tool], server: ServerOptions, send: Send) 
     return tools
 
 
-def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any]]:
+def resource_tools(server: ServerOptions, send: Send) -> dict[str, ServerTool]:
     """The protocol itself says that these only read, so the server need not be trusted for that."""
 
     async def list_resources(
@@ -156,7 +195,7 @@ def resource_tools(server: ServerOptions, send: Send) -> dict[str, Tool[..., Any
     )
     reader.server = server
     tools = (
-        Delegate(list_resources, name=f"{server.prefix}list_resources", read_only=True, evidence=False),
+        ServerTool(list_resources, name=f"{server.prefix}list_resources", read_only=True, evidence=False),
         reader,
     )
     return {tool.name: tool for tool in tools}

@@ -17,10 +17,15 @@ CONTEXT = "a2a_context"  # the contextId of its task
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
 MCP = "mcp"  # which server's tool started it, and a digest of that call
 OWNER = "a2a_owner"
-PIPED = "piped"  # true if its input came through a pipe, and so is untrusted
+PIPED = "piped"  # the arguments that came through a pipe and so are untrusted, or true for all of them
 SETUP = "setup"  # how the command line made its app
 SKILL_TURN = "skill_turn"  # the conversation of which its root call, of a SKILL.md skill, is a turn
 NOT_FROM_PYTHON = CLUSTER, OWNER, SETUP
+
+
+def piped_in(origin: Origin) -> bool | tuple[str, ...]:
+    piped = origin.get(PIPED) or False
+    return tuple(piped) if isinstance(piped, list | tuple) else bool(piped)
 
 
 def is_submitted(history: "History") -> bool:

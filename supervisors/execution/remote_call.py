@@ -114,17 +114,21 @@ class Delegation:
         """The task has ended without a result, so there is nothing to pick up."""
         self._node.run.recorder.record(self._node, RemoteTask(None))
 
-    def as_caller(self, trusted: bool, traceparent: str | None) -> RemoteCaller:
-        node, envelope = self._node, self._node.envelope
+    def as_caller(self, trusted: bool, to_a_model: bool, traceparent: str | None) -> RemoteCaller:
+        """With `to_a_model`, a model reads the message, so untrusted text that code passes on counts too."""
+        node, envelope, influence = self._node, self._node.envelope, services_of(self._node).influence
+        # The receiver takes the root goal for the user's words, which an influenced caller's message is not.
+        root_goal = self.above.root_goal if self.above.influenced else envelope.root_goal
         assert node.parent is not None
         return RemoteCaller(
             (*self.above.path, *self.path[:-1]),
             (*self.above.marks, *(mark_of(grants) for grants in node.parent.lineage if not grants.is_agent)),
             tuple(constraint.text for constraint in envelope.constraints),
             node.budget.remaining(envelope.depth, node.time_left()),
-            envelope.root_goal if trusted else "",
+            root_goal if trusted else "",
             envelope.goal if trusted else "",
             traceparent or self.above.traceparent,
+            influence.would_influence(node) if to_a_model else influence.is_influenced(node),
         )
 
     @contextmanager

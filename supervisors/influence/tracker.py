@@ -7,9 +7,9 @@ from typing import Any
 from actors.definitions.tool import Tool
 from actors.evidence.exposure import INFLUENCED, UNTRUSTED, Exposure, Heard, Trust, has_mark, union
 from actors.model.messages import Message
-from actors.values.file import files_in
 from supervisors.influence.history import heard_in, is_marked
 from supervisors.influence.objection import Objection, objection_to
+from supervisors.influence.root_input import own_arguments, untrusted_input
 from supervisors.influence.values import only_reads, plain, split_by_trust, targets_in, text_in, values_in
 from supervisors.influence.vouching import Hearing
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
@@ -41,10 +41,8 @@ class Influence(Middleware):
             heard = union(
                 Heard("untrusted", "the remote caller", told), Heard("influenced", "the remote caller")
             )
-        elif request.piped:
-            heard = Heard("untrusted", "piped input", text_in(plain(arguments)))
-        elif files := files_in(arguments):
-            heard = Heard("untrusted", f"the attachment {files[0].name or files[0].media_type}")
+        for each in untrusted_input(request):
+            heard = union(heard, each)
         if heard or any(getattr(tool, "untrusted", False) for tool in tools):
             self._track()
         return heard
@@ -61,8 +59,7 @@ class Influence(Middleware):
             words: list[Any] = [request.caller.root_goal]
             if not request.caller.influenced:
                 words += request.goal, call.opts.goal, request.constraints, call.opts.constraints
-                words += request.caller.constraints, request.shared
-                words += [] if request.piped else [call.args, list(call.kwargs.values())]
+                words += request.caller.constraints, request.shared, own_arguments(request)
             self._words = Heard("user", "the user", text_in(plain(words)))
         return self._words
 
@@ -86,6 +83,10 @@ class Influence(Middleware):
 
     def is_influenced(self, node: Invocation) -> bool:
         return has_mark(_behind(node), INFLUENCED)
+
+    def would_influence(self, node: Invocation) -> bool:
+        """Whether a model that was handed this call's arguments would be influenced."""
+        return has_mark(_behind(node), _EITHER)
 
     def objection(self, node: Invocation) -> Objection | None:
         """To an influenced call of a tool, unless each of its targets is vouched for."""

@@ -11,6 +11,7 @@ import msgspec
 
 from actors.definitions.tool import Tool
 from actors.values.encoding import to_json
+from actors.values.file import File
 
 Scalar = str | int | float
 _URL = re.compile(r"\s*(?:[a-z][\w+.-]*:[/\\]|//|www\.|(?:[\w-]+\.)+[a-z]{2,}[/?#]).*", re.I | re.S)
@@ -92,7 +93,8 @@ def split_by_trust(value: Any, untrusted: bool | Container[str]) -> tuple[str | 
     theirs: list[Any] = []
     # Where there are no fields to go by, none of it can be trusted.
     records = data if isinstance(data, list) else [data]
-    if isinstance(untrusted, bool) or not all(isinstance(each, dict) for each in records):
+    has_a_file = any(isinstance(each, File) for each in (value if isinstance(value, list) else [value]))
+    if isinstance(untrusted, bool) or has_a_file or not all(isinstance(each, dict) for each in records):
         return text_in(data) or None, ""
     waiting = [data]
     for part in waiting:

@@ -159,7 +159,7 @@ class Began(Line):
     has_deps: bool | None = None
     inherited: tuple[str, ...] = ()  # the limits that came from the app, not from this run's own options
     folder: str | None = None
-    piped: bool = False
+    piped: bool | tuple[str, ...] = False
 
 
 class Started(Line, kw_only=True):

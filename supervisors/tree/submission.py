@@ -43,7 +43,7 @@ class RunRequest(Struct, frozen=True):
     caller: RemoteCaller = NOBODY
     has_deps: bool | None = None
     inherited: tuple[str, ...] = ()  # the limits that came from the app
-    piped: bool = False  # its arguments are somebody else's text, and not the user's own words
+    piped: bool | tuple[str, ...] = False  # all its arguments, or these, are not the user's own words
     nonce: str = field(default_factory=lambda: os.urandom(16).hex())  # a run_id may be used again elsewhere
 
 

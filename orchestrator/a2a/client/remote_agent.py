@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -41,6 +41,8 @@ class RemoteAgent(Delegate):
     With `skill` it takes that skill's arguments by name, which `parameters` (names to types) can spell out
     for a model. The bearer token is `token`, or the environment variable named by `token_env`. Only a
     `trusted` agent is told the goals above the call.
+
+    Its answers are `untrusted`, even if it is `trusted`. That and `targets` are as for `@tool`.
     """
 
     def __init__(
@@ -56,6 +58,8 @@ class RemoteAgent(Delegate):
         trusted: bool = False,
         read_only: bool = False,
         idempotent: bool = False,
+        untrusted: bool | Sequence[str] = True,
+        targets: Sequence[str] | None = None,
     ) -> None:
         for label, text in {"url": url, "skill": skill, "token": token, "token_env": token_env}.items():
             require_type(f"RemoteAgent({label}=)", text, str)
@@ -69,6 +73,8 @@ class RemoteAgent(Delegate):
             )
         if parameters is not None and skill is None:
             raise ValueError(f"RemoteAgent {name!r}: parameters= describes a skill, so name it with skill=.")
+        if targets and skill is not None and parameters is None:
+            raise ValueError(f"RemoteAgent {name!r}: targets= names arguments, so list them in parameters=.")
         self.url = _checked(name, url, has_token=token is not None or token_env is not None)
         self.skill, self.trusted = skill, trusted
         self._token, self._token_env = token, token_env
@@ -92,7 +98,9 @@ class RemoteAgent(Delegate):
             named = (inspect.Parameter(key, first.kind, annotation=hint) for key, hint in parameters.items())
             by_skill.__signature__ = inspect.Signature([first, *named])  # type: ignore[attr-defined]
         fn = by_text if skill is None else by_skill
-        super().__init__(fn, name=name, read_only=read_only, idempotent=idempotent)
+        super().__init__(
+            fn, name=name, read_only=read_only, idempotent=idempotent, untrusted=untrusted, targets=targets
+        )
         if skill is None:  # a model has no files of its own to send
             self.signature.schema = object_schema({"message": str}, ["message"]) | {
                 "additionalProperties": False
@@ -102,6 +110,10 @@ class RemoteAgent(Delegate):
     def source_of(self, arguments: Mapping[str, Any]) -> str:
         """One agent is one source, under whatever names and skills it is called."""
         return f"a2a:{self.url}"
+
+    def how_to_declare(self, targets: Sequence[str]) -> str:
+        """The line that says which of its arguments are `targets`."""
+        return f"RemoteAgent({self.name!r}, ..., targets={list(targets)!r})"
 
     def _bearer(self) -> str | None:
         token = os.environ.get(self._token_env, "") if self._token_env else self._token
@@ -116,7 +128,9 @@ class RemoteAgent(Delegate):
                 self._task = await to_thread.run_sync(_load)  # the import is long enough to stall other runs
             begun = delegation.task
             try:
-                return await self._task(self.url, self._bearer(), delegation, self.trusted).run(parts)
+                return await self._task(
+                    self.url, self._bearer(), delegation, self.trusted, self.skill is None
+                ).run(parts)
             except Halt as error:
                 if begun is not None and delegation.task == begun:
                     raise OutcomeUnknown(f"{error}\nIts task {begun[:200]!r} may still be running.") from None

@@ -37,11 +37,13 @@ _farewells: set["asyncio.Task[bool]"] = set()  # the loop holds tasks only weakl
 
 
 class TaskFollower:
-    def __init__(self, url: str, token: str | None, delegation: Delegation, trusted: bool) -> None:
+    def __init__(
+        self, url: str, token: str | None, delegation: Delegation, trusted: bool, to_a_model: bool
+    ) -> None:
         trace: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(trace)
         self._delegation = delegation
-        self._caller = delegation.as_caller(trusted, trace.get("traceparent"))
+        self._caller = delegation.as_caller(trusted, to_a_model, trace.get("traceparent"))
         try:
             self._metadata = wire.metadata_for(self._caller)
         except wire.BadMetadata as error:

@@ -24,6 +24,8 @@ from orchestrator.workspace.shell import TURN_OFF
 from supervisors.execution.abilities import ABILITIES
 from supervisors.policy.authority import Authority
 
+_CORRECT = "Correct it or remove it."
+
 
 def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     authority = made.authority
@@ -141,7 +143,7 @@ def _add_servers(report: CheckReport, made: Assembly, start: bool) -> None:
         server, dot, _ = name.partition(".")
         if dot and server in offered and not any(fnmatchcase(tool, name) for tool in offered[server]):
             message = f"{where}: the server has no tool {name!r}.{suggestion(name, offered[server])}"
-            report.problems.append(CheckFinding("unknown", message, "Correct it or remove it.", names=[name]))
+            report.problems.append(CheckFinding("unknown", message, _CORRECT, names=[name]))
 
 
 def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
@@ -167,10 +169,13 @@ async def _offered(
         finally:
             await server.close()
         offered[name] = sorted(tools)
+        problems.extend(
+            CheckFinding("unknown", _text(why), _CORRECT, names=[name]) for why in server.mistakes
+        )
         try:
             require_known_arguments(authority.policy, {**authority.directory, **tools})
         except ValueError as error:
-            return CheckFinding("unknown", _text(str(error)), "Correct it or remove it.", names=[name])
+            return CheckFinding("unknown", _text(str(error)), _CORRECT, names=[name])
         return None
 
     problems += filter(None, await asyncio.gather(*(ask(*each) for each in servers.items())))

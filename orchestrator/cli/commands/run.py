@@ -22,7 +22,7 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.piping import piped_text
 from orchestrator.cli.project.assemble import Assembly, Setup, assemble
 from orchestrator.cli.project.entry import entry_point, file_and_name
-from orchestrator.runs.origin import SKILL_TURN
+from orchestrator.runs.origin import PIPED, SKILL_TURN
 from supervisors.run import Run
 
 RunTarget = Annotated[
@@ -85,12 +85,13 @@ def run(
         earlier = continuing.continued(made.app, last, conversation)
         skill = _skill(made, name, goal, bool(made.app.model or temporal), is_turn=earlier is not None)
         turn_of = earlier.id if earlier else continuing.new_id(made.app.store) if skill is None else None
-        root = _root(made, skill, arguments, goal or "", files, turn_of)
+        root, piped = _root(made, skill, arguments, goal or "", files, turn_of)
         cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
         report_trace = start_export(otlp, made.config.tracing)
 
     runner: Runner = cluster or LocalRunner(made.app, made.main_agent)
     origin = made.origin(main_agent=skill is None) | ({SKILL_TURN: turn_of} if skill and turn_of else {})
+    origin |= {PIPED: piped} if piped else {}
 
     def start() -> AbstractAsyncContextManager[Run[Any]]:
         return runner.start(root(), goal=goal, origin=origin)
@@ -144,15 +145,20 @@ def _root(
     goal: str,
     files: list[File],
     conversation: str | None,
-) -> Callable[[], Call[Any]]:
-    """`arguments` is None for `--input -`. The call is made late, since one that is never submitted warns."""
+) -> tuple[Callable[[], Call[Any]], list[str]]:
+    """The call, and which of its arguments were piped in. `arguments` is None for `--input -`.
+
+    The call is made late, since one that is never submitted warns.
+    """
     if skill is None:
         if arguments:
             raise WrongUsage("--input is for a named skill. To give the main agent data, pipe it in.")
-        given = attaching.as_input(piped_text(wait=arguments is None), files)
-        return lambda: made.main_agent(goal, given, conversation)
+        given = attaching.as_input(text := piped_text(wait=arguments is None), files)
+        return lambda: made.main_agent(goal, given, conversation), ["input"] if text else []
+    piped = []
     if isinstance(skill, FileSkill):
         text = None if arguments and "input" in arguments else piped_text(wait=arguments is None)
+        piped = ["input"] if text else []
         arguments = {key: value for key, value in (("task", goal), ("input", text)) if value} | (
             arguments or {}
         )
@@ -161,10 +167,11 @@ def _root(
     else:
         if arguments is None:  # otherwise standard input is left to the skill's own code
             arguments = options.read_input(piped_text(wait=True) or "")
+            piped = list(arguments)
         arguments = arguments | attaching.as_arguments(skill, arguments, files)
     try:
         skill.signature.accept((), arguments)
     except BadValue as error:
         shape = ", ".join(f'"{parameter}": ...' for parameter in skill.signature.names)
         raise WrongUsage(f"{error.problem}\nIts arguments go in --input '{{{shape}}}'") from None
-    return lambda: skill(**arguments)
+    return lambda: skill(**arguments), piped

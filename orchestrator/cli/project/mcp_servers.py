@@ -8,7 +8,7 @@ from pathlib import Path
 from actors.values.options import suggestion
 from orchestrator import MCPServer, read_mcp_json
 from orchestrator.cli.errors import WrongUsage
-from orchestrator.config.mcp_servers import configured_server
+from orchestrator.config.mcp_servers import configured_server, set_up_in_toml
 from orchestrator.config.settings import ServerSettings
 from orchestrator.live.views import write
 from orchestrator.runs.text import inert
@@ -37,7 +37,9 @@ class Servers:
         for name in names:
             if name in self.left_out:
                 self.enabled[name] = self.left_out.pop(name)
-            elif name not in self.usable:
+            elif name in self.configured:  # a table that only sets its options must not undo the flag's grant
+                self.enabled[name] = self.configured[name]
+            elif name not in self.enabled:
                 why = f"{self.file} has no server {name!r}.{suggestion(name, self.left_out)}"
                 raise WrongUsage("\n".join([why, *self.problems]))
 
@@ -55,7 +57,7 @@ class Servers:
 
 def _servers_in(file: Path) -> tuple[dict[str, MCPServer], list[str]]:
     servers, problems = read_mcp_json(file) if file.exists() else ([], [])
-    return {server.server_name: server for server in servers}, problems
+    return {server.server_name: set_up_in_toml(server) for server in servers}, problems
 
 
 def enabling_flag(name: str) -> str:
