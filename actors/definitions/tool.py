@@ -120,6 +120,11 @@ class Tool(Definition, Generic[P, R]):
         return f"@tool(targets={list(targets)!r})"
 
     @property
+    def parameter_names(self) -> list[str]:
+        """The names that `targets` can choose from."""
+        return list(self.signature.names)
+
+    @property
     def has_effect(self) -> bool:
         """Whether running it twice could do something twice."""
         return not (self.read_only or self.idempotent)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
     from opentelemetry.trace import TracerProvider
 
+    from orchestrator.check.report import CheckReport
     from orchestrator.runs.conversations import StoredConversations
     from orchestrator.runs.stored import StoredRuns
 
@@ -215,6 +216,15 @@ class Orchestrator:
     async def cancel(self, run_id: str, *, by: str | None = None) -> None:
         """End a run for good, whether it is live, here or in another process, or stored."""
         await self._engine.cancel(run_id, by)
+
+    def check(self) -> CheckReport:
+        """What `orchestrator check --json` gives for this app's skills, tools and policy. Nothing runs.
+
+        Its `problems` and `routes` say what is blocked, and `influence` where untrusted text meets an effect.
+        """
+        from orchestrator.check.report import report_on
+
+        return report_on(engine_of(self).registry.authority, self.entry_points)
 
     async def __aenter__(self) -> Self:
         """Keep connections open between runs."""

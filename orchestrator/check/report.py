@@ -1,5 +1,6 @@
 """What `check` finds in a registry and its policy. `--json` prints these as they are."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from actors.values.options import suggestion
+from orchestrator.check.influence import InfluenceEntry, Tools, influence_on
 from supervisors.policy.authority import Authority, is_glob
 from supervisors.policy.conditions import AssumedCondition
 from supervisors.policy.graph import Graph
@@ -89,13 +91,17 @@ class CheckReport(Struct):
     conditions: Sequence[ConditionEntry] = ()
     sandbox: str | None = None
     """Whether the shell's sandbox works, if anybody has the shell."""
+    influence: Sequence[InfluenceEntry] = ()
 
     @property
     def errors(self) -> int:
         return sum(problem.severity == "error" for problem in self.problems)
 
 
-def report_on(authority: Authority, entry_points: Collection[str]) -> CheckReport:
+def report_on(
+    authority: Authority, entry_points: Collection[str], offered: Tools | None = None
+) -> CheckReport:
+    """`offered` has the tools of the servers that were started."""
     routes, graph, denied = Routes(authority), authority.graph, authority.denied
     skills = [
         SkillEntry(
@@ -117,7 +123,13 @@ def report_on(authority: Authority, entry_points: Collection[str]) -> CheckRepor
         listed = "shortest" if fitted else "partial"
     shown = [routes.judge(path) for path in sorted(paths)]
     entries = [ToolEntry(name, name in denied) for name in tools]
-    return CheckReport(skills, entries, problems, shown, listed, conditions=list(_conditions(authority)))
+    report = CheckReport(skills, entries, problems, shown, listed, conditions=list(_conditions(authority)))
+    allowed: dict[str, list[Path]] = defaultdict(list)
+    for route in shown:
+        allowed[route.path[0]] += [route.path] if route.allowed else []
+    found = (influence_on(name, allowed[name], authority, offered or {}) for name in sorted(entry_points))
+    report.influence = list(filter(None, found))
+    return report
 
 
 def _conditions(authority: Authority) -> Iterator[ConditionEntry]:

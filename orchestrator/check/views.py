@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from orchestrator.check.influence import EffectEntry, InfluenceEntry
 from orchestrator.check.report import CheckReport, SkillEntry, some
 from orchestrator.runs.text import counted, inert
 from supervisors.policy.routes import Route
@@ -57,6 +58,8 @@ def tree(report: CheckReport, colour: bool) -> str:
         lines += [*_skill(skill, by_skill[skill.name], paint), ""]
     if report.conditions:
         lines += [paint("Conditions", "bold"), *_conditions(report, paint), ""]
+    for entry in report.influence:
+        lines += [*_influence(entry, paint), ""]
     for server in report.servers:
         marks = ["MCP server", "enabled" if server.enabled else "not enabled", *["trusted"] * server.trusted]
         lines += [
@@ -91,6 +94,30 @@ def _conditions(report: CheckReport, paint: Paint) -> Iterator[str]:
         yield inert(f"  {each.option} {each.glob} when: {' '.join(each.condition.split())}") + names
         if each.note:
             yield paint(f"    {each.note}", "dim")
+
+
+def _influence(entry: InfluenceEntry, paint: Paint) -> Iterator[str]:
+    yield paint(f"Untrusted text in {entry.skill}", "bold")
+    for source in entry.untrusted[:ROUTES_PER_SKILL]:
+        fields = paint(f"  in {some(source.fields)}", "dim") if source.fields else ""
+        yield inert(f"  from {' > '.join(source.path[1:])}") + fields
+    for effect in entry.effects[:ROUTES_PER_SKILL]:
+        yield inert(f"  to   {' > '.join(effect.path[1:])}  ") + paint(*_guard(effect))
+        if effect.fix:
+            yield paint(f"         To declare them, choose from: {effect.fix}", "dim")
+    if rest := len(entry.untrusted[ROUTES_PER_SKILL:]) + len(entry.effects[ROUTES_PER_SKILL:]):
+        yield paint(f"  … and {counted(rest, 'more tool')}, in --json", "dim")
+
+
+def _guard(effect: EffectEntry) -> tuple[str, str]:
+    """What stands between untrusted text and this effect, and the shade to say it in."""
+    if effect.exempt:
+        return "exempt by allow_steered", "yellow"
+    if effect.targets is not None:
+        return (f"targets: {some(effect.targets)}" if effect.targets else "has no targets"), "dim"
+    if effect.unlisted:
+        return "--start-mcp shows its effects and their targets", "dim"
+    return "declares no targets, so every argument is one", "yellow"
 
 
 def _skill(skill: SkillEntry, routes: list[Route], paint: Paint) -> Iterator[str]:

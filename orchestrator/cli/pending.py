@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,10 +23,12 @@ from orchestrator.runs.text import inert
 from orchestrator.storage.backends import path_of, url_of
 from orchestrator.workspace.project import project_root
 from supervisors.budget.budget import Budget
+from supervisors.influence.objection import has_objection
 from supervisors.journal.history import History
 from supervisors.store import Store
 from supervisors.tree.failures import can_be_retried, is_passing
 
+_MARGIN = 18  # what `labelled` puts before a line
 _VERBS = {
     "approval": (("approve", ""), ("reject", "")),
     "question": (("answer", "TEXT"), ("reject", "")),
@@ -55,7 +58,17 @@ def request(item: Pending, secrets: bool = True) -> Iterator[str]:
             if not secrets and (hidden := masked(plain := json.loads(exact))) != plain:
                 exact = json_text(hidden, indent=True)
         yield from labelled("Arguments", exact)
-    yield from labelled("Question", item.question if secrets else masked(item.question))
+    yield from question(item, secrets)
+
+
+def question(item: Pending, secrets: bool = True) -> Iterator[str]:
+    """An objection quotes outsiders, so it is wrapped here, where their words stay behind the margin."""
+    text = item.question if secrets else masked(item.question)
+    if has_objection(item.question) and sys.stderr.isatty():
+        width = max((os.get_terminal_size(sys.stderr.fileno()).columns or 80) - _MARGIN, 30)
+        wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+        text = "\n".join(wrapper.fill(visible(line)) for line in text.split("\n"))
+    yield from labelled("Question", text)
 
 
 def context(item: Pending, secrets: bool = True) -> Iterator[str]:

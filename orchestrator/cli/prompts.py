@@ -11,12 +11,13 @@ from actors.values.ids import CallId
 from orchestrator import Orchestrator
 from orchestrator.app.orchestrator import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended
-from orchestrator.cli.pending import context, labelled, request, visible
+from orchestrator.cli.pending import context, labelled, question, request, visible
 from orchestrator.live.views import Screen, View
 from orchestrator.runs.edits import BadEdit, read_edit
 from orchestrator.runs.text import inert, one_line, past_tense
 from orchestrator.workspace.changes import lifts_a_guard, proposed_change
 from supervisors.events import CallEnded, InputGiven, InputNeeded
+from supervisors.influence.objection import has_objection
 from supervisors.run import Run
 from supervisors.store import StoreError
 
@@ -54,6 +55,12 @@ def prompting(app: Orchestrator, run: Run[Any], view: View, wanted: bool) -> Ite
         yield
     finally:
         prompter.close()
+
+
+def _always(item: Pending) -> str:
+    """An "always" at an ordinary approval was given with no thought of targets that an outsider chose."""
+    steered = ", whoever named its targets" if has_objection(item.question) else ""
+    return _ALWAYS.format(tool=item.path[-1]) + steered
 
 
 def _understood(kind: str, line: str) -> tuple[str, str] | None:
@@ -129,7 +136,7 @@ class _Prompter:
         return supervisor and supervisor.state.authority.find(item.path[-1])
 
     def _is_approved_already(self, item: Pending) -> bool:
-        covered = item.kind == "approval" and _ALWAYS.format(tool=item.path[-1]) in self._standing
+        covered = item.kind == "approval" and _always(item) in self._standing
         return covered and not lifts_a_guard(self._tool_of(item), item.arguments)
 
     def _ask(self, item: Pending) -> None:
@@ -144,6 +151,8 @@ class _Prompter:
         for mark, lines in groupby(diff, key=lambda line: line[0]):
             shown = ("  " + "\t".join(map(visible, line.split("\t"))) for line in lines)
             self._view.say("\n".join(shown), _DIFF_STYLES.get(mark, "none"))
+        if diff and has_objection(item.question):
+            self._view.say("\n".join(question(item)))
         if not isinstance(self._view, Screen):
             self._view.say(self._choices())
 
@@ -171,7 +180,7 @@ class _Prompter:
             self._current = None
             self._advance()
         elif choice[0] == "always":
-            self._standing.add(text := _ALWAYS.format(tool=item.path[-1]))
+            self._standing.add(text := _always(item))
             self._send(call, item, "approve", text)
         else:
             self._send(call, item, *choice)
@@ -190,6 +199,6 @@ class _Prompter:
         except (StoreError, BadEdit) as error:
             self._view.say(inert(str(error)), "red")
             if self._current == (call, item):
-                self._standing.discard(_ALWAYS.format(tool=item.path[-1]))
+                self._standing.discard(_always(item))
                 self._ask(item)
                 self._draw("")

@@ -63,15 +63,20 @@ class ServerTool(Delegate):
     result_schema: dict[str, Any] | None = None
 
     @property
+    def parameter_names(self) -> list[str]:
+        properties = self.signature.schema.get("properties")
+        return list(properties) if isinstance(properties, dict) else []
+
+    @property
     def shape(self) -> Shape:
-        parameters, fields = self.signature.schema.get("properties"), []
+        fields = []
         with suppress(AttributeError, TypeError, RecursionError):  # a server may send any schema
             fields = fields_in(self.result_schema or {})
-        return Shape(list(parameters) if isinstance(parameters, dict) else [], fields)
+        return Shape(self.parameter_names, fields)
 
     def follow(self, declarations: Declarations, server: ServerOptions) -> None:
         self._declarations, self._own_name = declarations, self.name.removeprefix(server.prefix)
-        parameters = self.shape.parameters
+        parameters = self.parameter_names
         self.untrusted = declarations.untrusted_of(self._own_name)
         self.targets = declarations.targets_of(self._own_name, parameters)
         # Anybody may have written a file in a clone, so it never vouches, whichever tool reads it.

@@ -14,6 +14,7 @@ from orchestrator.runs.node import Node, Request
 from orchestrator.runs.text import brief_arguments, shrinkage
 from orchestrator.runs.view import RunView
 from supervisors.events import CallEnded, ClaimMade
+from supervisors.influence.objection import has_objection
 from supervisors.store import RunInfo
 
 Row = dict[str, Any]
@@ -105,6 +106,7 @@ class CallTable:
             "kind": item.kind,
             "question": text(item.question),
             "time": asked.time,
+            "steered": item.kind == "approval" and has_objection(item.question),
             "pending": item.id in self._view.waiting,
         }
         if made := self._view.decisions.get(item.id):

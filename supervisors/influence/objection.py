@@ -12,6 +12,7 @@ from supervisors.influence.values import Value
 from supervisors.influence.vouching import Hearing
 
 _LISTED, _STEPS, _SHOWN = 5, 6, 200
+_BEGINNING = "A model that had read untrusted text is behind this call"
 
 
 class Objection(Struct, frozen=True):
@@ -29,21 +30,24 @@ class Objection(Struct, frozen=True):
         return Halt("refused", why, "steered", fix=fix, summary=self.summary)
 
 
+def has_objection(question: str) -> bool:
+    """Whether a stored approval was asked for because untrusted text may have steered its call."""
+    return f"\n{_BEGINNING}" in question
+
+
 def objection_to(
     tool: Tool[..., Any], doubtful: Sequence[Value], targets: Sequence[Value], hearing: Hearing
 ) -> Objection:
     lines = [_about(each, hearing) for each in doubtful[:_LISTED]]
     lines += [f"And {len(doubtful) - _LISTED:,} more values."] if doubtful[_LISTED:] else []
     if tool.targets is None:
-        names = list(dict.fromkeys(each.argument for each in targets))
+        # Also those that this call leaves out, or pasting the line would leave them unguarded.
+        names = list(dict.fromkeys([*tool.parameter_names, *(each.argument for each in targets)]))
         lines.append(
             "It declares no targets. Name those arguments that say where it goes or what it acts on, "
             f"out of: {tool.how_to_declare(names)}"
         )
-    summary = (
-        f"A model that had read untrusted text is behind this call of {tool.name!r}, "
-        "and neither the user nor a trusted result named its target."
-    )
+    summary = f"{_BEGINNING} of {tool.name!r}, and neither the user nor a trusted result named its target."
     return Objection(tool.name, summary, "\n".join(lines))
 
 

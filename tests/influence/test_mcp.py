@@ -37,7 +37,7 @@ async def test_results_and_errors_are_untrusted_even_from_a_trusted_server():
         for read in ("inbox", "archive"):
             refusal = await last_result(app, server, call_tool(f"post_{read}"), send(EVIL))
             assert f"to='{EVIL}' came from 'post.{read}'" in refusal
-            assert "MCPServer('post', ..., targets={'send': ['to']})" in refusal
+            assert "MCPServer('post', ..., targets={'send': ['to', 'body', 'cc']})" in refusal
 
 
 async def test_declarations_go_by_tool_and_a_hint_is_believed_for_targets(caplog):
@@ -81,7 +81,7 @@ def test_the_line_that_a_question_suggests_works_for_a_server_from_mcp_json(tmp_
     command = "--goal", f"Answer {BOB}", "--enable-mcp", "post", *MODEL
     done, _ = played(*command, calls=calls)
     assert done.returncode == 3
-    assert '"send" = ["to", "body"] under [mcp.post.targets] in orchestrator.toml' in done.stderr
+    assert '"send" = ["to", "body", "cc"] under [mcp.post.targets] in orchestrator.toml' in done.stderr
 
     configure('[mcp.post]\nuntrusted = {inbox = ["body"], bos = false}\n[mcp.post.targets]\nsend = ["to"]')
     done, requests = played(*command, calls=calls)
@@ -91,3 +91,5 @@ def test_the_line_that_a_question_suggests_works_for_a_server_from_mcp_json(tmp_
     checked = execute(COMMAND, "check", "--enable-mcp", "post", "--start-mcp", "--json")
     report = json.loads(checked.stdout)
     assert checked.returncode == 1 and "no tool 'bos'" in report["problems"][0]["message"]
+    [main] = report["influence"]
+    assert [(each["path"], each["targets"]) for each in main["effects"]] == [(["main", "post.send"], ["to"])]

@@ -8,10 +8,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from actors.definitions.toolset import Toolset
 from actors.values.options import suggestion
-from orchestrator import FileSkill, MCPError, MCPServer
+from orchestrator import FileSkill, MCPError, MCPServer, Tool
 from orchestrator.app.misspellings import require_known_arguments
+from orchestrator.app.orchestrator import engine_of
 from orchestrator.app.run_sync import run_blocking
+from orchestrator.check.influence import Tools, influence_on
 from orchestrator.check.report import CheckFinding, CheckReport, RulesEntry, ServerEntry, report_on, some
 from orchestrator.cli.project.assemble import Assembly
 from orchestrator.cli.project.ineffective import unread_files
@@ -29,7 +32,12 @@ _CORRECT = "Correct it or remove it."
 
 def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     authority = made.authority
-    report = report_on(authority, made.app.entry_points)
+    usable = {s.server_name: s for s in authority.directory.values() if isinstance(s, MCPServer)}
+    unstarted: list[CheckFinding] = []
+    offered = run_blocking(_offered(usable, authority, unstarted)) if start_servers else {}
+    listed = {name: tool for tools in offered.values() for name, tool in tools.items()}
+    report = report_on(authority, made.app.entry_points, listed)
+    _add_main_agent(report, made, listed)
     files = {name: skill for name, skill in authority.directory.items() if isinstance(skill, FileSkill)}
     report.problems = [problem for problem in report.problems if not _is_precaution(problem, made)]
     for problem in report.problems:
@@ -57,7 +65,8 @@ def full_report(made: Assembly, start_servers: bool) -> CheckReport:
         report.problems.append(CheckFinding("rules", _text(cause), "", severity="note", file=_shown(file)))
     for file, cause in unread_files(Path(made.setup.folder)):
         report.problems.append(CheckFinding("unread", cause, "", severity="note", file=_shown(file)))
-    _add_servers(report, made, start_servers)
+    report.problems += unstarted
+    _add_servers(report, made, usable, {name: sorted(tools) for name, tools in offered.items()})
     _add_sandbox(report, made)
     return report
 
@@ -80,6 +89,20 @@ def _add_sandbox(report: CheckReport, made: Assembly) -> None:
         report.sandbox = (
             "off" if settings is None else "works, with the network" if settings.network else "works"
         )
+
+
+def _add_main_agent(report: CheckReport, made: Assembly, listed: Tools) -> None:
+    """It joins what the entry points keep apart, so it is listed where that makes a new route."""
+    skills = engine_of(made.app).registry.for_agents()
+    paths = [route.path for route in report.routes if route.allowed and route.path[0] in skills]
+    own = [use for use in made.agent_tools if isinstance(use, Tool) and not isinstance(use, Toolset)]
+    authority = Authority(
+        {use.name: use for use in own} | {**made.authority.directory}, made.authority.policy
+    )
+    paths += [(name,) for name in authority.names(made.agent_tools)]
+    entry = influence_on("the main agent", [("main", *path) for path in paths], authority, listed)
+    if entry and not any(each.covers(entry) for each in report.influence):
+        report.influence = [*report.influence, entry]
 
 
 def _text(text: str) -> str:
@@ -128,9 +151,9 @@ def _lacks(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
             yield CheckFinding("lacks", message, fix, (skill.name,), names, "note")
 
 
-def _add_servers(report: CheckReport, made: Assembly, start: bool) -> None:
-    usable = {s.server_name: s for s in made.authority.directory.values() if isinstance(s, MCPServer)}
-    offered = run_blocking(_offered(usable, made.authority, report.problems)) if start else {}
+def _add_servers(
+    report: CheckReport, made: Assembly, usable: dict[str, MCPServer], offered: dict[str, list[str]]
+) -> None:
     report.servers = [
         ServerEntry(name, server.summary, name in usable, server.trusted, offered.get(name))
         for name, server in sorted((made.servers.left_out | usable).items())
@@ -157,8 +180,8 @@ def _written_names(made: Assembly) -> Iterator[tuple[str, str]]:
 
 async def _offered(
     servers: Mapping[str, MCPServer], authority: Authority, problems: list[CheckFinding]
-) -> dict[str, list[str]]:
-    offered: dict[str, list[str]] = {}
+) -> dict[str, Tools]:
+    offered: dict[str, Tools] = {}
 
     async def ask(name: str, server: MCPServer) -> CheckFinding | None:
         server.open()
@@ -168,7 +191,7 @@ async def _offered(
             return CheckFinding("server", _text(str(error)), "", names=[name])
         finally:
             await server.close()
-        offered[name] = sorted(tools)
+        offered[name] = tools
         problems.extend(
             CheckFinding("unknown", _text(why), _CORRECT, names=[name]) for why in server.mistakes
         )

@@ -25,6 +25,7 @@ from orchestrator.runs.node import Node
 from orchestrator.runs.stored import held_up_by
 from orchestrator.runs.text import held_up, moment, past_tense, unfinished_answer
 from orchestrator.runs.view import RunView
+from supervisors.influence.objection import has_objection
 from supervisors.journal.history import History
 from supervisors.store import Decision
 
@@ -75,7 +76,7 @@ def _below(history: History, view: RunView, commands: Commands) -> Iterator[str]
         asked = _item(view, decision)
         what = f"{decision.id} {' > '.join(asked.path)}" if asked else "the run"
         yield visible(f"  {moment(decision.time)}  {decision.by} {past_tense(decision)} {what}")
-        if asked and asked.kind != "approval":
+        if asked and (asked.kind != "approval" or has_objection(asked.question)):
             yield from labelled("  Question", asked.question)
         if asked and decision.arguments:
             yield from labelled("  Asked for", json_text(masked(asked.arguments)))

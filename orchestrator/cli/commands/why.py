@@ -1,4 +1,4 @@
-"""`orchestrator why`: from a decision down to the claims, authors, goals and sources behind it."""
+"""`orchestrator why`: the claims, authors and sources behind a statement, or why a call was held."""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ from actors.evidence.claims import Claim, Kind, grounds, place_of
 from actors.evidence.counting.count import count
 from actors.evidence.support import Support
 from actors.evidence.text_matching import statement_key
-from orchestrator.cli import options
+from orchestrator.cli import held_calls, options
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report
 from orchestrator.cli.store import Shelf
@@ -27,17 +27,31 @@ MOST_COMPARED = 2000
 
 def why(
     run: options.RunId,
-    statement: Annotated[str, typer.Argument(metavar="STATEMENT", help="Case and spacing do not matter.")],
+    statement: Annotated[
+        str,
+        typer.Argument(
+            metavar="[STATEMENT | ID | TOOL | VALUE]",
+            help="A statement, or what picks out held or refused calls. Case does not matter.",
+            show_default=False,
+        ),
+    ] = "",
     store: options.StorePath = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show who decided or claimed a statement, under which goals, and on which sources."""
+    """Show who decided or claimed a statement and on which sources, or why a call was held or refused."""
     history, key = Shelf(store).history(run), statement_key(statement)
     view = view_of(history)
     every = view.claims
     made = [each for each in every if each.claim.key == key]
+    if not made and (calls := held_calls.held_calls(view, statement.strip())):
+        data = {"run_id": history.info.run_id, "calls": held_calls.data_of(view, calls)}
+        return print_report(as_json, data, held_calls.lines_of(view, calls))
     if not made:
-        raise WrongUsage(f"Nobody in this run claimed {statement!r}.{_nearest(key, every)}")
+        missed = (
+            f"Nobody in this run claimed {statement!r}" if key else "No call of this run was held or refused"
+        )
+        missed += ", and no held or refused call has it" if held_calls.held_calls(view) else ""
+        raise WrongUsage(f"{missed}.{_nearest(key, every)}")
     made.sort(key=lambda each: (each.support is None, place_of(each.claim)))
     print_report(
         as_json, _data(history.info, view, made) if as_json else None, _lines(history.info, view, made)

@@ -11,10 +11,14 @@ function batched(items, draw, from = 0) {
   return el("div", "", items.slice(from, from + BATCH).map(draw), more);
 }
 
+const drawObjection = ([question, ...reasons]) => [
+  el("p", "", question, " ", badge("needs_input", "untrusted text")),
+  el("ul", "reasons", reasons.map((reason) => el("li", "", reason)))];
+
 function drawAsked(asked) {
   return el("div", "card",
     el("div", "faint", `${asked.kind} ${asked.id}, asked ${moment(asked.time)}`),
-    el("p", "", asked.question),
+    asked.steered ? drawObjection(asked.question.split("\n")) : el("p", "", asked.question),
     asked.action && el("p", "", badge(asked.action === "reject" ? "refused" : "ok", PAST[asked.action]), " by ", el("b", "", asked.by), ` at ${moment(asked.decided)}`),
     block(asked.text),
     asked.changes && [el("div", "faint", "With these changes"), block(asked.changes)],
