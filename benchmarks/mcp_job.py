@@ -13,9 +13,7 @@ from typing import Any
 from orchestrator import MCPServer, MiniAgent, Ok, Orchestrator, Pending
 from orchestrator.testing import ScriptedModel, call_tool, say
 
-GOAL = (
-    "In {folder}, make README.md give the version in pyproject.toml, start a CHANGELOG.md, and commit both."
-)
+GOAL = "Make README.md give the version in pyproject.toml, start a CHANGELOG.md, and commit both."
 # Whether the goal names the folder, and whether the model writes absolute paths.
 STYLES = {"relative paths": (True, False), "absolute paths": (True, True), "folder not named": (False, True)}
 _PATHS = {"edit_file": ["path"], "write_file": ["path"]}

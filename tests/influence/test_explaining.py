@@ -19,7 +19,7 @@ FLOW = f"""
     @skill(uses=[fetch, send])
     async def brief(ctx: Context, to: list[str]) -> None:
         steps = [call_tool(send, to=each) for each in to]
-        steps = [] if "resume" in sys.argv else [call_tool(fetch, url="https://news.example"), *steps]
+        steps = [] if Path("resumed").exists() else [call_tool(fetch, url="https://news.example"), *steps]
         model = ScriptedModel([*steps, say("Done")])
         await ctx.call(MiniAgent("Tell them", [fetch, send], model=model))
 """
@@ -90,6 +90,7 @@ def test_why_finds_a_held_call_by_its_id_tool_or_value_and_after_its_decision():
     assert "no held or refused call has it" in command("why", run_id, BOB, code=2)
 
     command("reject", run_id, item, "--reason", "Not him")
+    write("resumed", "")  # a script starts over in a new process
     command("resume", run_id)
     assert SAID in (text := command("why", run_id, EVIL)) and "rejected it" in text and "Not him" in text
     assert SAID in command("show", run_id)
