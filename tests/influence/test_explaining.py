@@ -82,6 +82,20 @@ def test_the_check_command_prints_them_and_finds_no_error():
     assert entry["effects"][0]["targets"] is None
 
 
+def test_check_lists_the_main_agent_with_its_own_tools_and_starts_no_server():
+    write(
+        "orchestrator.toml",
+        '[mcp.web]\ncommand = "missing"\n[agent]\ntools = ["web", "bash(git:*)"]',
+        prelude="",
+    )
+    [entry] = json.loads(command("check", "--json"))["influence"]
+    assert [each["path"] for each in entry["untrusted"]] == [["main", "web.*"]]
+    assert [(each["path"][-1], each["unlisted"]) for each in entry["effects"]] == [
+        ("bash", False),
+        ("web.*", True),
+    ]
+
+
 def test_why_finds_a_held_call_by_its_id_tool_or_value_and_after_its_decision():
     result = json.loads(run(flow_to(EVIL), "--json").stdout)
     run_id, item = result["run_id"], result["pending"][0]["id"]

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from actors.definitions.skill import without_patterns
 from actors.definitions.toolset import Toolset
 from actors.values.options import suggestion
 from orchestrator import FileSkill, MCPError, MCPServer, Tool
@@ -95,11 +96,12 @@ def _add_main_agent(report: CheckReport, made: Assembly, listed: Tools) -> None:
     """It joins what the entry points keep apart, so it is listed where that makes a new route."""
     skills = engine_of(made.app).registry.for_agents()
     paths = [route.path for route in report.routes if route.allowed and route.path[0] in skills]
-    own = [use for use in made.agent_tools if isinstance(use, Tool) and not isinstance(use, Toolset)]
+    uses, _ = without_patterns(tuple(made.agent_tools))
+    own = [use for use in uses if isinstance(use, Tool) and not isinstance(use, Toolset)]
     authority = Authority(
         {use.name: use for use in own} | {**made.authority.directory}, made.authority.policy
     )
-    paths += [(name,) for name in authority.names(made.agent_tools)]
+    paths += [(name,) for name in authority.names(uses)]
     entry = influence_on("the main agent", [("main", *path) for path in paths], authority, listed)
     if entry and not any(each.covers(entry) for each in report.influence):
         report.influence = [*report.influence, entry]
