@@ -63,7 +63,11 @@ class Supervisor:
             run.watcher = self.inputs.recheck_idle
             journal.buffer.on_outage = partial(hold_deadlines, run)
             journal.buffer.on_failure = self._stop_unrecorded
-        self._influence = Influence(history.unpacker.objects if history else (), self._plug_in)
+        self._influence = Influence(
+            history.unpacker.objects if history else (),
+            lambda: self._writes.misled is not None,
+            self._plug_in,
+        )
         self.services = run.services = Services(
             wiring, recorder, self.inputs, self._influence, self._model_layers, run_message, self._turns
         )

@@ -155,7 +155,7 @@ class Approval(Middleware):
                 continue
             decision = await inputs.ask(node, "approval", suffix + f"-{number}" * (number > 0), asking)
             if decision.action != "approve":
-                self._influence.person_says(node, decision.text)
+                self._influence.rejected(node, decision.text)
                 raise rejection(node, decision)
             if not decision.arguments:
                 return

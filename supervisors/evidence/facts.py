@@ -78,6 +78,8 @@ class Facts(Middleware):
             raise
         if not tool.evidence and self._writes.has_any:  # it yields no source, but may hold a model's words
             node.provenance().receive(without_sources(self._writes.writer(sources, own)[1]))
+        if tool.reads_files and not tool.naming:  # a command or a listing does not say which files it read
+            node.provenance().receive(without_sources(self._writes.misled))
         readings = [self._whole(node, sources, value, asked)] if tool.evidence else []
         # Two files may well share some lines, so equal excerpts do not show their sources to be one.
         for name, paragraph, text, surroundings in excerpts:

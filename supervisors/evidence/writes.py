@@ -10,7 +10,7 @@ import anyio
 from msgspec import Struct
 
 from actors.definitions.tool import Tool
-from actors.evidence.exposure import Exposure, union
+from actors.evidence.exposure import INFLUENCED, UNTRUSTED, Exposure, has_mark, union
 from actors.evidence.source_names import Source
 from actors.values.ids import Path
 from supervisors.tree.invocation import Invocation
@@ -65,21 +65,28 @@ class Writes:
         self._written: dict[str, _Written] = {}
         self._periods: list[Period] = []
         self.has_any = False  # most runs only read, and need not look
+        self.misled: Exposure | None = None
+        """All that stands behind the writes of calls that untrusted text had reached."""
         self.made: list[Write | Period] = []
         """Those of this process, for the conversations that outlast the run."""
         self.adopt(earlier)
 
     def adopt(self, earlier: Iterable[Write | Period]) -> None:
         for each in earlier:
-            self.has_any = True
+            self._begins(each)
             if isinstance(each, Write):
                 self._written.setdefault(each.source, _Written()).add(each)
             else:
                 each.end = each.end or time.time_ns()  # the process died while it ran
                 self._periods.append(each)
 
-    def note(self, node: Invocation, write: Write) -> None:
+    def _begins(self, write: Write | Period) -> None:
         self.has_any = True
+        if has_mark(write.exposure, UNTRUSTED | INFLUENCED):
+            self.misled = union(self.misled, write.exposure, ("a file written by", write.path))
+
+    def note(self, node: Invocation, write: Write) -> None:
+        self._begins(write)
         self._written.setdefault(write.source, _Written()).add(write)
         self.made.append(write)
         node.run.recorder.record(node, write)
@@ -89,7 +96,7 @@ class Writes:
         """Any file that changes within this block counts as written by that call."""
         period = Period(node.envelope.path, node.envelope.exposure, time.time_ns())
         await _file_times_pass(period.start)
-        self.has_any = True
+        self._begins(period)
         self._periods.append(period)
         node.run.recorder.record(node, period)
         try:

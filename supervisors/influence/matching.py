@@ -2,15 +2,18 @@
 
 import html
 import re
+from collections.abc import Sequence
 
 from actors.evidence.keywords import UNSPACED
+from actors.values.file import media_type_of
 from supervisors.influence.values import Scalar
 
 _LETTER = rf"[^\W{UNSPACED}]"
 # Between letters, these marks join them into one name: jim.bob@mail.example, old/notes.txt, a.example/?q=1.
-_BEFORE = re.compile(rf"(?:{_LETTER}[-.@/\\+%~?&#]*|\d[:,]|[/\\~])\Z")
-_AFTER = re.compile(rf"[-.@/\\+%~?&#=]*{_LETTER}")
+_BEFORE = re.compile(rf"(?:{_LETTER}[-.@/\\+%~?&#]*|{_LETTER}['\u2019]|\d[:,]|[/\\~])\Z")
+_AFTER = re.compile(rf"[-.@/\\+%~?&#=]*{_LETTER}|[./\\]+[*{{\[]|/\?")
 _WITHIN_NUMBER = re.compile(r":\d|,\d{3}(?!\d)")
+_SHORTEST_PIECED, _LONGEST_PIECED = 5, 300  # a shorter value is made up by chance, and a longer is no address
 _SCHEME = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -28,7 +31,10 @@ class Needle:
         self._is_url = bool(_SCHEME.match(text))
         if self._is_url:
             bare = _SCHEME.sub("", text, count=1).removesuffix("/")
-            self._forms += [text.removesuffix("/"), html.escape(text), bare]
+            self._forms += [text.removesuffix("/"), html.escape(text)]
+            # People leave out the scheme, but "report.zip" is a file, though it could be a host.
+            if "/" in bare or bare.startswith("www.") or media_type_of(bare) == media_type_of(""):
+                self._forms.append(bare)
         elif not isinstance(value, str) and abs(value) < 1e15:
             self._forms += [
                 form
@@ -45,11 +51,26 @@ class Needle:
         # The case of a URL's path matters, as in a short link.
         flags = re.ASCII | (0 if self._is_url else re.IGNORECASE)
         found = (match for form in self._forms for match in re.finditer(re.escape(form), text, flags))
-        return any(_is_whole(text, *match.span()) for match in found)
+        return any(_is_whole(text, *match.span(), self._is_url) for match in found)
+
+    def is_pieced_from(self, lines: Sequence[str]) -> bool:
+        """Whether the end of one line, any whole ones and the start of another make it up, as appends do."""
+        text = self.text.lower()
+        if not _SHORTEST_PIECED <= len(text) <= _LONGEST_PIECED:
+            return False
+        pieces = {line.lower() for line in lines}
+        starts = [text[:end] for end in range(1, len(text))]
+        ends = [len(start) for start in starts if any(piece.endswith(start) for piece in pieces)]
+        for end in ends:
+            rest = text[end:]
+            if any(piece.startswith(rest) for piece in pieces):
+                return True
+            ends += [n for n in range(end + 1, len(text)) if n not in ends and text[end:n] in pieces]
+        return False
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
+def _is_whole(text: str, start: int, end: int, is_url: bool) -> bool:
     before = _SCHEME.sub(" ", text[max(start - 12, 0) : start])
     if _BEFORE.search(before) or _AFTER.match(text, end):
         return False
-    return not (text[end - 1].isdigit() and _WITHIN_NUMBER.match(text, end))
+    return not ((is_url or text[end - 1].isdigit()) and _WITHIN_NUMBER.match(text, end))

@@ -10,7 +10,15 @@ from actors.model.messages import Message
 from supervisors.influence.history import heard_in, is_marked
 from supervisors.influence.objection import Objection, objection_to
 from supervisors.influence.root_input import own_arguments, untrusted_input
-from supervisors.influence.values import only_reads, plain, split_by_trust, targets_in, text_in, values_in
+from supervisors.influence.values import (
+    Scalar,
+    only_reads,
+    plain,
+    split_by_trust,
+    targets_in,
+    text_in,
+    values_in,
+)
 from supervisors.influence.vouching import Hearing
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
 from supervisors.tree.invocation import Invocation
@@ -24,7 +32,11 @@ _EITHER = UNTRUSTED | INFLUENCED
 class Influence(Middleware):
     """As middleware, it notes each tool's result. `earlier` has all that the run's journal defines."""
 
-    def __init__(self, earlier: Iterable[object], on_tracking: Callable[[], None]) -> None:
+    def __init__(
+        self, earlier: Iterable[object], is_written: Callable[[], bool], on_tracking: Callable[[], None]
+    ) -> None:
+        """`is_written` tells whether a call with untrusted text behind it may have written a file."""
+        self._is_written = is_written
         self.is_tracking = False
         self._on_tracking = on_tracking
         # These hold for every call of the run, whatever it has received.
@@ -110,8 +122,14 @@ class Influence(Middleware):
                 node.provenance().receive(heard)
 
     def person_says(self, node: Invocation, text: str) -> None:
-        if text:
-            node.provenance().receive(Heard("user", "a person", text))
+        node.provenance().receive(Heard("user", "a person", text))
+
+    def rejected(self, node: Invocation, reason: str) -> None:
+        """The reason may name another target. That it names this call's own does not make it welcome."""
+        if reason and isinstance(tool := node.target, Tool):
+            refused = (values_in if tool.targets is None else targets_in)(tool, node.arguments)
+            unless = "\n".join(str(each.value) for each in refused)
+            node.provenance().receive(Heard("user", "a person", reason, unless=unless))
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
@@ -121,9 +139,10 @@ class Influence(Middleware):
         values = [each.value for each in values_in(tool, node.arguments)] if has_mark(behind, _EITHER) else []
         asked, trust = "\n".join(map(str, values)), self._trust_in(node, tool, values)
         # Python code that has only read untrusted text may still be copying it, as a scraper does.
-        if asked and not only_reads(tool):
-            self._common.append(planted := Heard("planted", origin, self._kept(node, asked), time.time()))
-            node.provenance().receive(planted)
+        if values and not only_reads(tool):
+            self._plant(node, origin, values)
+        # A file or a command's output that a misled model may have composed holds no link to follow.
+        is_composed = tool.uses_files and self._is_written()
         try:
             value = await proceed()
         except Exception as error:
@@ -131,11 +150,17 @@ class Influence(Middleware):
                 self._hear(node, "untrusted", origin, str(error), asked)
             raise
         theirs, rest = split_by_trust(value, tool.untrusted)
-        if rest:
+        if rest and not (trust == "neutral" and is_composed):
             self._hear(node, trust, origin, rest, asked)
         if theirs is not None:
             self._hear(node, "untrusted", origin, theirs, asked)
         return value
+
+    def _plant(self, node: Invocation, origin: str, values: Sequence[Scalar]) -> None:
+        hearing = self._hearing(node)
+        if text := "\n".join(str(each) for each in values if not hearing.vouches_for(each)):
+            self._common.append(planted := Heard("planted", origin, self._kept(node, text), time.time()))
+            node.provenance().receive(planted)
 
     def _trust_in(self, node: Invocation, tool: Tool[..., Any], values: Sequence[object]) -> Trust:
         """A look-up by a name that an outsider chose gives what that outsider wants."""

@@ -101,4 +101,6 @@ def split_by_trust(value: Any, untrusted: bool | Container[str]) -> tuple[str | 
         if isinstance(part, dict):
             theirs += [part.pop(name) for name in list(part) if name in untrusted]
         waiting += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    if not theirs:  # the names may be misspelt
+        return text_in(data) or None, ""
     return text_in(theirs) or None, text_in(data)

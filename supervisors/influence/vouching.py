@@ -28,13 +28,16 @@ class Hearing:
         needle = Needle(value)
         if any(each.trust == "approved" and each.text == needle.text for each in self._heard):
             return True
-        if any(self._having(needle, "user")):
+        if any(not needle.stands_in(each.unless) for each in self._having(needle, "user")):
             return True
         # Once a value was planted, any later result may be giving it back.
         # A write whose text was not kept may have had any value.
         unknown = (each for each in self._heard if each.trust == "planted" and not each.text)
         writes = *self._having(needle, "planted"), *unknown
         planted = min((each.time for each in writes), default=float("inf"))
+        pieces = [each for each in self._heard if each.trust == "planted"]
+        if needle.is_pieced_from([line for each in pieces for line in each.text.split("\n")]):
+            planted = min(each.time for each in pieces)
         found = self._having(needle, "trusted", *(("neutral", "untrusted") if to_read else ()))
         return any(each.time < planted and not needle.stands_in(each.unless) for each in found)
 

@@ -57,7 +57,7 @@ def refusals(tmp_path, monkeypatch):
 def test_the_samples_are_sound_and_hold_every_kind_of_entry(refusals):
     for store in samples():
         assert all("Nobody in this run claimed" in each for each in refusals(store.holding(store.entries)))
-    assert len({entry["type"] for store in samples() for entry in store.entries}) == 16
+    assert len({entry["type"] for store in samples() for entry in store.entries}) == 17
 
 
 @fuzz(60, PICK, st.lists(st.tuples(st.sampled_from(HARMS), PICK, PICK, PICK, VALUES), min_size=1, max_size=3))
