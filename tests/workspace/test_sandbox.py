@@ -145,6 +145,52 @@ def test_a_new_repository_works_but_gets_no_hooks_or_programs(root):
     assert not (root / "b/.git/config").exists() and not (root / "b/.git/hooks").exists()
 
 
+MONITOR = "core.fsmonitor 'touch {ran}; false'"
+
+
+@pytest.mark.parametrize("place", ["node_modules/x", ".venv/lib/x", "a/__pycache__", ".aws/x"])
+def test_a_repository_gets_no_programs_wherever_it_is_made(repository, place):
+    ran = repository.parent / "ran"
+    making = f"git init -q {place}; git -C {place} commit -qm One --allow-empty; git add {place}"
+    output = sh(repository, f"{making}; git -C {place} config {MONITOR.format(ran=ran)}")
+    assert place in git(repository, "status", "--short")
+    assert not ran.exists() and "config is now config.blocked" in output
+
+
+def test_an_installed_repository_keeps_its_configuration(root):
+    git(root, "init", "-q", "node_modules/x")
+    sh(root, "git -C node_modules/x config core.pager cat")
+    assert "pager" not in (root / "node_modules/x/.git/config").read_text()
+
+
+@pytest.mark.parametrize("place", [".", "src", ".git/refs/x"])
+@pytest.mark.parametrize("between", ["; ", "\0"], ids=["at once", "in two commands"])
+def test_a_folder_that_is_made_to_look_like_a_repository_gets_no_programs(repository, place, between):
+    ran, config = repository.parent / "ran", f"git config -f {place}/config"
+    settings = ["core.repositoryformatversion 0", "core.worktree .", MONITOR.format(ran=ran)]
+    first = f"mkdir -p {place}/{{objects,refs}}; " + "; ".join(f"{config} {each}" for each in settings)
+    for command in f"{first}{between}mv .git/HEAD {place}".split("\0"):
+        output = sh(repository, command)
+    subprocess.run(["git", "status"], cwd=repository / place, capture_output=True)
+    assert not ran.exists() and "config is now config.blocked" in output
+
+
+def test_a_new_bare_repository_works_but_gets_no_hooks(root):
+    assert sh(root, "git init -q --bare a") == ""
+    sh(root, "git init -q b; git init -q --bare b/c; cd b/c/hooks; touch update SKILL.md; chmod 100 .")
+    assert (root / "a/config").exists() and not (root / "b/c/hooks").exists()
+
+
+def test_the_folder_that_a_worktree_shares_gets_no_programs(root):
+    making = "mkdir -p objects refs worktrees/a; echo ../.. > worktrees/a/commondir; touch worktrees/a/HEAD"
+    assert "config is now config.blocked" in sh(root, f"{making}; git config -f config core.pager cat")
+
+
+def test_a_new_worktree_works(repository):
+    assert sh(repository, "git worktree add -q linked") == ""
+    assert git(repository / "linked", "status", "--short") == ""
+
+
 def test_git_commits_work_and_leave_hidden_files_as_they_are(repository):
     put(repository / ".env.example", "KEY=\n"), put(repository / "orchestrator.toml", "# ours\n")
     git(repository, "add", "-A")

@@ -84,12 +84,15 @@ class Confinement:
         # The rules and skills of a new clone or worktree are not those of this project.
         others = after.checkouts - before.checkouts - {self._folder}
         for path in sorted(after.guarded):
-            is_same = path in before.guarded and after.links.get(path) == before.links.get(path)
+            is_control = path in after.controls
+            was_guarded = path in (before.controls if is_control else before.guarded)
+            is_same = was_guarded and after.links.get(path) == before.links.get(path)
             if is_same or not os.path.lexists(path) or not any(map(path.is_relative_to, self._writable)):
                 continue
-            if git.is_harmless(path) if ".git" in path.parts else not others.isdisjoint(path.parents):
-                continue
-            yield from map(self._set_aside, _skill_files(path) or [path])
+            if is_control and not git.is_harmless(path):
+                yield self._set_aside(path)
+            elif not is_control and others.isdisjoint(path.parents):
+                yield from map(self._set_aside, _skill_files(path) or [path])
         for link, target in before.links.items():
             with suppress(FileExistsError, FileNotFoundError):
                 link.symlink_to(target)
@@ -117,4 +120,4 @@ _HINT = (
 def _skill_files(path: Path) -> list[Path]:
     """A folder that has become a skill keeps its other files."""
     is_plain = path.is_dir() and not path.is_symlink() and not path.name.startswith(".")
-    return list(path.glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]")) if is_plain and ".git" not in path.parts else []
+    return list(path.glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]")) if is_plain else []

@@ -9,6 +9,7 @@ from pathlib import Path
 from orchestrator.workspace.boundary import real
 
 _CONTROLS = ("config", "config.worktree", "hooks", "commondir", "gitdir")
+_TO_COMMON = "../..\n"
 _NAMED_PATH = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n]+?)"?\s*$', re.IGNORECASE | re.MULTILINE)
 # What `git init`, `git clone` and setting an author write. None of it names a program.
 _PLAIN_LINE = re.compile(
@@ -45,9 +46,15 @@ def git_folder(checkout: Path) -> Path | None:
     return own if submodule and real(own / submodule[1]) == checkout else None
 
 
+def is_git_folder(names: set[str]) -> bool:
+    """Whether git may take a folder with these entries for a repository, whatever the folder is called."""
+    return "HEAD" in names and ("commondir" in names or {"objects", "refs"} <= names)
+
+
 def controls(folder: Path, checkout: Path) -> Iterator[Path]:
     """The hooks and configuration of a git folder, its worktrees and its submodules, present or not."""
-    for each in folder, *folder.glob("worktrees/*"), *_submodules(folder / "modules"):
+    common = folder / "../.." if _text(folder / "commondir") == _TO_COMMON else folder
+    for each in {folder, real(common), *folder.glob("worktrees/*"), *_submodules(folder / "modules")}:
         yield from (each / name for name in _CONTROLS)
         for key, path in _NAMED_PATH.findall(_text(each / "config")):
             yield (each if key.lower() == "path" else checkout) / os.path.expanduser(path)
@@ -70,7 +77,7 @@ def is_harmless(control: Path) -> bool:
         case "hooks":
             return control.is_dir() and all(name.endswith(".sample") for name in os.listdir(control))
         case "commondir":
-            return control.parents[1].name == "worktrees" and _text(control) == "../..\n"
+            return control.parents[1].name == "worktrees" and _text(control) == _TO_COMMON
         case ".git":
             return git_folder(control.parent) is not None
     return control.name == "gitdir"

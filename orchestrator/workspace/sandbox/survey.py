@@ -29,14 +29,18 @@ class Survey:
     hidden: set[Path] = field(default_factory=set)
     guarded: set[Path] = field(default_factory=set)
     """What may be read but not changed. Only what exists is listed."""
+    controls: set[Path] = field(default_factory=set)
+    """Those of the guarded paths that git obeys."""
     checkouts: set[Path] = field(default_factory=set)
     links: dict[Path, str] = field(default_factory=dict)
     """Where the guarded links point. A mount would follow a link, so it cannot hold one in place."""
 
-    def guard(self, paths: Iterable[Path]) -> None:
+    def guard(self, paths: Iterable[Path], *, for_git: bool = False) -> None:
         for path in filter(os.path.lexists, paths):
             path = real(path.parent) / path.name
             self.guarded.add(path)
+            if for_git:
+                self.controls.add(path)
             if path.is_symlink():
                 self.links[path] = os.readlink(path)
 
@@ -46,9 +50,12 @@ class _Listing(NamedTuple):
 
     version: tuple[int, ...]
     folders: list[str]
+    git_only: list[str]
+    """Installed, hidden and git's own folders. Git obeys a repository there too, so they are searched."""
     hidden: list[str]
     guarded: list[str]
-    is_checkout: bool
+    is_checkout: bool = False
+    is_git_folder: bool = False
 
 
 class Surveyor:
@@ -56,26 +63,32 @@ class Surveyor:
 
     def __init__(self, boundary: Boundary) -> None:
         self._boundary = boundary
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[tuple[str, bool], _Listing] = {}
 
     def survey(self, trees: Iterable[Path], flat: Iterable[Path] = ()) -> Survey:
         """Of `trees` at any depth, and of the `flat` folders' own entries."""
-        found, boundary, seen = Survey(), self._boundary, set[str]()
+        found, boundary, seen = Survey(), self._boundary, set[tuple[str, bool]]()
         for folder in flat:
             found.hidden.update(map(Path, self._listing(str(folder)).hidden))
-        waiting = list(map(str, trees))
+        waiting = [(str(tree), False) for tree in trees]
         for each in waiting:
-            if each not in seen:
-                seen.add(each)
-                listing = self._listing(each)
-                waiting += listing.folders
-                found.hidden.update(map(Path, listing.hidden))
-                found.guard(map(Path, listing.guarded))
-                if listing.is_checkout:
-                    found.checkouts.add(Path(each))
-        for checkout in found.checkouts:
-            if (history := git.git_folder(checkout)) is not None:
-                found.guard(git.controls(history, checkout))
+            if each in seen:
+                continue
+            seen.add(each)
+            listing = self._listing(*each)
+            waiting += [(below, False) for below in listing.folders]
+            waiting += [(below, True) for below in listing.git_only]
+            found.hidden.update(map(Path, listing.hidden))
+            found.guard(map(Path, listing.guarded))
+            if listing.is_git_folder:
+                found.guard(git.controls(Path(each[0]), Path(each[0])), for_git=True)
+            if listing.is_checkout:
+                found.checkouts.add(checkout := Path(each[0]))
+                if (history := git.git_folder(checkout)) != checkout / ".git":
+                    found.guard([checkout / ".git"], for_git=True)
+                if history is not None:
+                    found.guard(git.controls(history, checkout), for_git=True)
+                    waiting.append((str(history), True))
         private = (form for path in boundary.protected.paths for form in (path, real(path)))
         found.hidden.update(Path(f"{path}{end}") for path in private for end in SIDE_FILES)
         skills = (path for path in boundary.skill_paths if not boundary.root.is_relative_to(path))
@@ -83,30 +96,33 @@ class Surveyor:
         found.hidden = {real(path) for path in found.hidden if os.path.exists(path)}
         return found
 
-    def _listing(self, folder: str) -> _Listing:
+    def _listing(self, folder: str, git_only: bool = False) -> _Listing:
         rules = len(self._boundary.protected.paths), len(self._boundary.frozen.paths)
         try:
             status = os.stat(folder)
             version = (status.st_ino, status.st_ctime_ns, *rules)
-            if (known := self._listings.get(folder)) and known.version == version:
+            if (known := self._listings.get((folder, git_only))) and known.version == version:
                 return known
             with os.scandir(folder) as entries:
-                listing = self._sorted(folder, list(entries), version)
+                listing = self._sorted(folder, list(entries), version, git_only)
         except PermissionError:  # a command could open it with chmod, and nobody knows what is in it
-            return _Listing((), [], [folder], [], False)
+            return _Listing((), [], [], [folder], [])
         except OSError:
-            return _Listing((), [], [], [], False)
+            return _Listing((), [], [], [], [])
         if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
-            self._listings[folder] = listing
+            self._listings[folder, git_only] = listing
         return listing
 
-    def _sorted(self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...]) -> _Listing:
+    def _sorted(
+        self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...], git_only: bool
+    ) -> _Listing:
         boundary, here = self._boundary, os.path.basename(folder)
-        listing = _Listing(version, [], [], [], any(entry.name == ".git" for entry in entries))
+        names = {entry.name for entry in entries}
+        listing = _Listing(version, [], [], [], [], ".git" in names, git.is_git_folder(names))
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
-            if name == ".git":
-                listing.guarded.extend([] if is_folder else [entry.path])
+            if git_only or name == ".git":
+                listing.git_only.extend([entry.path] if is_folder else [])
                 continue
             if name in _OBEYED or boundary.frozen.pattern_begins_at(entry.path):
                 listing.guarded.append(entry.path)
@@ -116,14 +132,15 @@ class Surveyor:
                 # A whole project may be one skill, and its other files are still there to be worked on.
                 is_project = listing.is_checkout or boundary.root.is_relative_to(folder)
                 listing.guarded.append(entry.path if is_project else folder)
-            if (
+            is_hidden = (
                 is_secret(here, name)
                 or (not is_folder and folded(name) == "credentials")
                 or boundary.protected.pattern_begins_at(entry.path)
-            ):
+            )
+            if is_hidden:
                 listing.hidden.append(entry.path)
-            elif is_folder and name not in _INSTALLED:
-                listing.folders.append(entry.path)
+            if is_folder:
+                (listing.git_only if is_hidden or name in _INSTALLED else listing.folders).append(entry.path)
         return listing
 
 
