@@ -22,12 +22,12 @@ _JOINERS = {"program", "list", "pipeline", "&&", "||", "|", ";"}
 _TEXT = {"command_name", "word", "number", "raw_string", "string", "string_content", '"', "concatenation"}
 # The parser and bash disagree on whether some of these separate words.
 _ODD = re.compile(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f\ufeff]|\\\n")
-_EXPANDING = re.compile(r"[*?[{]")
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "eval", "trap", "watch", "su"}
-# Programs that run the command which is among their arguments.
+# Programs that read an argument as a script.
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "eval", "source", "trap", "watch", "su", "flock", "parallel"}
+# Programs, and actions of `find`, that run the command which follows them.
 _WRAPPERS = {
-    *("builtin", "busybox", "command", "coproc", "doas", "env", "exec", "find", "flock", "ionice", "nice"),
-    *("nohup", "parallel", "setsid", "stdbuf", "sudo", "time", "timeout", "xargs"),
+    *("builtin", "busybox", "command", "coproc", "doas", "env", "exec", "ionice", "nice", "nohup", "setsid"),
+    *("stdbuf", "sudo", "time", "timeout", "xargs", "-exec", "-execdir", "-ok", "-okdir"),
 }
 
 
@@ -79,36 +79,95 @@ def pattern_for(command: str) -> str:
 
 
 def _may_run(words: list[str | None], wanted: list[str], pattern: str, depth: int) -> bool:
-    """None stands for a word that is known only when the command runs."""
-    if words[0] is None:
-        return True
-    is_wrapped = _program(words[0]) in _WRAPPERS
-    for start, word in enumerate(words if is_wrapped else words[:1]):
+    """None stands for a word that is known only when the command runs.
+
+    Behind a wrapper any word may be a program, and so may an unknown one until the program has surely come.
+    """
+    words = _with_placeholders(words)
+    wrapper, awaits_program, piped = "", True, list[None]()
+    for after, (before, word) in enumerate(pairwise([None, *words]), 1):
         if word is None:
-            # Among the arguments of `find`, only what follows -exec is a program.
-            if _program(words[0]) != "find" or (words[start - 1] or "").startswith(("-exec", "-ok")):
+            if awaits_program:
                 return True
-        elif _program(word) in _SHELLS:
-            scripts = [each for each in words[start + 1 :] if each is None or not each.startswith("-")]
-            # With no argument, a shell reads its commands from a pipe.
-            if not scripts or None in scripts or may_fit(" ".join(map(str, scripts)), pattern, depth + 1):
-                return True
-        elif _like(_program(word), _program(wanted[0])) and _may_have(words[start + 1 :], wanted[1:]):
+            continue
+        name = _program(word)
+        if _like(name, _program(wanted[0])) and _may_have([*words[after:], *piped], wanted[1:]):
             return True
-    return False
+        if wrapper == "env" and awaits_program and re.match(r"-\w*S|--s", word):
+            return True  # `env -S` splits its text by rules of its own
+        if name in ("xargs", "parallel"):
+            piped = [None]
+        if name in _SHELLS or (word == "." and awaits_program):
+            scripts = _scripts([*words[after:], *piped])
+            if not scripts or any(may_fit(script, pattern, depth + 1) for script in scripts):
+                return True
+            wrapper, awaits_program = name, False
+        elif name in _WRAPPERS or name == "find":
+            wrapper, awaits_program = name, name != "find"
+        elif not wrapper:
+            return False
+        elif _is_operand(word, before):
+            awaits_program = False
+    # In `xargs env`, the program comes from the pipe.
+    return awaits_program and bool(piped) and wrapper != "xargs"
+
+
+def _with_placeholders(words: list[str | None]) -> list[str | None]:
+    """What `find` or `xargs -I` fills in is unknown. The option that names the placeholder is left out."""
+    found: list[str | None] = []
+    mark, is_xargs = "", False
+    for before, word in pairwise([None, *words]):
+        if is_xargs and word and (option := re.match(r"-[Ii]|--replace=?", word)):
+            mark = word[option.end() :] or "{}"
+        elif is_xargs and word and before == "-I":
+            mark = word
+        else:
+            found.append(None if word and mark and mark in word else word)
+            name = _program(word or "")
+            is_xargs = name == "xargs" or (is_xargs and not _is_operand(word or "", before))
+            mark = "{}" if name == "find" and not mark else mark
+    return found
+
+
+def _scripts(arguments: Sequence[str | None]) -> set[str]:
+    """What a shell may run: each operand, or all from the first on. Empty if that cannot be seen."""
+    words = [word for word in arguments if word is not None]
+    operands = [
+        word
+        for before, word in pairwise(["", *words])
+        if not word.startswith(("-", "+")) and not re.fullmatch(r"[-+]\w*[oO]", before)
+    ]
+    if None in arguments or not operands:
+        return set()
+    first = words.index(operands[0])
+    if any(re.match(r"-\w*s|/dev/|/proc/", word) for word in words[: first + 1]):
+        return set()  # it reads a pipe
+    return {*operands, " ".join(words[first:])}
 
 
 def _may_have(arguments: Sequence[str | None], wanted: list[str]) -> bool:
-    """Other words may stand between the wanted ones, as in `git -C app push`."""
-    left, strayed = [word for word in wanted if word != "*"], False
-    for word in arguments:
-        if word is None and not strayed:
-            return True
-        if word is not None and left and _like(word, left[0]):
+    """Other words may stand between the wanted ones, as in `git -C app push`.
+
+    An unknown word may be any of them, unless another subcommand has surely come, as in `git log $A`.
+    """
+    left = [word for word in wanted if word != "*"]
+    awaits_subcommand, is_other = bool(left) and not wanted[0].startswith(("-", "*")), False
+    for before, word in pairwise([None, *arguments]):
+        if word is None:
+            if not is_other:
+                return True
+        elif left and _like(word, left[0]):
             del left[0]
-        elif word is not None and not word.startswith("-"):
-            strayed = True
+            awaits_subcommand = is_other = False
+        elif awaits_subcommand and _is_operand(word, before):
+            is_other = True
     return not left
+
+
+def _is_operand(word: str, before: str | None) -> bool:
+    """Whether it is surely no option, option's value, assignment or number."""
+    may_be_value = before not in _WRAPPERS and re.fullmatch(r"-[\w-]*[A-Za-z]", before or "")
+    return not (may_be_value or "=" in word or re.match(r"[-+]|\.?\d", word))
 
 
 @cache
@@ -162,11 +221,12 @@ def _words_of(command: Node) -> list[Node]:
 def _arguments(command: Node) -> list[str | None]:
     """Its program and arguments. A glob or braces may turn into anything, as a variable may."""
     nodes = _words_of(command)
-    return [None if any(map(_expands, _below(node))) else _literal(node) for node in nodes] or [None]
+    return [None if _expands(node) else _literal(node) for node in nodes] or [None]
 
 
 def _expands(node: Node) -> bool:
-    return node.type == "word" and bool(_EXPANDING.search(_text(node))) and _text(node.parent) != "{}"
+    bare = "".join(_text(part) for part in _below(node) if part.type == "word")
+    return bool(re.search(r"[*?[]", bare)) or ("{" in bare and ("," in bare or ".." in bare))
 
 
 def _literal(node: Node) -> str | None:

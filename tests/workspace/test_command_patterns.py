@@ -95,16 +95,34 @@ def deny(root, *rules):
         ),
         *("echo ran | xargs touch", "env A=1 sh -c 'touch ran'", "t=touch; $t ran", "echo touch ran | sh"),
         *("find . -exec touch ran ';'", "{touch,ran}", "git -C . tag a", "git $A", "echo 'a"),
+        *(
+            "bash -euo pipefail -c 'touch ran'",
+            "eval git tag a",
+            "watch -n 1 git tag",
+            "flock a -c 'touch b'",
+        ),
+        *("env -S 'touch ran'", "env -iStouch ran", "env --split-string='touch ran'"),
+        *("x=tag; git -C . $x a", "git -C . {tag,a}", "git -C . $'tag' a", "git push origin $A"),
+        *("echo tag a | xargs git", "ls | xargs -I{} git {}", "find tag -exec git {} ';'"),
+        *("ls | xargs env", "ls | xargs -I{} {} ran", "ls | xargs -I % % ran", "ls | xargs sh -c"),
+        *("source <(echo touch ran)", ". <(echo touch ran)", "ls | . /dev/stdin"),
+        *("ls | bash -s a", "ls | bash -o pipefail"),
+        *("timeout 5 $A", "timeout -s KILL 5 $A", "env -u B $A", "nice env A=1 $A", "find . -exec $A ';'"),
     ],
 )
 def test_a_denial_in_the_settings_holds_however_the_command_is_written(root, command):
-    error = run(deny(root, "Bash(touch:*)", "Bash(git tag *)").bash(command)).error
+    error = run(deny(root, "Bash(touch:*)", "Bash(git tag *)", "Bash(git push -f:*)").bash(command)).error
     assert error.rule == "denied" and "settings.json denies bash(" in error.message
 
 
 @pytest.mark.parametrize(
     "command",
-    ["echo touch > a", 'git log "$A"', "for a in *; do wc $a; done", "find . -name $A", "ls | xargs wc"],
+    [
+        *("echo touch > a", 'git log "$A"', "for a in *; do wc $a; done", "find . -name $A", "ls | xargs wc"),
+        *("ls | xargs -I{} echo {}", "ls | xargs -I {} echo {}", "ls | xargs -r wc", "ls | xargs git log"),
+        *("timeout 5 ls *", "env A=1 ls -S $A", "find . -exec wc {} +", "git -C . log $A"),
+        *("bash -euo pipefail -c 'ls -s'", "source .venv/bin/activate", ". ./settings.sh"),
+    ],
 )
 def test_a_denial_leaves_other_commands_alone(root, command):
     assert run(deny(root, "Bash(touch:*)", "Bash(git tag *)").bash(command)).status == "ok"
