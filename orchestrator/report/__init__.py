@@ -1,5 +1,6 @@
-"""A stored run as one HTML page that works offline."""
+"""A stored run as a page: one HTML file that works offline, or a script that follows the run."""
 
-from orchestrator.report.page import html_report
+from orchestrator.report.feed import ReportFeed
+from orchestrator.report.page import html_report, report_script
 
-__all__ = ["html_report"]
+__all__ = ["ReportFeed", "html_report", "report_script"]

@@ -1,52 +1,69 @@
-"""Every call of a run as a row for the page, parents first."""
+"""Each call of a run as a row for the page."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from actors.calls.result import Ok
 from actors.definitions.judge import JUDGE_BY
 from actors.model.messages import AssistantMessage, Message, ToolMessage
-from actors.values.ids import CallId
+from actors.values.ids import CallId, dotted
+from orchestrator.report.attention import decision_commands
 from orchestrator.report.evidence import distinct_claims
-from orchestrator.report.values import shown, text
+from orchestrator.report.values import readable, shown, text
 from orchestrator.runs.details import InputAsked
 from orchestrator.runs.node import Node, Request
-from orchestrator.runs.text import brief_arguments, shrinkage
+from orchestrator.runs.text import brief_arguments, past_tense, shrinkage
 from orchestrator.runs.view import RunView
 from supervisors.events import CallEnded, ClaimMade
 from supervisors.influence.objection import has_objection
-from supervisors.store import RunInfo
 
 Row = dict[str, Any]
 
 
 class CallTable:
-    def __init__(self, view: RunView, info: RunInfo, end: float) -> None:
-        self._view, self._info, self._end = view, info, end
+    """Rows name messages by their place in `messages`, which only grows."""
+
+    def __init__(self, view: RunView) -> None:
+        self._view = view
         self.messages: list[Row] = []
-        self._numbers: dict[int, int] = {}  # by a message's id, since equal messages of two agents are two
-        self._claims: dict[CallId, list[Row]] = defaultdict(list)
-        self._asked: dict[CallId, list[Row]] = defaultdict(list)
-        self._waiting = {needed.id for needed in view.waiting.values()}
-        self._above_waiting = {call[:n] for call in self._waiting for n in range(len(call))}
+        # By a message's id, since equal messages of two agents are two. The history keeps them all alive.
+        self._numbers: dict[int, int] = {}
+
+    def rows(self, calls: Iterable[CallId]) -> Iterator[tuple[CallId, Row]]:
+        view = self._view
+        claims: dict[CallId, list[ClaimMade]] = defaultdict(list)
+        asked: dict[CallId, list[InputAsked]] = defaultdict(list)
         for made in distinct_claims(view):
-            self._claims[made.id].append(_claim(made))
-        for asked in view.asked.values():
-            self._asked[asked.id].append(self._question(asked))
-        self.index = {call: number for number, call in enumerate(sorted(view.nodes))}
-        self.rows: list[Row] = []
-        for call in self.index:
-            self.rows.append(self._row(view.nodes[call]))
+            claims[made.id].append(made)
+        for each in view.asked.values():
+            asked[each.id].append(each)
+        waiting = {each.id[:n] for each in view.waiting.values() for n in range(len(each.id) + 1)}
+        for call in calls:
+            node = view.nodes[call]
+            row = self._row(node)
+            row |= _outcome(node.end) if node.end else self._unfinished(node, call in waiting)
+            row["claims"] = list(map(_claim, claims[call]))
+            row["asked"] = [self._question(each, row["status"]) for each in asked[call]]
+            yield call, {name: value for name, value in row.items() if value is not None and value != []}
 
     def _row(self, node: Node) -> Row:
-        start, activity, parent = node.start, node.activity, self.index.get(node.start.id[:-1])
-        row: Row = {
-            "parent": parent,
+        start, activity = node.start, node.activity
+        # A conversation is stored with its result, up to its last whole turn. Replies are stored at once.
+        whole = node.end.result.messages if node.end else ()
+        kept = set(map(id, whole))
+        later = list(takewhile(lambda reply: id(reply) not in kept, reversed(activity.replies)))[::-1]
+        messages = whole if node.status == "ok" else [*whole, *later]
+        label, brief = _names(node)
+        return {
+            "id": dotted(start.id),
             "name": text(start.path[-1], 200),
+            "label": label,
             "kind": start.kind,
             "start": start.time,
             "goal": None if node.parent and start.goal == node.parent.start.goal else text(start.goal),
-            "brief": _brief(node),
+            "brief": brief,
             "arguments": shown(node.arguments) if node.arguments else None,
             "editedFrom": shown(start.arguments) if node.edit else None,
             "calls": node.calls,
@@ -61,37 +78,36 @@ class CallTable:
                 {"time": each.time, "what": shrinkage(each), "summary": text(each.summary or "")}
                 for each in activity.compactions
             ],
-            "claims": self._claims.get(start.id),
-            "asked": self._asked.get(start.id),
+            "instructions": activity.instructions and self._message(activity.instructions, "instructions"),
+            "messages": list(map(self._message, messages)),
+            "repliesOnly": True if messages and not whole else None,
         }
-        row |= _outcome(node.end) if node.end else self._unfinished(node, parent)
-        # A conversation is stored with its result. Until then there are only the model's replies.
-        whole = node.end.result.messages if node.end else ()
-        row["messages"] = list(map(self._message, whole or activity.replies))
-        row["repliesOnly"] = True if row["messages"] and not whole else None
-        return {name: value for name, value in row.items() if value is not None and value != []}
 
-    def _unfinished(self, node: Node, parent: int | None) -> Row:
-        info, call = self._info, node.start.id
-        above = self.rows[parent] if parent is not None else {"open": True, "end": self._end}
-        if self._view.is_over or not above.get("open"):
-            status = "interrupted"
-        elif call in self._waiting:
+    def _unfinished(self, node: Node, waits: bool) -> Row:
+        """With no `end`, its bar reaches to the end of the axis."""
+        info = self._view.info
+        assert info is not None
+        if ended := next((above.end for above in node.lineage() if above.end), None):
+            status = "cancelled" if ended.result.status == "cancelled" else "interrupted"
+        elif node.pending:
             status = "needs_input"
         elif info.active:
             status = "running"
         elif info.status == "needs_input":
-            status = "needs_input" if call in self._above_waiting else "suspended"
+            status = "needs_input" if waits else "suspended"
         else:
             status = "interrupted"
         doubt = True if node.activity.began_effect and status != "running" else None
-        return {"status": status, "end": above["end"], "open": above.get("open"), "doubt": doubt}
+        return {"status": status, "end": ended and ended.time, "doubt": doubt}
 
-    def _message(self, message: Message) -> int:
+    def _message(self, message: Message, role: str = "user") -> int:
         if id(message) not in self._numbers:
-            row: Row = {"role": "user", "text": text(message.text)}
+            row: Row = {"role": role, "text": readable(message.text)}
             if isinstance(message, AssistantMessage):
-                calls = [f"{text(call.name, 200)} {text(call.arguments)}" for call in message.tool_calls]
+                calls = [
+                    {"name": text(call.name, 200), "id": text(call.id, 200), "text": readable(call.arguments)}
+                    for call in message.tool_calls
+                ]
                 row |= {"role": "model", "calls": calls}
             elif isinstance(message, ToolMessage):
                 row |= {"role": "tool", "name": text(message.name, 200), "failed": message.is_error}
@@ -99,28 +115,34 @@ class CallTable:
             self.messages.append(row)
         return self._numbers[id(message)]
 
-    def _question(self, asked: InputAsked) -> Row:
-        item = asked.pending
+    def _question(self, asked: InputAsked, status: str) -> Row:
+        item, view = asked.pending, self._view
         row: Row = {
             "id": item.id,
             "kind": item.kind,
             "question": text(item.question),
+            # Unlike the call's own, these include the defaults.
+            "arguments": shown(item.arguments) if item.arguments and item.kind != "question" else "",
             "time": asked.time,
             "steered": item.kind == "approval" and has_objection(item.question),
-            "pending": item.id in self._view.waiting,
+            "state": "cancelled" if status == "cancelled" else "withdrawn",
         }
-        if made := self._view.decisions.get(item.id):
-            row |= {"action": made.action, "by": text(made.by), "text": text(made.text), "decided": made.time}
-            row |= {"changes": shown(made.arguments)} if made.arguments else {}
+        if made := view.decisions.get(item.id):
+            row |= {"state": past_tense(made), "by": text(made.by), "text": text(made.text)}
+            row |= {"decided": made.time, "changes": shown(made.arguments) if made.arguments else ""}
+        elif item.id in view.waiting and view.info:
+            row |= {"state": "waiting", "commands": decision_commands(view.info.run_id, item.id, item.kind)}
         return row
 
 
-def _brief(node: Node) -> str:
-    """The judges of one statement differ in their source, of which their input is only the text."""
-    start = node.start
-    if start.path[-1] == "judge" and start.goal.startswith(JUDGE_BY):
-        return text(start.goal.removeprefix(JUDGE_BY), 200)
-    return brief_arguments(node.arguments)
+def _names(node: Node) -> tuple[str | None, str]:
+    """What to call it, if not by its name, and what else tells it from its siblings."""
+    start, arguments = node.start, brief_arguments(node.arguments)
+    if start.kind != "agent":
+        return None, arguments
+    if start.path[-1] == "judge" and start.goal.startswith(JUDGE_BY):  # its input is only the source's text
+        return None, text(start.goal.removeprefix(JUDGE_BY), 200)
+    return (node.goal, arguments) if start.path[-1] == "agent" else (None, node.subject)
 
 
 def _outcome(end: CallEnded) -> Row:
@@ -163,5 +185,5 @@ def _request(request: Request) -> Row:
         "cost": end.cost,
         "start": request.started,
         "end": end.time,
-        "error": text(end.error or ""),
+        "error": text(request.fault or end.error or ""),
     }

@@ -1,17 +1,19 @@
 """Each statement's support as a graph: sources, those who took a stand, and who of them counted."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from actors.evidence.claims import Claim, Kind, grounds, place_of
+from actors.calls.result import Ok
+from actors.evidence.claims import Claim, Kind, grounds, key_of, place_of
 from actors.evidence.counting.count import count
 from actors.evidence.counting.overlap import Links, Overlap
 from actors.evidence.exposure import Exposure
 from actors.evidence.support import Finding, Support
-from actors.values.ids import CallId
+from actors.values.ids import dotted
 from orchestrator.report.values import text
+from orchestrator.runs.node import Node
 from orchestrator.runs.view import RunView
 from supervisors.events import ClaimMade
 
@@ -22,15 +24,14 @@ _GROUPS, _ECHOES, _SOURCES, _FINDINGS, _STEPS = 12, 6, 5, 20, 300  # drawn or wa
 _SHARING = "echo", "copy"
 
 Row = dict[str, Any]
-Index = Mapping[CallId, int]
 
 
 class Stand(NamedTuple):
-    """A claim, or a number of them that are drawn as one."""
+    """A claim, a judge that made none, or a number of either that are drawn as one."""
 
-    claim: Claim | int
+    claim: Claim | Node | int
     supports: bool
-    role: str  # "counted", or the kind of the finding that kept it from counting
+    role: str  # "counted", "unknown", "failed", or the kind of the finding that kept it from counting
     shared: str | None = None
 
 
@@ -46,7 +47,7 @@ def distinct_claims(view: RunView) -> list[ClaimMade]:
     return list(first.values())
 
 
-def statements(view: RunView, index: Index) -> tuple[list[Row], int]:
+def statements(view: RunView) -> tuple[list[Row], int]:
     """Decided statements first, then the most claimed, and how many more there are."""
     claims: dict[str, list[Claim]] = defaultdict(list)
     decisions: dict[str, list[ClaimMade]] = defaultdict(list)
@@ -58,19 +59,27 @@ def statements(view: RunView, index: Index) -> tuple[list[Row], int]:
             decisions[claim.key].append(made)
         else:
             about.append(claim)
+    undecided: dict[str, list[Node]] = defaultdict(list)
+    claimants = {made.id for made in view.claims}
+    for call, statement in view.judges.items():
+        if view.nodes[call].end and call not in claimants:
+            undecided[key_of(statement)].append(view.nodes[call])
+            claims.setdefault(key_of(statement), [])
     links = view.copies
     keys = sorted(claims, key=lambda key: (key not in decisions, -len(claims[key])))
     rows = []
     for key in keys[:MAX_STATEMENTS]:
-        views = [_decision(each, index) for each in reversed(decisions[key][-MAX_DECISIONS:])]
-        statement = claims[key][0] if claims[key] else decisions[key][0].claim
-        support, _ = count(statement.statement, key, claims[key], links, ())
-        views.append(_view(support, [claim for claim in claims[key] if not claim.supports], links, index))
-        rows.append({"text": text(statement.statement), "views": views})
+        judges = undecided[key]
+        views = [_decision(each, judges) for each in reversed(decisions[key][-MAX_DECISIONS:])]
+        said = claims[key] or [made.claim for made in decisions[key]]
+        statement = said[0].statement if said else view.judges[judges[0].start.id]
+        support, _ = count(statement, key, claims[key], links, ())
+        views.append(_view(support, [claim for claim in claims[key] if not claim.supports], links, judges))
+        rows.append({"text": text(statement), "views": views})
     return rows, len(keys) - len(rows)
 
 
-def _decision(made: ClaimMade, index: Index) -> Row:
+def _decision(made: ClaimMade, judges: Sequence[Node]) -> Row:
     """From the record alone: the decider may have known less than the run, or taken sources as given."""
     support = made.support
     assert support is not None
@@ -79,7 +88,24 @@ def _decision(made: ClaimMade, index: Index) -> Row:
         if finding.kind == "echo":
             links.update((name, finding.sources[:1]) for name in finding.sources)
             links[finding.sources[0]] = finding.sources
-    return _view(support, (), links, index) | {"decided": {"call": index.get(made.id), "time": made.time}}
+    own = [j for j in judges if j.start.id[: len(made.id)] == made.id and j.end and j.end.time <= made.time]
+    return _view(support, (), links, own) | {"decided": {"call": dotted(made.id), "time": made.time}}
+
+
+def _undecided(judges: Sequence[Node]) -> Iterator[Stand]:
+    """Those that answered "unknown", and those that never answered."""
+    for role in "unknown", "failed":
+        alike = [judge for judge in judges if (judge.status == "ok") == (role == "unknown")]
+        yield from (Stand(judge, True, role) for judge in alike[:_GROUPS])
+        if alike[_GROUPS:]:
+            yield Stand(len(alike) - _GROUPS, True, role)
+
+
+def _reason(judge: Node) -> str:
+    result = judge.end and judge.end.result
+    if isinstance(result, Ok) and isinstance(result.value, dict):
+        return str(result.value.get("reason", ""))
+    return judge.failure.why if judge.failure else ""
 
 
 def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Iterator[Stand]:
@@ -119,8 +145,8 @@ def _stands(support: Support, opponents: Sequence[Claim], supports: bool) -> Ite
             yield Stand(len(claims) - _ECHOES, supports, kind)
 
 
-def _view(support: Support, opponents: Sequence[Claim], links: Links, index: Index) -> Row:
-    stands = [*_stands(support, opponents, True), *_stands(support, opponents, False)]
+def _view(support: Support, opponents: Sequence[Claim], links: Links, judges: Sequence[Node]) -> Row:
+    stands = [*_stands(support, opponents, True), *_stands(support, opponents, False), *_undecided(judges)]
     given = [name for f in support.findings if f.kind == "given" and not f.claims for name in f.sources]
     everyone = [*support.grounds, *opponents, *(claim for f in support.findings for claim in f.claims)]
     overlap = Overlap((claim.exposure for claim in everyone), given, links)
@@ -136,13 +162,17 @@ def _view(support: Support, opponents: Sequence[Claim], links: Links, index: Ind
         row: Row = {"supports": supports, "role": role, "shared": numbered([shared] if shared else [])}
         if isinstance(claim, int):
             row["more"] = claim
+        elif isinstance(claim, Node):
+            seen = _seen(claim.end.result.exposure if claim.end else None)
+            row |= {"call": dotted(claim.start.id), "reason": text(_reason(claim), 500)}
+            row |= {"cites": [], "saw": numbered(seen)}
         else:
             facts = (each for each in islice(grounds([claim]), _STEPS) if each.kind is Kind.FACT)
             row |= {
-                "call": index.get(claim.call),
+                "call": dotted(claim.call),
                 "name": text(claim.author[-1], 200),
                 "kind": claim.kind,
-                "quote": text(claim.quote or "", 500),
+                "quote": text(claim.quote or "", 2000),
                 "cites": numbered(fact.source for fact in facts if fact.source),
                 "saw": numbered(_seen(claim.exposure)),
             }

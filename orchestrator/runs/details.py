@@ -42,6 +42,15 @@ class RequestSent(Struct):
     id: CallId
     model: str
     time: float
+    instructions: Message | None = None
+    fault: str = ""  # what the provider said, if the request failed
+
+
+class JudgeStarted(Struct):
+    """A judge that answers "unknown" makes no claim, so nothing else names its statement."""
+
+    id: CallId
+    statement: str
 
 
 class ReplyRecorded(Struct):
@@ -76,5 +85,7 @@ class InputWithdrawn(Struct):
 
 
 RunDetail = RunDescribed | StatusRead | Mark | SourceRead
-CallDetail = RequestSent | ReplyRecorded | EffectStarted | CallsAdjusted | InputAsked | InputWithdrawn
+CallDetail = (
+    RequestSent | JudgeStarted | ReplyRecorded | EffectStarted | CallsAdjusted | InputAsked | InputWithdrawn
+)
 Detail = RunDetail | CallDetail

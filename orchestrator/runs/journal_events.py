@@ -11,6 +11,7 @@ from orchestrator.runs.details import (
     EffectStarted,
     InputAsked,
     InputWithdrawn,
+    JudgeStarted,
     Mark,
     ReplyRecorded,
     RequestSent,
@@ -89,10 +90,13 @@ class JournalEvents:
                 yield RunDescribed(line.constraints, limits)
             case entries.Started() if (call := history.calls[line.id]).started is line:
                 yield call_started(history, line.id)
+                if line.judges is not None:
+                    yield JudgeStarted(line.id, line.judges)
                 if call.parent and not line.admitted:
                     yield CallsAdjusted(line.id[:-1], -1)
             case entries.Spent():
-                yield RequestSent(line.id, line.model, line.started)
+                instructions = None if line.instructions is None else unpacker.get(line.instructions)
+                yield RequestSent(line.id, line.model, line.started, instructions, line.fault)
                 at = self._at(line.id, line.time)
                 yield ModelEnded(**at, response=None, usage=line.usage, cost=line.cost, error=line.error)
                 if line.calls:

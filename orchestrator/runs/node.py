@@ -29,6 +29,7 @@ class Request(NamedTuple):
     model: str
     started: float
     end: ModelEnded
+    fault: str = ""
 
 
 class Activity:
@@ -37,6 +38,8 @@ class Activity:
     def __init__(self) -> None:
         self.model = ""
         self.request_started = 0.0
+        self.fault = ""  # of the latest request, from a journal
+        self.instructions: Message | None = None  # the latest, from a journal
         self.requests: list[Request] = []
         self.replies: list[Message] = []  # from a journal, which has a whole conversation only at its end
         self.tail = ""  # of the text that is streaming

@@ -15,6 +15,7 @@ from orchestrator.runs.details import (
     EffectStarted,
     InputAsked,
     InputWithdrawn,
+    JudgeStarted,
     Mark,
     ReplyRecorded,
     RequestSent,
@@ -65,6 +66,7 @@ class RunView:
         self.limits: dict[str, Any] = {}
         self.asked: dict[str, InputAsked] = {}
         self.decisions: dict[str, Decision] = {}
+        self.judges: dict[CallId, str] = {}  # the statement of each
         self.marks: list[Mark] = []
         self.copies: dict[str | bytes, list[str | bytes]] = defaultdict(list)  # source to digest, and back
 
@@ -122,12 +124,19 @@ class RunView:
                 activity.model, activity.request_started = event.model, event.time
                 activity.tail = activity.tail and activity.tail + " "
                 activity.wait = None
+                if isinstance(event, RequestSent):
+                    activity.fault = event.fault
+                    activity.instructions = event.instructions or activity.instructions
+            case JudgeStarted():
+                self.judges[event.id] = event.statement
             case ModelWaiting():
                 activity.wait = event
             case Compacted():
                 activity.compactions.append(event)
             case ModelEnded():
-                activity.requests.append(Request(activity.model, activity.request_started, event))
+                activity.requests.append(
+                    Request(activity.model, activity.request_started, event, activity.fault)
+                )
                 for above in node.lineage():
                     above.tokens += event.usage.input + event.usage.output
                     above.cost = None if event.cost is None or above.cost is None else above.cost + event.cost

@@ -122,7 +122,9 @@ class _Exchange:
                 raise TypeError(f"{type(model).__name__}.request must return a ModelResponse.")
         except BaseException as error:
             free = isinstance(error, ModelError) and not error.cut_short
-            self._settle(None, type(error).__name__, free)
+            self._settle(
+                None, type(error).__name__, free, str(error) if isinstance(error, ModelError) else ""
+            )
             raise
         self._settle(response, None)
         _require_wanted(node)
@@ -146,7 +148,9 @@ class _Exchange:
             output += int((self._node.run.loop.time() - self._sent_on_loop) * REASONING_TOKENS_PER_SECOND)
         return replace(reported, output=min(output, held.cap))
 
-    def _settle(self, response: ModelResponse | None, error: str | None, free: bool = False) -> None:
+    def _settle(
+        self, response: ModelResponse | None, error: str | None, free: bool = False, fault: str = ""
+    ) -> None:
         if self._settled:
             return
         node, held = self._node, self._reservation
@@ -169,7 +173,10 @@ class _Exchange:
             node.budget.settle(held.tokens, held.cost, tokens, held.cost if cost is None else cost)
             node.charge(tokens, cost)
             if self._sent:
-                node.run.recorder.record(node, Charge(self._model.name, usage, cost, self._sent, error))
+                charge = Charge(self._model.name, usage, cost, self._sent, error, fault=fault)
+                if self._request.purpose == "turn":
+                    charge.instructions = self._request.instructions
+                node.run.recorder.record(node, charge)
             if self._sent and node.run.observers:
                 path = node.envelope.path
                 self._emit(

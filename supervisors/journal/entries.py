@@ -176,6 +176,7 @@ class Started(Line, kw_only=True):
     context: str | None = None  # a digest of what, besides its name, arguments and goal, makes it this call
     suspect: bool = False
     delivery: Delivery | None = None
+    judges: str | None = None  # the statement, for people to read
 
 
 class Progress(Struct, omit_defaults=True):
@@ -221,6 +222,9 @@ class Spent(Line):
     time: Time
     error: str | None = None
     calls: int = 0  # only for a remote agent, which reports all that it spent at once
+    # These are masked, as they are only for people to read.
+    instructions: ObjectId | None = None  # a message with the system prompt
+    fault: str = ""  # what the provider said, if the request failed
 
 
 class Replied(Line):

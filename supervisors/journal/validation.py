@@ -70,6 +70,8 @@ class Checker:
                 self._values([entry.value])
             case entries.Retried():
                 self._values(entry.limits.values())
+            case entries.Spent():
+                self.refer(BaseMessage, entry.instructions)
             case entries.Replied():
                 self.refer(AssistantMessage, entry.message)
             case entries.Wrote() | entries.Ran():

@@ -15,8 +15,10 @@ from actors.calls.edit import Edit
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
 from actors.evidence.source_names import Source
+from actors.model.messages import UserMessage
 from actors.model.protocol import TokenUsage
 from actors.values.copying import BadValue
+from actors.values.masking import masked
 from supervisors.approval.pending_inputs import InputClosed, item_id
 from supervisors.events import CallEdited, ClaimMade, Compacted
 from supervisors.evidence.writes import Period, Write
@@ -39,6 +41,8 @@ from supervisors.tree.envelopes import envelope_for
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.submission import RunRequest
 
+_LONGEST_FAULT = 500
+
 
 class Charge(Struct):
     """What one try at a model request cost, or all that a remote agent spent."""
@@ -49,6 +53,8 @@ class Charge(Struct):
     started: float
     error: str | None = None
     calls: int = 0
+    instructions: str = ""
+    fault: str = ""
 
 
 class RemoteTask(Struct):
@@ -70,6 +76,7 @@ class JournalRecorder(MemoryRecorder):
         self._add = add = self.buffer.add
         self._packer = Packer(add, history.unpacker.objects, history.definitions) if history else Packer(add)
         self._waiting: set[str] = set()
+        self._instructions: dict[str, entries.ObjectId] = {}
         self.unrecorded: dict[str, Any] = {}
         """By pending item: the results of effects that ended after the journal had failed."""
         # What the journal has already, so that a resume writes only what is new.
@@ -129,6 +136,7 @@ class JournalRecorder(MemoryRecorder):
             goal=None if inherits else envelope.goal,
             arguments={name: packer.value(value) for name, value in node.arguments.items()},
             admitted=node in node.parent.children,
+            judges=node.target.judges if isinstance(node.target, AgentSpec) else None,
         )
         if record is not None:
             line.place, line.key, line.suspect = record.number, record.key, record.suspect
@@ -196,8 +204,9 @@ class JournalRecorder(MemoryRecorder):
     def record(self, node: Invocation, happening: object) -> None:
         add, packer, now = self._add, self._packer, time.time()
         match happening:
-            case Charge(name, usage, cost, started, error, calls):
-                add(entries.Spent(node.id, name, usage, cost, started, now, error, calls))
+            case Charge(name, usage, cost, started, error, calls, instructions, fault):
+                shown = self._stored_once(instructions), masked(fault)[:_LONGEST_FAULT]
+                add(entries.Spent(node.id, name, usage, cost, started, now, error, calls, *shown))
             case Reply(response, cut_by, is_last):
                 cut = (cut_by.rule, cut_by.message) if cut_by else None
                 message = packer.ref(response.message)
@@ -246,6 +255,12 @@ class JournalRecorder(MemoryRecorder):
                     add(entries.Resumed(now))
             case _:
                 raise TypeError(f"The journal has no entry for a {type(happening).__name__}.")
+
+    def _stored_once(self, instructions: str) -> entries.ObjectId | None:
+        """Many agents share their instructions, which may hold all of a project's rules."""
+        if instructions and instructions not in self._instructions:
+            self._instructions[instructions] = self._packer.ref(UserMessage(masked(instructions)))
+        return self._instructions.get(instructions)
 
     def _edited(self, node: Invocation, edit: Edit) -> None:
         """It comes before the call's arguments are changed."""

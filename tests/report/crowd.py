@@ -40,7 +40,7 @@ ACTIONS = {
     "search": "search_.value = `member-${n}`; search_.dispatchEvent(new Event('input'))",
     "clear": "search_.value = ''; search_.dispatchEvent(new Event('input'))",
     "next call": "document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'j', bubbles: true}))",
-    "scroll": "document.getElementById('tree').scrollTop = n * 9000",
+    "scroll": "report.getElementById('tree').scrollTop = n * 9000",
 }
 
 
@@ -54,7 +54,8 @@ async def measure(folder):
         print(f"load {await page.evaluate(f'async () => {{ {PAINTED}; return performance.now() }}'):.0f} ms")
         for name, action in ACTIONS.items():
             timed = (
-                "async (n) => { const search_ = document.getElementById('search'), began = performance.now();"
+                "async (n) => { const report = document.querySelector('main').shadowRoot;"
+                "const search_ = report.getElementById('search'), began = performance.now();"
                 f"{action}; {PAINTED}; return performance.now() - began }}"
             )
             times = [await page.evaluate(timed, n) for n in range(1, 21)]

@@ -52,7 +52,7 @@ async def test_hostile_text_in_every_field_is_shown_as_it_is(report, store):
     page = await report(app)
     seen = ""
     for _ in range(await page.get_by_role("treeitem").count()):
-        for part in "header", "main":
+        for part in "header", "#body":
             seen += await page.text_content(part)
         assert await page.locator("img, script").count() == 2
         assert await page.evaluate("document.documentElement.scrollWidth") == 1360

@@ -56,7 +56,7 @@ async def test_the_tree_shows_cost_refusals_and_each_calls_details(report, trave
     assert "undeclared" in await row(page, "send").inner_text()
     assert "uses" in await details(page, "send")
     adviser = await details(page, "adviser")
-    for part in "Advise on clothes", "scripted", 'weather {"city"', "Drizzle in Oslo", "Take a coat":
+    for part in "Advise on clothes", "scripted", "city: Oslo", "Drizzle in Oslo", "Take a coat":
         assert part in adviser
     assert await row(page, "adviser").locator(".request").count() == 2
 
@@ -162,7 +162,7 @@ async def test_a_killed_run_shows_the_replies_so_far_and_the_effect_in_doubt(rep
     page = await report(Orchestrator(store=store))
     assert await page.locator("#tree .badge").all_text_contents() == ["interrupted", "interrupted"]
     assert "Outcome unknown" in await details(page, "pay")
-    assert "pay {}" in await details(page, "clerk")
+    assert "→ pay" in await details(page, "clerk")
 
 
 async def test_a_restart_is_shown_with_its_cause(report, store):

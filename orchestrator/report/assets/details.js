@@ -1,33 +1,11 @@
 // All that is known of one call.
-const PAST = { approve: "approved", reject: "rejected", answer: "answered" };
-const BATCH = 100;
-
 const part = (title, ...body) => el("section", "", el("h3", "", title), ...body);
-const block = (text, classes = "") => text && el("pre", classes, text);
-
-function batched(items, draw, from = 0) {
-  const left = items.length - from - BATCH;
-  const more = left > 0 && button("", () => more.replaceWith(batched(items, draw, from + BATCH)), `Show more (${number(left)} left)`);
-  return el("div", "", items.slice(from, from + BATCH).map(draw), more);
-}
-
-const drawObjection = ([question, ...reasons]) => [
-  el("p", "", question, " ", badge("needs_input", "untrusted text")),
-  el("ul", "reasons", reasons.map((reason) => el("li", "", reason)))];
-
-function drawAsked(asked) {
-  return el("div", "card",
-    el("div", "faint", `${asked.kind} ${asked.id}, asked ${moment(asked.time)}`),
-    asked.steered ? drawObjection(asked.question.split("\n")) : el("p", "", asked.question),
-    asked.action && el("p", "", badge(asked.action === "reject" ? "refused" : "ok", PAST[asked.action]), " by ", el("b", "", asked.by), ` at ${moment(asked.decided)}`),
-    block(asked.text),
-    asked.changes && [el("div", "faint", "With these changes"), block(asked.changes)],
-    asked.pending && el("p", "", badge("needs_input", "waiting for a person")));
-}
+const stanceOf = (claim) => (claim.counts ? tally(claim.counts) : claim.supports ? "for" : "against");
+let detailed;
 
 function drawClaim(claim) {
   return el("div", "card",
-    badge("plain", claim.kind), " ", claim.counts ? el("b", "", tally(claim.counts)) : badge(claim.supports ? "ok" : "against", claim.supports ? "for" : "against"),
+    badge("plain", claim.kind), " ", claim.counts ? el("b", "", stanceOf(claim)) : badge(claim.supports ? "ok" : "against", stanceOf(claim)),
     el("p", "", claim.statement),
     claim.quote && el("blockquote", "", claim.quote));
 }
@@ -37,6 +15,9 @@ function drawRequest(request) {
   const figures = [`${number(request.input)} in${cached}`, `${number(request.output)} out`, duration(request.end - request.start), dollars(request.cost)];
   return el("div", "line", el("b", "", request.model), el("span", "faint", figures.filter(Boolean).join(" \u00b7 ")), block(request.error, "bad"));
 }
+
+const drawRestart = (restart) => [el("div", "faint", moment(restart.time)), block(restart.error, "bad")];
+const drawPause = ([kind, time]) => el("div", "line", el("b", "", kind), el("span", "faint", moment(time)));
 
 function drawCompaction(compaction) {
   return el("div", "card",
@@ -50,34 +31,40 @@ function drawMessage(index) {
   return el("div", `message ${message.role}`,
     el("div", "faint", message.role, message.name && ` ${message.name}`),
     block(message.text, message.failed ? "bad" : ""),
-    (message.calls ?? []).map((wish) => block(`\u2192 ${wish}`)));
+    (message.calls ?? []).map((each) => [el("div", "", "\u2192 ", el("b", "", each.name), " ", el("span", "faint", each.id)), each.text !== "{}" && block(each.text)]));
 }
 
 function drawDetails(call) {
   const path = lineage(call), goal = path.findLast((each) => "goal" in each).goal, root = path.length === 1;
+  const own = (call.requests ?? []).reduce((sum, request) => sum + request.input + request.output, 0);
   const figures = [call.kind, call.status !== "interrupted" && duration(call.end - call.start), call.calls && `${plural(call.calls, "call")} below`,
-    call.tokens && plural(call.tokens, "token"), call.unpriced ? "cost unknown" : dollars(call.cost)];
-  $("details").replaceChildren(el("div", "",
-    el("div", "path", path.slice(0, -1).map((above) => [button("link", () => (select(above), $("details").focus()), above.name), " \u203a "])),
-    el("h2", "", call.name, " ", badge(call.status), " ", call.rule && badge(call.status, call.rule)),
+    call.tokens && plural(call.tokens, "token") + (own < call.tokens ? ` with its children, ${number(own)} of its own` : ""),
+    call.unpriced ? "cost unknown" : dollars(call.cost)];
+  const list = (items, draw) => batched(`${call.id} ${draw.name}`, items, draw, () => drawDetails(call));
+  const conversation = [call.instructions ?? [], call.messages ?? []].flat();
+  if (call !== detailed) set($("details"), { textContent: "", scrollTop: 0 });
+  detailed = call;
+  patch($("details"), el("div", "",
+    set(button("widen", toggleDetails, isWide() ? "\u2190 Back" : "Widen"), { title: "Key: w" }),
+    el("div", "path", path.slice(0, -1).map((above) => [button("link", () => (select(above), $("details").focus()), labelOf(above)), " \u203a "])),
+    el("h2", "", labelOf(call), " ", badge(call.status), " ", call.rule && badge(call.status, call.rule)),
     el("div", "faint", figures.filter(Boolean).join(" \u00b7 ")),
-    el("div", "faint", `Started ${moment(call.start)}`),
+    el("div", "faint", `Call ${call.id} \u00b7 started ${moment(call.start)}`),
     call.error && part("Error", block(call.error, "bad"), call.traceback && el("details", "", el("summary", "", "Traceback"), block(call.traceback))),
     call.partial && part("Unfinished answer", block(call.partial)),
     call.doubt && part("Outcome unknown", el("p", "", "This effect was started, and its end is not on record.")),
-    call.asked && part("People", batched(call.asked, drawAsked)),
+    call.asked && part("People", list(call.asked, drawAsked)),
     root && run.cancelled.map((each) => part("Cancelled", el("p", "", `By ${each.by} at ${moment(each.time)}`))),
     goal && part("Goal", el("p", "", goal)),
     root && run.constraints.length && part("Constraints", run.constraints.map((each) => el("p", "", each))),
-    call.claims && part("Claims", batched(call.claims, drawClaim)),
+    call.claims && part("Claims", list(call.claims, drawClaim)),
     call.arguments && part("Arguments", block(call.arguments)),
     call.editedFrom && part("Arguments before a person's edit", block(call.editedFrom)),
     call.value && part("Result", block(call.value)),
-    call.restarts && part("Restarts", batched(call.restarts, (each) => [el("div", "faint", moment(each.time)), block(each.error, "bad")])),
-    call.compactions && part("Compactions", batched(call.compactions, drawCompaction)),
-    call.requests && part("Model requests", batched(call.requests, drawRequest)),
-    call.messages && part(call.repliesOnly ? "The model's replies" : "Conversation", batched(call.messages, drawMessage)),
-    root && axis.marks.length && part("Pauses", batched(axis.marks, ([kind, time]) => el("div", "line", el("b", "", kind), el("span", "faint", moment(time))))),
+    call.restarts && part("Restarts", list(call.restarts, drawRestart)),
+    call.compactions && part("Compactions", list(call.compactions, drawCompaction)),
+    call.requests && part("Model requests", list(call.requests, drawRequest)),
+    conversation.length && part("Conversation", call.repliesOnly && el("p", "faint", "The results are under the calls that it made."), list(conversation, drawMessage)),
+    root && axis.marks.length && part("Pauses", list(axis.marks, drawPause)),
     root && run.limits && part("Limits", block(run.limits))));
-  $("details").scrollTop = 0;
 }

@@ -1,7 +1,4 @@
-// The data, and ways to put it on the page. Text only ever enters as a text node.
-const $ = (id) => document.getElementById(id);
-const { run, axis, calls, messages, statements, statementsLeftOut } = JSON.parse($("data").textContent);
-
+// Ways to put data on the page. Text only ever enters as a text node.
 function el(tag, classes, ...children) {
   const node = document.createElement(tag);
   if (classes) node.className = classes;
@@ -33,14 +30,19 @@ function tally({ independent, supporters, opposed, exact }) {
   return `${least}${number(independent)} independent of ${number(supporters)} for, ${least}${number(opposed)} against`;
 }
 
-function lineage(call) {
-  const path = [];
-  for (let at = call; at; at = calls[at.parent]) path.unshift(at);
-  return path;
+const block = (text, classes = "") => text && el("pre", classes, text);
+
+// Nodes that are unchanged stay, and with them the focus, the selected text and how far each was scrolled.
+function patch(parent, ...children) {
+  const fresh = children.filter(Boolean).map((child) => (typeof child === "string" ? new Text(child) : child)), old = [...parent.childNodes];
+  const shell = (node) => node.nodeName + [...(node.attributes ?? [])].map(({ name, value }) => (name === "open" ? "" : ` ${name}=${value}`)).join("");
+  fresh.forEach((node, n) => {
+    if (!old[n]) parent.append(node);
+    else if (shell(old[n]) !== shell(node)) old[n].replaceWith(node);
+    else if (node instanceof Element) patch(old[n], ...node.childNodes);
+    else if (old[n].data !== node.data) old[n].data = node.data;
+  });
+  old.slice(fresh.length).forEach((node) => node.remove());
 }
 
-calls.forEach((call, index) => {
-  const parent = calls[call.parent];
-  Object.assign(call, { index, level: parent ? parent.level + 1 : 0 });
-  if (parent) parent.branch = true;
-});
+export { el, set, button, number, plural, words, badge, dollars, duration, patch };

@@ -1,45 +1,49 @@
-// The header, search and keys.
-const strings = (value) => (typeof value === "string" ? value : value && typeof value === "object" ? Object.values(value).map(strings).join("\n") : "");
-const searchable = new Map();
-const isProblem = (call) => !["ok", "running", "suspended"].includes(call.status) || call.restarts;
-
-function holds(item, terms) {
-  if (!searchable.has(item)) searchable.set(item, strings([item, item.messages?.map((n) => messages[n])]).toLowerCase());
-  return terms.every((term) => searchable.get(item).includes(term));
-}
-
-function search() {
-  const terms = $("search").value.toLowerCase().split(/\s+/).filter(Boolean), problems = $("problems").ariaPressed === "true";
-  const found = calls.filter((call) => (!problems || isProblem(call)) && (!terms.length || holds(call, terms)));
-  tree.matches = terms.length || problems ? new Set(found) : null;
-  $("found").textContent = tree.matches ? `${number(found.length)} of ${plural(calls.length, "call")}` : "";
-  listRows();
-  select(!tree.matches || tree.matches.has(tree.selected) ? tree.selected : found[0]);
-  evidence.listed = statements.filter((statement) => !terms.length || holds(statement, terms));
-  if (!evidence.listed.includes(evidence.statement)) Object.assign(evidence, { statement: evidence.listed[0], view: 0 });
-  drawEvidence();
-}
+// The header, the views, the keys, and what the host page can do with the report.
+const isWide = () => frame.classList.contains("wide");
 
 function show(view) {
-  document.body.dataset.view = view;
-  for (const each of $("views").children) each.ariaPressed = each.dataset.view === view;
+  frame.dataset.view = view;
+  for (const each of Object.keys(VIEWS)) $(`view-${each}`).ariaPressed = each === view;
+  widen(false);
+}
+
+function widen(wide) {
+  frame.classList.toggle("wide", wide);
+  if (tree.selected) drawDetails(tree.selected);
+  announce();
+}
+
+function toggleDetails() {
+  widen(!isWide());
+  if (!isWide()) select(tree.selected);
+  $(isWide() ? "details" : "tree").focus({ preventScroll: true });
+  if (narrow.matches) $("body").scrollIntoView({ block: isWide() ? "start" : "nearest" });
+}
+
+// On a phone the details are far below, so they take the place of what was tapped.
+function choose(call) {
+  select(call);
+  if (narrow.matches && !isWide()) toggleDetails();
 }
 
 function drawHeader() {
-  const root = calls[0] ?? { calls: 0, tokens: 0 }, own = calls.filter((call) => !call.passedOn);
+  const root = calls[0] ?? { calls: 0, tokens: 0 }, own = calls.filter((call) => !call.passedOn), { next } = run;
   const count = (...statuses) => own.filter((call) => statuses.includes(call.status)).length;
   const total = (label, value, tone = "") => value && el("div", `total ${tone}`, el("b", "", typeof value === "number" ? number(value) : value), el("span", "faint", label));
-  document.title = `${run.name}: ${words(run.status)}`;
-  $("title").append(el("h1", "", el("span", "", run.name), badge(run.status)), set(el("p", "", run.goal), { title: run.goal }), el("p", "faint", `Run ${run.id} \u00b7 ${moment(axis.start)}`));
-  $("totals").append(...[
+  const waiting = calls.flatMap((call) => call.asked ?? []).filter(isWaiting).length;
+  patch($("title"), el("h1", "", el("span", "", run.name), badge(run.status, next?.label || words(run.status))),
+    set(el("p", "", run.goal), { title: run.goal }), el("p", "faint", `Run ${run.id} \u00b7 ${moment(axis.start)}`));
+  patch($("totals"),
     total("elapsed", duration(axis.end - axis.start)),
     total("calls below", number(root.calls)),
     total("tokens", root.tokens),
     total("cost", root.unpriced ? "unknown" : dollars(root.cost)),
     total("refused", count("refused"), "refused"),
     total("failed", count("failed", "timed_out"), "failed"),
-    total("waiting", calls.filter((call) => call.asked?.some((asked) => asked.pending)).length, "needs_input"),
-  ].filter(Boolean));
+    total("waiting", waiting, "needs_input"));
+  patch($("next"), next && options.nextSteps !== false && el("p", "", el("b", "", "Next: "), next.text, " ", next.command && el("code", "command", next.command), " ",
+    waiting && button("link", () => show("approvals"), "See what waits")));
+  frame.classList.toggle("free", !calls.some((call) => call.cost));
 }
 
 const KEYS = {
@@ -48,22 +52,48 @@ const KEYS = {
   j: () => step(1),
   k: () => step(-1),
   p: () => $("problems").click(),
-  t: () => $("theme").click(),
+  t: () => options.onTheme?.(),
+  w: toggleDetails,
   z: zoom,
-  1: () => show("overview"),
-  2: () => show("timeline"),
-  3: () => show("evidence"),
+  ...Object.fromEntries(Object.keys(VIEWS).map((view, n) => [n + 1, () => show(view)])),
 };
 
-document.onkeydown = (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || $("help").matches(":popover-open")) return;
-  let action = event.target.matches("input, select") ? null : (event.target === $("tree") && TREE_KEYS[event.key]) || KEYS[event.key];
-  if (event.target === $("search") && ["Enter", "ArrowDown"].includes(event.key)) action = () => $("tree").focus();
-  if (event.key === "Escape") action = () => (set($("search"), { value: "" }), search(), $("tree").focus());
+function onKey(event) {
+  const [target] = event.composedPath(), ours = frame.contains(target) || target === document.body;
+  if (!run || !ours || event.ctrlKey || event.metaKey || event.altKey || help.matches(":popover-open")) return;
+  // Arrows mean nothing to a button, so they move among the calls. Panels that scroll keep theirs.
+  const amongCalls = $("tree").checkVisibility() && (target === $("tree") || (event.key !== "Enter" && target.matches("body, nav button, #ruler button")));
+  let action = target.matches("input, select") ? null : (amongCalls && TREE_KEYS[event.key]) || KEYS[event.key];
+  if (action && action === TREE_KEYS[event.key]) $("tree").focus();
+  if (target === $("search") && ["Enter", "ArrowDown"].includes(event.key)) action = () => $("tree").focus();
+  if (event.key === "Escape") action = isWide() ? toggleDetails : () => (set($("search"), { value: "" }), search(), $("tree").focus());
   if (!action) return;
   event.preventDefault();
   action(tree.selected ?? {});
-};
+}
+
+function update(data) {
+  const first = !run, anchor = topRow();
+  absorb(data);
+  report.cursor = data.cursor;
+  for (const row of data.calls) searchable.delete(byId.get(row.id));
+  if (data.statements) evidence.listed.forEach((statement) => searchable.delete(statement));
+  measureAxis();
+  frame.hidden = false;
+  if (first) {
+    go(address);
+    if (document.activeElement === document.body) $(isWide() ? "details" : "tree").focus({ preventScroll: true });
+  } else {
+    tree.selected ??= byId.get(run.opening);
+    order(tree.sort);
+    filter();
+    keepAtTop(anchor);
+    drawRuler();
+    if (tree.selected) drawDetails(tree.selected);
+    if (data.statements) drawEvidence();
+  }
+  drawHeader();
+}
 
 $("search").oninput = search;
 $("zoom").onclick = zoom;
@@ -72,19 +102,15 @@ $("problems").onclick = () => {
   $("problems").ariaPressed = $("problems").ariaPressed !== "true";
   search();
 };
-$("theme").onclick = () => {
-  const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-};
-for (const each of $("views").children) each.onclick = () => show(each.dataset.view);
+document.addEventListener("keydown", onKey);
+const resizes = new ResizeObserver(() => run && requestAnimationFrame(() => frame.isConnected && (drawRuler(), listRows(), evidence.arrange?.())));
+resizes.observe($("tree"));
+resizes.observe($("evidence"));
 
-document.body.classList.toggle("free", !calls.some((call) => call.cost));
-drawHeader();
-show(statements.length ? "overview" : "timeline");
-// Open on what needs attention: a wait for a person, or the call where the run's failure began.
-tree.selected = calls.find((call) => call.asked?.some((asked) => asked.pending))
-  ?? (calls[0]?.error && calls.findLast((call) => call.error === calls[0].error) || calls[0]);
-search();
-new ResizeObserver(() => (drawRuler(), drawTree())).observe($("tree"));
-$("tree").focus({ preventScroll: true });
+function destroy() {
+  document.removeEventListener("keydown", onKey);
+  resizes.disconnect();
+  frame.remove();
+}
+
+const report = { cursor: null, update, go, destroy };

@@ -1,16 +1,19 @@
 // The invocation tree beside a time axis. Only the rows in sight exist.
-const ROW = 26;
-const tree = { rows: [], selected: calls[0], folded: new Set(), matches: null, zoom: null };
+const tree = { rows: [], selected: null, folded: new Set(), matches: null, zoom: null, sort: null };
+const rowHeight = () => (narrow.matches ? 44 : 26); // as in the style sheet
+let knots;
 
 // A folded wait takes a fixed share of the width, however long it was.
-const worked = axis.end - axis.start - axis.folds.reduce((sum, [a, b]) => sum + b - a, 0);
-const foldWidth = (worked || 1) * Math.min(0.07, 0.4 / axis.folds.length);
-const knots = [[axis.start, 0]];
-for (const [a, b] of axis.folds) {
-  const [time, x] = knots.at(-1);
-  knots.push([a, x + a - time], [b, x + a - time + foldWidth]);
+function measureAxis() {
+  const worked = axis.end - axis.start - axis.folds.reduce((sum, [a, b]) => sum + b - a, 0);
+  const foldWidth = (worked || 1) * Math.min(0.07, 0.4 / axis.folds.length);
+  knots = [[axis.start, 0]];
+  for (const [a, b] of axis.folds) {
+    const [time, x] = knots.at(-1);
+    knots.push([a, x + a - time], [b, x + a - time + foldWidth]);
+  }
+  knots.push([axis.end, knots.at(-1)[1] + axis.end - knots.at(-1)[0]]);
 }
-knots.push([axis.end, knots.at(-1)[1] + axis.end - knots.at(-1)[0]]);
 
 function along(value, from, to) {
   let low = 0, high = knots.length - 1;
@@ -37,6 +40,8 @@ function stretch(classes, start, end, title = "") {
 }
 
 function drawRuler() {
+  $("zoom").ariaPressed = Boolean(tree.zoom);
+  for (const key of Object.keys(MEASURES)) $(`sort-${key}`).ariaPressed = key === tree.sort;
   const [left, right] = windowOf(tree.zoom ?? axis), width = $("ticks").clientWidth, taken = [];
   const label = (classes, at, text) => {
     if (taken.some((other) => (Math.abs(other - at) / 100) * width < 78)) return null;
@@ -55,18 +60,25 @@ function drawRuler() {
   ));
 }
 
+function badgesOf(call) {
+  const asked = call.asked?.at(-1);
+  return [
+    call.status !== "ok" && [call.status, call.rule ?? words(call.status)],
+    call.compactions && ["plain", `compacted ${call.compactions.length}`],
+    call.restarts && ["restarted", `\u21bb ${call.restarts.length}`],
+    wasRetried(call) && ["restarted", "retried"],
+    asked?.decided && ["person", asked.state],
+  ].filter(Boolean);
+}
+
 function drawRow(call, position) {
   const open = Boolean(tree.matches) || !tree.folded.has(call);
   const twist = el("span", "twist", call.branch && (open ? "\u25be" : "\u25b8"));
-  twist.onclick = () => call.branch && fold(call, open);
-  const decided = call.asked?.findLast((asked) => asked.action);
-  const name = el("span", "name", twist, set(el("i", `kind ${call.kind}`), { title: call.kind }), el("b", "", call.name),
-    call.status !== "ok" && badge(call.status, call.rule ?? words(call.status)),
-    call.compactions && badge("plain", `compacted ${call.compactions.length}`),
-    call.restarts && badge("restarted", `\u21bb ${call.restarts.length}`),
-    decided && badge("person", PAST[decided.action]),
-    el("span", "faint", call.brief));
-  name.style.paddingLeft = `${Math.min(call.level, 12) * 14}px`;
+  twist.onclick = (event) => call.branch && (event.stopPropagation(), fold(call, !tree.folded.has(call)), select(call));
+  const name = el("span", "name", twist, set(el("i", `kind ${call.kind}`), { title: call.kind }),
+    el("span", "words", set(el("b", "", labelOf(call)), { title: labelOf(call) }),
+      el("span", "notes", badgesOf(call).map((each) => badge(...each)), el("span", "faint", call.brief))));
+  name.style.paddingLeft = `${narrow.matches ? Math.min(call.level, 6) * 8 : Math.min(call.level, 12) * 14}px`;
   const track = el("span", "track",
     stretch(`bar ${call.kind} ${call.status}`, call.start, call.end),
     (call.requests ?? []).map((each) => stretch(`request ${each.error && "failed"}`, each.start, each.end, each.model)),
@@ -74,38 +86,38 @@ function drawRow(call, position) {
     (call.compactions ?? []).map((each) => stretch("mark", each.time, each.time, "Compacted")),
     (call.restarts ?? []).map((each) => stretch("mark", each.time, each.time, "Restarted")));
   const row = el("div", `row ${tree.matches && !tree.matches.has(call) ? "context" : ""}`, name, track,
-    el("span", "figure", call.status === "interrupted" ? "" : duration(call.end - call.start)),
-    el("span", "figure usage", call.tokens && number(call.tokens)),
-    el("span", "figure usage cost", call.unpriced ? "unknown" : dollars(call.cost)));
-  set(row, { id: `call-${call.index}`, role: "treeitem", ariaLevel: call.level + 1, ariaSelected: call === tree.selected });
+    el("span", "figure time", call.status === "interrupted" ? "" : duration(call.end - call.start)),
+    el("span", "figure tokens", call.tokens && number(call.tokens)),
+    el("span", "figure cost", call.unpriced ? "unknown" : dollars(call.cost)));
+  set(row, { id: `call-${call.id}`, role: "treeitem", ariaLevel: call.level + 1, ariaSelected: call === tree.selected });
   if (call.branch) row.ariaExpanded = open;
-  row.onclick = () => select(call);
-  return styled(row, { top: `${position * ROW}px` });
+  row.onclick = () => choose(call);
+  return styled(row, { top: `${position * rowHeight()}px` });
 }
 
 function drawTree() {
-  const { scrollTop, clientHeight } = $("tree"), first = Math.max(0, Math.floor(scrollTop / ROW) - 5);
-  const rows = tree.rows.slice(first, first + Math.ceil(clientHeight / ROW) + 10);
+  const { scrollTop, clientHeight } = $("tree"), first = Math.max(0, Math.floor(scrollTop / rowHeight()) - 5);
+  const rows = tree.rows.slice(first, first + Math.ceil(clientHeight / rowHeight()) + 10);
   const backdrop = el("div", "row backdrop", el("span"), el("span", "track",
     axis.folds.map(([a, b]) => stretch("fold", a, b)),
     axis.marks.map(([kind, time]) => stretch("mark", time, time, kind))));
-  $("rows").replaceChildren(set(backdrop, { ariaHidden: true }), ...rows.map((call, n) => drawRow(call, first + n)));
+  patch($("rows"), set(backdrop, { ariaHidden: true }), ...rows.map((call, n) => drawRow(call, first + n)));
   if (!tree.rows.length) $("rows").append(el("p", "empty", calls.length ? "No call matches." : "No call has started."));
-  $("tree").setAttribute("aria-activedescendant", rows.includes(tree.selected) ? `call-${tree.selected.index}` : "");
+  $("tree").setAttribute("aria-activedescendant", rows.includes(tree.selected) ? `call-${tree.selected.id}` : "");
 }
 
 function listRows() {
   const shown = new Set();
   if (tree.matches) {
-    for (const match of tree.matches) for (let at = match; at && !shown.has(at); at = calls[at.parent]) shown.add(at);
+    for (const match of tree.matches) for (let at = match; at && !shown.has(at); at = parentOf(at)) shown.add(at);
   } else {
     for (const call of calls) {
-      const parent = calls[call.parent];
+      const parent = parentOf(call);
       if (!parent || (shown.has(parent) && !tree.folded.has(parent))) shown.add(call);
     }
   }
   tree.rows = calls.filter((call) => shown.has(call));
-  $("rows").style.height = `${Math.max(tree.rows.length, 2) * ROW}px`;
+  $("rows").style.height = `${Math.max(tree.rows.length, 2) * rowHeight()}px`;
   drawTree();
 }
 
@@ -121,24 +133,43 @@ function select(call) {
     lineage(call).slice(0, -1).forEach((above) => tree.folded.delete(above));
     listRows();
   }
-  const box = $("tree"), top = tree.rows.indexOf(call) * ROW;
-  if (top >= 0) box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + ROW - box.clientHeight));
+  const box = $("tree"), top = tree.rows.indexOf(call) * rowHeight();
+  if (top >= 0) box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + rowHeight() - box.clientHeight));
   drawTree();
   drawDetails(call);
+  announce();
+}
+
+// Calls that start above those in sight must not push them down.
+const topRow = () => $("tree").scrollTop > 0 && tree.rows[Math.floor($("tree").scrollTop / rowHeight())];
+
+function keepAtTop(call) {
+  const position = tree.rows.indexOf(call);
+  if (position >= 0) $("tree").scrollTop = position * rowHeight() + ($("tree").scrollTop % rowHeight());
+  drawTree();
+}
+
+function sortBy(key) {
+  tree.sort = tree.sort === key ? null : key;
+  order(tree.sort);
+  $("tree").scrollTop = 0;
+  drawRuler();
+  listRows();
+  announce();
 }
 
 function zoom() {
   tree.zoom = tree.zoom ? null : tree.selected;
-  $("zoom").ariaPressed = Boolean(tree.zoom);
   drawRuler();
   drawTree();
+  announce();
 }
 
 function step(by) {
   select(tree.rows[Math.max(0, Math.min(tree.rows.length - 1, tree.rows.indexOf(tree.selected) + by))]);
 }
 
-const pageOfRows = () => Math.floor($("tree").clientHeight / ROW);
+const pageOfRows = () => Math.floor($("tree").clientHeight / rowHeight());
 const TREE_KEYS = {
   ArrowDown: () => step(1),
   ArrowUp: () => step(-1),
@@ -147,6 +178,6 @@ const TREE_KEYS = {
   Home: () => step(-Infinity),
   End: () => step(Infinity),
   ArrowRight: (call) => (tree.folded.has(call) ? fold(call, false) : call.branch && step(1)),
-  ArrowLeft: (call) => (call.branch && !tree.matches && !tree.folded.has(call) ? fold(call, true) : select(calls[call.parent])),
+  ArrowLeft: (call) => (call.branch && !tree.matches && !tree.folded.has(call) ? fold(call, true) : select(parentOf(call))),
   Enter: () => $("details").focus(),
 };
