@@ -48,6 +48,8 @@ from actors.values.signature import Deps
 from orchestrator.app.main_agent import main_agent
 from orchestrator.app.orchestrator import Orchestrator
 from orchestrator.models import ProviderModel
+from orchestrator.runs.costs import Costs, Spend
+from orchestrator.runs.inbox import PendingItem
 from orchestrator.telemetry import setup_telemetry
 from supervisors.events import (
     CallEdited,
@@ -129,6 +131,7 @@ __all__ = [
     "Compacted",
     "Context",
     "ConversationInfo",
+    "Costs",
     "Decision",
     "Deps",
     "Err",
@@ -161,6 +164,7 @@ __all__ = [
     "Orchestrator",
     "OutcomeUnknown",
     "Pending",
+    "PendingItem",
     "Policy",
     "Price",
     "ProviderModel",
@@ -182,6 +186,7 @@ __all__ = [
     "SkillFiles",
     "SkillProblem",
     "Spawn",
+    "Spend",
     "Status",
     "StoreError",
     "Support",

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.calls.result import Status
 
@@ -35,7 +35,10 @@ class Outage(StoreError):
 
 
 class RunInfo(Struct, frozen=True):
-    """`active` says that a live process has the run. One that was running and has none is `interrupted`."""
+    """`active` says that a live process has the run. One that was running and has none is `interrupted`.
+
+    `owner` is the caller of a served run. `cost` is None if a model that the run used has no price.
+    """
 
     run_id: str
     name: str
@@ -44,6 +47,60 @@ class RunInfo(Struct, frozen=True):
     created: float
     updated: float
     active: bool
+    owner: str | None = None
+    tokens: int = 0
+    cost: float | None = 0.0
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    """What a store keeps beside a run, in step with its journal, so that a list reads no journal."""
+
+    owner: str | None = None
+    asked: float | None = None  # when it first asked a person, so nothing in it has waited for longer
+    priced: dict[str, tuple[int, float]] = field(default_factory=dict)  # tokens and cost, by model
+    unpriced: dict[str, int] = field(default_factory=dict)  # tokens, by model
+
+    @property
+    def tokens(self) -> int:
+        return sum(tokens for tokens, _ in self.priced.values()) + sum(self.unpriced.values())
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else sum((cost for _, cost in self.priced.values()), 0.0)
+
+
+class RunQuery(Struct, frozen=True):
+    """Which runs to find. None means any."""
+
+    statuses: frozenset[str] | None = None
+    owners: frozenset[str] | None = None
+    skill: str | None = None
+    since: float | None = None
+    until: float | None = None
+    search: str = ""  # already case-folded
+    after: str | None = None  # the id of the last run on the page before
+    limit: int | None = None
+
+    @property
+    def stored_statuses(self) -> frozenset[str] | None:
+        """A run whose process has died is still stored as running."""
+        return (
+            self.statuses | {"running"} if self.statuses and "interrupted" in self.statuses else self.statuses
+        )
+
+    def matches(self, info: RunInfo) -> bool:
+        return (
+            (self.statuses is None or info.status in self.statuses)
+            and (self.owners is None or info.owner in self.owners)
+            and self.skill in (None, info.name)
+            and (self.since is None or self.since <= info.created)
+            and (self.until is None or info.created < self.until)
+            and (not self.search or self.search in searched_text(info.run_id, info.name, info.goal))
+        )
+
+
+def searched_text(run_id: str, name: str, goal: str) -> str:
+    return f"{run_id}\n{name}\n{goal}".casefold()
 
 
 class ConversationInfo(Struct, frozen=True):
@@ -110,6 +167,15 @@ class Store(Protocol):
 
     async def runs(self, group: str = "") -> list[RunInfo]:
         """The runs, or the logs of another group, newest first."""
+
+    async def find(self, query: RunQuery) -> list[RunInfo]:
+        """Newest first, without reading their journals."""
+
+    async def summaries(self, query: RunQuery) -> list[tuple[str, Summary]]:
+        """The skill and the summary of each run that has the query's owner, skill and dates."""
+
+    async def asking(self, query: RunQuery) -> list[tuple[float, str]]:
+        """The unfinished runs of the query's owner and skill that have asked a person: first when, and id."""
 
     async def delete(self, run_id: str) -> None:
         """Remove a run that has no live owner."""

@@ -15,6 +15,7 @@ from orchestrator.cli.commands.mcp import mcp
 from orchestrator.cli.commands.resume import resume
 from orchestrator.cli.commands.retry import retry
 from orchestrator.cli.commands.run import run
+from orchestrator.cli.commands.runs import pending as pending_command
 from orchestrator.cli.commands.runs import prune, runs
 from orchestrator.cli.commands.serve import serve
 from orchestrator.cli.commands.show import show
@@ -42,6 +43,7 @@ for command in (
     verify,
     check,
     runs,
+    pending_command,
     conversations,
     show,
     why,

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli.errors import WrongUsage
@@ -65,13 +66,13 @@ class Shelf:
     def absence(self) -> str:
         return f"There is no store at {self.name}. Go to the run's folder, or pass --store PATH."
 
-    def listed(self) -> list[RunInfo]:
-        return run_blocking(self.runs.runs()) if self.exists else []
+    def listed(self, **filters: Any) -> list[RunInfo]:
+        return run_blocking(self.runs.runs(**filters)) if self.exists else []
 
     def find(self, start: str) -> str:
         if not self.exists:
             raise WrongUsage(self.absence)
-        found = [info for info in self.listed() if start and info.run_id.startswith(start)]
+        found = [info for info in self.listed(search=start) if start and info.run_id.startswith(start)]
         if any(info.run_id == start for info in found):
             return start
         if not found:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from supervisors.journal import summary
 from supervisors.policy.conditions import AssumedCondition, CelCondition, Condition, Option
 from supervisors.policy.policy import Policy
 
@@ -16,7 +17,7 @@ CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
 CONTEXT = "a2a_context"  # the contextId of its task
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
 MCP = "mcp"  # which server's tool started it, and a digest of that call
-OWNER = "a2a_owner"
+OWNER = summary.OWNER
 PIPED = "piped"  # the arguments that came through a pipe and so are untrusted, or true for all of them
 SETUP = "setup"  # how the command line made its app
 SKILL_TURN = "skill_turn"  # the conversation of which its root call, of a SKILL.md skill, is a turn

@@ -13,7 +13,10 @@ from actors.calls.result import Failure, PendingKind, Result
 from actors.values.encoding import to_json
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, suggestion
+from orchestrator.runs.costs import Costs, totals
 from orchestrator.runs.edits import checked_edit
+from orchestrator.runs.filters import Moment, Names, run_query
+from orchestrator.runs.inbox import PendingItem, inbox
 from orchestrator.runs.origin import CLUSTER, Origin
 from supervisors.conversation.reading import bind
 from supervisors.journal import entries
@@ -90,10 +93,47 @@ class StoredRuns:
                     if mine:
                         await store.release(run_id)
 
-    async def runs(self) -> list[RunInfo]:
-        """A `RunInfo` for each stored run."""
+    @checks_keywords("app.runs.runs")
+    async def runs(
+        self,
+        *,
+        status: Names = None,
+        owner: Names = None,
+        skill: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        search: str | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[RunInfo]:
+        """A `RunInfo` for each stored run that passes the filters, newest first.
+
+        `status` and `owner` take one name or several. `since` and `until` bound when a run started, as a
+        datetime or seconds since 1970. `search` looks in the goal, id and skill, in any letter case.
+        For pages, give a `limit`, and as `after` the id of the last run on the page before.
+        """
+        query = run_query(status, owner, skill, since, until, search, limit, after)
+        _require_run(after or "")
         async with self.opened() as store:
-            return await store.runs()
+            return await store.find(query)
+
+    @checks_keywords("app.runs.pending")
+    async def pending(
+        self, *, owner: Names = None, skill: str | None = None, limit: int | None = None
+    ) -> list[PendingItem]:
+        """What waits for a person in any run, longest wait first. The filters are those of `runs`."""
+        query = run_query(owner=owner, skill=skill, limit=limit)
+        async with self.opened() as store:
+            return await inbox(store, query, self.history)
+
+    @checks_keywords("app.runs.costs")
+    async def costs(
+        self, *, owner: Names = None, skill: str | None = None, since: Moment = None, until: Moment = None
+    ) -> Costs:
+        """What the runs that started in a period have spent, in all and by owner, skill and model."""
+        query = run_query(owner=owner, skill=skill, since=since, until=until)
+        async with self.opened() as store:
+            return totals(await store.summaries(query))
 
     async def history(self, run_id: str) -> History:
         """One run's record, as `html_report` takes it. Raises `StoreError` if there is none."""

@@ -361,7 +361,7 @@ _encoder, _decoder = msgspec.json.Encoder(enc_hook=_plain), msgspec.json.Decoder
 _NOT_UNICODE = b"!"
 
 
-def encode(entry: Line) -> bytes:
+def encode(entry: Struct) -> bytes:
     try:
         return _encoder.encode(entry)
     except UnicodeEncodeError:

@@ -290,3 +290,18 @@ def test_why_says_that_the_call_behind_a_fact_was_edited():
     command("resume", run_id)
     said = command("why", run_id, "It rains").stdout
     assert "from file:b" in said and "edited from path=a to path=b" in said
+
+
+def test_pending_lists_what_waits_and_runs_takes_filters():
+    assert data("pending") == []
+    run("flow.py:invite", "--goal", "Have a party")
+    [waiting] = data("pending")
+    assert (waiting["skill"], waiting["owner"], waiting["item"]["question"]) == ("invite", None, "Who?")
+    command("answer", run_id := waiting["run_id"], waiting["item"]["id"], "ann")
+    command("resume", run_id, code=3)
+    listed = command("pending").stdout
+    assert run_id in listed and "send to=ann" in listed and "hunter2" not in listed
+    [found] = data("runs", "--status", "needs_input", "--since", "1h", "--search", "PARTY", "--limit", "1")
+    assert (found["run_id"], found["owner"], found["cost"]) == (run_id, None, 0)
+    assert "no such runs" in command("runs", "--until", "2020-01-01").stdout
+    assert "Did you mean 'failed'" in command("runs", "--status", "faild", code=2).stderr

@@ -185,7 +185,8 @@ async def test_a_mistyped_option_of_a_run():
 
 
 # The runtime makes these, most of them for every call, and users only read them.
-RECORDS = """Ok Err Error Usage Support Finding Pending Decision RunInfo Frame SkillProblem CallStarted
+RECORDS = """Ok Err Error Usage Support Finding Pending Decision RunInfo
+Costs Spend PendingItem Frame SkillProblem CallStarted
     Compacted ModelWaiting ReasoningDelta ReplyStream ConversationInfo CallEdited
     CallRestarted CallEnded ModelStarted TextDelta ModelEnded ClaimMade InputNeeded InputGiven StoredTask
     Event TaskHead Page Subscriber Delivery"""

@@ -131,3 +131,42 @@ async def test_a_full_redis_can_be_read_and_pruned():
         with pytest.raises(StoreError, match="memory"):
             await chat(url)
         assert [each.run_id for each in await app.runs.prune(0)] == ["finished"] and format_of(url) == 1
+
+
+async def listing(location):
+    """The kept runs as they are listed, and not those that a test has added."""
+    runs = opened(location).runs
+    listed = [(run.run_id, run.tokens, round(run.cost, 9)) for run in await runs.runs(search="OUTAGE")]
+    return repr((listed, [each.run_id for each in await runs.pending()]))
+
+
+async def as_in_the_journals(location, waiting):
+    roots = {run: (await opened(location).runs.history(run)).calls[(0,)] for run in ("suspended", "finished")}
+    assert all(root.tokens and root.cost for root in roots.values())
+    return repr(([(run, root.tokens, round(root.cost, 9)) for run, root in roots.items()], waiting))
+
+
+async def test_old_runs_are_listed_with_their_cost_before_and_after_the_migration(restore):
+    before = contents(location := restore())
+    expected = await as_in_the_journals(location, ["suspended"])
+    assert await listing(location) == expected and contents(location) == before
+    await chat(location)
+    with ExitStack() as stack:
+        readers = [stack.enter_context(Process(listing, location)) for _ in range(2)]
+        assert [each.outcome() for each in readers] == [expected] * 2
+    assert await listing(location) == expected
+
+
+async def test_an_old_run_that_goes_on_keeps_what_it_had_spent(restore):
+    await approve(location := restore())
+    await opened(location).resume("suspended")
+    assert await listing(location) == await as_in_the_journals(location, [])
+
+
+async def test_old_served_runs_are_listed_with_their_owner(restore):
+    runs = opened(location := restore(".tasks")).runs
+    for _ in "before", "while", "after":
+        assert [run.owner for run in await runs.runs(owner="alice")] == ["alice"] * 2
+        assert [each.owner for each in await runs.pending(owner="alice")] == ["alice"]
+        assert await runs.runs(owner="bob") == await runs.pending(owner="bob") == []
+        await chat(location)

@@ -221,7 +221,7 @@ class Runs:
             await self._app.runs.store.delete(task_id)
         except StoreError:
             # Only a listing tells a run that never began from a store that failed.
-            if any(info.run_id == task_id for info in await self._app.runs.runs()):
+            if any(info.run_id == task_id for info in await self._app.runs.runs(search=task_id)):
                 raise
 
     async def _forget_context(self, task_id: str) -> None:

@@ -106,8 +106,8 @@ class ServedRuns:
         accepted = self._accepted(name, arguments)
         key = key_from(name, accepted)
         owed = [run_id for run_id, its_key in self._uncollected.items() if its_key == key]
-        stored = await self._app.runs.runs()
-        unfinished = [run.run_id for run in reversed(stored) if run.name == name and run.status in UNFINISHED]
+        stored = await self._app.runs.runs(status=UNFINISHED, skill=name)
+        unfinished = [run.run_id for run in reversed(stored)]
         for run_id in [*owed, *(each for each in unfinished if each not in self._uncollected)]:
             history = await self.find(run_id)
             if history is None or _key_of(history) != key or CANCEL in history.decisions:

@@ -13,7 +13,7 @@ VERSION = 2  # of all that a database holds: runs, conversations and tasks
 FORMAT_KEY = "orchestrator:format"
 MAX_CONNECTIONS = 32
 # A script calls this just before it adds to the store, so a store that is only read or pruned stays as it is.
-# Format 2 has the keys of format 1, with logs and entries that a reader of format 1 would misread.
+# Format 2 has logs and entries that a reader of format 1 would misread, and a summary of each run.
 MIGRATE = f"""
 local function migrate()
     local found = tonumber(redis.call('GET', '{FORMAT_KEY}') or 0)

@@ -1,10 +1,11 @@
 """What the Redis store does atomically. Each script may be sent twice, as after a dropped connection.
 
-KEYS are a run's hash, its chunks and its decisions, then the index of runs. ARGV starts with the owner's
+KEYS are a run's hash, its chunks and its decisions, then the index of runs and that of the
+unfinished ones that have asked a person. ARGV starts with the owner's
 token and the lease in milliseconds. A script answers with a word, then any data.
 """
 
-from orchestrator.storage.redis.connection import MIGRATE
+from orchestrator.storage.redis.connection import FORMAT_KEY, MIGRATE, VERSION
 
 # The server's clock is the only one, so machines need not agree on the time.
 _CLOCK = """
@@ -15,16 +16,28 @@ local token, expires = ARGV[1], now + ARGV[2]
 _RUN = (
     _CLOCK
     + """
-local run, chunks, decisions, index = unpack(KEYS)
+local run, chunks, decisions, index, asking = unpack(KEYS)
 local owner, lease, count = unpack(redis.call('HMGET', run, 'owner', 'expires', 'chunks'))
 local active = owner and tonumber(lease) > now
 """
 )
 _FOUND = _RUN + "if not count then return {'missing'} end\n"
 
+# It takes the arguments from `first` on, as `listing.arguments` makes them. Without them nothing has changed.
+_SUMMARISE = """
+local function summarise(first)
+    local id, summary, whose, asked, words = unpack(ARGV, first)
+    if not id then return end
+    redis.call('HSET', run, 'summary', summary, 'whose', whose)
+    if words then redis.call('HSET', run, 'words', words) end
+    if asked == '' then redis.call('ZREM', asking, id) else redis.call('ZADD', asking, asked, id) end
+end
+"""
+
 CREATE = (
     MIGRATE
     + _RUN
+    + _SUMMARISE
     + """
 if count then return {owner == token and 'ok' or 'exists', count} end
 migrate()
@@ -33,6 +46,7 @@ redis.call('HSET', run, 'name', ARGV[4], 'goal', ARGV[5], 'status', 'running', '
 redis.call('RPUSH', chunks, ARGV[6])
 local newest = redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2]
 redis.call('ZADD', index, (newest or 0) + 1, ARGV[3])
+summarise(7)
 return {'ok', 1}
 """
 )
@@ -74,6 +88,7 @@ return {'ok', count, redis.call('HINCRBY', run, 'deaths', owner and owner ~= tok
 APPEND = (
     MIGRATE
     + _FOUND
+    + _SUMMARISE
     + """
 if owner ~= token then return {'replaced'} end
 local number = tonumber(ARGV[3])
@@ -84,7 +99,18 @@ elseif tonumber(count) ~= number + 1 or redis.call('LINDEX', chunks, -1) ~= ARGV
     return {'lost'}
 end
 redis.call('HSET', run, 'chunks', number + 1, 'status', ARGV[5], 'updated', now, 'expires', expires)
+summarise(6)
 return {'ok'}
+"""
+)
+
+# For a run of format 1, whose summary was made from ARGV[3] chunks. Its store may not be migrated yet.
+BACKFILL = (
+    _FOUND
+    + _SUMMARISE
+    + f"""
+if count == ARGV[3] and redis.call('GET', '{FORMAT_KEY}') == '{VERSION}' then summarise(4) end
+return {{'ok'}}
 """
 )
 
@@ -96,7 +122,8 @@ return {'ok'}
 """
 )
 
-_INFO = "redis.call('HMGET', run, 'name', 'goal', 'status', 'created', 'updated'), active and 1 or 0"
+_FIELDS = "'name', 'goal', 'status', 'created', 'updated', 'summary'"
+_INFO = f"redis.call('HMGET', run, {_FIELDS}), active and 1 or 0"
 INFO = _FOUND + f"return {{'ok', {_INFO}}}"
 
 # A hash has no order, so the run's own hash numbers the decided items. Decisions that were stored with no
@@ -157,6 +184,7 @@ DELETE = (
     + """
 redis.call('UNLINK', run, chunks, decisions)
 redis.call('ZREM', index, ARGV[5])
+redis.call('ZREM', asking, ARGV[5])
 return {'ok'}
 """
 )

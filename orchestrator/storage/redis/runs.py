@@ -5,10 +5,10 @@ import threading
 import time
 import uuid
 import zlib
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, cast
-from urllib.parse import quote, unquote
+from typing import Any
 
 import msgspec
 import redis
@@ -16,6 +16,7 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
+from orchestrator.storage.redis import listing
 from orchestrator.storage.redis import run_scripts as scripts
 from orchestrator.storage.redis.connection import (
     FORMAT_KEY,
@@ -25,17 +26,22 @@ from orchestrator.storage.redis.connection import (
     store_error,
     will_pass,
 )
+from orchestrator.storage.redis.listing import index_key, quoted, run_key
 from orchestrator.storage.redis.url import EVICTION, NO_AOF, OPTION, parse_url
+from supervisors.journal.summary import news_in, summarise, updated
 from supervisors.journal.write_buffer import PATIENCE
 from supervisors.store import (
+    UNFINISHED,
     Decision,
     NotStored,
     Outage,
     RunActive,
     RunInfo,
+    RunQuery,
     RunStatus,
     StoredRun,
     StoreError,
+    Summary,
     group_of,
 )
 
@@ -66,6 +72,7 @@ class _Lease:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     chunks: int = 1
     renewed: bool = True
+    summary: Summary | None = None  # None until it is needed. Only the owner changes it.
 
 
 class _Lapsed(Exception):
@@ -153,8 +160,8 @@ class RedisStore:
         return f"The store {self.summary} {cause}.\nTo accept the risk, put ?{OPTION}={both} in its URL."
 
     def _command(self, script: str, run_id: str, token: str, *arguments: Any) -> tuple[Any, ...]:
-        key = _key(run_id)
-        keys = key, f"{key}:chunks", f"{key}:decisions", _index(group_of(run_id))
+        key = run_key(run_id)
+        keys = key, f"{key}:chunks", f"{key}:decisions", index_key(group_of(run_id)), listing.ASKING
         return "EVAL", script, len(keys), *keys, token, int(self._lease * 1000), *arguments
 
     async def _do(
@@ -229,12 +236,15 @@ class RedisStore:
                         return
                 for start in range(0, len(owned), _BATCH):
                     batch = [(run, lease) for run, lease in owned[start : start + _BATCH] if lease.renewed]
-                    keys, tokens = [_key(run) for run, _ in batch], [lease.token for _, lease in batch]
+                    keys, tokens = [run_key(run) for run, _ in batch], [lease.token for _, lease in batch]
                     with suppress(redis.RedisError, OSError):  # the next append reports a lasting fault
                         client.eval(scripts.RENEW, len(keys), *keys, "", int(self._lease * 1000), *tokens)
 
     async def create(self, run_id: str, name: str, goal: str, chunk: bytes) -> None:
-        await self._own(scripts.CREATE, run_id, _quoted(run_id), _text(name), _text(goal), _sealed(chunk))
+        summary, heading = summarise([chunk]), (_text(name), _text(goal))
+        kept = listing.arguments(run_id, summary, "running", heading)
+        await self._own(scripts.CREATE, run_id, quoted(run_id), *heading, _sealed(chunk), *kept)
+        self._owned[run_id].summary = summary
 
     async def acquire(self, run_id: str) -> None:
         await self._own(scripts.ACQUIRE, run_id)
@@ -249,28 +259,36 @@ class RedisStore:
 
     async def extent(self, run_id: str) -> tuple[int, int] | None:
         """How many chunks and decisions a run has, which is cheap to ask. None if there is no such run."""
-        key = _key(run_id)
+        key = run_key(run_id)
         replies = await self._send(("HGET", key, "chunks"), ("HLEN", f"{key}:decisions"))
         chunks, decisions = map(self._checked, replies)
         return None if chunks is None else (int(chunks), decisions)
 
     async def append(self, run_id: str, chunk: bytes, status: RunStatus, sync: bool) -> None:
         lease = self._owned.get(run_id) or _Lease()
-        write = scripts.APPEND, run_id, lease.chunks, _sealed(chunk), status
+        heading = None
+        if lease.summary is None:
+            row = await self._found(run_id, *await self._do(scripts.INFO, run_id))
+            lease.summary, heading = row.summary, (row.info.name, row.info.goal)
+        summary = updated(lease.summary, news_in(chunk))
+        # Once a run has asked, its status decides whether it is in the index of those that ask.
+        changed = heading or summary is not lease.summary or summary.asked is not None
+        kept = listing.arguments(run_id, summary, status, heading) if changed else []
+        write = lease.chunks, _sealed(chunk), status, *kept
         asked = time.monotonic()
-        await self._do(*write, token=lease.token, sync=sync)
+        await self._do(scripts.APPEND, run_id, *write, token=lease.token, sync=sync)
         # An effect comes next. If the process was paused meanwhile, the answer may be from before a takeover.
         while sync and time.monotonic() - asked > STALE_SECONDS:
             asked = time.monotonic()
-            await self._do(*write, token=lease.token)
-        lease.chunks += 1
+            await self._do(scripts.APPEND, run_id, *write, token=lease.token)
+        lease.chunks, lease.summary = lease.chunks + 1, summary
 
     async def release(self, run_id: str) -> None:
         if lease := self._disown(run_id):
             await self._do(scripts.RELEASE, run_id, token=lease.token)
 
     async def info(self, run_id: str) -> RunInfo:
-        return _info(run_id, *await self._do(scripts.INFO, run_id))
+        return (await self._found(run_id, *await self._do(scripts.INFO, run_id))).info
 
     async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
         fields, active, count, sealed, decisions = await self._do(
@@ -279,12 +297,13 @@ class RedisStore:
         chunks = [each[4:] for each in sealed]
         if len(chunks) != max(int(count) - after, 0) or any(_sealed(each[4:]) != each for each in sealed):
             raise self._refusal(b"damaged", run_id)
-        return StoredRun(_info(run_id, fields, active), chunks, self._decoded(run_id, decisions))
+        info = (await self._found(run_id, fields, active)).info
+        return StoredRun(info, chunks, self._decoded(run_id, decisions))
 
     async def decide(self, run_id: str, decision: Decision) -> None:
         plain = msgspec.structs.replace(decision, text=_text(decision.text), by=_text(decision.by))
         mine = msgspec.json.encode((uuid.uuid4().hex, plain))  # tells a resend from an equal decision
-        [first] = await self._do(scripts.DECIDE, run_id, _quoted(decision.id), mine, sync=True)
+        [first] = await self._do(scripts.DECIDE, run_id, quoted(decision.id), mine, sync=True)
         if first != mine:
             [earlier] = self._decoded(run_id, [first])
             raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
@@ -299,32 +318,72 @@ class RedisStore:
             raise self._refusal(b"damaged", run_id) from None
 
     async def runs(self, group: str = "") -> list[RunInfo]:
-        [names] = map(self._checked, await self._send(("ZREVRANGE", _index(group), 0, -1)))
-        found: list[RunInfo] = []
-        for start in range(0, len(names), _BATCH):
-            ids = [unquote(name, errors="surrogatepass") for name in names[start : start + _BATCH]]
-            replies = await self._send(*(self._command(scripts.INFO, run_id, "") for run_id in ids))
-            found += (
-                _info(run, *data)
-                for run, (_, *data) in zip(ids, map(self._checked, replies), strict=True)
-                if data
-            )
-        return found
+        return [row.info async for row in self._scan(index_key(group), RunQuery())]
+
+    async def find(self, query: RunQuery) -> list[RunInfo]:
+        return [row.info async for row in self._scan(index_key(""), query)]
+
+    async def summaries(self, query: RunQuery) -> list[tuple[str, Summary]]:
+        return [(row.info.name, row.summary) async for row in self._scan(index_key(""), query)]
+
+    async def asking(self, query: RunQuery) -> list[tuple[float, str]]:
+        query = RunQuery(frozenset(UNFINISHED), query.owners, query.skill)
+        # The index of those that ask is whole only once every unfinished run has a summary.
+        [whole] = map(self._checked, await self._send(("EXISTS", listing.SUMMARISED)))
+        if whole:
+            [ids] = map(self._checked, await self._send(("ZRANGE", listing.ASKING, 0, -1)))
+            rows = []
+            for start in range(0, len(ids), _BATCH):
+                rows += (await self._rows(index_key(""), query, "", ids[start : start + _BATCH]))[1]
+        else:
+            rows = [row async for row in self._scan(index_key(""), RunQuery(query.statuses))]
+            with suppress(StoreError):  # as in `_row`
+                await self._send(listing.mark_if_summarised(rows))
+        asking = [row for row in rows if query.matches(row.info)]
+        return [(row.summary.asked, row.info.run_id) for row in asking if row.summary.asked is not None]
+
+    async def _scan(self, index: str, query: RunQuery) -> AsyncIterator[listing.Row]:
+        """Newest first. Each step looks at a few runs, so that other clients have their turns."""
+        below, wanted = "+inf", query.limit
+        if query.after is not None:
+            [place] = map(self._checked, await self._send(("ZSCORE", index, quoted(query.after))))
+            if place is None:
+                raise self._refusal(b"missing", query.after)
+            below = f"({float(place)}"
+        while below and wanted != 0:
+            below, rows = await self._rows(index, msgspec.structs.replace(query, limit=wanted), below)
+            for row in rows:
+                yield row
+            wanted = wanted and wanted - len(rows)
+
+    async def _rows(
+        self, index: str, query: RunQuery, below: str, ids: Sequence[bytes] = ()
+    ) -> tuple[str, list[listing.Row]]:
+        [(rest, found)] = map(self._checked, await self._send(listing.step(index, query, below, ids)))
+        rows = [await self._row(*each) for each in listing.records(found)]
+        return rest.decode(), [row for row in rows if row and query.matches(row.info)]
+
+    async def _row(self, run_id: str, fields: Sequence[Any], active: int) -> listing.Row | None:
+        """A run of format 1 has no summary, so one is made from its journal. None if it has just gone."""
+        if fields[-1] or group_of(run_id):
+            return listing.row(run_id, fields, active)
+        try:
+            fields, active, count, sealed, _ = await self._do(scripts.READ, run_id, 0, 0)
+        except NotStored:
+            return None
+        row = listing.row(run_id, fields, active, summarise(each[4:] for each in sealed))
+        kept = listing.arguments(run_id, row.summary, row.info.status, (row.info.name, row.info.goal))
+        with suppress(StoreError):  # a server that is full or read-only can still be listed
+            await self._do(scripts.BACKFILL, run_id, count, *kept)
+        return row
+
+    async def _found(self, run_id: str, fields: Sequence[Any], active: int) -> listing.Row:
+        if row := await self._row(run_id, fields, active):
+            return row
+        raise self._refusal(b"missing", run_id)
 
     async def delete(self, run_id: str) -> None:
-        await self._do_if_unowned(scripts.DELETE, run_id, _quoted(run_id))
-
-
-def _quoted(name: str) -> str:
-    return quote(name, safe="", errors="surrogatepass")
-
-
-def _key(run_id: str) -> str:
-    return f"orchestrator:run:{_quoted(run_id)}"
-
-
-def _index(group: str) -> str:
-    return f"orchestrator:runs{_quoted(group)}"
+        await self._do_if_unowned(scripts.DELETE, run_id, quoted(run_id))
 
 
 def _text(text: str) -> str:
@@ -333,11 +392,3 @@ def _text(text: str) -> str:
 
 def _sealed(chunk: bytes) -> bytes:
     return zlib.crc32(chunk).to_bytes(4) + chunk
-
-
-def _info(run_id: str, fields: list[bytes], active: int) -> RunInfo:
-    name, goal, status, created, updated = (each.decode(errors="replace") for each in fields)
-    if status == "running" and not active:
-        status = "interrupted"
-    times = int(created) / 1000, int(updated) / 1000
-    return RunInfo(run_id, name, goal, cast(RunStatus, status), *times, bool(active))

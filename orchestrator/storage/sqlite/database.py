@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from orchestrator.storage.sqlite.rows import TABLES, Damaged, Database
+from orchestrator.storage.sqlite.rows import SUMMARIES, TABLES, Damaged, Database
 from supervisors.store import Outage, StoreError
 
 T = TypeVar("T")
@@ -181,11 +181,12 @@ def _require_known(version: int, path: object) -> None:
 def migrate(db: Database) -> None:
     """For a transaction that adds to the store, so that both happen or neither does.
 
-    Format 2 has the tables of format 1, with logs and entries that a reader of format 1 would misread.
+    Format 2 has logs and entries that a reader of format 1 would misread, and a table of summaries.
     """
     [version] = db.execute("PRAGMA user_version").fetchone()
     _require_known(version, "The store")  # a later release may have migrated it since we connected
     if version < VERSION:
+        db.execute(f"CREATE TABLE {SUMMARIES}")
         db.execute(f"PRAGMA user_version = {VERSION}")
 
 
@@ -207,4 +208,4 @@ def _create(db: sqlite3.Connection, path: Path | None) -> None:
             for table in TABLES:
                 db.execute(table)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {VERSION}")
+            migrate(db)

@@ -21,6 +21,11 @@ TABLES = (
     "text TEXT NOT NULL, person TEXT NOT NULL, time REAL NOT NULL, checksum INTEGER NOT NULL, "
     "PRIMARY KEY (run, item))",
 )
+# Since format 2. `whose` is the run's owner in the sense of `RunInfo`, and not the process that has it.
+SUMMARIES = (
+    "summaries (run INTEGER PRIMARY KEY, whose TEXT NOT NULL, asked REAL, data BLOB NOT NULL, "
+    "checksum INTEGER NOT NULL)"
+)
 
 
 class Damaged(sqlite3.DatabaseError):
@@ -51,19 +56,19 @@ def all_runs(db: Database, group: str = "") -> list[RunRow]:
         found = db.execute("SELECT * FROM runs WHERE run_id > ? AND run_id < ?", (group, f"{group[:-1]} "))
     else:
         found = db.execute("SELECT * FROM runs")
-    rows = (RunRow(*row) for row in _checked(found))
+    rows = (RunRow(*row) for row in checked(found))
     return sorted((row for row in rows if group_of(row.run_id) == group), reverse=True)
 
 
 def find_run(db: Database, run_id: str) -> RunRow | None:
-    found = _checked(db.execute("SELECT * FROM runs WHERE run_id = ?", (text(run_id),)))
+    found = checked(db.execute("SELECT * FROM runs WHERE run_id = ?", (text(run_id),)))
     return RunRow(*found[0]) if found else None
 
 
 def add_run(db: Database, run_id: str, name: str, goal: str, now: float, owner: str) -> RunRow:
     [run] = db.execute("SELECT coalesce(max(run), 0) + 1 FROM runs").fetchone()
     row = RunRow(run, run_id, text(name), text(goal), "running", now, now, owner)
-    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, _checksum(row)))
+    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, checksum_of(row)))
     return row
 
 
@@ -72,7 +77,7 @@ def update_run(db: Database, row: RunRow, **changes: Any) -> None:
     db.execute(
         "UPDATE runs SET status = ?, updated = ?, owner = ?, chunks = ?, decisions = ?, checksum = ? "
         "WHERE run = ?",
-        (row.status, row.updated, row.owner, row.chunks, row.decisions, _checksum(row), row.run),
+        (row.status, row.updated, row.owner, row.chunks, row.decisions, checksum_of(row), row.run),
     )
 
 
@@ -102,7 +107,7 @@ def add_decision(db: Database, row: RunRow, decision: Decision) -> None:
     if decision.arguments is not None:
         said = _EDIT, msgspec.json.encode((text(decision.text), decision.arguments)).decode()
     values = row.run, *map(text, (decision.id, *said, decision.by)), float(decision.time)
-    db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", (*values, _checksum(values)))
+    db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?)", (*values, checksum_of(values)))
     update_run(db, row, decisions=row.decisions + 1)
 
 
@@ -111,9 +116,9 @@ def decisions(db: Database, row: RunRow, after: int) -> list[Decision]:
     if after:
         # Going back from the table's end finds the newest ones. The index would visit all of the run's.
         query = "SELECT * FROM decisions NOT INDEXED WHERE run = ? ORDER BY rowid DESC LIMIT ?"
-        found = _checked(db.execute(query, (row.run, wanted)))[::-1]
+        found = checked(db.execute(query, (row.run, wanted)))[::-1]
     else:
-        found = _checked(db.execute("SELECT * FROM decisions WHERE run = ? ORDER BY rowid", (row.run,)))
+        found = checked(db.execute("SELECT * FROM decisions WHERE run = ? ORDER BY rowid", (row.run,)))
     if len(found) != wanted:
         raise Damaged(f"a decision on run {row.run_id} is missing")
     return [_decision(*values) for _, *values in found]
@@ -121,7 +126,7 @@ def decisions(db: Database, row: RunRow, after: int) -> list[Decision]:
 
 def find_decision(db: Database, row: RunRow, item: str) -> Decision | None:
     query = "SELECT * FROM decisions WHERE run = ? AND item = ?"
-    found = _checked(db.execute(query, (row.run, text(item))))
+    found = checked(db.execute(query, (row.run, text(item))))
     return _decision(*found[0][1:]) if found else None
 
 
@@ -145,12 +150,12 @@ def text(value: str) -> str:
     return value.encode(errors="replace").decode()
 
 
-def _checksum(values: Iterable[Any]) -> int:
+def checksum_of(values: Iterable[Any]) -> int:
     return zlib.crc32(ascii(list(values)).encode())
 
 
-def _checked(found: Iterable[Any]) -> list[Any]:
+def checked(found: Iterable[Any]) -> list[Any]:
     rows = list(found)
-    if any(_checksum(values) != checksum for *values, checksum in rows):
+    if any(checksum_of(values) != checksum for *values, checksum in rows):
         raise Damaged("a row fails its checksum")
     return [values for *values, _ in rows]

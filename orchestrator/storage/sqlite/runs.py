@@ -1,8 +1,13 @@
 """Runs in one SQLite file, which several processes may share. All of its work is done in one thread."""
 
 import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import TypeVar
 
-from orchestrator.storage.sqlite import rows
+from orchestrator.storage.sqlite import rows, summaries
 from orchestrator.storage.sqlite.database import DatabaseFile, migrate
 from orchestrator.storage.sqlite.owner_lock import Owner
 from orchestrator.storage.sqlite.rows import Damaged, Database, RunRow
@@ -11,11 +16,15 @@ from supervisors.store import (
     NotStored,
     RunActive,
     RunInfo,
+    RunQuery,
     RunStatus,
     StoredRun,
     StoreError,
+    Summary,
     group_of,
 )
+
+T = TypeVar("T")
 
 
 class SQLiteStore:
@@ -48,10 +57,12 @@ class SQLiteStore:
             return row.run_id in self._owned
         return bool(row.owner and self._owner.sees_alive(row.owner))
 
-    def _info(self, row: RunRow) -> RunInfo:
+    def _info(self, db: Database, row: RunRow) -> RunInfo:
         active = self._is_active(row)
         status = "interrupted" if row.status == "running" and not active else row.status
-        return RunInfo(row.run_id, row.name, row.goal, status, row.created, row.updated, active)
+        summary = summaries.of(db, row)
+        totals = summary.owner, summary.tokens, summary.cost
+        return RunInfo(row.run_id, row.name, row.goal, status, row.created, row.updated, active, *totals)
 
     def _require_idle(self, db: Database, run_id: str) -> RunRow:
         row = self._row(db, run_id)
@@ -70,6 +81,7 @@ class SQLiteStore:
             migrate(db)
             self._owner.appear()
             row = rows.add_run(db, run_id, name, goal, time.time(), self._owner.name)
+            summaries.add(db, row, chunk)
             rows.add_chunk(db, row, chunk, "running", row.created)
             self._own(db, run_id)
 
@@ -96,6 +108,7 @@ class SQLiteStore:
             if row.owner != self._owner.name:
                 raise RunActive(f"The run {run_id} has been taken over by another process.")
             migrate(db)
+            summaries.add(db, row, chunk)
             rows.add_chunk(db, row, chunk, status, time.time())
 
         await self._do(append, sync=sync)
@@ -112,11 +125,11 @@ class SQLiteStore:
 
     def _read(self, db: Database, row: RunRow, after: int = 0, decisions_after: int = 0) -> StoredRun:
         return StoredRun(
-            self._info(row), rows.chunks(db, row, after), rows.decisions(db, row, decisions_after)
+            self._info(db, row), rows.chunks(db, row, after), rows.decisions(db, row, decisions_after)
         )
 
     async def info(self, run_id: str) -> RunInfo:
-        return await self._do(lambda db: self._info(self._row(db, run_id)), "DEFERRED")
+        return await self._do(lambda db: self._info(db, self._row(db, run_id)), "DEFERRED")
 
     async def read(self, run_id: str, after: int = 0, decisions_after: int = 0) -> StoredRun:
         return await self._do(
@@ -137,7 +150,50 @@ class SQLiteStore:
         return await self._do(lambda db: rows.decisions(db, self._row(db, run_id), after), "DEFERRED")
 
     async def runs(self, group: str = "") -> list[RunInfo]:
-        return await self._do(lambda db: list(map(self._info, rows.all_runs(db, group))), "DEFERRED")
+        return await self._do(
+            lambda db: [self._info(db, row) for row in rows.all_runs(db, group)], "DEFERRED"
+        )
+
+    async def find(self, query: RunQuery) -> list[RunInfo]:
+        def find(db: Database) -> list[RunInfo]:
+            last = None if query.after is None else self._row(db, query.after)
+            with closing(summaries.candidates(db, query, last)) as found:
+                return list(
+                    islice(filter(query.matches, (self._info(db, row) for row in found)), query.limit)
+                )
+
+        return await self._search(find)
+
+    async def summaries(self, query: RunQuery) -> list[tuple[str, Summary]]:
+        return await self._search(lambda db: summaries.by_skill(db, query))
+
+    async def asking(self, query: RunQuery) -> list[tuple[float, str]]:
+        return await self._search(lambda db: summaries.asking(db, query))
+
+    async def _search(self, work: Callable[[Database], list[T]]) -> list[T]:
+        """Runs of format 1 get their summaries first, in batches, so that other writers have their turns."""
+        missing: list[int] = []
+
+        def search(db: Database) -> list[T]:
+            if summaries.has_summaries(db):
+                missing[:] = summaries.missing(db)
+                return [] if missing else work(db)
+            summaries.make_temporary(db)
+            found = work(db)
+            db.rollback()
+            return found
+
+        while True:
+            found = await self._do(search, "DEFERRED")
+            if not missing:
+                return found
+            for start in range(0, len(missing), summaries.BATCH):
+                await self._do(partial(summaries.fill, runs=missing[start : start + summaries.BATCH]))
 
     async def delete(self, run_id: str) -> None:
-        await self._do(lambda db: rows.delete_run(db, self._require_idle(db, run_id)))
+        def delete(db: Database) -> None:
+            row = self._require_idle(db, run_id)
+            summaries.delete(db, row)
+            rows.delete_run(db, row)
+
+        await self._do(delete)
