@@ -78,7 +78,7 @@ async def page_of(app, call):
 async def test_the_policy_stops_markup_that_did_get_in(store, tmp_path):
     page = await page_of(Orchestrator([echo], store=store), echo("hello"))
     path, complaints = tmp_path / "report.html", []
-    path.write_text(page.replace("<header>", "<script>window.ran = true</script><header>"))
+    path.write_text(page.replace("<main>", "<script>window.ran = true</script><main>"))
     async with chromium() as browser:
         opened = await visit(browser, path, complaints)
         assert await opened.evaluate("window.ran") is None
