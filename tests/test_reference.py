@@ -30,6 +30,7 @@ INTERNAL = {
     "check",
     "cli",
     "config",
+    "console",
     "mcp",
     "models",
     "runs",

@@ -9,6 +9,7 @@ import typer
 from orchestrator.cli.commands.backup import backup
 from orchestrator.cli.commands.chat import chat
 from orchestrator.cli.commands.check import check, show_blocked_routes_plainly
+from orchestrator.cli.commands.console import console
 from orchestrator.cli.commands.conversations import conversations
 from orchestrator.cli.commands.decide import answer, approve, cancel, reject
 from orchestrator.cli.commands.mcp import mcp
@@ -56,6 +57,7 @@ for command in (
     prune,
     backup,
     mcp,
+    console,
     serve,
     worker,
 ):

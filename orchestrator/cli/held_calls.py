@@ -9,9 +9,9 @@ from actors.values.ids import CallId
 from actors.values.masking import masked
 from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.output import json_text
-from orchestrator.cli.pending import labelled, request, visible
+from orchestrator.cli.pending import labelled, request
 from orchestrator.runs.node import Node
-from orchestrator.runs.text import counted, moment, past_tense
+from orchestrator.runs.text import counted, moment, past_tense, visible
 from orchestrator.runs.view import RunView
 
 MOST_SHOWN = 20

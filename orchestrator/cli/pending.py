@@ -19,7 +19,7 @@ from orchestrator.live.views import View
 from orchestrator.mcp.errors import MCPError
 from orchestrator.runs.origin import OWNER, SETUP, is_submitted
 from orchestrator.runs.stored import final_result
-from orchestrator.runs.text import inert
+from orchestrator.runs.text import inert, visible
 from orchestrator.storage.backends import path_of, url_of
 from orchestrator.workspace.project import project_root
 from supervisors.budget.budget import Budget
@@ -34,13 +34,6 @@ _VERBS = {
     "question": (("answer", "TEXT"), ("reject", "")),
     "effect": (("answer", "RESULT"), ("approve", ""), ("reject", "")),
 }
-
-
-def visible(text: str) -> str:
-    """Whatever would not show, a line break or a zero-width character too, is spelled as in JSON."""
-    return (
-        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
-    )
 
 
 def labelled(label: str, text: str) -> Iterator[str]:

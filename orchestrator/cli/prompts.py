@@ -11,10 +11,10 @@ from actors.values.ids import CallId
 from orchestrator import Orchestrator
 from orchestrator.app.orchestrator import engine_of
 from orchestrator.cli.keyboard import Keyboard, is_attended
-from orchestrator.cli.pending import context, labelled, question, request, visible
+from orchestrator.cli.pending import context, labelled, question, request
 from orchestrator.live.views import Screen, View
 from orchestrator.runs.edits import BadEdit, read_edit
-from orchestrator.runs.text import inert, one_line, past_tense
+from orchestrator.runs.text import inert, one_line, past_tense, visible
 from orchestrator.workspace.changes import lifts_a_guard, proposed_change
 from supervisors.events import CallEnded, InputGiven, InputNeeded
 from supervisors.influence.objection import has_objection

@@ -29,6 +29,8 @@ class ServeSettings(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords)
     anyone: bool = False
     """Let in whoever has a token from the issuer."""
     approvers: list[str] = []
+    operators: list[str] = []
+    """Those who see every owner's runs in the console, and may decide, cancel and retry them."""
     push_allow: list[str] = []
 
     max_body: Count = 2**20

@@ -23,6 +23,13 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def visible(text: str) -> str:
+    """Whatever would not show, a line break or a zero-width character too, is spelled as in JSON."""
+    return (
+        text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    )
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """The start of a text, masked, on one line."""
     line = inert(" ".join(masked(text[: limit * 4 + _LONGEST_SECRET])[: limit * 4].split()))

@@ -113,7 +113,9 @@ class Served:
 async def serving(app, store=":memory:", *, port=0, settings=None, **options):
     """On a loopback port. `settings` is a dict, and `options` go to `A2AServer`."""
     settings = ServeSettings(**{"drain": 0} | (settings or {}))
-    options.setdefault("identity", Identity(tokens=TOKENS, approvers=settings.approvers))
+    options.setdefault(
+        "identity", Identity(tokens=TOKENS, approvers=settings.approvers, operators=settings.operators)
+    )
     listener = Listener(server := A2AServer(app, store, settings, **options))
     with socket.create_server((HOST, port)) as listening:
         url = f"http://{HOST}:{listening.getsockname()[1]}"

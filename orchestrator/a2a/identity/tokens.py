@@ -47,6 +47,7 @@ class Identity:
         claims: Mapping[str, Any] | None = None,
         anyone: bool = False,
         approvers: Iterable[str] = (),
+        operators: Iterable[str] = (),
     ) -> None:
         if (issuer is None) != (audience is None) or audience == "":
             raise IdentityError(
@@ -63,15 +64,20 @@ class Identity:
         if tokens is not None:
             _check_tokens(tokens)
         self._tokens = [(_digest(token), owner) for token, owner in (tokens or {}).items()]
-        self.approvers = frozenset(approvers)
-        for name in sorted(self.approvers - {owner for _, owner in self._tokens}):
+        self.approvers, self.operators = frozenset(approvers), frozenset(operators)
+        self._require_sign_in("approver", self.approvers)
+        self._require_sign_in("operator", self.operators)
+
+    def _require_sign_in(self, role: str, names: frozenset[str]) -> None:
+        issuer = self.issuer
+        for name in sorted(names - {owner for _, owner in self._tokens}):
             if issuer is None or not name.startswith(f"{issuer}#"):
                 fix = f"Write it as {issuer}#SUBJECT, or give" if issuer else "Give"
                 raise IdentityError(
-                    f"Nobody can sign in as the approver {name!r}. {fix} it a token in {VARIABLE}."
+                    f"Nobody can sign in as the {role} {name!r}. {fix} it a token in {VARIABLE}."
                 )
             if not self._admission.may_admit(subject := name.removeprefix(f"{issuer}#")):
-                raise IdentityError(f"The approver {name!r} cannot sign in. Add {subject!r} to `subjects`.")
+                raise IdentityError(f"The {role} {name!r} cannot sign in. Add {subject!r} to `subjects`.")
 
     @classmethod
     @checks_keywords("Identity.from_environment")
@@ -84,6 +90,7 @@ class Identity:
         claims: Mapping[str, Any] | None = None,
         anyone: bool = False,
         approvers: Iterable[str] = (),
+        operators: Iterable[str] = (),
         environ: Mapping[str, str] | None = None,
     ) -> "Identity":
         """An `Identity` with these options, and the tokens that `environ` configures."""
@@ -97,6 +104,7 @@ class Identity:
             claims=claims,
             anyone=anyone,
             approvers=approvers,
+            operators=operators,
         )
 
     @property

@@ -24,8 +24,9 @@ from actors.values.keywords import checks_keywords
 from orchestrator.a2a.identity.tokens import Identity
 from orchestrator.a2a.keys import Keys
 from orchestrator.a2a.push import Dispatcher, PushConfigs, Sender, Targets
-from orchestrator.a2a.request_state import Contexts
+from orchestrator.a2a.request_state import Contexts, visit_of
 from orchestrator.a2a.server.card import agent_card, located
+from orchestrator.a2a.server.console_host import ServerHost
 from orchestrator.a2a.server.expiry import expire_for_ever
 from orchestrator.a2a.server.handler import Handler
 from orchestrator.a2a.server.health import Health
@@ -41,6 +42,8 @@ from orchestrator.app.main_agent import main_agent
 from orchestrator.app.orchestrator import Orchestrator, engine_of, rebuild
 from orchestrator.app.runner import LocalRunner
 from orchestrator.config.settings import ServeSettings
+from orchestrator.console.endpoints import Endpoints
+from orchestrator.console.routes import api_routes, page_routes
 from orchestrator.storage.backends import files_of, path_of, store_at, url_of
 from orchestrator.tasks import task_store_at
 from supervisors.store import Store
@@ -81,6 +84,7 @@ class A2AServer:
             claims=settings.claims,
             anyone=settings.anyone,
             approvers=settings.approvers,
+            operators=settings.operators,
         )
         chosen = app.store if store is None else store_at(store)
         self._app, location = app, _location_of(chosen)
@@ -113,6 +117,7 @@ class A2AServer:
             self._duties.append(
                 partial(expire_for_ever, self.tasks.cleanup, self._work, settings.expire_after)
             )
+        self._console = ServerHost(here, self.identity, self.tasks.view)
         self._health = Health(self.tasks.progress, filter(None, map(path_of, (chosen, app.store))))
         self._card = agent_card(self.skills, settings, self.identity.discovery_url)
         self._card_made = formatdate(usegmt=True)
@@ -124,6 +129,7 @@ class A2AServer:
             "shutdown_grace_period": self.settings.drain + CLEAN_UP_SECONDS,
         }
         protocol = [
+            *api_routes(Endpoints(self._console), lambda request: visit_of(request).owner),
             *sharing_routes(self.tasks.view),
             *create_jsonrpc_routes(self._handler, "/", **common),
             # Without the SDK's mount for tenants: only the token says whose tasks these are.
@@ -133,6 +139,7 @@ class A2AServer:
         routes = [
             Route("/health", self._show_health),
             Route(AGENT_CARD_WELL_KNOWN_PATH, self._show_card),
+            *page_routes(),
             Mount("", Gate(guarded, self.identity.authenticate, self.settings)),
         ]
         return Starlette(routes=routes, lifespan=lambda _: self.running())
@@ -155,7 +162,7 @@ class A2AServer:
             finally:
                 for chore in chores:
                     chore.cancel()
-                await self.drain()
+                await asyncio.gather(self.drain(), self._console.resumer.close())
                 await asyncio.gather(*chores, return_exceptions=True)
 
     async def drain(self) -> None:

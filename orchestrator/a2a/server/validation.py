@@ -38,7 +38,7 @@ def is_rpc(request: Request) -> bool:
 
 def is_cancel(request: Request, body: bytes) -> bool:
     if not is_rpc(request):
-        return request.method == "POST" and route_of(request).endswith(":cancel")
+        return request.method == "POST" and route_of(request).endswith((":cancel", "/console/api/cancel"))
     try:
         return _parsed(body).get("method") == "CancelTask"
     except Malformed:

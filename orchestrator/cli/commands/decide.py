@@ -10,10 +10,10 @@ from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import clustering, options
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.output import print_report
-from orchestrator.cli.pending import Commands, request, visible
+from orchestrator.cli.pending import Commands, request
 from orchestrator.cli.store import Shelf
 from orchestrator.runs.edits import BadEdit, read_edit
-from orchestrator.runs.text import past_tense
+from orchestrator.runs.text import past_tense, visible
 from supervisors.store import Decision
 
 Item = Annotated[str, typer.Argument(metavar="ID", help="The pending item, as `show` lists it.")]

@@ -59,7 +59,8 @@ def serve(
     cluster = clustering.cluster_if_asked(made.app, temporal, namespace, task_queue)
     start_export(otlp, made.config.tracing)
     log_to_stderr()
-    logging.getLogger("orchestrator.a2a").setLevel(logging.INFO)
+    for name in "orchestrator.a2a", "orchestrator.console":
+        logging.getLogger(name).setLevel(logging.INFO)
     for name in "uvicorn.error", "asyncio":  # anyone who can connect can make these write
         logging.getLogger(name).addFilter(Throttle())
     sys.setswitchinterval(SWITCH_SECONDS)
@@ -77,13 +78,14 @@ def serve(
         )
     except (ValueError, OSError) as error:
         raise WrongUsage(str(error)) from None
-    with _bound(host, port) as listening:
+    with bound(host, port, "--port or --host") as listening:
 
         def ready() -> None:
             gc.freeze()  # or each large message would pause every request while all modules are scanned
             address = f"[{host}]" if ":" in host else host
             url = f"http://{address}:{listening.getsockname()[1]}"
             say(f"Serving {len(server.skills)} of {len(made.app.entry_points)} entry points at {url}")
+            say(f"Console: {url}/console/")
             if token := server.identity.made_token:
                 say(f"Bearer token, good until this server stops: {token}")
 
@@ -94,11 +96,9 @@ def serve(
     process.leave_despite_leftovers(0)  # an abandoned tool may still have its thread
 
 
-def _bound(host: str, port: int) -> socket.socket:
+def bound(host: str, port: int, flags: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise Problem(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host."
-        ) from None
+        raise Problem(f"Cannot listen on {host}:{port}: {error.strerror}. Try another {flags}.") from None

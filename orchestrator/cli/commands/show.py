@@ -17,13 +17,13 @@ from orchestrator.cli import options
 from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import Problem, WrongUsage
 from orchestrator.cli.output import json_text, print_report
-from orchestrator.cli.pending import Commands, labelled, visible
+from orchestrator.cli.pending import Commands, labelled
 from orchestrator.cli.store import Shelf
 from orchestrator.live.render import WIDEST, draw
 from orchestrator.runs.journal_events import view_of
 from orchestrator.runs.node import Node
 from orchestrator.runs.stored import held_up_by
-from orchestrator.runs.text import held_up, moment, past_tense, unfinished_answer
+from orchestrator.runs.text import held_up, moment, past_tense, unfinished_answer, visible
 from orchestrator.runs.view import RunView
 from supervisors.influence.objection import has_objection
 from supervisors.journal.history import History

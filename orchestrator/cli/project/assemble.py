@@ -318,6 +318,14 @@ def _from_file(file: Path, config_path: Path | None) -> tuple[ModuleType, Orches
     return module, own or default_app(module, file)
 
 
+def workspace_of(setup: Setup) -> Workspace:
+    """The working folder of a stored setup, found without running any of its code."""
+    project = Path(setup.folder)
+    path = project / setup.config if setup.config else project_root(project) / FILE_NAME
+    config = read_config(path) if setup.config else Config()
+    return _workspace(config.workspace, project, path, setup.allow_ignored)
+
+
 def _workspace(
     place: WorkspaceSettings, project: Path, config_path: Path, allowed: tuple[str, ...]
 ) -> Workspace:
