@@ -52,7 +52,7 @@ class RunInfo(Struct, frozen=True):
     cost: float | None = 0.0
 
 
-class Summary(Struct, frozen=True, omit_defaults=True):
+class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a store keeps beside a run, in step with its journal, so that a list reads no journal."""
 
     owner: str | None = None

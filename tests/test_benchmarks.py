@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import cluster, crowd, environments, journal, soak, support, workloads
+from benchmarks import cluster, crowd, environments, finding, journal, soak, support, workloads
 from benchmarks.contenders import CONTENDERS, bare, ours
 from benchmarks.governance import scenes
 from benchmarks.governance.__main__ import observe
@@ -282,3 +282,10 @@ async def test_the_cluster_benchmark_times_a_takeover(fleet):
 async def test_the_cluster_benchmark_measures_runs_in_progress(fleet):
     figures = await cluster.footprint(fleet, 2, hold=0.1)
     assert figures["Journal writes for a run"] >= 1 and figures["Temporal events for a run"] >= 1
+
+
+async def test_runs_that_are_filled_in_bulk_are_found_and_a_wrong_count_is_caught(tmp_path):
+    finding.fill_sqlite(path := str(tmp_path / "runs.db"), await finding.journals(), 200)
+    assert len(await finding.measure(path, 200, 1)) == 8
+    with pytest.raises(WrongResult, match="Expected"):
+        await finding.measure(path, 300, 1)

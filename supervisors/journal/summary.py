@@ -51,6 +51,8 @@ def summarise(chunks: Iterable[bytes]) -> Summary:
 
 
 def decoded(data: bytes) -> Summary:
-    [summary] = entries.decode([data], _decoder)
-    assert isinstance(summary, Summary)
-    return summary
+    try:
+        return _decoder.decode(data)  # far quicker, which counts when all runs are added up
+    except ValueError:  # it has a lone surrogate, or is damaged
+        summary: Summary = next(entries.decode([data], _decoder))
+        return summary

@@ -16,7 +16,7 @@ SUMMARISED = "orchestrator:runs-summarised"  # set once no unfinished run of for
 _RUN = "orchestrator:run:"
 
 # It looks at the runs in ARGV[3...], or else at the next ones whose place in the index is below ARGV[2].
-# It answers with where to go on, and the runs as one JSON text, which is far quicker to parse than a reply.
+# It answers with where to go on, and the runs as JSON text, which is far quicker to parse than a reply.
 # A run with no summary passes the tests that need one, and is tested by the caller.
 _STEP = f"""
 local query, ids, most = cjson.decode(ARGV[1]), {{unpack(ARGV, 3)}}, 2000
@@ -33,13 +33,18 @@ local function passes(run)
     local words = query.search and redis.call('HGET', run, 'words')
     if words and not words:find(query.search, 1, true) then return false end
     local created = (query.since or query.before) and tonumber(redis.call('HGET', run, 'created'))
-    return not created or (created >= (query.since or created) and created <= (query.before or created))
+    if not created then return true end
+    return created / 1000 >= (query.since or -math.huge) and created / 1000 < (query.before or math.huge)
 end
 
-local found, last = {{}}, #ids == most and ids[most]
+local found, briefs, last = {{}}, {{}}, #ids == most and ids[most]
 for _, id in ipairs(ids) do
     local run = '{_RUN}' .. id
-    if passes(run) then
+    local passed = passes(run)
+    local brief = passed and query.brief and redis.call('HMGET', run, 'name', 'summary')
+    if brief and brief[2] then
+        briefs[#briefs + 1] = brief
+    elseif passed then
         local row = redis.call('HMGET', run, 'name', 'goal', 'status', 'created', 'updated',
             'summary', 'expires')
         local expires = tonumber(table.remove(row)) or 0
@@ -48,7 +53,7 @@ for _, id in ipairs(ids) do
     end
 end
 local rest = scanning and last and '(' .. redis.call('ZSCORE', KEYS[1], last) or ''
-return {{rest, #found > 0 and cjson.encode(found) or '[]'}}
+return {{rest, #found > 0 and cjson.encode(found) or '[]', #briefs > 0 and cjson.encode(briefs) or '[]'}}
 """
 
 _MARK = f"""
@@ -86,17 +91,20 @@ def arguments(run_id: str, summary: Summary, status: str, heading: tuple[str, st
     return [quoted(run_id), entries.encode(summary), ascii(summary.owner), asked, *words]
 
 
-def step(index: str, query: RunQuery, below: str, ids: Sequence[bytes]) -> tuple[Any, ...]:
-    """The command for one step of a search. Its dates are a little wide, as the server has milliseconds."""
+def step(
+    index: str, query: RunQuery, below: str, ids: Sequence[bytes] = (), brief: bool = False
+) -> tuple[Any, ...]:
+    """One step of a search. With `brief`, a run that has a summary gives only that and its skill."""
     statuses, owners = query.stored_statuses, query.owners
     tests = {
         "statuses": None if statuses is None else dict.fromkeys(statuses, True),
         "owners": None if owners is None else dict.fromkeys(map(ascii, owners), True),
         "skill": query.skill and query.skill.encode(errors="replace").decode(),
         "search": query.search.encode(errors="replace").decode() or None,
-        "since": query.since and query.since * 1000 - 1,
-        "before": query.until and query.until * 1000 + 1,
+        "since": query.since,
+        "before": query.until,
         "limit": query.limit,
+        "brief": brief,
     }
     given = msgspec.json.encode({name: test for name, test in tests.items() if test is not None})
     return "EVAL", _STEP, 1, index, given, below, *ids
@@ -109,6 +117,11 @@ def mark_if_summarised(unfinished: Sequence[Row]) -> tuple[Any, ...]:
 def records(found: bytes) -> Iterator[tuple[str, list[Any], int]]:
     for name, fields, active in msgspec.json.decode(found.decode(errors="replace")):
         yield unquote(name, errors="surrogatepass"), fields, active
+
+
+def briefs(found: bytes) -> list[tuple[str, Summary]]:
+    pairs = msgspec.json.decode(found.decode(errors="replace"))
+    return [(name, decoded(summary.encode())) for name, summary in pairs]
 
 
 def row(run_id: str, fields: Sequence[Any], active: int, summary: Summary | None = None) -> Row:

@@ -324,7 +324,14 @@ class RedisStore:
         return [row.info async for row in self._scan(index_key(""), query)]
 
     async def summaries(self, query: RunQuery) -> list[tuple[str, Summary]]:
-        return [(row.info.name, row.summary) async for row in self._scan(index_key(""), query)]
+        below, found = "+inf", []
+        while below:
+            step = listing.step(index_key(""), query, below, brief=True)
+            [(rest, whole, briefs)] = map(self._checked, await self._send(step))
+            found += listing.briefs(briefs)
+            found += [(row.info.name, row.summary) for row in await self._matching(query, whole)]
+            below = rest.decode()
+        return found
 
     async def asking(self, query: RunQuery) -> list[tuple[float, str]]:
         query = RunQuery(frozenset(UNFINISHED), query.owners, query.skill)
@@ -359,9 +366,12 @@ class RedisStore:
     async def _rows(
         self, index: str, query: RunQuery, below: str, ids: Sequence[bytes] = ()
     ) -> tuple[str, list[listing.Row]]:
-        [(rest, found)] = map(self._checked, await self._send(listing.step(index, query, below, ids)))
+        [(rest, found, _)] = map(self._checked, await self._send(listing.step(index, query, below, ids)))
+        return rest.decode(), await self._matching(query, found)
+
+    async def _matching(self, query: RunQuery, found: bytes) -> list[listing.Row]:
         rows = [await self._row(*each) for each in listing.records(found)]
-        return rest.decode(), [row for row in rows if row and query.matches(row.info)]
+        return [row for row in rows if row and query.matches(row.info)]
 
     async def _row(self, run_id: str, fields: Sequence[Any], active: int) -> listing.Row | None:
         """A run of format 1 has no summary, so one is made from its journal. None if it has just gone."""
