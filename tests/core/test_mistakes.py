@@ -186,7 +186,7 @@ async def test_a_mistyped_option_of_a_run():
 
 # The runtime makes these, most of them for every call, and users only read them.
 RECORDS = """Ok Err Error Usage Support Finding Pending Decision RunInfo
-Costs Spend PendingItem Frame SkillProblem CallStarted
+    Costs Spend PendingItem Frame SkillProblem CallStarted
     Compacted ModelWaiting ReasoningDelta ReplyStream ConversationInfo CallEdited
     CallRestarted CallEnded ModelStarted TextDelta ModelEnded ClaimMade InputNeeded InputGiven StoredTask
     Event TaskHead Page Subscriber Delivery"""
@@ -203,7 +203,7 @@ def callables_with_options():
         else:
             functions = {name: getattr(thing, name) for name in public_members(thing).keys() - INTERNAL}
             if thing.__name__ == "StoredRuns":  # its other methods with options are not in the reference
-                functions = {"prune": thing.prune}
+                functions = {name: functions[name] for name in ("runs", "pending", "costs", "prune")}
             if fields := getattr(thing, "__struct_fields__", None):
                 yield thing.__name__, thing, fields
             elif inspect.isfunction(thing.__init__) and has_options(thing.__init__):
