@@ -34,9 +34,9 @@ class _LocalHost(Host):
     def tool_named(self, history: History, name: str) -> object:
         """Only a run with no Python file is known to use the working folder's own tools."""
         origin = history.began.origin
-        if name in ("write_file", "edit_file") and is_local_command(origin) and not origin[SETUP].get("file"):
+        if is_local_command(origin) and not origin[SETUP].get("file"):
             with suppress(ValueError, OSError):  # its folder or its configuration is gone
-                return getattr(_workspace(history), name)
+                return getattr(_workspace(history), name, None)
         return None
 
 

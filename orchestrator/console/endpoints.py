@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import anyio
@@ -23,12 +24,14 @@ from orchestrator.runs.edits import BadEdit
 from orchestrator.runs.filters import run_query
 from orchestrator.runs.stored import takes
 from orchestrator.runs.text import one_line, past_tense
+from orchestrator.workspace.changes import CHANGING_TOOLS
 from supervisors.conversation.keeper import Keeper
 from supervisors.journal.history import History
 from supervisors.store import CANCEL, NotStored, Outage, RunInfo, RunStatus, StoreError
 
 MOST_ITEMS = 100
 _NO_RUN = "There is no such run, or it is not shared with you."
+_CHECKED_LATER = "If your changes do not fit the call, you will be asked again."
 _log = logging.getLogger("orchestrator.console")
 
 Json = dict[str, Any]
@@ -116,9 +119,10 @@ class Endpoints:
         async with self._opened(viewer, run_id) as journal:
             history = journal.history
             waiting = [] if CANCEL in history.decisions else history.all_waiting()[: MOST_ITEMS + 1]
-            return await anyio.to_thread.run_sync(
-                lambda: [item_for(viewer, history, each, self.host) for each in waiting]
-            )
+            names = [history.calls[each.call].started.name for each in waiting]
+            tools = {name: self.host.tool_named(history, name) for name in CHANGING_TOOLS if name in names}
+            rows = map(partial(item_for, viewer, history), waiting, map(tools.get, names))
+            return await anyio.to_thread.run_sync(lambda: list(rows))  # a diff reads its file
 
     async def runs(self, viewer: Viewer, asked: AskedRuns) -> Json:
         owner = viewer.listed_owner(asked.owner)
@@ -188,7 +192,10 @@ class Endpoints:
             _require_decidable(viewer, await self._history(viewer, asked.run), asked)
             raise
         _log.info("Run %r: decision=%s item=%r by=%r", asked.run, asked.action, asked.id, viewer.name)
-        return _told(viewer, await self.host.go_on(asked.run))
+        step = _told(viewer, await self.host.go_on(asked.run))
+        if (asked.arguments or asked.arguments_json) and not (self.host.served and history.info.owner):
+            return Next(step.goes_on, f"{_CHECKED_LATER} {step.next}")
+        return step
 
     async def cancel(self, viewer: Viewer, asked: AskedChange) -> Next:
         history = await self._history(viewer, asked.run)

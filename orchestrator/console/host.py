@@ -41,7 +41,7 @@ class Host:
         return False
 
     def tool_named(self, history: History, name: str) -> object:
-        """The tool that would make this call, if it and its files are here. It may block."""
+        """The tool that would make this call, if it and its files are here."""
         return None
 
     async def decide(

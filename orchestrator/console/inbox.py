@@ -7,7 +7,6 @@ from typing import Any
 from actors.values.encoding import to_json
 from actors.values.masking import masked
 from orchestrator.console.access import Viewer
-from orchestrator.console.host import Host
 from orchestrator.runs.stored import takes
 from orchestrator.runs.text import visible
 from orchestrator.workspace.changes import proposed_change
@@ -17,7 +16,7 @@ from supervisors.journal.history import History
 _FOR_AN_APPROVER = "This waits for an approver. Share the task with one."
 
 
-def item_for(viewer: Viewer, history: History, asked: entries.Asked, host: Host) -> dict[str, Any]:
+def item_for(viewer: Viewer, history: History, asked: entries.Asked, tool: object) -> dict[str, Any]:
     """A reason may quote an exception, and a diff shows a file. So they are only for those who decide."""
     item, decides = history.item(asked), viewer.may_decide(history, asked.kind)
     is_question = item.kind == "question"
@@ -25,7 +24,7 @@ def item_for(viewer: Viewer, history: History, asked: entries.Asked, host: Host)
     actions = list(takes(item.kind)) if decides else []
     change = None
     if decides and item.kind == "approval":
-        change = _change(host.tool_named(history, item.path[-1]), item.arguments)
+        change = _change(tool, item.arguments)
         if item.arguments and history.calls[asked.call].started.kind != "message":
             actions.insert(1, "edit")
     return {
@@ -46,21 +45,23 @@ def item_for(viewer: Viewer, history: History, asked: entries.Asked, host: Host)
 
 
 def _arguments(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
-    plain = {name: json.loads(to_json(value)) for name, value in arguments.items()}
-    rows = []
-    for name, value in masked(plain).items():
-        as_json = _readable(json.dumps(value, ensure_ascii=False, indent=2))
-        is_text = isinstance(value, str)
-        rows.append(
-            {
-                "name": visible(name),
-                "text": _readable(value) if is_text else as_json,
-                "json": as_json,
-                "is_text": is_text,
-                "masked": value != plain[name],
-            }
-        )
-    return rows
+    """Each value is JSON text, since a browser would round a long integer."""
+    plain = {name: _plain(value) for name, value in arguments.items()}
+    return [
+        {
+            "name": name,
+            "json": json.dumps(value, ensure_ascii=False, indent=2),
+            "masked": value != plain[name],
+        }
+        for name, value in masked(plain).items()
+    ]
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return json.loads(to_json(value))
+    except ValueError:
+        return "<a number too long to show>"
 
 
 def _change(tool: object, arguments: Mapping[str, Any]) -> dict[str, Any] | None:

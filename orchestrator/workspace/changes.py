@@ -11,6 +11,7 @@ from orchestrator.workspace.secrets import folded
 from orchestrator.workspace.tools import WorkspaceTool
 
 MAX_LINES = 10_000  # of either version, since a comparison can take time that grows with their square
+CHANGING_TOOLS = "write_file", "edit_file"
 NO_NEWLINE = "\\ No newline at end of file"
 
 
@@ -41,7 +42,7 @@ def _lines(text: str) -> list[str]:
 
 def proposed_change(tool: object, arguments: Mapping[str, Any]) -> Change | None:
     """Against the file as it is now. None for another tool, a call that would fail, or a huge file."""
-    if not (isinstance(tool, WorkspaceTool) and tool.name in ("write_file", "edit_file")):
+    if not (isinstance(tool, WorkspaceTool) and tool.name in CHANGING_TOOLS):
         return None
     path, boundary = arguments["path"], tool.workspace.boundary
     try:

@@ -60,6 +60,8 @@ async def survey(ctx) -> str:
 
 
 def chat(request):
+    if request.goal == "Rewrite it":
+        return call_tool("write_file", path="notes.md", content="new line\n")
     return say("Hello") if isinstance(request.messages[-1], ToolMessage) else call_tool(ledger)
 
 
@@ -88,7 +90,10 @@ def office(location, tmp_path):
         )
         identity = Identity(tokens=TOKENS | {"token-dave": "dave"}, **STAFF)
         async with serving(
-            app, location, identity=identity, agent=lambda text: MiniAgent(text, [ledger])
+            app,
+            location,
+            identity=identity,
+            agent=lambda text: MiniAgent(text, [ledger, workspace.write_file]),
         ) as it:
             for name in "alice", "bob", "carol", "dave":
                 setattr(it, name, Person(it.url, f"token-{name}"))
@@ -147,8 +152,8 @@ async def test_an_approver_edits_a_shared_call_and_the_task_goes_on(office):
         [item] = await it.bob.items()
         assert (item["owner"], item["name"]) == ("alice", "refund")
         assert item["actions"] == ["approve", "edit", "reject"]
-        shown = {each["name"]: each["text"] for each in item["arguments"]}
-        assert shown == {"order": "A\\u200b1", "amount": "250", "api_key": "***"}
+        shown = {each["name"]: json.loads(each["json"]) for each in item["arguments"]}
+        assert shown == {"order": "A\u200b1", "amount": 250, "api_key": "***"}
         assert (await it.bob.api("cancel", run=task["id"])).status_code == 403
         for wrong in '"lots"', "lots":
             assert (await it.bob.decide(task, arguments_json={"amount": wrong})).status_code == 400
@@ -190,8 +195,9 @@ async def test_only_its_owner_answers_a_question_and_cancels(office):
 async def test_a_write_is_a_diff_for_those_who_decide_it(office):
     async with office() as it:
         await it.alice.send(pick("rewrite"))
-        [item] = await it.carol.items()
-        assert item["change"]["diff"] == ["@@ -1 +1 @@", "-old line", "+new line"]
+        await it.alice.send("Rewrite it")
+        diffs = [item["change"]["diff"] for item in await it.carol.items()]
+        assert diffs == [["@@ -1 +1 @@", "-old line", "+new line"]] * 2
         assert "old line" not in json.dumps(await it.alice.items())
 
 
@@ -221,6 +227,12 @@ async def test_an_operator_retries_a_run_which_then_goes_on_after_each_decision(
         await it.carol.ok("decide", run=task["id"], id=item["id"], action="approve")
         await it.carol.until_run(task, "ok")
         assert (await it.carol.api("retry", run=task["id"])).status_code == 409
+
+
+async def test_a_number_too_long_to_show_does_not_hide_the_inbox(office):
+    async with office() as it:
+        await it.app.run(refund("A1", 10**5000))
+        assert [item["name"] for item in await it.carol.items()] == ["refund"]
 
 
 async def test_a_run_of_a_program_says_what_comes_next(office):
