@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Any
 
+from actors.calls.result import PendingKind
 from orchestrator.report.values import text
 from orchestrator.runs.node import Node
 from orchestrator.runs.origin import OWNER, SETUP, is_submitted
@@ -57,7 +58,7 @@ def _last(nodes: Iterable[Node]) -> Node | None:
     return max(nodes, key=_ended, default=None)
 
 
-def decision_commands(run_id: str, item: str, kind: Any) -> list[str]:
+def decision_commands(run_id: str, item: str, kind: PendingKind) -> list[str]:
     """The commands that decide a waiting item."""
     return [_command(verb, run_id, item, *["TEXT"] * (verb == "answer")) for verb in takes(kind)]
 
@@ -75,7 +76,7 @@ def next_steps(history: History, view: RunView) -> dict[str, Any] | None:
         return None
     label = ""
     if view.waiting:
-        why = f"{counted(len(view.waiting), 'request')} for a person must be decided."
+        why = f"A person must decide {counted(len(view.waiting), 'request')}."
     elif info.status == "needs_input":
         label, why = "ready to resume", "Everything is decided, but the run has not gone on yet."
     else:

@@ -50,11 +50,12 @@ class CallTable:
 
     def _row(self, node: Node) -> Row:
         start, activity = node.start, node.activity
+        instructions = activity.instructions and self._message(activity.instructions, "instructions")
         # A conversation is stored with its result, up to its last whole turn. Replies are stored at once.
         whole = node.end.result.messages if node.end else ()
         kept = set(map(id, whole))
         later = list(takewhile(lambda reply: id(reply) not in kept, reversed(activity.replies)))[::-1]
-        messages = whole if node.status == "ok" else [*whole, *later]
+        messages = list(map(self._message, whole if node.status == "ok" else [*whole, *later]))
         label, brief = _names(node)
         return {
             "id": dotted(start.id),
@@ -78,8 +79,8 @@ class CallTable:
                 {"time": each.time, "what": shrinkage(each), "summary": text(each.summary or "")}
                 for each in activity.compactions
             ],
-            "instructions": activity.instructions and self._message(activity.instructions, "instructions"),
-            "messages": list(map(self._message, messages)),
+            "instructions": instructions,
+            "messages": messages,
             "repliesOnly": True if messages and not whole else None,
         }
 
@@ -117,12 +118,13 @@ class CallTable:
 
     def _question(self, asked: InputAsked, status: str) -> Row:
         item, view = asked.pending, self._view
+        arguments = {} if item.kind == "question" else item.arguments
         row: Row = {
             "id": item.id,
             "kind": item.kind,
             "question": text(item.question),
-            # Unlike the call's own, these include the defaults.
-            "arguments": shown(item.arguments) if item.arguments and item.kind != "question" else "",
+            # These include the defaults. Each is cut by itself, so that a long one cannot hide the next.
+            "arguments": "\n".join(shown({name: value}) for name, value in arguments.items()),
             "time": asked.time,
             "steered": item.kind == "approval" and has_objection(item.question),
             "state": "cancelled" if status == "cancelled" else "withdrawn",

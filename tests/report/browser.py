@@ -1,5 +1,6 @@
 """A report in real Chromium, opened from a file with the network off."""
 
+import re
 from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright
@@ -44,3 +45,13 @@ async def names(page):
 
 async def stands(page):
     return await page.locator(".stand .badge").all_text_contents()
+
+
+async def selected(page):
+    """The id of the call whose details are shown."""
+    return re.search(r"Call ([\d.]+) ", await page.text_content("#details"))[1]
+
+
+async def found(page, words):
+    await page.fill("#search", words)
+    return await page.inner_text("#found"), await selected(page)

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import Context, Kind, Orchestrator, skill, tool
 from orchestrator.report.evidence import MAX_STATEMENTS
-from orchestrator.testing import ScriptedModel, verdict
+from orchestrator.testing import ScriptedModel, say, verdict
 from tests.report.browser import row, stands
 
 pytestmark = pytest.mark.service
@@ -134,3 +134,36 @@ async def test_a_judge_is_labelled_with_its_source(report, store):
     app, _ = await ran(store, check(), check, model=ScriptedModel([verdict("for", "20 hours")]))
     page = await report(app)
     assert await row(page, "judge").locator(".name .faint").text_content() == "page:lab"
+
+
+async def test_a_quotation_is_whole_and_judges_without_a_verdict_are_drawn(report, store, monkeypatch):
+    quote = "Over three weeks of tests in our lab, with the screen dimmed, " * 4 + "it did not last 20 hours."
+    monkeypatch.setitem(PAGES, "lab", quote)
+
+    def judge(request):
+        if "three weeks" in request.messages[0].text:
+            return verdict("against", quote)
+        return (
+            verdict("unknown", reason="It is a price") if "20 hours!" in request.messages[0].text else say("")
+        )
+
+    @skill(uses=[read])
+    async def check(ctx: Context) -> None:
+        await ctx.verify(STATEMENT, [read("lab"), read("shop"), read("owner")])
+        await ctx.verify("It is cheap", [read("shop")])
+
+    app, _ = await ran(store, check(), check, model=ScriptedModel(judge))
+    page = await report(app)
+    for width in 1360, 390:
+        await page.set_viewport_size({"width": width, "height": 800})
+        await page.reload()
+        assert await stands(page) == ["against", "unknown", "failed"]
+        shown = page.locator(".quote").first
+        assert await shown.inner_text() == f"“{quote}”"
+        assert await shown.evaluate("q => q.scrollWidth <= q.clientWidth && q.scrollHeight <= q.clientHeight")
+        upper, lower, _ = [await each.bounding_box() for each in await page.locator(".stand").all()]
+        assert upper["y"] + upper["height"] < lower["y"]
+    assert await page.locator(".source b").all_text_contents() == ["page:lab", "page:shop", "page:owner"]
+    await page.get_by_label("Statement").select_option(index=1)
+    assert await stands(page) == ["unknown"]
+    assert "It is a price" in await page.inner_text(".stand")

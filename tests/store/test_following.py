@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from orchestrator import MiniAgent, Orchestrator, Policy, skill, tool
-from orchestrator.report.page import report_data
+from orchestrator.report import ReportFeed
 from orchestrator.runs.journal_events import JournalEvents, view_of
 from orchestrator.runs.view import RunView
 from orchestrator.testing import ScriptedModel, say
@@ -42,12 +42,22 @@ def app(tmp_path):
 class Follower:
     def __init__(self, history):
         self.journal, self.view = JournalEvents(history), RunView()
+        self.feed = ReportFeed(history)
 
     def read(self):
+        self.feed.since(None)
         events = self.journal.read()
         for event in events:
             self.view.apply(event)
         return events
+
+
+def report_data(feed):
+    """With each message in place of its number, which depends on when it was first read."""
+    data = feed.since(None) | {"cursor": None}
+    messages = data.pop("messages")
+    said = [[messages[number] for number in call.get("messages", ())] for call in data["calls"]]
+    return data | {"calls": [call | {"messages": own} for call, own in zip(data["calls"], said, strict=True)]}
 
 
 def statuses(view):
@@ -66,7 +76,7 @@ async def test_a_followed_view_keeps_up_with_an_approval_a_failure_and_a_retry(a
         await app.runs.catch_up(follower.journal.history)
         events, whole = follower.read(), view_of(await app.runs.history("r"))
         assert statuses(follower.view) == statuses(whole)
-        assert report_data(follower.view) == report_data(whole)
+        assert report_data(follower.feed) == report_data(ReportFeed(await app.runs.history("r")))
         return [(type(each), each.path[-1]) for each in events if isinstance(each, CallStarted | CallEnded)]
 
     await app.approve("r", item.id)
@@ -105,5 +115,5 @@ async def test_it_does_not_matter_where_a_journal_is_cut_into_reads(app):
     follower.read()
     whole = view_of(History(stored))
     assert statuses(follower.view) == statuses(whole)
-    assert report_data(follower.view)["calls"] == report_data(whole)["calls"]
+    assert report_data(follower.feed)["calls"] == report_data(ReportFeed(History(stored)))["calls"]
     assert whole.root.usage == history.calls[(0,)].usage

@@ -1,6 +1,6 @@
 // The evidence graph: sources on the left, those who took a stand in the middle, the statement on the right.
 const GAP = 7;
-const COLUMNS = { source: [0, 24], stand: [32, 75], statement: [82, 100] };
+const COLUMNS = { source: [0, 24], stand: [31, 74], statement: [80, 100] };
 // The statement is known by its text and the count by its name, since both lists change as a run goes on.
 const evidence = { listed: [], text: null, basis: null, arrange: null };
 

@@ -21,7 +21,7 @@ const frame = named("div", "report", {},
   named("nav", "tools", { ariaLabel: "Report" },
     named("div", "views", { className: "switch" }, Object.entries(VIEWS).map(([view, label], n) =>
       named("button", `view-${view}`, { title: `Key: ${n + 1}`, onclick: () => show(view) }, label))),
-    named("input", "search", { type: "search", placeholder: "Search any word or id  ( / )", ariaLabel: "Search", autocomplete: "off" }),
+    named("input", "search", { type: "search", placeholder: "Search  ( / )", ariaLabel: "Search", autocomplete: "off" }),
     named("button", "problems", { ariaPressed: false, title: "Key: p" }, "Problems only"),
     named("span", "found", { role: "status" }),
     options.onTheme && named("button", "theme", { title: "Key: t", onclick: () => options.onTheme() }, "Theme"),

@@ -80,19 +80,19 @@ function update(data) {
   if (data.statements) evidence.listed.forEach((statement) => searchable.delete(statement));
   measureAxis();
   frame.hidden = false;
+  order(tree.sort);
+  drawHeader();
   if (first) {
     go(address);
     if (document.activeElement === document.body) $(isWide() ? "details" : "tree").focus({ preventScroll: true });
   } else {
     tree.selected ??= byId.get(run.opening);
-    order(tree.sort);
     filter();
     keepAtTop(anchor);
     drawRuler();
     if (tree.selected) drawDetails(tree.selected);
     if (data.statements) drawEvidence();
   }
-  drawHeader();
 }
 
 $("search").oninput = search;
