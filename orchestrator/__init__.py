@@ -71,6 +71,7 @@ from supervisors.execution.merge import MergeConflict
 from supervisors.middleware import CallInfo, Middleware
 from supervisors.policy.policy import Policy
 from supervisors.policy.routes import BlockedRouteWarning
+from supervisors.replay.divergence import Divergence, Replay
 from supervisors.run import Frame, Run
 from supervisors.store import ConversationInfo, Decision, RunActive, RunInfo, StoreError
 
@@ -134,6 +135,7 @@ __all__ = [
     "Costs",
     "Decision",
     "Deps",
+    "Divergence",
     "Err",
     "Error",
     "Event",
@@ -173,6 +175,7 @@ __all__ = [
     "Refused",
     "RemoteAgent",
     "RemoteCaller",
+    "Replay",
     "ReplyStream",
     "Restart",
     "Result",

@@ -27,6 +27,7 @@ from supervisors.influence.tracker import Influence
 from supervisors.middleware import Middleware, overriding, wrapped
 from supervisors.provenance.transcripts import Transcripts
 from supervisors.replay.effect_guard import RepeatGuard, WriteAhead
+from supervisors.replay.following_recorder import FollowingRecorder
 from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.replay.memory_recorder import MemoryRecorder
 from supervisors.store import RunActive
@@ -48,8 +49,10 @@ class Supervisor:
         self._recorder = recorder = journal or MemoryRecorder()
         history, recovered = journal.history if journal else None, recorder.recovered
         transcripts = recovered.transcripts if recovered else Transcripts()
+        self._followed = journal.recording if isinstance(journal, FollowingRecorder) else None
+        earlier = [each for each in (self._followed and self._followed.history, history) if each]
         folder = (history.began.folder if history else None) or os.getcwd()
-        names = SourceNames(folder, history.unpacker.sources if history else {})
+        names = SourceNames(folder, {k: v for each in earlier for k, v in each.unpacker.sources.items()})
         self.state = run = RunState[Invocation](
             run_id, wiring.authority, recorder, wiring.observers, transcripts, names
         )
@@ -61,10 +64,12 @@ class Supervisor:
             decisions = history.decisions.values() if history else ()
             self.inputs = turns.inputs = PendingInputs(run, journal.buffer.store, decisions, turns)
             run.watcher = self.inputs.recheck_idle
+            if isinstance(journal, FollowingRecorder):
+                journal.tell = self.inputs.tell
             journal.buffer.on_outage = partial(hold_deadlines, run)
             journal.buffer.on_failure = self._stop_unrecorded
         self._influence = Influence(
-            history.unpacker.objects if history else (),
+            (thing for each in earlier for thing in each.unpacker.objects),
             lambda: self._writes.misled is not None,
             self._plug_in,
         )
@@ -84,7 +89,12 @@ class Supervisor:
         around_call = overriding("around_call", middleware)
         self._users = [UserLayers(around_call)] if around_call else []
         approval = []
-        if run.authority.may_hold or self._recorder.recovered or self._influence.is_tracking:
+        if (
+            run.authority.may_hold
+            or self._recorder.recovered
+            or self._followed
+            or self._influence.is_tracking
+        ):
             twins = self._asks_about_twin
             approval = [Approval(self.inputs, self._recorder, self._influence, resolve_member, twins)]
         outer = [*approval, *self._users]
@@ -126,7 +136,7 @@ class Supervisor:
     @cached_property
     def _writes(self) -> Writes:
         recovered = self._recorder.recovered
-        return Writes(recovered.writes if recovered else ())
+        return Writes([write for each in (self._followed, recovered) if each for write in each.writes])
 
     @cached_property
     def _facts(self) -> Facts:

@@ -103,6 +103,8 @@ class Engine:
         self._keeper = Keeper(spec.store) if spec.store else None
         # The stored runs that are under way here.
         self._live: dict[str, tuple[Supervisor, origins.Origin]] = {}
+        self.fork_models: dict[str, ModelChoice] = {}
+        """By run: the model objects that forks were given, which no store keeps."""
 
     @cached_property
     def runs(self) -> StoredRuns:
@@ -169,12 +171,12 @@ class Engine:
         async with AsyncExitStack() as stack:
             authority = self.authority_for(call)
             origin, journal = options.get("origin") or {}, None
-            wiring = self._wiring(stack, authority, log, options.get("deps"), request.caller, origin)
+            wiring = self.wiring(stack, authority, log, options.get("deps"), request.caller, origin)
             if self.spec.store is not None:
                 journal = JournalRecorder(self.spec.store, run_id)
                 first = call.name, request.goal, journal.first_chunk(request, origin, authority.directory)
                 await stack.enter_async_context(self.runs.owning(run_id, first))
-            yield self._begin(stack, Supervisor(run_id, wiring, journal), request, log, origin)
+            yield self.begin(stack, Supervisor(run_id, wiring, journal), request, log, origin)
 
     @asynccontextmanager
     async def reopened(
@@ -219,18 +221,32 @@ class Engine:
             authority = self.authority_of(history)
             request = request_of(history, authority, call)
             require_deps(history, deps)
+            model = self._model_of_fork(history)
             if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
                 await self.runs.mark_retried(history, retry)
             request = with_retry_limits(request, history, self.spec.limits)
             if submitted:
                 request = replace(request, limits=request.limits.tightened_by(self.spec.ceiling))
-            wiring = self._wiring(stack, authority, log, deps, request.caller, history.began.origin)
-            supervisor = Supervisor(run_id, wiring, reopened_journal(self.runs.store, history, authority))
+            wiring = self.wiring(stack, authority, log, deps, request.caller, history.began.origin, model)
+            supervisor = Supervisor(
+                run_id, wiring, await reopened_journal(self.runs.store, history, authority)
+            )
             unknown = history.began.has_deps is None or submitted
             supervisor.services.may_lack_deps = unknown and bool(history.calls)
-            yield self._begin(stack, supervisor, request, log, history.began.origin)
+            yield self.begin(stack, supervisor, request, log, history.began.origin)
 
-    def _wiring(
+    def _model_of_fork(self, history: History) -> ModelChoice:
+        run_id, fork = history.info.run_id, history.began.origin.get(origins.FORK)
+        if fork is None or fork["models"] is not None:
+            return tuple(fork["models"]) or None if fork else None
+        if model := self._overrides.current.model or self.fork_models.get(run_id):
+            return model
+        raise StoreError(
+            f"The fork {run_id} was given a model object, which the store does not keep.\n"
+            "Resume it inside: with app.override(model=...)"
+        )
+
+    def wiring(
         self,
         stack: AsyncExitStack,
         authority: Authority,
@@ -238,14 +254,18 @@ class Engine:
         deps: Any,
         caller: RemoteCaller,
         origin: origins.Origin,
+        model: ModelChoice = None,
+        stored: bool = True,
     ) -> Wiring:
-        kept, own = self._connections.open(self.spec.store), Connections()
+        """`model` replaces that of every MiniAgent. A run that is not `stored` leaves the store closed."""
+        kept, own = self._connections.open(self.spec.store if stored else None), Connections()
+        origin = origins.before_forks(origin)
         stack.push_async_callback(self._connections.close)
         stack.push_async_callback(own.close)
         override = self._overrides.current
 
         def models_for(asked: ModelChoice) -> list[Model]:
-            choice = override.model or asked or self.spec.model
+            choice = model or override.model or asked or self.spec.model
             if choice is None:
                 raise Halt("failed", _NO_MODEL)
             is_apps = choice is self.spec.model
@@ -272,7 +292,7 @@ class Engine:
             attended=origin.get(origins.ATTENDED, origins.OWNER in origin or None),
         )
 
-    def _begin(
+    def begin(
         self,
         stack: AsyncExitStack,
         supervisor: Supervisor,

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from actors.calls.call import Call, require_call
@@ -13,6 +14,7 @@ from actors.calls.limits import ROOT_LIMITS, Limits
 from actors.calls.result import Result
 from actors.definitions.mini_agent import ModelChoice, each_model, require_model
 from actors.definitions.skill import Skill, Uses, WithTools, definition_of, read_uses
+from actors.values.ids import CallId
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
 from orchestrator.app.connections import ConnectionsByLoop
@@ -27,6 +29,7 @@ from supervisors.event_log import EventLog
 from supervisors.middleware import Middleware, read_middleware
 from supervisors.policy.policy import Policy
 from supervisors.policy.routes import blocked_route_warning
+from supervisors.replay.divergence import Replay
 from supervisors.run import Run
 from supervisors.store import Store
 
@@ -190,6 +193,51 @@ class Orchestrator:
     def reopen(self, run_id: str, **options: Unpack[ResumeOptions]) -> AbstractAsyncContextManager[Run[Any]]:
         """`resume`, with a run to watch as from `start`."""
         return self._engine.reopened(run_id, EventLog(), **options)
+
+    async def replay(
+        self, run_id: str | PathLike[str], *, deps: Any = None, call: Call[Any] | None = None
+    ) -> Replay:
+        """Run today's code against a run that has ended, or against the `Path` of an exported one.
+
+        Skills run. Tools' results, model replies and people's decisions come from the record, so no key is
+        needed, and nothing is contacted or stored. `call` gives the root call, where the store cannot rebuild
+        it, or a root MiniAgent as it is today. Raises `StoreError` if the record is missing or damaged.
+
+            replay = await app.replay(Path("tests/runs/refund.json"))
+            assert replay.same, replay.divergence
+        """
+        from orchestrator.app.replaying import replay
+
+        return await replay(self._engine, run_id, deps, call)
+
+    async def fork(
+        self,
+        run_id: str,
+        at: str | CallId,
+        *,
+        model: ModelChoice = None,
+        deps: Any = None,
+        call: Call[Any] | None = None,
+    ) -> Result[Any]:
+        """Start a new stored run that takes this one's record up to the call `at`, and is live from there.
+
+        `at` is a call's id, such as "0.2". `model` replaces that of every MiniAgent. An effect that the first
+        run made returns its recorded result, and any other waits for approval. No conversation is added to.
+        Raises `StoreError` if there is no such run or call.
+        """
+        from orchestrator.app.replaying import forked
+
+        return await settled(forked(self._engine, run_id, None, at, model, deps, call))
+
+    async def export(self, run_id: str, file: str | PathLike[str]) -> None:
+        """Write a run to one new file for `replay`. It holds the run's data, so only its owner can read it.
+
+        Raises `StoreError` if there is no such run, or the file exists or cannot be written.
+        """
+        from orchestrator.app.replaying import stored_archive
+        from orchestrator.runs.exports import write_export
+
+        write_export(await stored_archive(self.runs, run_id), Path(file))
 
     async def approve(
         self, run_id: str, id: str, *, arguments: Mapping[str, Any] | None = None, by: str | None = None

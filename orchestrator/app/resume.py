@@ -11,6 +11,7 @@ from actors.definitions.mini_agent import AgentSpec
 from actors.values.copying import BadValue
 from orchestrator.runs.origin import is_submitted
 from orchestrator.runs.stored import StoredRuns
+from supervisors.conversation.archived import history_of
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History
@@ -18,7 +19,10 @@ from supervisors.journal.packing import Packer
 from supervisors.pipeline import Supervisor
 from supervisors.policy.authority import Authority
 from supervisors.replay import root_call as roots
+from supervisors.replay.archive import archive_from
+from supervisors.replay.fork_recorder import ForkRecorder
 from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.replay.recording import Recording
 from supervisors.replay.recovery import recover
 from supervisors.store import RunActive, Store, StoreError
 from supervisors.tree.submission import RunRequest
@@ -32,9 +36,14 @@ class CannotResume(StoreError):
         self.cause = cause
 
 
-def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
+async def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
     """For a caller that owns the run. One that was only submitted begins like any new run."""
     recovered = None if _only_submitted(history) else recover(history, authority)
+    if fork := next((each for each in history.entries if isinstance(each, entries.Forked)), None):
+        archive = archive_from(fork.archive)
+        recording = Recording(archive, await history_of(archive), authority)
+        until = 0 if history.retries else fork.until  # or a retry would meet the recorded failure again
+        return ForkRecorder(store, history.info.run_id, recording, until, history, recovered)
     return JournalRecorder(store, history.info.run_id, history, recovered)
 
 

@@ -13,6 +13,7 @@ from orchestrator.cli.commands.console import console
 from orchestrator.cli.commands.conversations import conversations
 from orchestrator.cli.commands.decide import answer, approve, cancel, reject
 from orchestrator.cli.commands.mcp import mcp
+from orchestrator.cli.commands.replay import export, fork, replay
 from orchestrator.cli.commands.resume import resume
 from orchestrator.cli.commands.retry import retry
 from orchestrator.cli.commands.run import run
@@ -53,6 +54,9 @@ for command in (
     answer,
     resume,
     retry,
+    replay,
+    fork,
+    export,
     cancel,
     prune,
     backup,

@@ -15,6 +15,7 @@ Origin = Mapping[str, Any]
 ATTENDED = "attended"  # true if someone is there to answer questions, and false if nobody ever can
 CLUSTER = "cluster"  # where it was submitted, and the submitter's rules
 CONTEXT = "a2a_context"  # the contextId of its task
+FORK = "fork"  # the run and the call that it was forked at, its models, and the first run's origin
 MAIN_AGENT = "main_agent"  # true if its call is made again from its goal
 MCP = "mcp"  # which server's tool started it, and a digest of that call
 OWNER = summary.OWNER
@@ -27,6 +28,12 @@ NOT_FROM_PYTHON = CLUSTER, OWNER, SETUP
 def piped_in(origin: Origin) -> bool | tuple[str, ...]:
     piped = origin.get(PIPED) or False
     return tuple(piped) if isinstance(piped, list | tuple) else bool(piped)
+
+
+def before_forks(origin: Origin) -> Origin:
+    """A fork is its operator's own run, under the rules and with the prompts of the run that it came from."""
+    first: Origin = origin[FORK]["origin"] if FORK in origin else origin
+    return first
 
 
 def is_submitted(history: "History") -> bool:
@@ -50,7 +57,7 @@ def rules_of(policy: Policy) -> dict[str, list[Any]]:
 
 
 def submitters_policy(history: "History") -> Policy | None:
-    stored = history.began.origin.get(CLUSTER)
+    stored = before_forks(history.began.origin).get(CLUSTER)
     if not (stored and (stored["deny"] or stored["approve"])):
         return None
     always = {option: list(stored[option]) for option in ("deny", "approve")}

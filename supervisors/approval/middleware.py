@@ -38,6 +38,11 @@ ASK_USER.open_to_all = True
 class EarlierApprovals(Protocol):
     """What the record says of a call that was put to a person before a resume."""
 
+    holds_effects: bool
+
+    def reason_to_hold(self, node: Invocation) -> str | None:
+        """With `holds_effects`, as in a fork: why this tool waits whatever the policy says."""
+
     def was_held(self, node: Invocation) -> bool: ...
 
     def approval_version(self, node: Invocation) -> int:
@@ -70,12 +75,15 @@ class Approval(Middleware):
         if node.target is not ASK_USER and not isinstance(node.target, AgentSpec):
             if node.record is not None and node.record.edit:
                 await self._restore_edit(node)
+            if self._earlier.holds_effects:
+                await self._resolve(node)  # only its server knows whether a toolset's tool has an effect
             policy = node.run.authority.policy
             conditions = await self._conditions_met(node) if policy.conditions else []
             objection = await self._objection(node)
             is_held = objection is not None or bool(conditions) or policy.holds(call.name)
             if (
                 _tools_reason(node)
+                or self._earlier.reason_to_hold(node)
                 or self._earlier.was_held(node)
                 or (is_held and not await self._asked_anyway(node))
             ):
@@ -115,7 +123,7 @@ class Approval(Middleware):
     async def _approval(
         self, node: Invocation, name: str, objection: Objection | None, conditions: list[Verdict]
     ) -> None:
-        reason = _tools_reason(node)
+        reason = " ".join(filter(None, (self._earlier.reason_to_hold(node), _tools_reason(node))))
         if self._inputs is None and reason:
             fix = 'pass Orchestrator(store="runs.db") or store=":memory:"'
             why = f"{name!r} waits for approval, which needs a store. {reason}\nTo be asked: {fix}"
@@ -132,7 +140,7 @@ class Approval(Middleware):
         question = f"May {name!r} run with these arguments?"
         question += "".join(f"\nThe policy holds it {each.explained()}" for each in conditions)
         question += f"\n{objection}" if objection else ""
-        await self._until_approved(inputs, node, suffix, f"{reason or ''} {question}".lstrip())
+        await self._until_approved(inputs, node, suffix, f"{reason} {question}".lstrip())
         policy = node.run.authority.policy
         if glob := policy.denial(name):
             raise Halt("refused", f"It was approved, but the policy now denies it: {glob!r}.", "denied")

@@ -13,12 +13,15 @@ from actors.values.ids import dotted
 from actors.values.masking import masked
 from supervisors.approval.pending_inputs import PendingInputs
 from supervisors.conversation import entries
+from supervisors.conversation.archived import ArchivedTurn
 from supervisors.conversation.keeper import Keeper
 from supervisors.conversation.reading import group_for
 from supervisors.conversation.turn import Turn
 from supervisors.conversation.twins import ask_about_twins, find_twins, likeness_of
 from supervisors.evidence.writes import Writes
+from supervisors.journal.entries import Joined
 from supervisors.middleware import CallInfo, Middleware, Proceed, invocation_of
+from supervisors.replay.following_recorder import FollowingRecorder
 from supervisors.store import RunStatus, StoreError
 from supervisors.tree.invocation import Invocation
 
@@ -41,7 +44,10 @@ class OpenTurns(Middleware):
         if any(turn.key == key for turn, _ in self._above(node)):
             why = f"The conversation {name!r} is waiting for this very call.\nGive it another id, or none."
             raise Halt("refused", why, "cycle")
-        turn = self._turns[node] = Turn(node, self._keeper, key, self._writes)
+        recorder, given = node.run.recorder, (node, self._keeper, key, self._writes)
+        recorder.record(node, Joined(node.id, key))
+        turn = ArchivedTurn(*given, recorder) if isinstance(recorder, FollowingRecorder) else Turn(*given)
+        self._turns[node] = turn
         try:
             await turn.begin()
             value = await body(turn)

@@ -30,6 +30,8 @@ from actors.evidence.exposure import only, without_sources
 from actors.evidence.support import Support
 from actors.model.messages import Message
 from actors.model.protocol import ModelError, ModelRequest, ModelResponse
+from actors.values.encoding import to_json
+from actors.values.fingerprint import key_from
 from actors.values.ids import dotted
 from supervisors.approval.middleware import ASK_USER
 from supervisors.conversation.turn import Turn
@@ -45,6 +47,7 @@ from supervisors.policy.authority import is_glob
 from supervisors.policy.policy import Policy
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import record_of
+from supervisors.replay.journal_recorder import Listing
 from supervisors.tree.batch import Batch
 from supervisors.tree.invocation import Invocation
 
@@ -122,9 +125,11 @@ class AgentHost:
         self.recorded_turns = len(record.turns.replies) + record.turns.under_way if record else 0
         self.turns_before = record.turns.before_retry if record else 0
         self._notice = ""
+        self._prompt: tuple[str, str] | None = None
         # They are no part of the spec, so an edit to them leaves each call the same call on a resume.
         self._rules = "" if isinstance(spec, SourceJudge) else services.wiring.project_rules
         self.literal_turn = False
+        self._replied_by: str | None = None
         self._statement = spec.judges
         self._readings = Readings()
         if isinstance(spec, SourceJudge):
@@ -161,6 +166,7 @@ class AgentHost:
             except Exception as error:
                 failures[toolset] = error
             else:
+                run.recorder.record(self._node, Listing(toolset.name, tools))
                 offered |= {n: tool for n, tool in tools.items() if grants.lists(n) and not policy.denial(n)}
         if failures and not offered:
             raise next(iter(failures.values()))
@@ -189,11 +195,19 @@ class AgentHost:
                 logging.getLogger("orchestrator").warning("Going on without %s: %r", toolset.name, cause)
 
     async def request(self, request: ModelRequest, is_last: bool) -> ModelResponse:
+        self._prompt = self._prompt or self._digests(request)
         if self._rules or self._notice:
             request = replace(request, instructions=self._rules + request.instructions + self._notice)
-        reply = await self._session.request(request, self._no_turns_left() if is_last else None)
-        self.literal_turn = reply.literal
+        reply = await self._session.request(request, self._no_turns_left() if is_last else None, self._prompt)
+        self.literal_turn, self._replied_by = reply.literal, reply.model
         return reply.response
+
+    def _digests(self, request: ModelRequest) -> tuple[str, str]:
+        """For a replay to compare. They leave out the date and the folder, which are not the code's doing."""
+        if not self._node.run.recorder.durable:
+            return "", ""
+        instructions = self._rules + request.instructions.removesuffix(self.surroundings).strip()
+        return key_from(instructions), key_from(to_json([request.tools, request.output]))
 
     def _no_turns_left(self) -> Refusal:
         allowed = self._spec.max_turns
@@ -224,7 +238,7 @@ class AgentHost:
     def testify(self, verdict: Verdict, cites: Mapping[Claim, str], flaw: str | None) -> None:
         assert self._statement is not None
         fields: dict[str, Any] = {
-            "model": self._session.fallback.current.name,
+            "model": self._replied_by or self._session.fallback.current.name,
             "quote": verdict.quote or None,
             "flaw": flaw,
             "text": "\n".join(text for fact, text in cites.items() if len(text) > len(fact.document)),

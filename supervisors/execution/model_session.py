@@ -77,16 +77,24 @@ class ModelSession:
         self._node.budget.count_agents(-1)
         self._kept.clear()
 
-    async def request(self, request: ModelRequest, out_of_turns: Refusal | None) -> Reply:
-        """With `out_of_turns`, this is the agent's last turn, and ends in that refusal."""
+    async def request(
+        self, request: ModelRequest, out_of_turns: Refusal | None, prompt: tuple[str, str]
+    ) -> Reply:
+        """With `out_of_turns`, this is the agent's last turn, and ends in that refusal.
+
+        `prompt` has the digests of its instructions and of its tools.
+        """
         self._turn += 1
         self._gauge.frame = self._gauge.frame or frame_bound(request)
         is_influenced = self._influence.model_reads(self._node)
         # A recorded turn is what happened, whatever the request would say today.
         if self._turn <= len(self.recorded.replies):
-            reply = self._replayed(request)
+            reply = self._replayed(request, self.recorded.replies[self._turn - 1])
         else:
-            reply = await self._live(request, out_of_turns)
+            followed = await services_of(self._node).recorder.recorded_reply(self._node, self._turn, prompt)
+            reply = self._replayed(request, followed) if followed else await self._live(request, out_of_turns)
+            if self._turn == len(self.recorded.replies) + 1:
+                reply.prompt = prompt
             if is_influenced:
                 reply.response = replace(
                     reply.response, message=replace(reply.response.message, influenced=True)
@@ -99,8 +107,7 @@ class ModelSession:
         self._keep_back_after(request, reply.response)
         return reply
 
-    def _replayed(self, request: ModelRequest) -> Reply:
-        reply = self.recorded.replies[self._turn - 1]
+    def _replayed(self, request: ModelRequest, reply: Reply) -> Reply:
         self._catch_up(request)
         if reply.response.usage is not None and len(self.fallback.models) == 1:
             # Its instructions may have been edited since, so they are counted once more.

@@ -177,6 +177,7 @@ class Started(Line, kw_only=True):
     suspect: bool = False
     delivery: Delivery | None = None
     judges: str | None = None  # the statement, for people to read
+    follows: tuple[Number, ...] = ()  # in a fork: the call of the first run that it is paired with
 
 
 class Progress(Struct, omit_defaults=True):
@@ -235,6 +236,8 @@ class Replied(Line):
     finish: str
     cut_by: tuple[Rule, str] | None = None
     is_last: bool = False  # the agent had reached that limit, and this is its report
+    # On an agent's first reply, and its first after a resume: digests of its instructions and of its tools.
+    prompt: tuple[str, str] | None = None
 
 
 class Cut(Line):
@@ -337,6 +340,36 @@ class Retried(Line):
     limits: dict[str, Packed]
 
 
+class Joined(Line):
+    """This MiniAgent takes a turn of the conversation that the store keeps under this key."""
+
+    id: CallId
+    conversation: str
+
+
+class ListedTool(Struct, omit_defaults=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    has_effect: bool = True
+    evidence: bool = True
+    notes: tuple[str, str] | None = None
+
+
+class Listed(Line):
+    """What a toolset offered, so that a replay need not ask its server."""
+
+    toolset: str
+    tools: list[ListedTool]
+
+
+class Forked(Line):
+    """The run follows this copy of another, up to that position in its journal."""
+
+    archive: dict[str, Any]
+    until: Number
+
+
 class HeldUp(Line):
     """A worker had the run, and could not carry it on."""
 
@@ -346,8 +379,10 @@ class HeldUp(Line):
 
 Definition = ExposureDef | RecalledDef | HeardDef | VeiledDef | ClaimDef | ContentDef | MessageDef | EntryDef
 Entry = (
-    Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked
-) | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named | Edited)
+    (Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked)
+    | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named | Edited)
+    | (Joined | Listed | Forked)
+)
 
 
 def _plain(value: object) -> str:

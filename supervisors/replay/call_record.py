@@ -41,6 +41,8 @@ class Reply(Struct):
     cut_by: Refusal | None
     is_last: bool = False  # the agent had reached that limit, and this is its report
     literal: bool = False  # the first release recorded it, and took its tool calls as they were written
+    prompt: tuple[str, str] | None = None  # as in the journal's `Replied`
+    model: str | None = None  # who gave it, if that was in another run
 
 
 class Compaction(Struct):

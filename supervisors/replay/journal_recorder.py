@@ -14,10 +14,12 @@ from actors.calls.call import Call
 from actors.calls.edit import Edit
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
+from actors.definitions.tool import Tool
 from actors.evidence.source_names import Source
 from actors.model.messages import UserMessage
 from actors.model.protocol import TokenUsage
 from actors.values.copying import BadValue
+from actors.values.ids import CallId
 from actors.values.masking import masked
 from supervisors.approval.pending_inputs import InputClosed, item_id
 from supervisors.events import CallEdited, ClaimMade, Compacted
@@ -63,6 +65,13 @@ class RemoteTask(Struct):
     task: str | None
 
 
+class Listing(Struct):
+    """What a toolset has offered to a MiniAgent."""
+
+    toolset: str
+    tools: Mapping[str, Tool[..., Any]]
+
+
 class JournalRecorder(MemoryRecorder):
     durable = True
 
@@ -77,6 +86,9 @@ class JournalRecorder(MemoryRecorder):
         self._packer = Packer(add, history.unpacker.objects, history.definitions) if history else Packer(add)
         self._waiting: set[str] = set()
         self._instructions: dict[str, entries.ObjectId] = {}
+        self._listed = (
+            {e.toolset for e in history.entries if isinstance(e, entries.Listed)} if history else set()
+        )
         self.unrecorded: dict[str, Any] = {}
         """By pending item: the results of effects that ended after the journal had failed."""
         # What the journal has already, so that a resume writes only what is new.
@@ -137,6 +149,7 @@ class JournalRecorder(MemoryRecorder):
             arguments={name: packer.value(value) for name, value in node.arguments.items()},
             admitted=node in node.parent.children,
             judges=node.target.judges if isinstance(node.target, AgentSpec) else None,
+            follows=self._followed(node),
         )
         if record is not None:
             line.place, line.key, line.suspect = record.number, record.key, record.suspect
@@ -152,6 +165,9 @@ class JournalRecorder(MemoryRecorder):
                 envelope.blind,
             )
         self._add(line)
+
+    def _followed(self, node: Invocation) -> CallId:
+        return ()
 
     def tracker_for(self, message: Invocation) -> Tracker:
         return Tracker()
@@ -207,10 +223,20 @@ class JournalRecorder(MemoryRecorder):
             case Charge(name, usage, cost, started, error, calls, instructions, fault):
                 shown = self._stored_once(instructions), masked(fault)[:_LONGEST_FAULT]
                 add(entries.Spent(node.id, name, usage, cost, started, now, error, calls, *shown))
-            case Reply(response, cut_by, is_last):
+            case Reply(response, cut_by, is_last, _, prompt):
                 cut = (cut_by.rule, cut_by.message) if cut_by else None
                 message = packer.ref(response.message)
-                add(entries.Replied(node.id, "", message, response.usage, response.finish, cut, is_last))
+                add(
+                    entries.Replied(
+                        node.id, "", message, response.usage, response.finish, cut, is_last, prompt
+                    )
+                )
+            case Listing(toolset, tools):
+                if toolset not in self._listed:
+                    self._listed.add(toolset)
+                    add(entries.Listed(toolset, list(map(_listed, tools.values()))))
+            case entries.Joined():
+                add(happening)
             case (Compaction(cuts, notes, length), Compacted() as event):
                 line = entries.Cut(
                     node.id,
@@ -301,3 +327,9 @@ class JournalRecorder(MemoryRecorder):
         signature = node.target.signature
         defaults = signature.defaults_beside(signature.named(node.call.args, node.call.kwargs))
         return {name: self._packer.value(value) for name, value in defaults.items()}
+
+
+def _listed(tool: Tool[..., Any]) -> entries.ListedTool:
+    return entries.ListedTool(
+        tool.name, tool.description, tool.signature.schema, tool.has_effect, tool.evidence, tool.notes
+    )

@@ -15,7 +15,7 @@ from actors.definitions.mini_agent import AgentSpec
 from actors.values.copying import BadValue, recopied
 from actors.values.ids import CallId
 from supervisors.journal.class_lookup import Unreadable
-from supervisors.replay.call_record import CallRecord, RecordedResult, record_of
+from supervisors.replay.call_record import CallRecord, RecordedResult, Reply, record_of
 from supervisors.replay.identity import exact_key
 from supervisors.replay.lookup import has_child, next_child
 from supervisors.replay.progress import Tracker
@@ -32,6 +32,7 @@ MARGIN = 5.0
 class MemoryRecorder:
     durable = False
     replaying = False
+    holds_effects = False
     top: CallRecord | None = None  # the operator's record, if every call is to have one
 
     def __init__(self, recovered: Recovered | None = None) -> None:
@@ -162,6 +163,13 @@ class MemoryRecorder:
 
     def tracker_for(self, message: Invocation) -> Tracker | None:
         """What should follow the handler of a message that has reached its Actor."""
+        return None
+
+    async def recorded_reply(self, node: Invocation, turn: int, prompt: tuple[str, str]) -> Reply | None:
+        """Another run's reply for this turn of a MiniAgent, in place of a request to its model."""
+        return None
+
+    def reason_to_hold(self, node: Invocation) -> str | None:
         return None
 
     def was_held(self, node: Invocation) -> bool:

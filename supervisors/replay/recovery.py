@@ -17,6 +17,7 @@ from supervisors.evidence.writes import Period, Write
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History, StoredCall
+from supervisors.journal.unpacking import Unpacker
 from supervisors.policy.authority import Authority
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import CallRecord, Inbox, RecordedMessage, RecordedResult, Reply
@@ -126,7 +127,7 @@ class _Recovery:
         record.id, record.next_id, record.earlier.spent = call, 0, stored.usage
         record.name, record.context = entry.name, entry.context
         if not entry.key.startswith("?"):
-            record.read_likeness = partial(self._likeness, stored)
+            record.read_likeness = partial(stored_likeness, self._unpacker, self._authority, stored)
         self._turns.called(parent, record)
         if (to := entry.delivery) is not None:
             self._inboxes[call] = numbered[to.starter].inboxes.setdefault(to.actor, Inbox())
@@ -221,16 +222,19 @@ class _Recovery:
         recovered.top.rewind()
         return recovered
 
-    def _likeness(self, call: StoredCall, edit: Mapping[str, Any] | None = None) -> str | None:
-        started, is_tool = call.started, call.started.kind == "tool"
-        try:
-            arguments = {name: self._unpacker.value(value) for name, value in started.arguments.items()}
-        except Unreadable:
-            return None
-        target = (self._authority.find(started.name) if is_tool else None) or UnknownName(started.name)
-        if edit:
-            arguments = {**arguments, **edit}
-            with suppress(BadValue):
-                if not isinstance(target, UnknownName):
-                    arguments = edited(target, arguments, edit)
-        return likeness(target, arguments, None if is_tool else call.goal)
+
+def stored_likeness(
+    unpacker: Unpacker, authority: Authority, call: StoredCall, edit: Mapping[str, Any] | None = None
+) -> str | None:
+    started, is_tool = call.started, call.started.kind == "tool"
+    try:
+        arguments = {name: unpacker.value(value) for name, value in started.arguments.items()}
+    except Unreadable:
+        return None
+    target = (authority.find(started.name) if is_tool else None) or UnknownName(started.name)
+    if edit:
+        arguments = {**arguments, **edit}
+        with suppress(BadValue):
+            if not isinstance(target, UnknownName):
+                arguments = edited(target, arguments, edit)
+    return likeness(target, arguments, None if is_tool else call.goal)

@@ -131,7 +131,7 @@ def _its_app(
         settings=setup.settings | settings,
         store=url_of(shelf.store) or str(shelf.path),
     )
-    _enter(setup)
+    enter(setup)
     with preparing():
         made = assemble(setup, again=True)
         options.check_model(made.app)
@@ -157,7 +157,7 @@ def _stored_setup(history: History) -> Setup:
         ) from None
 
 
-def _enter(setup: Setup) -> None:
+def enter(setup: Setup) -> None:
     """Skills use relative paths too."""
     try:
         os.chdir(setup.folder)

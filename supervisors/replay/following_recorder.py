@@ -1,0 +1,249 @@
+"""What a replay and a fork share: a new run whose calls are paired with those of an earlier one."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NoReturn, cast
+
+import anyio
+from msgspec.structs import replace
+
+from actors.calls.result import CallFailed, Err, Pending, Result
+from actors.model.messages import Message
+from actors.model.protocol import ModelResponse
+from actors.values.copying import BadValue
+from actors.values.ids import CallId, dotted
+from supervisors.events import CallEdited
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
+from supervisors.journal.history import History
+from supervisors.policy.refusal import Refusal
+from supervisors.replay.call_record import Reply
+from supervisors.replay.identity import likeness
+from supervisors.replay.journal_recorder import JournalRecorder
+from supervisors.replay.memory_recorder import MARGIN
+from supervisors.replay.recording import Attempt, RecordedCall, Recording
+from supervisors.replay.recovered import Recovered
+from supervisors.replay.sequencer import Sequencer
+from supervisors.replay.turns import Turns
+from supervisors.store import Decision, Store
+from supervisors.tree import lifetime
+from supervisors.tree.invocation import Invocation
+from supervisors.tree.recorder import Recall
+
+
+class FollowingRecorder(JournalRecorder):
+    """Skills and agents' loops run. Tools, models and people answer as they did before position `until`."""
+
+    tell: Callable[[list[Decision]], None]  # gives decisions to the calls that wait
+
+    def __init__(
+        self,
+        store: Store,
+        run_id: str,
+        recording: Recording,
+        until: int,
+        history: History | None = None,
+        recovered: Recovered | None = None,
+    ) -> None:
+        super().__init__(store, run_id, history, recovered)
+        self.recording, self.until = recording, until
+        self.pairs: dict[CallId, RecordedCall] = {}
+        for call in history.calls.values() if history else ():
+            if paired := recording.calls.get(call.started.follows):
+                self.pairs[call.started.id] = paired
+        self._taken = set(self.pairs.values())
+        self._over: set[RecordedCall] = set()
+        root = recording.calls.get((0,))
+        expected = (at for call in (root.subtree() if root else ()) for at in _positions(call) if at < until)
+        self._sequencer = Sequencer(expected, recording.times)
+        self._sequencer.is_patient = history is None  # a resumed run does not ask again for what it has had
+        self._decided: list[Decision] = []
+        self.said: dict[str, tuple[Message, ...]] = {}
+        """By conversation: what this run's turns would have added to it."""
+
+    def lookup(self, node: Invocation, well_formed: bool, stopping: bool) -> Recall | None:
+        recall = super().lookup(node, well_formed, stopping)
+        if node.result is not None:
+            self._note_said(node, node.result)
+        elif recall is None and node.record is not None and (call := self._pair(node)):
+            self.pairs[node.id] = call
+            self._taken.add(call)
+        return recall
+
+    def _pair(self, node: Invocation) -> RecordedCall | None:
+        """The same call in the recording, even if its model or its instructions have changed."""
+        if len(node.id) == 1:
+            return self.recording.calls.get((0,))
+        goal = None if node.kind == "tool" else node.envelope.goal
+        return self._next(node, "key", node.record.key) or self._next(
+            node, "likeness", likeness(node.target, node.arguments, goal)
+        )
+
+    def _next(self, node: Invocation, what: str, value: str) -> RecordedCall | None:
+        parent = self.pairs.get(node.id[:-1])
+        return self._first_left(self.recording.children_by(parent, what).get(value)) if parent else None
+
+    def _first_left(self, calls: deque[RecordedCall] | None) -> RecordedCall | None:
+        while calls and calls[0] in self._taken:
+            calls.popleft()
+        return calls[0] if calls else None
+
+    def _followed(self, node: Invocation) -> CallId:
+        return call.stored.started.id if (call := self.pairs.get(node.id)) else ()
+
+    def _attempt(self, node: Invocation) -> Attempt | None:
+        call, number = self.pairs.get(node.id), node.task.attempt
+        return call.attempts[number] if call and number < len(call.attempts) else None
+
+    def _is_past(self, attempt: Attempt) -> bool:
+        """Whether the part of the recording that is followed has its end."""
+        return 0 <= attempt.ended_at < self.until
+
+    def admitted(self, node: Invocation) -> None:
+        super().admitted(node)
+        if (call := self.pairs.get(node.id)) is None:
+            return
+        if node.task.restart is not None and self._is_past(call.last):
+            node.task.restart = replace(node.task.restart, backoff=0)
+        if node.kind != "tool":
+            node.task.body = partial(self._run_until_stopped, node.task.body)
+        elif self._answers(node, call):
+            node.task.body = self._recorded_tool
+
+    def _answers(self, node: Invocation, call: RecordedCall) -> bool:
+        """Whether this tool's result comes from the recording."""
+        return self._is_past(call.last) and call.stored.started.admitted and not self._misfit(node, call)
+
+    def _misfit(self, node: Invocation, call: RecordedCall) -> str | None:
+        """Why today's code cannot take the tool's recorded value."""
+        try:
+            if call.succeeded:
+                node.target.checked(self.recording.value_of(call))
+        except (Unreadable, BadValue) as error:
+            return str(error)
+        return None
+
+    async def _recorded_tool(self, node: Invocation) -> Any:
+        call, unpacker = self.pairs[node.id], self.recording.unpacker
+        attempt = (self._is_past(call.last) and self._attempt(node)) or call.last
+        if call.edit:
+            self.record(node, CallEdited(id=node.id, path=node.envelope.path, arguments=call.edit))
+        end = attempt.end
+        node.task.unknown_outcomes = end.doubts if isinstance(end, entries.Ended) else ()
+        await self._end_of(node, attempt)
+        kept = end.result if isinstance(end, entries.Ended) else end
+        if kept is not None:
+            node.provenance().receive(unpacker.get(kept.exposure))
+            node.provenance().carry(unpacker.all(kept.claims))
+        if end is None or attempt.error:
+            self._fail_as(node, attempt)
+        return node.target.checked(self.recording.value_of(call))
+
+    async def _end_of(self, node: Invocation, attempt: Attempt) -> None:
+        if not attempt.stands:  # whatever stopped it should do so again
+            began = self.pairs[node.id].stored.started.time
+            await anyio.sleep((attempt.end.time - began if attempt.end else 0) + MARGIN)
+        elif self._is_past(attempt):
+            await self._sequencer.turn(node, attempt.ended_at)
+        self._lead_up(node, attempt.lead_up)
+
+    def _fail_as(self, node: Invocation, attempt: Attempt) -> NoReturn:
+        assert attempt.error is not None
+        stored = entries.StoredResult(node.id, node.envelope.path, node.usage(), error=attempt.error)
+        raise CallFailed(cast(Err, self.recording.unpacker.result(stored, None)))
+
+    async def _run_until_stopped(self, body: Any, node: Invocation) -> Any:
+        """A timeout, or a person's cancelling, comes at its place in the order and takes no time."""
+        attempt = self._attempt(node)
+        if attempt is None:
+            return await body(node)
+        node.record.turns.before_retry = max(node.record.turns.before_retry, attempt.before_retry)
+        error, is_root = attempt.error, len(node.id) == 1
+        was_stopped = error and (error.status == "timed_out" or (error.status == "cancelled" and is_root))
+        if not (error and was_stopped and error.path == node.envelope.path):
+            return await body(node)
+        if not (attempt.stands and self._is_past(attempt)):
+            return await body(node)
+
+        def stop(turn: asyncio.Future[None]) -> None:
+            if not turn.cancelled():
+                lifetime.stop(node, error.status, why, error.status == "cancelled", error.fix)
+
+        why = self.recording.unpacker.error(error).why.partition("\nThe tool ")[0]
+        turn = self._sequencer.turn(node, attempt.stopped_at or attempt.ended_at)
+        turn.add_done_callback(stop)
+        try:
+            return await body(node)
+        finally:
+            if not node.children:
+                turn.cancel()
+
+    async def recorded_reply(self, node: Invocation, turn: int, prompt: tuple[str, str]) -> Reply | None:
+        if (attempt := self._attempt(node)) is None:
+            return None
+        if turn > len(attempt.replies):
+            if not (attempt.error and self._is_past(attempt)):
+                return None
+            await self._end_of(node, attempt)
+            self._fail_as(node, attempt)
+        recorded = attempt.replies[turn - 1]
+        if recorded.position >= self.until:
+            return None
+        await self._sequencer.turn(node, recorded.position)
+        self._lead_up(node, recorded.lead_up)
+        line = recorded.line
+        response = ModelResponse(
+            self.recording.unpacker.get(line.message), line.usage, cast(Any, line.finish)
+        )
+        reply = Reply(response, Refusal(*line.cut_by) if line.cut_by else None, line.is_last, bool(line.key))
+        reply.model = next((e.model for e in recorded.lead_up[::-1] if isinstance(e, entries.Spent)), None)
+        return reply
+
+    def _lead_up(self, node: Invocation, lines: list[entries.Spent | entries.Cut]) -> None:
+        for line in lines:
+            if isinstance(line, entries.Cut):
+                Turns().cut(node.record, line)
+                self._add(replace(line, id=node.id))
+
+    def record(self, node: Invocation, happening: object) -> None:
+        super().record(node, happening)
+        if isinstance(happening, Pending) and (decision := self._decision_on(node, happening)):
+            self._decided.append(replace(decision, id=happening.id))
+
+    def _decision_on(self, node: Invocation, pending: Pending) -> Decision | None:
+        """A tool that asks is about to run, and nobody has decided on that in this run."""
+        call = self.pairs.get(node.id)
+        if call is None or node.kind == "tool" or call.position >= self.until:
+            return None
+        item = dotted(call.stored.started.id) + pending.id.removeprefix(dotted(node.id))
+        return self.recording.history.decisions.get(item)
+
+    async def flushed(self, sync: bool = False) -> None:
+        decided, self._decided = self._decided, []
+        await super().flushed(sync)
+        for decision in decided:
+            await self.buffer.store.decide(self.buffer.run_id, decision)
+        self.tell(decided)
+
+    def ended(self, node: Invocation, result: Result[Any]) -> None:
+        super().ended(node, result)
+        self._note_said(node, result)
+        below = [self.pairs[node.id]] if node.id in self.pairs else []
+        for call in below:
+            self._over.add(call)
+            self._sequencer.skip(node, _positions(call))
+            below += (child for child in call.children if child not in self._over)
+
+    def _note_said(self, node: Invocation, result: Result[Any]) -> None:
+        if result.messages and (name := getattr(node.target, "conversation", None)):
+            self.said[name] = self.said.get(name, ()) + result.messages
+
+
+def _positions(call: RecordedCall) -> Iterator[int]:
+    """Where its code got something from outside, or ended."""
+    for attempt in call.attempts:
+        yield from (reply.position for reply in attempt.replies)
+    if call.last.end is not None:
+        yield call.last.ended_at

@@ -1,0 +1,166 @@
+"""An earlier run, indexed so that another can follow it. A position is an entry's place in its journal."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import Any, cast
+
+from msgspec import Struct
+
+from actors.calls.mailbox import Ref
+from actors.values.ids import CallId
+from supervisors.journal import entries
+from supervisors.journal.class_lookup import Unreadable
+from supervisors.journal.history import History, StoredCall
+from supervisors.policy.authority import Authority
+from supervisors.replay.archive import Archive
+from supervisors.replay.recovery import recover, stored_likeness
+from supervisors.tree.admission import UnknownName
+
+
+class RecordedReply(Struct):
+    """With the requests that were paid for, and the compactions, since the reply before it."""
+
+    position: int
+    line: entries.Replied
+    lead_up: list[entries.Spent | entries.Cut]
+
+
+class Attempt(Struct):
+    """One try at a call. Without an `end`, it was still under way when the journal ended."""
+
+    replies: list[RecordedReply] = []
+    lead_up: list[entries.Spent | entries.Cut] = []  # since its last reply
+    before_retry: int = 0  # how many replies `max_turns` no longer counts
+    end: entries.Ended | entries.Restarted | None = None
+    ended_at: int = -1
+    stopped_at: int | None = None  # where the first call below it was stopped from outside
+
+    @property
+    def error(self) -> entries.StoredError | None:
+        if isinstance(self.end, entries.Ended):
+            return self.end.result.error
+        return self.end.error if self.end else None
+
+    @property
+    def stands(self) -> bool:
+        """Whether it came to its end by itself, and not because its caller was stopped or gave it up."""
+        return self.end.stands if isinstance(self.end, entries.Ended) else self.end is not None
+
+
+class RecordedCall(Struct, eq=False):
+    stored: StoredCall
+    position: int
+    attempts: list[Attempt]
+    children: list[RecordedCall] = []
+    asked: list[entries.Asked] = []
+    edit: dict[str, Any] = {}
+    prompt: tuple[str, str] | None = None
+    conversation: str | None = None
+    began_effect: bool = False
+    is_optional: bool = False  # it dates from before a retry, after which its caller may not have made it
+
+    @property
+    def last(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def succeeded(self) -> bool:
+        return self.last.end is not None and self.last.error is None
+
+    def subtree(self) -> Iterator[RecordedCall]:
+        calls = [self]
+        for call in calls:
+            calls += call.children
+        return iter(calls)
+
+
+class Recording:
+    def __init__(self, archive: Archive, history: History, authority: Authority) -> None:
+        self.archive, self.history, self.unpacker = archive, history, history.unpacker
+        self._authority = authority
+        self.unpacker.ref_to = lambda name, label: Ref(cast(Any, UnknownName(name)), label)  # only compared
+        self.writes = recover(history, authority).writes  # which also checks that its calls fit together
+        self.calls: dict[CallId, RecordedCall] = {}
+        self.listings: dict[str, list[entries.ListedTool]] = {}
+        self.times: list[float] = []  # by position
+        self._retries: list[int] = []
+        self._indexes: dict[tuple[RecordedCall, str], dict[str | None, deque[RecordedCall]]] = {}
+        for position, entry in enumerate(history.entries):
+            self.times.append(getattr(entry, "time", self.times[-1] if self.times else 0.0))
+            self._follow(position, entry)
+        for call in self.calls.values() if self._retries else ():
+            self._drop_retried(call)
+
+    def _follow(self, position: int, entry: entries.Entry) -> None:
+        calls = self.calls
+        match entry:
+            case entries.Started(id=id):
+                calls[id] = RecordedCall(self.history.calls[id], position, [Attempt()])
+                if len(id) > 1 and entry.place is not None:
+                    calls[id[:-1]].children.append(calls[id])
+            case entries.Spent() | entries.Cut():
+                calls[entry.id].last.lead_up.append(entry)
+            case entries.Replied(id=id):
+                attempt = calls[id].last
+                if attempt.replies and self._retries and attempt.replies[-1].position < self._retries[-1]:
+                    attempt.before_retry = len(attempt.replies)
+                    if (before := attempt.replies[-1]).line.finish != "stop" or before.line.is_last:
+                        attempt.lead_up[:0] = attempt.replies.pop().lead_up  # the retry asked for it again
+                        attempt.before_retry -= 1
+                attempt.replies.append(RecordedReply(position, entry, attempt.lead_up))
+                attempt.lead_up, calls[id].prompt = [], entry.prompt or calls[id].prompt
+            case entries.Restarted(id=id):
+                calls[id].last.end, calls[id].last.ended_at = entry, position
+                calls[id].attempts.append(Attempt())
+            case entries.Ended(result=result):
+                calls[result.id].last.end, calls[result.id].last.ended_at = entry, position
+                if not entry.stands and result.error and result.error.status == "timed_out":
+                    for depth in range(1, len(result.id)):
+                        above = calls[result.id[:depth]].last
+                        above.stopped_at = above.stopped_at or position
+            case entries.Asked():
+                calls[entry.call].asked.append(entry)
+            case entries.Edited():
+                calls[entry.id].edit = entry.arguments
+            case entries.Effect():
+                calls[entry.id].began_effect = True
+            case entries.Joined():
+                calls[entry.id].conversation = entry.conversation
+            case entries.Listed():
+                self.listings[entry.toolset] = entry.tools
+            case entries.Retried():
+                self._retries.append(position)
+
+    def _drop_retried(self, call: RecordedCall) -> None:
+        """The run is followed as it went in the end, without the failures that a retry undid."""
+        retry = max((each for each in self._retries if each < call.last.ended_at), default=-1)
+        replied = max((each.position for each in call.last.replies if each.position < retry), default=-1)
+        restarted = call.attempts[-2].ended_at if call.attempts[1:] else -1
+        if (call.last.stopped_at or 0) < retry:
+            call.last.stopped_at = None
+        for child in list(call.children):
+            # What a model or a restart had already acted on was not opened again.
+            if child.position > max(replied, restarted) and child.last.ended_at < retry:
+                child.is_optional = True
+                if not child.succeeded and not getattr(child.last.end, "handled", False):
+                    call.children.remove(child)
+
+    def children_by(self, parent: RecordedCall, what: str) -> dict[str | None, deque[RecordedCall]]:
+        """By their "key", "name" or "likeness", in order. Each index is made on first use."""
+        if (parent, what) not in self._indexes:
+            index = self._indexes[parent, what] = defaultdict(deque)
+            for child in parent.children:
+                value = self.likeness(child) if what == "likeness" else getattr(child.stored.started, what)
+                index[value].append(child)
+        return self._indexes[parent, what]
+
+    def likeness(self, call: RecordedCall, as_it_ran: bool = False) -> str | None:
+        return stored_likeness(self.unpacker, self._authority, call.stored, call.edit if as_it_ran else None)
+
+    def value_of(self, call: RecordedCall) -> Any:
+        """Raises `Unreadable`."""
+        if not isinstance(end := call.last.end, entries.Ended):
+            raise Unreadable("it had not ended")
+        return self.unpacker.value(end.result.value)
