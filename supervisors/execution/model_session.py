@@ -91,7 +91,8 @@ class ModelSession:
         if self._turn <= len(self.recorded.replies):
             reply = self._replayed(request, self.recorded.replies[self._turn - 1])
         else:
-            followed = await services_of(self._node).recorder.recorded_reply(self._node, self._turn, prompt)
+            recorder = services_of(self._node).recorder
+            followed = await recorder.recorded_reply(self._node, self._turn, prompt, request.instructions)
             reply = self._replayed(request, followed) if followed else await self._live(request, out_of_turns)
             if self._turn == len(self.recorded.replies) + 1:
                 reply.prompt = prompt

@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from actors.calls.result import Result
 from actors.values.ids import Path
+from actors.values.keywords import ChecksKeywords
 
 DivergenceKind = Literal["new_call", "missing_call", "changed_call", "changed_prompt", "changed_result"]
 
 
-class Divergence(Struct, frozen=True):
+class Divergence(Struct, frozen=True, metaclass=ChecksKeywords):
     """Where a replay left its record. `recorded` and `now` say in words what each did at `path`.
 
     `call` is the id of the recorded call, or for a new call that of its caller, as `app.fork` takes it.
@@ -27,7 +28,7 @@ class Divergence(Struct, frozen=True):
         return f"{where}\n  recorded: {self.recorded}\n  now:      {self.now}"
 
 
-class Replay(Struct, frozen=True):
+class Replay(Struct, frozen=True, metaclass=ChecksKeywords):
     """The outcome of `app.replay`. It is the `same` if there is no `divergence`.
 
     `result` is what today's code made of the record, in which a tool call that it lacks has failed.

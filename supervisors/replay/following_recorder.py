@@ -180,7 +180,9 @@ class FollowingRecorder(JournalRecorder):
             if not node.children:
                 turn.cancel()
 
-    async def recorded_reply(self, node: Invocation, turn: int, prompt: tuple[str, str]) -> Reply | None:
+    async def recorded_reply(
+        self, node: Invocation, turn: int, prompt: tuple[str, str], instructions: str
+    ) -> Reply | None:
         if (attempt := self._attempt(node)) is None:
             return None
         if turn > len(attempt.replies):

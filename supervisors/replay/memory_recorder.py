@@ -165,7 +165,9 @@ class MemoryRecorder:
         """What should follow the handler of a message that has reached its Actor."""
         return None
 
-    async def recorded_reply(self, node: Invocation, turn: int, prompt: tuple[str, str]) -> Reply | None:
+    async def recorded_reply(
+        self, node: Invocation, turn: int, prompt: tuple[str, str], instructions: str
+    ) -> Reply | None:
         """Another run's reply for this turn of a MiniAgent, in place of a request to its model."""
         return None
 

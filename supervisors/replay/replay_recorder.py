@@ -122,11 +122,13 @@ class ReplayRecorder(FollowingRecorder):
             raise Halt("failed", "The record does not have the end of this call.")
         super()._fail_as(node, attempt)
 
-    async def recorded_reply(self, node: Invocation, turn: int, prompt: tuple[str, str]) -> Reply:
+    async def recorded_reply(
+        self, node: Invocation, turn: int, prompt: tuple[str, str], instructions: str
+    ) -> Reply:
         call, attempt = self.pairs.get(node.id), self._attempt(node)
         if call and turn == 1:
-            self._compare_prompt(node, call, prompt)
-        if reply := await super().recorded_reply(node, turn, prompt):
+            self._compare_prompt(node, call, prompt, instructions)
+        if reply := await super().recorded_reply(node, turn, prompt, instructions):
             return reply
         if call and attempt and attempt.end is None:
             await self._end_of(node, attempt)
@@ -135,13 +137,26 @@ class ReplayRecorder(FollowingRecorder):
             self._diverge("changed_call", at, path, call, f"{turn - 1} model replies", "it asks for another")
         raise Halt("failed", "The record has no reply for this request, and a replay asks no model.")
 
-    def _compare_prompt(self, node: Invocation, call: RecordedCall, prompt: tuple[str, str]) -> None:
+    def _compare_prompt(
+        self, node: Invocation, call: RecordedCall, prompt: tuple[str, str], instructions: str
+    ) -> None:
         if call.prompt is None and call.last.replies:
             what = f"The instructions and tools of {' > '.join(node.envelope.path)}"
             self.not_compared[f"{what}: the run is from a release that kept no digest of them."] = None
         for part, was, now in zip(("instructions", "tools"), call.prompt or prompt, prompt, strict=True):
             if was != now:
                 texts = f"{part} with the digest {was}", f"other {part}, with the digest {now}"
+                kept = next(
+                    (
+                        each.instructions
+                        for each in call.stored.requests[::-1]
+                        if each.instructions is not None
+                    ),
+                    None,
+                )
+                if part == "instructions" and kept is not None:
+                    told = self.recording.unpacker.get(kept).text
+                    texts = f"instructions {to_json(told)}", f"instructions {to_json(masked(instructions))}"
                 self._diverge("changed_prompt", call.position, node.envelope.path, call, *texts)
 
     def _lead_up(self, node: Invocation, lines: list[entries.Spent | entries.Cut]) -> None:

@@ -49,7 +49,7 @@ async def test_changed_instructions_are_a_divergence(store):
     first = await Shop(store, model=clerk()).record()
     found = (await Shop(store, instructions="Be curt.").app.replay(first.run_id)).divergence
     assert (found.kind, found.path, found.call) == ("changed_prompt", ("refund", "agent"), "0.0")
-    assert "instructions" in found.now
+    assert "Be kind." in found.recorded and "Be curt." in found.now
 
 
 async def test_a_changed_description_of_a_tool_is_a_divergence(store):
