@@ -42,6 +42,7 @@ INTERNAL = {
 }
 # The reference writes a member as `ctx.call`. These are the classes that are not named like their instance.
 INSTANCES = {
+    "feed": "ReportFeed",
     "mcp_server": "MCPServer",
     "ctx": "Context",
     "app": "Orchestrator",

@@ -35,7 +35,7 @@ def _cause(view: RunView, failed: Node) -> Node:
     if error.rule in _SHARED_LIMITS:  # once it is reached, every later call is refused too
         same = [node for node in origins if (errors[node].rule, errors[node].fix) == (error.rule, error.fix)]
         return min(same, key=_ended, default=failed)
-    there = [node for node in origins if node.start.path == error.path]
+    there = [node for node in origins if (node.start.path, node.status) == (error.path, error.status)]
     origin = _last([node for node in there if errors[node].message == error.message] or there) or failed
     if origin.status == "cancelled":  # a gather with fail_fast cancels the siblings of the call that failed
         for node in origin.lineage():

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from actors.calls.result import Ok
-from actors.evidence.claims import Claim, Kind, grounds, key_of, place_of
+from actors.evidence.claims import Claim, Kind, grounds, place_of
 from actors.evidence.counting.count import count
 from actors.evidence.counting.overlap import Links, Overlap
 from actors.evidence.exposure import Exposure
 from actors.evidence.support import Finding, Support
+from actors.evidence.text_matching import statement_key
 from actors.values.ids import dotted
 from orchestrator.report.values import text
 from orchestrator.runs.node import Node
@@ -63,8 +64,8 @@ def statements(view: RunView) -> tuple[list[Row], int]:
     claimants = {made.id for made in view.claims}
     for call, statement in view.judges.items():
         if view.nodes[call].end and call not in claimants:
-            undecided[key_of(statement)].append(view.nodes[call])
-            claims.setdefault(key_of(statement), [])
+            undecided[statement_key(statement)].append(view.nodes[call])
+            claims.setdefault(statement_key(statement), [])
     links = view.copies
     keys = sorted(claims, key=lambda key: (key not in decisions, -len(claims[key])))
     rows = []

@@ -101,6 +101,9 @@ class OneRun:
     async def runs(self):
         return [RunInfo("r", self.name, "Review", self.status, 1e9, 1e9, False)]
 
+    async def find(self, query):
+        return await self.runs()
+
     async def read(self, run_id):
         return StoredRun((await self.runs())[0], list(self.chunks), list(self.decided))
 

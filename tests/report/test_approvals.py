@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Context, Orchestrator, Policy, skill, tool
+from orchestrator.report import html_report
 from tests.report.browser import details, found, names
 
 pytestmark = pytest.mark.service
@@ -64,6 +65,15 @@ async def test_approvals_are_listed_with_their_defaults_and_found_by_their_state
     assert await (await report(app)).locator("#next").is_hidden()
 
 
+async def test_a_long_argument_does_not_hide_the_next(store):
+    @tool
+    async def post(text: str, to: str = "everyone") -> None: ...
+
+    app = Orchestrator([post], policy=Policy(approve=["post"]), store=store)
+    await app.run(post("word " * 10_000), run_id="r")
+    assert "to: everyone" in html_report(await app.runs.history("r"))
+
+
 async def test_a_cancelled_approval_says_so(report, app):
     await app.run(refunds([1042]), run_id="r")
     await app.runs.cancel("r", by="maria")
@@ -72,3 +82,24 @@ async def test_a_cancelled_approval_says_so(report, app):
     assert await page.locator("#tree .badge").all_text_contents() == ["cancelled", "cancelled"]
     assert "cancelled before anybody decided" in await details(page, "refund")
     assert await page.locator("#next").is_hidden()
+
+
+SHOP = """
+from orchestrator import Orchestrator, skill
+
+@skill
+async def pay(ctx) -> None:
+    await ctx.ask_user("Whom?")
+
+app = Orchestrator([pay])
+"""
+
+
+async def test_a_run_from_the_command_line_goes_on_by_a_command(report, store, tmp_path):
+    (tmp_path / "shop.py").write_text(SHOP)
+    program = Path(sys.executable).with_name("orchestrator")
+    words = [program, "run", "shop.py:pay", "--store", store]
+    subprocess.run(words, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
+    app = Orchestrator(store=store)
+    [run] = await app.runs.runs()
+    assert await (await report(app)).inner_text("#next code") == f"orchestrator resume {run.run_id}"

@@ -161,7 +161,7 @@ async def test_a_killed_run_shows_the_replies_so_far_and_the_effect_in_doubt(rep
     assert subprocess.run([sys.executable, "-c", KILLED, store]).returncode == -signal.SIGKILL
     page = await report(Orchestrator(store=store))
     assert await page.locator("#tree .badge").all_text_contents() == ["interrupted", "interrupted"]
-    assert "Outcome unknown" in await page.inner_text("#details")
+    assert "Outcome unknown" in await page.text_content("#details")
     assert "a person will be asked" in await page.inner_text("#next")
     assert (await page.inner_text("#next code")).startswith("await app.resume(")
     assert "→ pay" in await details(page, "clerk")
