@@ -62,5 +62,13 @@ def archive_from(data: Any) -> Archive:
 
 
 def _checksum(logs: list[_Log]) -> str:
-    """Of the content and not its layout, which a formatter or a checkout with CRLF may change."""
-    return hashlib.sha256(json.dumps(msgspec.to_builtins(logs), sort_keys=True).encode()).hexdigest()
+    """Of what a replay goes by. It lasts through a formatter, CRLF, and a release that adds fields."""
+    content = [
+        (
+            log.info.run_id,
+            log.chunks,
+            [(each.id, each.action, each.text, each.arguments) for each in log.decisions],
+        )
+        for log in logs
+    ]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

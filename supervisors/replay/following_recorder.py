@@ -105,8 +105,11 @@ class FollowingRecorder(JournalRecorder):
         super().admitted(node)
         if (call := self.pairs.get(node.id)) is None:
             return
-        if node.task.restart is not None and self._is_past(call.last):
-            node.task.restart = replace(node.task.restart, backoff=0)
+        # One that was stopped from outside may have been in its pause then, so that is kept.
+        if (restart := node.task.restart) and self._is_past(call.last) and call.last.stands:
+            # No time passes here, so `within` would forget no restart.
+            times = max(restart.times, len(call.attempts) - 1) if restart.within else restart.times
+            node.task.restart = replace(restart, times=times, backoff=0)
         if node.kind != "tool":
             node.task.body = partial(self._run_until_stopped, node.task.body)
         elif self._answers(node, call):

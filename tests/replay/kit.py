@@ -41,3 +41,14 @@ def clerk(amount=4):
 
 async def plain(ctx, shop, item):
     return await ctx.call(shop.pay(await ctx.call(shop.price(item))))
+
+
+SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("sums")
+@server.tool()
+def double(n: int) -> int:
+    '''Twice n.'''
+    return 2 * n
+server.run()
+"""

@@ -1,10 +1,12 @@
 """Forks: the record up to a call, live from there, and no effect twice or unasked."""
 
+import sys
+
 import pytest
 
-from orchestrator import MiniAgent, Orchestrator, StoreError, tool
+from orchestrator import MCPServer, MiniAgent, Orchestrator, StoreError, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
-from tests.replay.kit import Shop, clerk, plain
+from tests.replay.kit import SERVER, Shop, clerk, plain
 
 
 async def test_a_fork_is_live_from_its_call_and_repeats_no_effect(store):
@@ -75,6 +77,18 @@ async def test_a_later_turn_of_a_fork_sees_the_forks_own_earlier_one(store):
     first, other = await shop.record(), ScriptedModel(lambda _: say("New."))
     assert (await shop.app.fork(first.run_id, at="0.0", model=other)).value == ["New.", "New."]
     assert [each.text for each in other.requests[1].messages][1::2] == ["New."]
+
+
+@pytest.mark.slow
+async def test_a_servers_effect_is_not_repeated_and_its_new_one_waits(store):
+    def doubling(*numbers):
+        return ScriptedModel([[call_tool("sums_double", n=n) for n in numbers], say("Done.")])
+
+    server = MCPServer("sums", sys.executable, ["-c", SERVER])
+    async with Orchestrator([server], store=store, model=doubling(1)) as app:
+        first = await app.run(MiniAgent("Double them", [server]))
+        fork = await app.fork(first.run_id, at="0", model=doubling(3, 1))
+    assert [item.arguments for item in fork.pending] == [{"n": 3}]
 
 
 async def test_an_unknown_call_makes_no_run(store):

@@ -23,7 +23,7 @@ from orchestrator import (
     tool,
 )
 from orchestrator.testing import ScriptedModel, call_tool, say, verdict
-from tests.replay.kit import Shop, clerk, plain
+from tests.replay.kit import SERVER, Shop, clerk, plain
 from tests.store.kept import FORMATS, app_on
 
 
@@ -200,6 +200,29 @@ async def test_timeouts_and_restarts_come_from_the_record(store):
     assert (await replayed(app_with(1000)[0], first)).value == (["timed_out", "timed_out"], "yes")
 
 
+async def test_restarts_that_were_spread_over_time_or_cut_short_are_the_same(store):
+    @tool(read_only=True)
+    async def down() -> None:
+        raise OSError
+
+    tries = []
+
+    @tool(read_only=True)
+    async def slow_to_start() -> str:
+        tries.append(await asyncio.sleep(0.03))
+        return ["up"][len(tries) < 3]
+
+    @skill(uses=[down, slow_to_start])
+    async def main(ctx: Context):
+        pausing = ctx.spawn(down().options(restart=Restart(3, backoff=1000)))
+        value = await ctx.call(slow_to_start().options(restart=Restart(1, within=0.01)))
+        pausing.cancel()
+        return value, (await pausing.result()).status
+
+    app = Orchestrator([main], store=store)
+    assert (await replayed(app, await app.run(main()))).value == ("up", "cancelled")
+
+
 async def test_a_failed_run_and_then_its_retry_are_the_same(store):
     steps = [call_tool("pay", amount=4), ModelError("down"), say("Done.")]
     shop = Shop(store, model=ScriptedModel(lambda _: steps.pop(0)))
@@ -247,17 +270,6 @@ async def test_a_run_of_the_first_release_says_what_could_not_be_compared(tmp_pa
     replay = await app.replay("finished")
     assert replay.same, str(replay.divergence)
     assert "instructions and tools of review > " in replay.not_compared[0]
-
-
-SERVER = """
-from mcp.server.mcpserver import MCPServer
-server = MCPServer("sums")
-@server.tool()
-def double(n: int) -> int:
-    '''Twice n.'''
-    return 2 * n
-server.run()
-"""
 
 
 @pytest.mark.slow
