@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from orchestrator import Orchestrator
+from tests.cli.command import COMMAND, started
 from tests.console.pages import (  # noqa: F401
     DESKTOP,
     MARKUP,
@@ -18,6 +20,7 @@ from tests.console.pages import (  # noqa: F401
     tab_to,
     unique,
 )
+from tests.console.shop import delivery
 from tests.serving.servers import value
 
 # ruff: noqa: F811  (a test names the fixtures that are imported above)
@@ -51,6 +54,8 @@ async def test_an_edit_on_a_phone_needs_no_json_and_a_bad_one_loses_nothing(cons
     task = await console.start("alice", "returns", reason="one\r\ntwo", share="bob")
     page = await console.open("bob", **PHONE)
     await button(page, "Edit").tap()
+    await page.get_by_label("Order", exact=True).fill("7")
+    await page.keyboard.press("Enter")  # it must not approve
     await page.get_by_label("Order", exact=True).fill("1.5")
     await page.get_by_label("Amount").fill("50")
     await page.get_by_label("Notify customer").select_option("No")
@@ -98,10 +103,14 @@ async def test_a_write_shows_its_diff_and_a_rejection_leaves_the_file(console):
     page = await console.open("bob")
     await expect(page.locator(".removed")).to_have_text("-9 to 5")
     await expect(page.locator(".added")).to_have_text("+8 to 6")
+    place = await button(page, "Approve").bounding_box()
+    file.write_text("Open\n9 to 5\nNot on Sundays\n")
+    await expect(page.locator(".diff")).to_contain_text(re.compile("has changed.*-Not on Sundays"))
+    assert await button(page, "Approve").bounding_box() == place
     await button(page, "Reject").click()
     await button(page.locator("form.stack"), "Reject").click()
     await console.caller("alice").until(task, "rejected")
-    assert file.read_text() == "Open\n9 to 5\n"
+    assert file.read_text() == "Open\n9 to 5\nNot on Sundays\n"
 
 
 @pytest.mark.slow
@@ -154,7 +163,7 @@ async def test_filters_and_theme_survive_a_reload_and_new_runs_wait_for_the_poin
     await expect(page).to_have_url(re.compile("status=needs_input"))
     await expect(rows).to_have_count(2)
     await page.get_by_label("Owner").fill("dave")
-    await expect(rows).to_have_text([re.compile("sofa.*Waitingfor under a minute")])
+    await expect(rows).to_have_text([re.compile("sofa.*Waitingunder a minute")])
     await button(page, "Theme").click()
     await page.reload()
     await expect(rows).to_have_text([re.compile("sofa")])
@@ -168,6 +177,10 @@ async def test_filters_and_theme_survive_a_reload_and_new_runs_wait_for_the_poin
     await expect(rows.first).to_contain_text("bed")
     await button(page, "Show 1 new run").click()
     await expect(rows.first).to_contain_text("desk")
+
+    await page.goto(f"{console.url}/console/#/runs?search={word}&limit=3")
+    await page.get_by_role("link", name="Older runs").click()
+    await expect(rows).to_have_text([re.compile("lamp")])
 
     await page.get_by_label("To", exact=True).fill("2020-01-01")
     await expect(page.get_by_role("main")).to_contain_text("No run matches")
@@ -223,7 +236,7 @@ async def test_every_page_fits_is_legible_and_shows_hostile_text_as_it_is(consol
     def hostile(field):
         return f"{field}:{MARKUP}{'w' * 80}"
 
-    reason = f"{hostile('reason')}\u202e"
+    reason = f"{hostile('reason')}\u200d\u202e"
     task = await console.start("hostile", "returns", goal=hostile("goal"), reason=reason, key=hostile("key"))
     await console.start("hostile", "delivery", question=hostile("question"))
     await console.start("hostile", "publish", path="<img src=x>.md", content=hostile("content"))
@@ -237,7 +250,9 @@ async def test_every_page_fits_is_legible_and_shows_hostile_text_as_it_is(consol
         assert await faults(page) == []
 
     owner = OWNERS["hostile"]
-    await shows(owner, *map(hostile, ["goal", "key", "question", "content"]), f"{hostile('reason')}U+202E")
+    await shows(
+        owner, *map(hostile, ["goal", "key", "question", "content"]), f"{hostile('reason')}U+200DU+202E"
+    )
     await page.get_by_role("link", name="Runs", exact=True).click()
     await page.get_by_label("Search").wait_for()
     await shows(owner, "goal:<img")
@@ -250,3 +265,45 @@ async def test_every_page_fits_is_legible_and_shows_hostile_text_as_it_is(consol
     await page.get_by_label("Owner").fill(owner)
     await page.get_by_role("link", name="chat:<img").first.click()
     await shows(f"Noted: {hostile('chat')}")
+
+
+@pytest.mark.slow
+async def test_an_effect_that_may_have_happened_can_be_answered_with_its_result(console):
+    await console.say("dave", "Refund my lamp", context := unique())
+    again = await console.say("dave", "Refund it, I said", context)
+    page = await console.open("carol", f"inbox?run={again['id']}", **PHONE)
+    await expect(page.get_by_role("article")).to_contain_text("May have happened")
+    assert await faults(page) == []
+    await button(page, "It already happened").tap()
+    await page.keyboard.type("Paid by hand")
+    await button(page, "Send answer").tap()
+    await console.caller("dave").until(again, "completed")
+
+
+@pytest.mark.slow
+async def test_a_token_that_stops_working_costs_nothing_that_was_typed(console):
+    task = await console.start("alice", "delivery")
+    page = await console.open("alice")
+    await page.get_by_label("Your answer").fill("Monday")
+    await page.evaluate("sessionStorage.token = 'expired'")
+    await expect(page.get_by_role("dialog")).to_contain_text("no longer accepted")
+    await page.keyboard.type("token-alice\n")
+    await button(page, "Send answer").click()
+    assert value(await console.caller("alice").until(task, "completed")) == "Monday"
+
+
+@pytest.mark.slow
+async def test_the_printed_link_signs_in_and_a_programs_own_run_says_what_comes_next(browser, tmp_path):
+    app = Orchestrator([delivery], store=(store := str(tmp_path / "runs.db")))
+    waiting = await app.run(delivery())
+    with started(COMMAND, "console", "--store", store) as process:
+        process.stderr.readline()
+        page = await browser.new_page()
+        await page.goto(process.stderr.readline().strip())
+        await expect(page).to_have_url(re.compile("/console/#/inbox$"))
+        await page.reload()
+        await page.get_by_label("Your answer").fill("Friday")
+        await button(page, "Send answer").click()
+        await expect(page.get_by_role("article")).to_contain_text(f"await app.resume({waiting.run_id!r})")
+        await page.close()
+    assert (await app.resume(waiting.run_id)).unwrap() == "Friday"

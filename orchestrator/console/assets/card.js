@@ -52,7 +52,7 @@ export function card(item) {
     decided = true;
     const outcome = set(el("div", `outcome ${tone}`, el("b", "", headline), " ", next), { tabIndex: -1, role: "status" });
     const focused = node.contains(document.activeElement) || document.activeElement === document.body;
-    footer.style.minHeight = `${footer.offsetHeight}px`;
+    footer.style.minHeight = `${footer.getBoundingClientRect().height}px`;
     fill(footer, outcome);
     node.classList.remove("gone");
     node.classList.add("settled");
@@ -69,7 +69,7 @@ export function card(item) {
       const edits = Object.entries(more.arguments_json ?? {}).map(([name, json]) => [title(name), readable(parse(json))]);
       settle(goes_on ? "ok" : "needs_input", `${PAST[action]}${edits.length ? " with your changes" : ""}.`, [next, edits.length > 0 && pairs(edits)]);
     } catch (failure) {
-      if (failure.status === 409) settle("failed", "Your decision was not used.", [failure.message, more.text && el("p", "text", `You wrote: ${more.text}`)]);
+      if (failure.status === 409) settle("failed", "This choice was not used.", [failure.message, more.text && el("p", "text", `You wrote: ${more.text}`)]);
       else write(error, failure.message);
     }
     sending = footer.ariaBusy = false;
@@ -77,8 +77,10 @@ export function card(item) {
 
   function form(body, label, tone, submit, other = button("", () => offer().focus(), "Back")) {
     const onsubmit = (event) => (event.preventDefault(), submit());
+    // Enter in a field would otherwise approve an edit that is half made.
+    const onkeydown = (event) => void (event.key === "Enter" && event.target.matches("input") && event.preventDefault());
     write(error, "");
-    fill(controls, set(el("form", "stack", body, el("div", "buttons", el("button", tone, label), other)), { onsubmit }));
+    fill(controls, set(el("form", "stack", body, el("div", "buttons", el("button", tone, label), other)), { onsubmit, onkeydown }));
     return controls.querySelector("input, textarea, select, button");
   }
 
@@ -116,7 +118,7 @@ export function card(item) {
     write(waited, latest ? `Waiting ${age(now - item.since)}` : "No longer waiting");
     if (latest && item.change && JSON.stringify(latest.change) !== change) {
       change = JSON.stringify(latest.change);
-      diff.style.height = `${diff.offsetHeight}px`;
+      diff.style.height = `${diff.getBoundingClientRect().height}px`;
       fill(diff, el("div", "error", "The file has changed since this was first shown."), diffLines(latest.change));
     }
     write(note, latest ? hint : GONE);

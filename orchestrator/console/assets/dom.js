@@ -5,8 +5,8 @@ export { number, plural, set };
 export const $ = (id) => document.getElementById(id);
 
 // Characters that draw nothing, or that reorder their neighbours, could make a reader approve other than what they see.
-// The joiners and direction marks of ordinary writing are left alone.
-const INVISIBLE = /((?![\t\n\r\u200c-\u200f])[\p{Cc}\p{Cf}])/u;
+// Joiners and direction marks are left alone after the letters and emoji that need them.
+const INVISIBLE = /((?![\t\n\r]|(?<=\P{ASCII})[\u200c-\u200f\ufe0f])[\p{Cc}\p{Default_Ignorable_Code_Point}])/u;
 const codePoint = (character) => "U+" + character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
 
 export function fill(node, ...children) {

@@ -6,8 +6,8 @@ const input = (type, placeholder = "") => set(el("input"), { type, placeholder, 
 const FIELDS = {
   search: () => field("Search", input("search", "Goal, skill or run id")),
   status: () => field("Status", choice({ "": "Any", ...STATUSES })),
-  owner: () => viewer.operator && field("Owner", input("text", "Exact name")),
-  skill: () => field("Skill", input("text", "Exact name")),
+  owner: () => viewer.operator && field("Owner", input("text", "Name")),
+  skill: () => field("Skill", input("text", "Name")),
   from: () => field("From", input("date")),
   to: () => field("To", input("date")),
 };

@@ -12,7 +12,7 @@ function drawRow(row, run, now) {
   row.drawn = drawn;
   fill(row,
     el("span", "what", el("b", "clipped", run.skill), el("span", "faint clipped", run.goal || run.id)),
-    el("span", "status", badge(run.status), since && el("small", "faint clipped", `for ${since}`)),
+    el("span", "status", badge(run.status), since && el("small", "faint clipped", since)),
     el("span", "owner clipped", run.owner ?? "\u2014"),
     el("span", "started faint clipped", moment(run.created)),
     el("span", "tokens faint", number(run.tokens)),
