@@ -190,7 +190,7 @@ RECORDS = """Ok Err Error Usage Support Finding Pending Decision RunInfo
     Compacted ModelWaiting ReasoningDelta ReplyStream ConversationInfo CallEdited
     CallRestarted CallEnded ModelStarted TextDelta ModelEnded ClaimMade InputNeeded InputGiven StoredTask
     Event TaskHead Page Subscriber Delivery"""
-INTERNAL = {"checked", "receipt"}  # methods that only the runtime calls
+INTERNAL = {"checked", "receipt", "spec"}  # methods that only the runtime calls
 
 
 def callables_with_options():

@@ -25,6 +25,7 @@ def on_redis(make):
         return dump(url)
 
 
+os.chdir("/")  # a journal records the folder in which its run began
 os.environ["ORCHESTRATOR_SECRET"] = SECRET
 for name, on, make in (
     (f"{database.VERSION}.sqlite", on_sqlite, make_runs),
