@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from actors.values.keywords import ChecksKeywords
 from actors.values.options import require_type
 
 
-class Sandbox(Struct, frozen=True, kw_only=True):
+class Sandbox(Struct, frozen=True, kw_only=True, metaclass=ChecksKeywords):
     """What the shell gets beyond the working folder, for `Workspace(sandbox=)`.
 
         Workspace(".", sandbox=Sandbox(write=["~/.cache/uv"], env=["CI"], network=True))
