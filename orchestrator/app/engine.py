@@ -195,7 +195,7 @@ class Engine:
             reopened_journal,
             request_of,
             require_deps,
-            with_retry_limits,
+            with_todays_limits,
         )
         from orchestrator.runs.journal_run import JournalRun
         from orchestrator.runs.stored import require_retriable
@@ -224,7 +224,8 @@ class Engine:
             model = self._model_of_fork(history)
             if retry is not None:  # only now, so that a retry which cannot go ahead changes nothing
                 await self.runs.mark_retried(history, retry)
-            request = with_retry_limits(request, history, self.spec.limits)
+            if history.retries:
+                request = with_todays_limits(request, history, self.spec.limits)
             if submitted:
                 request = replace(request, limits=request.limits.tightened_by(self.spec.ceiling))
             wiring = self.wiring(stack, authority, log, deps, request.caller, history.began.origin, model)

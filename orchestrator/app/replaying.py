@@ -13,7 +13,7 @@ from actors.calls.call import Call, require_call
 from actors.definitions.mini_agent import ModelChoice, each_model, require_model
 from actors.values.ids import CallId, dotted
 from orchestrator.app.engine import Engine
-from orchestrator.app.resume import CannotResume, request_of, require_deps, with_retry_limits
+from orchestrator.app.resume import CannotResume, request_of, require_deps, with_todays_limits
 from orchestrator.runs import origin as origins
 from orchestrator.runs.exports import read_export
 from orchestrator.runs.stored import StoredRuns
@@ -136,7 +136,7 @@ def _asked(
         request = request_of(history, authority, call)
     except CannotResume as error:
         raise StoreError(f"The run {history.info.run_id} cannot be {verb}: {error.cause}") from None
-    return authority, with_retry_limits(request, history, engine.spec.limits)
+    return authority, with_todays_limits(request, history, engine.spec.limits)
 
 
 def _lost_conversations(recording: Recording) -> list[str]:

@@ -98,10 +98,8 @@ def require_deps(history: History, deps: Any) -> None:
         )
 
 
-def with_retry_limits(request: RunRequest, history: History, app: Limits) -> RunRequest:
-    """A retried run has the app's limits of today, where it had the app's, and then those of its retries."""
-    if not history.retries:
-        return request
+def with_todays_limits(request: RunRequest, history: History, app: Limits) -> RunRequest:
+    """The app's limits of today, where the run had the app's, and then those of its retries."""
     try:
         today = {name: getattr(app, name) for name in history.began.inherited}
         given = {name: value for retry in history.retries for name, value in retry.limits.items()}

@@ -193,7 +193,10 @@ class Endpoints:
             raise
         _log.info("Run %r: decision=%s item=%r by=%r", asked.run, asked.action, asked.id, viewer.name)
         step = _told(viewer, await self.host.go_on(asked.run))
-        if (asked.arguments or asked.arguments_json) and not (self.host.served and history.info.owner):
+        is_unchecked = (asked.arguments or asked.arguments_json) and not (
+            self.host.served and history.info.owner
+        )
+        if is_unchecked and not (await self._history(viewer, asked.run)).finished:
             return Next(step.goes_on, f"{_CHECKED_LATER} {step.next}")
         return step
 

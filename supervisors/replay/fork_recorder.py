@@ -55,4 +55,6 @@ class ForkRecorder(FollowingRecorder):
         begun = (call for call in self.recording.calls.values() if call.began_effect)
         if any(self.recording.likeness(call, as_it_ran=True) == same for call in begun):
             return f"This run is a fork of {first}, which began this same effect. It may happen twice."
+        if any(isinstance(entry, entries.Forked) for entry in self.recording.history.entries):
+            return f"This run is a fork of the fork {first}, whose first run may have had this effect."
         return f"This run is a fork of {first}, so a new effect waits for approval."

@@ -143,7 +143,10 @@ class ReplayRecorder(FollowingRecorder):
         if call.prompt is None and call.last.replies:
             what = f"The instructions and tools of {' > '.join(node.envelope.path)}"
             self.not_compared[f"{what}: the run is from a release that kept no digest of them."] = None
-        for part, was, now in zip(("instructions", "tools"), call.prompt or prompt, prompt, strict=True):
+        # Tools come first, since the first one that an agent gets also changes what the runtime tells it.
+        for part, was, now in [*zip(("instructions", "tools"), call.prompt or prompt, prompt, strict=True)][
+            ::-1
+        ]:
             if was != now:
                 texts = f"{part} with the digest {was}", f"other {part}, with the digest {now}"
                 kept = next(

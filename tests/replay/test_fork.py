@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from orchestrator import MCPServer, MiniAgent, Orchestrator, StoreError, tool
+from orchestrator import Limits, MCPServer, MiniAgent, Orchestrator, StoreError, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.replay.kit import SERVER, Shop, clerk, plain
 
@@ -97,3 +97,22 @@ async def test_an_unknown_call_makes_no_run(store):
     with pytest.raises(StoreError, match=r"no call '0\.7'"):
         await shop.app.fork(first.run_id, at="0.7")
     assert len(await shop.app.runs.runs()) == 1
+
+
+async def test_a_fork_of_a_fork_does_not_call_an_older_effect_new(store):
+    async def tip(ctx, shop, item):
+        await ctx.call(shop.price(item))
+        await ctx.call(shop.pay(1))
+
+    first = await Shop(store, plain).record()
+    held = await Shop(store, tip).app.fork(first.run_id, at="0.0")
+    shop = Shop(store, plain)
+    again = await shop.app.fork(held.run_id, at="0.0")
+    assert "may have had this effect" in again.pending[0].question and ("pay", 4) not in shop.ran
+
+
+async def test_replay_and_fork_have_the_apps_limits_of_today(store):
+    first = await Shop(store, plain).record()
+    app = Shop(store, plain, limits=Limits(max_calls=1)).app
+    assert not (await app.replay(first.run_id)).same
+    assert (await app.fork(first.run_id, at="0.0")).error.rule == "max_calls"
