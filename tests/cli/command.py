@@ -51,6 +51,8 @@ def execute(*command, input=None, encoding="utf-8", **env):
         # The provider's SDK takes several times as long to import as all the rest.
         sdk = ("pydantic_ai.models.anthropic",) if "ANTHROPIC_BASE_URL" in env else ()
         return fork_server.run(command, preload=("orchestrator.cli", *sdk), **options)
+    if encoding and isinstance(input, bytes):  # subprocess takes text where it gives text
+        options["input"] = input.decode(encoding)
     return subprocess.run(command, capture_output=True, **options)
 
 
