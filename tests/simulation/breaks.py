@@ -137,7 +137,7 @@ BREAKS = {
     "A result is seen before it is stored": ("await run.recorder.flushed() finally:", "pass\n    finally:"),
     "A model's replies are not recalled": ("self._turn <= len(self.recorded.replies)", "False"),
     "A resume refills a call's budget": ("spent.calls, spent.tokens, spent.cost or 0.0", "0, 0, 0.0"),
-    "A resume forgets what the run wrote": ("recovered.writes if recovered else ()", "()"),
+    "A resume forgets what the run wrote": ("if each for write in each.writes", "if each for write in ()"),
     "An Actor is not rebuilt": ("enumerate(inbox.handled, 1)", "()"),
     "A message on a lent Ref does not wait for the rebuilding": (
         "while self.is_held:",

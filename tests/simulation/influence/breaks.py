@@ -28,8 +28,8 @@ BREAKS = {name: OTHERS[name] for name in _ROUTES} | {
     "A look-up by a planted name vouches": ("not all(map(self._hearing(node).vouches_for, texts))", "False"),
     "What was planted vouches when it is read back": ("each.time < planted and", ""),
     "What Python copies is not planted": (
-        "if asked and not only_reads(tool):",
-        "if asked and has_mark(behind, INFLUENCED) and not only_reads(tool):",
+        "if values and not only_reads(tool):",
+        "if values and has_mark(behind, INFLUENCED) and not only_reads(tool):",
     ),
     "Part of an address is vouched for": ("_BEFORE.search(before) or", ""),
     "Only the first target is checked": (
@@ -42,7 +42,7 @@ BREAKS = {name: OTHERS[name] for name in _ROUTES} | {
         "has_mark(_behind(node), INFLUENCED)",
         "has_mark(_behind(node), _EITHER)",
     ),
-    "The user's words do not vouch": ('any(self._having(needle, "user"))', "False"),
+    "The user's words do not vouch": ('self._having(needle, "user")', "()"),
     "No trusted result vouches": ("if not tool.vouches or tool.untrusted is True:", "if True:"),
     "A trusted field does not vouch": ("or tool.untrusted is True:", "or tool.untrusted:"),
     "An approval is forgotten": ("self._influence.approved(node)", "pass"),
