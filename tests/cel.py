@@ -1,10 +1,8 @@
-"""The CEL library has no build for the newest Python."""
-
-import sys
+"""The CEL library has no build for the newest Python, so CI runs these tests only on the others."""
 
 import pytest
 
-needs_cel = pytest.mark.skipif(sys.version_info >= (3, 15), reason="cel-expr-python has no wheel for it")
+needs_cel = pytest.mark.cel
 
 
 def cel(*values):

@@ -74,6 +74,7 @@ def pytest_collection():
 def pytest_configure(config):
     fork_server.enabled = not config.option.thorough
     config.addinivalue_line("markers", "slow: a long drill or a real model, left to `pytest --thorough`")
+    config.addinivalue_line("markers", "cel: needs the `cel` extra, which has no build for Python 3.15")
     config.addinivalue_line("markers", "service: starts a real program from .ci/install-services")
     config.addinivalue_line(
         "markers",

@@ -1,5 +1,6 @@
 """What can be done with stored conversations, apart from continuing them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from actors.calls.result import Pending
@@ -33,12 +34,13 @@ class StoredConversations:
                 return ()
         return (*log.messages, *(message for _, messages in notes.news(log) for message in messages))
 
-    async def unfinished(self, id: str, *, owner: str | None = None) -> dict[str, list[Pending]]:
+    async def unfinished(self, id: str, *, owner: str | None = None) -> dict[str, Sequence[Pending]]:
         """What waits for a person, by the run id of each turn that has not ended, oldest first.
 
         A run with nothing pending is under way, or only needs `app.resume`.
         """
-        key, found = _key(id, owner), {}
+        key = _key(id, owner)
+        found: dict[str, Sequence[Pending]] = {}
         async with self._runs.opened() as store:
             try:
                 log = await reading.as_it_stands(store, key)
@@ -50,7 +52,7 @@ class StoredConversations:
                         found[turn.opened.run_id] = history.pending
         return found
 
-    async def list(self, *, owner: str | None = None) -> list[ConversationInfo]:
+    async def list(self, *, owner: str | None = None) -> Sequence[ConversationInfo]:
         """The most recently active first."""
         require_type("owner=", owner, str)
         group = reading.group_for(owner)
