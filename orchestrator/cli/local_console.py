@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from orchestrator.a2a.identity import Identity
 from orchestrator.a2a.request_state import visit_of
-from orchestrator.a2a.server.connections import guarded_protocol, most_connections
+from orchestrator.a2a.server.connections import guarded_config
 from orchestrator.a2a.server.middleware import Gate, refusal
 from orchestrator.cli.project.assemble import Setup, workspace_of
 from orchestrator.config.serving import ServeSettings
@@ -55,17 +55,7 @@ class LocalConsole(uvicorn.Server):
         api = Router(api_routes(Endpoints(self._host), lambda request: visit_of(request).owner))
         gate = Gate(api, Identity(tokens={token: login_name()}).authenticate, settings)
         self._routes = Router([Route("/", RedirectResponse(f"{PREFIX}/")), *page_routes(), Mount("", gate)])
-        config = uvicorn.Config(
-            self._respond,
-            interface="asgi3",
-            http=guarded_protocol(settings.read_timeout, most_connections()),
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=5,
-            ws="none",
-        )
-        super().__init__(config)
+        super().__init__(guarded_config(self._respond, settings.read_timeout, interface="asgi3"))
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Any site can make its own name lead to loopback. The port may differ, as through an SSH tunnel.

@@ -116,8 +116,7 @@ class Influence(Middleware):
     def approved(self, node: Invocation) -> None:
         """A person has seen its arguments, and said yes. That makes no target of a mail's body."""
         if self.is_tracking and isinstance(tool := node.target, Tool):
-            values = (values_in if tool.targets is None else targets_in)(tool, node.arguments)
-            for text in dict.fromkeys(str(each.value) for each in values):
+            for text in dict.fromkeys(_decided_on(tool, node)):
                 self._common.append(heard := Heard("approved", "a person", text))
                 node.provenance().receive(heard)
 
@@ -127,16 +126,17 @@ class Influence(Middleware):
     def rejected(self, node: Invocation, reason: str) -> None:
         """The reason may name another target. That it names this call's own does not make it welcome."""
         if reason and isinstance(tool := node.target, Tool):
-            refused = (values_in if tool.targets is None else targets_in)(tool, node.arguments)
-            unless = "\n".join(str(each.value) for each in refused)
+            unless = "\n".join(_decided_on(tool, node))
             node.provenance().receive(Heard("user", "a person", reason, unless=unless))
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:
         node = invocation_of(call)
-        tool, behind = node.target, _behind(node)
+        tool = node.target
         assert isinstance(tool, Tool)
         origin = tool.source_of(node.arguments)
-        values = [each.value for each in values_in(tool, node.arguments)] if has_mark(behind, _EITHER) else []
+        values = (
+            [each.value for each in values_in(tool, node.arguments)] if self.would_influence(node) else []
+        )
         asked, trust = "\n".join(map(str, values)), self._trust_in(node, tool, values)
         # Python code that has only read untrusted text may still be copying it, as a scraper does.
         if values and not only_reads(tool):
@@ -179,6 +179,12 @@ class Influence(Middleware):
             return text
         self._room -= len(text)
         return text if self._room >= 0 else ""
+
+
+def _decided_on(tool: Tool[..., Any], node: Invocation) -> list[str]:
+    """The values that a person's yes or no is about: its declared targets, or else all of them."""
+    values = (values_in if tool.targets is None else targets_in)(tool, node.arguments)
+    return [str(each.value) for each in values]
 
 
 def _behind(node: Invocation) -> Exposure | None:

@@ -32,10 +32,9 @@ class Hearing:
             return True
         # Once a value was planted, any later result may be giving it back.
         # A write whose text was not kept may have had any value.
-        unknown = (each for each in self._heard if each.trust == "planted" and not each.text)
-        writes = *self._having(needle, "planted"), *unknown
-        planted = min((each.time for each in writes), default=float("inf"))
         pieces = [each for each in self._heard if each.trust == "planted"]
+        writes = *self._having(needle, "planted"), *(each for each in pieces if not each.text)
+        planted = min((each.time for each in writes), default=float("inf"))
         if needle.is_pieced_from([line for each in pieces for line in each.text.split("\n")]):
             planted = min(each.time for each in pieces)
         found = self._having(needle, "trusted", *(("neutral", "untrusted") if to_read else ()))

@@ -5,6 +5,7 @@ import logging
 import sys
 from typing import Any
 
+import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from orchestrator.a2a.server.request_log import Throttle
@@ -76,3 +77,17 @@ def guarded_protocol(read_timeout: float, most: int) -> type[asyncio.Protocol]:
             self.transport.abort()
 
     return Guarded
+
+
+def guarded_config(app: Any, read_timeout: float, **options: Any) -> uvicorn.Config:
+    """How `serve` and the console listen."""
+    return uvicorn.Config(
+        app,
+        http=guarded_protocol(read_timeout, most_connections()),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+        ws="none",
+        **options,
+    )

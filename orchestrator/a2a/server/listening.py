@@ -10,7 +10,7 @@ from typing import Any
 import uvicorn
 
 from orchestrator.a2a.server.app import A2AServer
-from orchestrator.a2a.server.connections import guarded_protocol, most_connections
+from orchestrator.a2a.server.connections import guarded_config
 
 BACKLOG = 2048
 ACCEPTED_AT_ONCE = 16
@@ -20,17 +20,7 @@ class Listener(uvicorn.Server):
     """Drains while it still listens, so that callers can go on reading and cancelling their tasks."""
 
     def __init__(self, server: A2AServer) -> None:
-        config = uvicorn.Config(
-            server,
-            http=guarded_protocol(server.settings.read_timeout, most_connections()),
-            backlog=ACCEPTED_AT_ONCE,
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=5,
-            ws="none",
-        )
-        super().__init__(config)
+        super().__init__(guarded_config(server, server.settings.read_timeout, backlog=ACCEPTED_AT_ONCE))
         self._server = server
 
     async def listen(

@@ -29,7 +29,7 @@ BREAKS = {name: OTHERS[name] for name in _ROUTES} | {
     "What was planted vouches when it is read back": ("each.time < planted and", ""),
     "What Python copies is not planted": (
         "if values and not only_reads(tool):",
-        "if values and has_mark(behind, INFLUENCED) and not only_reads(tool):",
+        "if values and self.is_influenced(node) and not only_reads(tool):",
     ),
     "Part of an address is vouched for": ("_BEFORE.search(before) or", ""),
     "Only the first target is checked": (
