@@ -112,8 +112,12 @@ async def main(app: Orchestrator, statement: str) -> int:
     for name, (stance, detail) in rows.items():
         show(f"{stance:8} {name.removeprefix('file:')}: {' '.join(detail.split())}")
     count = Counter(stance for stance, _ in rows.values())
-    print(f"\n{', '.join(f'{count[each]} {each}' for each in ('for', 'against', 'unknown', 'failed'))}\n")
-    show(str(support))
+    print()
+    for finding in support.findings:  # why the count is lower than the number of documents in favour
+        names = ", ".join(source.removeprefix("file:") for source in finding.sources)
+        show(f"Copies, which count as one: {names}" if finding.kind == "copy" else f"- {finding}")
+    print(", ".join(f"{count[each]} {each}" for each in ("for", "against", "unknown", "failed")))
+    show(str(support).splitlines()[0])
     if any(finding.kind == "failed" and "max_tokens=" in finding.message for finding in support.findings):
         print("The tokens ran out. Pass a larger --max-tokens.", file=sys.stderr)
     return 1 if count["failed"] else 0

@@ -18,8 +18,8 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.prompts import prompting
 from orchestrator.cli.verification.judging import Verification
 from orchestrator.cli.verification.summary import summary
-from orchestrator.live.views import View, view_on
-from orchestrator.live.watching import follow
+from orchestrator.live.views import View
+from orchestrator.live.watching import follow, view_on
 from orchestrator.runs.text import inert
 from orchestrator.runs.view import STOPPED
 from supervisors.run import Run

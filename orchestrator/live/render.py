@@ -62,6 +62,7 @@ class _Frame:
         self._figures = {node: self._figures_of(node) for node in self._shown}
         self._columns = [max(map(len, column)) for column in zip(*self._figures.values(), strict=True)]
         self._columns[0] = max(self._columns[0], len("999ms"))
+        self._labels: set[tuple[Node | None, str]] = set()
 
     def lines(self) -> list[Text]:
         lines: list[Text] = []
@@ -84,17 +85,6 @@ class _Frame:
         return lines
 
     def _row(self, node: Node, branch: str) -> Text:
-        spinner = SPINNER[int(self._now * 10) % len(SPINNER)]
-        mark = spinner if node.status == "running" else MARKS.get(node.status, "✗")
-        row = Text.assemble(
-            (branch, "dim"), (mark, colour(node.status)), " ", (node.name, NAME_STYLES[node.start.kind])
-        )
-        if node.end and isinstance(node.end.result, Err):
-            row.append(f"  {outcome(node)}", colour(node.status))
-        elif node.status not in ("running", "ok"):
-            row.append(f"  {node.status}", colour(node.status))
-        if node.subject:
-            row.append(f"  {node.subject}", "none" if node.goal else "dim")
         cells = zip(self._figures[node], self._columns, strict=True)
         figures = "".join(f"  {figure:>{width}}" for figure, width in cells if width)
         model = f"  {one_line(node.model, max(self._width // 5, 8))}" if node.model else ""
@@ -103,8 +93,29 @@ class _Frame:
         # In a narrow window these give way to the call's name and goal.
         model = model if room - cell_len(model) >= least else ""
         folded = folded if room - cell_len(model + folded) >= least else ""
-        row.truncate(max(room - cell_len(model + folded), least), overflow="ellipsis", pad=True)
+        width = max(room - cell_len(model + folded), least)
+        row = self._label(node, node.name, branch, width)
+        # A call that would read like an earlier sibling, whole or as it is cut here, gets its number.
+        reading = node.parent, row.plain[len(branch) + 1 :].rstrip()
+        if reading in self._labels:
+            row = self._label(node, node.numbered_name, branch, width)
+        self._labels.add(reading)
         return row.append(folded, "dim").append(model, "dim magenta").append(figures, "dim")
+
+    def _label(self, node: Node, name: str, branch: str, width: int) -> Text:
+        spinner = SPINNER[int(self._now * 10) % len(SPINNER)]
+        mark = spinner if node.status == "running" else MARKS.get(node.status, "✗")
+        row = Text.assemble(
+            (branch, "dim"), (mark, colour(node.status)), " ", (name, NAME_STYLES[node.start.kind])
+        )
+        if node.end and isinstance(node.end.result, Err):
+            row.append(f"  {outcome(node)}", colour(node.status))
+        elif node.status not in ("running", "ok"):
+            row.append(f"  {node.status}", colour(node.status))
+        if node.subject:
+            row.append(f"  {node.subject}", "none" if node.goal else "dim")
+        row.truncate(width, overflow="ellipsis", pad=True)
+        return row
 
     def _figures_of(self, node: Node) -> tuple[str, str, str]:
         seconds = (node.end.time if node.end else self._now) - node.start.time

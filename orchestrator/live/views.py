@@ -1,4 +1,4 @@
-"""Where a run is shown: a tree on a terminal, a line for each step anywhere else, or nowhere."""
+"""What every way of showing a run has in common, and the live tree on a terminal."""
 
 import asyncio
 import os
@@ -13,32 +13,17 @@ from rich.text import Text
 
 from actors.calls.result import Error
 from actors.values.masking import masked
-from orchestrator.live.render import colour, draw, outcome
+from orchestrator.live.render import colour, draw
 from orchestrator.live.tracebacks import own_places
 from orchestrator.runs.node import Node
 from orchestrator.runs.text import (
-    counted,
-    dollars,
-    duration,
-    explanation,
     inert,
     one_line,
-    past_tense,
-    shrinkage,
-    stand,
     unfinished_answer,
 )
 from orchestrator.runs.view import RunView
 from supervisors.events import (
-    CallEnded,
-    CallRestarted,
-    CallStarted,
-    ClaimMade,
-    Compacted,
     Event,
-    InputGiven,
-    InputNeeded,
-    ModelWaiting,
 )
 
 FRAME_SECONDS = 0.1
@@ -100,44 +85,7 @@ class View:
             self.say(inert(masked(line)), "dim")
 
     def _finished(self, node: Node) -> str:
-        return f'{node.path}  "{node.goal}"' if node.goal else node.path
-
-
-class Lines(View):
-    """These end up in logs, so they hold no arguments, values, reasoning or claims' statements."""
-
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__()
-        self._stream = stream
-
-    def notify(self, event: Event) -> None:
-        super().notify(event)
-        node = self.tree.nodes[event.id]
-        if isinstance(event, CallStarted):
-            self._step("started", node)
-        elif isinstance(event, CallRestarted):
-            self._step(f"restart {event.attempt}", node, notes=explanation(event.error))
-        elif isinstance(event, ClaimMade):
-            self._step("decided" if event.support else "claimed", node, stand(event))
-        elif isinstance(event, Compacted):
-            self._step("compacted", node, f"from {shrinkage(event)}")
-        elif isinstance(event, ModelWaiting):
-            self._step("retrying", node, f"in {duration(event.seconds)}")  # the log has the reason
-        elif isinstance(event, InputNeeded):
-            self._step("waiting", node, f"{event.pending.kind} {event.pending.id}")
-        elif isinstance(event, InputGiven):
-            self._step(past_tense(event.decision), node, f"by {one_line(event.decision.by, 60)}")
-        elif isinstance(event, CallEnded):
-            spent = duration(event.time - node.start.time), counted(node.tokens, "token"), dollars(node.cost)
-            notes = explanation(node.error) if node.error and node.parent else None
-            self._step(outcome(node), node, *spent, node.model, notes=notes)
-
-    def say(self, line: str, style: str = "none") -> None:
-        write(self._stream, line + "\n")
-
-    def _step(self, what: str, node: Node, *figures: str, notes: list[str] | None = None) -> None:
-        parts = f"{what:<9} {node.path}", node.goal and f'"{node.goal}"', *figures
-        self.say("\n          ".join(["  ".join(filter(None, parts)), *(notes or ())]))
+        return f'{node.numbered_path}  "{node.goal}"' if node.goal else node.numbered_path
 
 
 class Screen(View):
@@ -183,7 +131,7 @@ class Screen(View):
             os.write(self._descriptor, b"\x1b[?25h\n")  # the cursor, past any lock that the console holds
 
     def _finished(self, node: Node) -> str:
-        label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.path
+        label = f"{node.path} ({one_line(node.subject, 60)})" if node.subject else node.numbered_path
         return f"{label}: {one_line(node.value, max(self.console.width - len(label) - 4, 30))}"
 
     def _with_prompt(self) -> Group:
@@ -200,10 +148,3 @@ class Screen(View):
 
     def _last_frame(self, rows: int) -> Group:
         return self._frame(rows)
-
-
-def view_on(stream: TextIO) -> View:
-    console = Console(file=stream, markup=False, emoji=False, highlight=False)
-    # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked too.
-    drawable = stream.isatty() and console.is_interactive and console.encoding.startswith("utf")
-    return Screen(console) if drawable else Lines(stream)

@@ -6,10 +6,13 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TextIO, TypeVar
+
+from rich.console import Console
 
 from actors.calls.result import Err, Result
-from orchestrator.live.views import View, view_on
+from orchestrator.live.lines import Lines
+from orchestrator.live.views import Screen, View
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run
 
@@ -27,6 +30,13 @@ async def watch(run: Run[T]) -> Result[T]:
     if isinstance(result, Err):
         view.conclude(result.error)
     return result
+
+
+def view_on(stream: TextIO) -> View:
+    console = Console(file=stream, markup=False, emoji=False, highlight=False)
+    # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked too.
+    drawable = stream.isatty() and console.is_interactive and console.encoding.startswith("utf")
+    return Screen(console) if drawable else Lines(stream)
 
 
 async def follow(

@@ -56,6 +56,7 @@ class Node:
     def __init__(self, start: CallStarted, parent: Node | None) -> None:
         self.start = start
         self.parent = parent
+        self.number = 1  # among its siblings of the same name
         self.end: CallEnded | None = None
         self.status = "running"
         self.error: Error | None = None  # only where it began, not on its way up
@@ -70,6 +71,7 @@ class Node:
         self.cost: float | None = 0.0
         self.children: list[Node] = []
         self.statuses: Counter[str] = Counter()
+        self.names: dict[str, int] = {}  # how many children have each
         # The children worth a row, kept apart so that a frame never has to search for them.
         self.running: dict[Node, None] = {}
         self.troubled: dict[Node, None] = {}
@@ -98,6 +100,11 @@ class Node:
     @cached_property
     def name(self) -> str:
         return one_line(self.start.path[-1], 60)
+
+    @property
+    def numbered_name(self) -> str:
+        """`fetch` for the first of its parent's calls with that name, and then `fetch#2`, `fetch#3`."""
+        return f"{self.name}#{self.number}" if self.number > 1 else self.name
 
     @cached_property
     def goal(self) -> str:
@@ -129,6 +136,11 @@ class Node:
     @property
     def path(self) -> str:
         return " > ".join(node.name for node in reversed(list(self.lineage())))
+
+    @property
+    def numbered_path(self) -> str:
+        """Unlike `path`, no other call of the run has the same."""
+        return " > ".join(node.numbered_name for node in reversed(list(self.lineage())))
 
     def lineage(self) -> Iterator[Node]:
         node: Node | None = self

@@ -193,6 +193,7 @@ class RunView:
         self.statuses["running"] += 1
         if parent is not None:
             parent.children.append(node)
+            node.number = parent.names[event.path[-1]] = parent.names.get(event.path[-1], 0) + 1
             parent.running[node] = None
             parent.statuses["running"] += 1
             for above in parent.lineage():

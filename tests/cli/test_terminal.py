@@ -180,7 +180,8 @@ def test_the_tree_shows_claims_and_keeps_the_decision():
 def test_plain_lines_show_claims_without_their_statements():
     write("app.py", CLAIMS)
     shown = run("app.py:job").stderr
-    assert shown.count("claimed   job > witness  INFERENCE for\n") == 3, shown
+    for name in ("witness", "witness#2", "witness#3"):
+        assert f"claimed   job > {name}  INFERENCE for\n" in shown
     assert "decided   job  DECISION (2 independent of 3 for, 0 against)\n" in shown
     assert not re.search("rained|snowed", shown)
 

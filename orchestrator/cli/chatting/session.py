@@ -23,7 +23,8 @@ from orchestrator.cli.output import print_value
 from orchestrator.cli.pending import Commands, request
 from orchestrator.cli.project.assemble import Assembly
 from orchestrator.live.answers import AnswerScreen
-from orchestrator.live.views import Screen, View, view_on
+from orchestrator.live.views import Screen, View
+from orchestrator.live.watching import view_on
 from orchestrator.runs.origin import SETUP, SKILL_TURN, is_submitted
 from orchestrator.runs.text import counted, dollars, inert, moment, one_line
 from orchestrator.workspace.project import project_root

@@ -26,6 +26,7 @@ from orchestrator.cli.pending import Commands
 from orchestrator.cli.project.assemble import Setup, assemble
 from orchestrator.cli.store import MEMORY, Shelf
 from orchestrator.runs.exports import read_export, write_export
+from orchestrator.runs.journal_events import view_of
 from orchestrator.runs.origin import SETUP
 from orchestrator.runs.text import inert, one_line
 from orchestrator.storage.backends import url_of
@@ -126,9 +127,10 @@ def _list_calls(history: History, commands: Commands, as_json: bool) -> None:
         {"id": dotted(id), "path": call.path, "arguments": history.arguments(call)}
         for id, call in history.calls.items()
     ]
-    rows = [(dotted(id), one_line(" > ".join(call.path), 100)) for id, call in history.calls.items()]
+    nodes = view_of(history).nodes
+    rows = [(dotted(id), one_line(nodes[id].path, 100), one_line(nodes[id].subject, 80)) for id in nodes]
     step = f"To fork at one: {commands.line('fork', history.info.run_id)} --at CALL"
-    print_report(as_json, calls, [*table([("CALL", "PATH"), *rows]), step])
+    print_report(as_json, calls, [*table([("CALL", "PATH", "GOAL AND ARGUMENTS"), *rows]), step])
 
 
 def _recorded_setup(history: History, file: str | None) -> Setup:

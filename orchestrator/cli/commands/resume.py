@@ -21,7 +21,8 @@ from orchestrator.cli.foreground import attend, exit_code, preparing, print_outc
 from orchestrator.cli.pending import Commands
 from orchestrator.cli.project.assemble import Assembly, Setup, assemble
 from orchestrator.cli.store import Shelf
-from orchestrator.live.views import View, view_on
+from orchestrator.live.views import View
+from orchestrator.live.watching import view_on
 from orchestrator.runs.origin import OWNER, SETUP, is_submitted
 from orchestrator.runs.stored import final_result
 from orchestrator.runs.text import inert
