@@ -75,6 +75,9 @@ class ScriptedModel(Model):
     A script is a list of steps, or a function from a request to a step. An exception as a step is raised.
     Agents that share a list each take the steps up to the next answer, so timing does not matter.
     A request for a summary takes no step from a list.
+
+    `requests` holds all that it was asked. It is free unless it has a `price`, and `window` gives it a
+    context window.
     """
 
     name = "scripted"

@@ -178,14 +178,16 @@ class Context(Protocol):
 
         Args:
             kind: `INFERENCE`, `HYPOTHESIS` or `RECOMMENDATION`. `FACT` and `DECISION` raise `ValueError`.
-            cites: The results, claims and people's answers that it rests on.
+            cites: The results, claims and people's answers that it rests on. To cite a result is to cite its
+                topmost claims of the same statement or, if it has none, all its facts and claims.
             supports: False to speak against the statement.
         """
 
     def support(self, statement: str, given: str | Iterable[str] = ()) -> Support:
         """Count the support for `statement` among the claims that this call has made or received.
 
-        `given` names sources that everyone was handed, which then count for nobody.
+        `given` names sources that everyone was handed, which then count for nobody. The user's goal and
+        constraints are always given. A count builds on earlier ones, so it is cheap to ask in a loop.
         """
 
     async def verify(

@@ -54,7 +54,19 @@ class Citation:
 
 
 class Claim(Portable):
-    """A statement with its provenance. For what a tool returned, `statement` is that text, or its start."""
+    """A statement with its provenance. It is immutable, and keeps its kind wherever it is passed.
+
+    Attributes:
+        statement: What it says. For a fact, that is the tool's result: its first 4,000 characters, unless a
+            model has read it all. `document` has the whole text, and JSON leaves a fact's text out.
+        supports: False if it speaks against the statement.
+        author: The path of the call that made it.
+        goals: The root's goal, the caller's and that call's own.
+        source: A fact's source, under the first name that the run met for it.
+        depends_on: The facts and claims that it cites.
+        model: A judge's model.
+        quote: A judge's quotation.
+    """
 
     statement: str
     kind: Kind

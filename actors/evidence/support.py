@@ -45,10 +45,11 @@ class Support(Struct, frozen=True):
     opposed: int
     """Like `independent`, for those against."""
     exact: bool
-    """If not, the search was cut short and the counts are lower bounds."""
+    """False if a source was not judged, or the search was cut short. The counts are then lower bounds."""
     sources: tuple[str, ...]
     """The sources that the eligible supporters cite."""
     models: tuple[str, ...]
+    """The models of the judges."""
     findings: tuple[Finding, ...]
     grounds: tuple[Claim, ...]
     """One claim from each of the independent supporters."""

@@ -46,6 +46,8 @@ def text_of(file: File) -> str:
 
     It blocks, so call it in a sync tool. Converting needs the `documents` extra. Raises a `ValueError` that
     says why a file has no text, as with an image, a scan, a damaged file or another encoding.
+
+    In a spreadsheet, a duration is given in days, and a formula that was never calculated as written.
     """
     if (text := _texts.get(file)) is None:
         if is_image(file):

@@ -49,9 +49,15 @@ class ProviderModel(Model):
         ProviderModel("openrouter:google/gemini-3-flash-preview")
         ProviderModel("openai-chat:local", base_url="http://localhost:8080/v1", window=8192)
 
-    Keys in the environment are not sent to another server named by `base_url`; give that one `api_key`.
-    `window` and `price` replace the listed values, and are the only ones that a local server has.
-    `settings` are as a MiniAgent's, and hold for each agent that does not set the same name itself.
+    Args:
+        base_url: The server, in place of the provider's variable. A query in either, such as
+            `?api-version=1`, goes with every request.
+        api_key: Its key. Keys in the environment are not sent to another server named by `base_url`.
+        window: The most tokens that input and output may take together, in place of the listed value.
+            A listed model from GPT-5 on keeps 128,000 tokens of its window for output.
+        max_output: The highest output cap that the model accepts.
+        price: Replaces the listed price. A local server has none without it.
+        settings: As a MiniAgent's. They hold for each agent that does not set the same name itself.
     """
 
     def __init__(

@@ -1,6 +1,12 @@
 """A tool's JSON Schema, in the part of the standard that every provider accepts.
 
 The result only guides the model. Its arguments are still checked against the tool's own schema.
+
+- An open object, such as `dict[str, Any]`, stays open.
+- `Any`, and the items of a bare `list`, become a union of the JSON types.
+- A `Literal`, or an enum with no type, gets its type.
+- A union or a `$ref` at the root becomes one object with the arguments of every arm.
+- An argument named like `$filter`, or not in ASCII, gets a plain name. The tool gets its own name back.
 """
 
 import re
