@@ -126,6 +126,15 @@ async def test_a_waiting_task_catches_up_with_an_operator(shop):
         await served.alice.until(answered, "completed")
 
 
+async def test_a_message_sent_again_shows_a_decision_that_an_operator_has_just_made(shop, monkeypatch):
+    monkeypatch.setattr("orchestrator.a2a.server.reconciler.POLL_SECONDS", 60)
+    async with serving(app := shop.app(policy=Policy(approve=["charge"]))) as served:
+        task = await served.alice.send(pick("buy", amount=5), messageId="1")
+        await app.approve(task["id"], pending(task)[0]["id"])
+        assert state(await served.alice.send(pick("buy", amount=5), messageId="1")) == "completed"
+    assert shop.charges == [5]
+
+
 async def test_a_message_id_is_its_senders_own(shop):
     app = shop.app(policy=Policy(approve=["charge"]))
     async with serving(app, settings={"approvers": ["bob"]}) as served:

@@ -95,7 +95,7 @@ class Intake:
             )
         self._jobs.ensure(stored)
         await self._push.ensure(view, stored.id, params.configuration)
-        return stored
+        return await self.wake_if_moved_on(stored)
 
     async def _continue(self, view: View, params: SendMessageRequest) -> StoredTask:
         message = params.message
