@@ -28,7 +28,17 @@ def html_report(history: History) -> str:
 
 @cache
 def report_script() -> str:
-    """A JavaScript module, with its style, whose `mountReport(host)` draws what a `ReportFeed` gives."""
+    """A JavaScript module, with its style, whose `mountReport(host)` draws what a `ReportFeed` gives.
+
+    `mountReport(element, { address, onAddress })` gives a report. It calls `onAddress` with a query string
+    whenever the view changes, and `address` restores such a view.
+
+    - `report.update(data)` draws the feed's next answer, and keeps the selection, folds, scroll and search.
+    - `report.cursor` is what to pass to `feed.since` next.
+    - `report.go(address)` shows another view, and `report.destroy()` removes the report.
+
+    The report takes the page's `color-scheme`, and needs no inline script or style.
+    """
     body = "\n".join(_asset(f"{part}.js") for part in _PARTS)
     return (
         f"const STYLE = {json.dumps(_asset('page.css'))};\n{_asset('dom.js')}\n"

@@ -52,7 +52,9 @@ def setup_telemetry(
     """Export every run, and the program's own spans, over OTLP. This sets the global providers.
 
     `endpoint` is a collector's URL, such as "http://localhost:4318". It gets traces only. `protocol` is
-    "http/protobuf" or "grpc". What is not given here comes from the standard OTEL_* variables.
+    "http/protobuf" or "grpc"; the default is gRPC on port 4317 and HTTP on any other. What is not given here
+    comes from the standard OTEL_* variables. A second call with another endpoint adds it to the first.
+    If the program has set up OpenTelemetry itself, only endpoints given as arguments are added.
     At exit, what is queued is sent for as long as the collector answers within `exit_wait` seconds.
 
     Raises ValueError for a setting that makes no sense. It never waits for the collector.

@@ -1,4 +1,18 @@
-"""Run the A2A test kit against real skills, on loopback. docs/conformance.md says how to get the kit."""
+"""Run the A2A test kit against real skills, on loopback.
+
+    git clone https://github.com/a2aproject/a2a-tck ../a2a-tck
+    git -C ../a2a-tck checkout 357c4a8
+    uv venv ../a2a-tck/.venv
+    uv pip install -p ../a2a-tck/.venv -r ../a2a-tck/pyproject.toml
+    uv run python -m tests.conformance ../a2a-tck
+
+The reports go to reports/ in the kit. It exits with 1, because the server neither hosts files by URL
+(DM-ART-001) nor replies without a task (DM-MSG-001).
+
+Replies reach the kit unchanged, but its requests are adapted. Each gets one owner's token, since the kit
+sends none, and a suffix on its message id, since the kit reuses them. A first message gets a data part that
+picks the skill for its scenario. Webhooks go to 127.0.0.1.
+"""
 
 import argparse
 import asyncio
@@ -50,10 +64,12 @@ async def run_kit(kit, scratch):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m tests.conformance", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m tests.conformance", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("kit", type=Path, help="a checkout of the kit, with its dependencies in .venv")
     kit = parser.parse_args().kit.absolute()
     if not (kit / "run_tck.py").exists() or not (kit / ".venv/bin/python").exists():
-        parser.error(f"{kit} needs run_tck.py and a .venv. See docs/conformance.md.")
+        parser.error(f"{kit} needs run_tck.py and a .venv. --help says how to get them.")
     with tempfile.TemporaryDirectory() as folder:
         raise SystemExit(asyncio.run(run_kit(kit, Path(folder))))

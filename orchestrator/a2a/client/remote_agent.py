@@ -36,7 +36,9 @@ MISSING_EXTRA = (
 class RemoteAgent(Delegate):
     """An A2A 1.0 agent at `url`, under which its card is found. Call it with a `message`.
 
-    That is plain text, or a list of texts and `File`s. Files in its answer come as `File`s.
+    That is plain text, or a list of texts and `File`s. A model can send only text. Files in the answer come
+    as `File`s. The card must offer JSON-RPC or HTTP+JSON on the same host and port, and no redirect is
+    followed. A call counts as an effect unless the agent is `read_only`.
 
     With `skill` it takes that skill's arguments by name, which `parameters` (names to types) can spell out
     for a model. The bearer token is `token`, or the environment variable named by `token_env`. Only a

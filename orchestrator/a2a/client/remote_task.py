@@ -1,4 +1,9 @@
-"""One delegation, from its first message until the remote task ends or is cancelled."""
+"""One delegation, from its first message until the remote task ends or is cancelled.
+
+The task's id is recorded as soon as the agent names it, so a resume polls that task and sends nothing. A send
+that has to be repeated keeps its message id. If a stopped call never got the reply to its send, the task to
+cancel is looked for among the agent's 100 latest.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,9 @@
-"""The A2A methods. They hold nothing in memory, so any server can answer for any task."""
+"""The A2A methods. They hold nothing in memory, so any server can answer for any task.
+
+We use the SDK's types and routes, but not its default handler, stores or push sender. Those let anonymous
+callers share an owner, keep waiting tasks in one server's memory, start a second execution for a message that
+is sent again or reaches another server, try each push once, and show callers an exception's text.
+"""
 
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterator

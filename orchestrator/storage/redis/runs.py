@@ -1,4 +1,9 @@
-"""Runs in Redis or Valkey, which many machines may share. An owner has a lease, and a token as its fence."""
+"""Runs in Redis or Valkey, which many machines may share. An owner has a lease, and a token as its fence.
+
+A thread renews each lease, so a blocked event loop keeps its runs. A lease also runs out while the server is
+down, so another process first watches it for half a lease, in which a live owner can renew it. An append
+whose reply was lost is sent again, and kept once. If a failover loses entries, their owner notices and stops.
+"""
 
 import asyncio
 import threading
