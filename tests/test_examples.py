@@ -17,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from orchestrator import Orchestrator
 from tests.files.samples import docx, pdf
 from tests.models.server import Reply, ScriptedServer, Status
+from tests.pages import ROOT, blocks
 from tests.services.collector import http_collector
 from tests.services.process import HOST
 
@@ -81,10 +82,15 @@ def test_the_default_folder_has_agreement_a_copy_dissent_and_silence():
     assert "began at 01:40, not 02:10" in checked.details["teams/database.md"]
     assert "6 for, 1 against, 2 unknown, 0 failed" in checked.out
     assert "6 in favour, 3 independently; 1 independently against" in checked.out
-    findings = checked.out.partition("independently against")[2]
+    findings = checked.out.partition("Copies, which count as one")[2]
     assert all(name in findings for name in ("forwarded.eml", "intranet.html", "wiki-page.md"))
     assert "rule-based, not a language model" in checked.out
     assert "fact_check > judge" in checked.err
+
+
+def test_the_readme_shows_the_whole_answer_of_its_first_command():
+    shown = next(block.text for block in blocks(ROOT / "README.md") if block.language == "text")
+    assert example("fact_check").stdout.partition("(see --model)")[2].strip() == shown.strip()
 
 
 def test_the_command_line_runs_the_main_example():
