@@ -21,7 +21,8 @@ try:
 except ModuleNotFoundError as error:
     raise StoreError(
         "A cluster needs the 'cluster' extra. "
-        f'In a clone of the project, run: pip install ".[cluster]"\n({error})'
+        f'In a clone of the project, run: pip install ".[cluster]"\n'
+        f'With a wheel: pip install "FILE.whl[cluster]"\n({error})'
     ) from None
 
 __all__ = ["Cluster", "ClusterError", "Worker"]

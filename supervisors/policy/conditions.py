@@ -22,7 +22,7 @@ Option = Literal["deny", "approve", "allow_steered"]
 
 _NO_CEL = (
     "A condition in CEL needs the 'cel' extra, which has no build yet for Python 3.15 or for musl. "
-    'In a clone of the project, run: pip install ".[cel]"'
+    'In a clone of the project, run: pip install ".[cel]". With a wheel: pip install "FILE.whl[cel]"'
 )
 
 

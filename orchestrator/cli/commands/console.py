@@ -10,7 +10,10 @@ from orchestrator.cli.errors import Problem, WrongUsage
 from orchestrator.cli.output import say
 from orchestrator.cli.store import Shelf
 
-_MISSING_EXTRA = "The console needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\""
+_MISSING_EXTRA = (
+    "The console needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
+    'With a wheel: pip install "FILE.whl[a2a]"'
+)
 
 
 def console(store: options.StorePath = None, port: Port = 0) -> None:

@@ -17,7 +17,10 @@ from orchestrator.cli.output import say
 from orchestrator.cli.project.assemble import Setup, assemble
 from supervisors.store import StoreError
 
-_MISSING_EXTRA = "Serving needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\""
+_MISSING_EXTRA = (
+    "Serving needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
+    'With a wheel: pip install "FILE.whl[a2a]"'
+)
 # A busy thread keeps the event loop waiting this long after each system call. Python's default is 5 ms.
 SWITCH_SECONDS = 0.0005
 
