@@ -46,7 +46,7 @@ class Fix(Struct, frozen=True):
     """The setting that would allow a call, so that each interface can name it in its own terms."""
 
     setting: str
-    """A field of `Limits` or `Policy`, or `uses`, `grant`, `max_turns` or `output_cap`."""
+    """A field of `Limits` or `Policy`, or `uses`, `grant`, `max_turns`, `output_cap` or `price`."""
     value: Any
     """The limit that was reached, or the entry to add or remove."""
     text: str

@@ -1,4 +1,9 @@
-"""How large a model request may be, so that even its worst case fits every budget above it."""
+"""How large a model request may be, so that even its worst case fits every budget above it.
+
+Input is bounded by the provider's count for the last turn, plus a token for each new byte. Before a request
+is refused as too large, the provider is asked for an exact count, where it can give one. Output is bounded
+by the output cap, which shrinks to fit a small budget.
+"""
 
 import math
 from bisect import bisect_right
@@ -6,7 +11,7 @@ from bisect import bisect_right
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.calls.result import Halt, Rule
+from actors.calls.result import Fix, Halt, Rule
 from actors.model.protocol import Model, TokenUsage
 from supervisors.budget.budget import Budget
 from supervisors.policy.refusal import Refusal
@@ -55,11 +60,13 @@ def plan(budget: Budget, model: Model, input_bound: int, wanted: int) -> Reserva
 
 def _require_no_stated_cost(budget: Budget, model: Model) -> None:
     if stated := next((each for each in budget.chain if each.stated_cost < math.inf), None):
+        fix = Fix("price", model.name, "Give the model a price=Price(input, output)")
         raise Halt(
             "refused",
             f"The price of {model.name!r} is unknown, so max_cost on {stated.owner} cannot be held.\n"
-            "Give the model a price=Price(input, output), or limit max_tokens instead.",
+            f"{fix.text}, or limit max_tokens instead.",
             "max_cost",
+            fix=fix,
         )
 
 

@@ -96,3 +96,18 @@ def test_a_refusal_that_no_retry_can_mend_suggests_none():
     write("app.py", PAYROLL.replace("uses=[pay]", "uses=[]"))
     said = execute(COMMAND, "run", "app.py").stderr
     assert "Refused (undeclared)" in said and "orchestrator retry" not in said
+
+
+def test_a_cost_limit_on_a_model_without_a_price_names_the_key_that_gives_it_one():
+    write(
+        "app.py",
+        """
+        from orchestrator import Orchestrator
+        from orchestrator.testing import ScriptedModel, say
+        app = Orchestrator(model=ScriptedModel(say("Hello"), price=None))
+        """,
+        prelude="",
+    )
+    write("orchestrator.toml", "limits.max_cost = 1.0", prelude="")
+    done = execute(COMMAND, "run", "app.py", "--goal", "Say hello")
+    assert done.returncode == 1 and "model.price = {input = 3, output = 15}" in done.stderr
