@@ -205,6 +205,11 @@ class Orchestrator:
 
             replay = await app.replay(Path("tests/runs/refund.json"))
             assert replay.same, replay.divergence
+
+        Prompts are compared by a digest of the instructions, project rules and tools. `not_compared` names
+        what the record lacks. Timeouts and restarts take no time, but a skill's own `asyncio.sleep` does.
+        Middleware runs around skills and agents only, since recorded results have been through it already.
+        An exported file is refused if its journal was edited.
         """
         from orchestrator.app.replaying import replay
 
@@ -247,6 +252,10 @@ class Orchestrator:
         `id` is that of a `Pending`, and `by` names the person for the record. `arguments` replaces some of
         the call's, by name. If they do not fit or the policy denies them, this raises `ValueError` and the
         item still waits.
+
+        A masked value that is sent back unchanged keeps its secret, and a changed value with `***` in it is
+        refused. The edit holds after a restart or a resume. Python code that made the call still sees the
+        original in `result.call`.
         """
         await self._engine.decide(run_id, id, "approve", "", by, arguments)
 

@@ -81,6 +81,18 @@ class CheckFinding(Struct):
 
 
 class CheckReport(Struct):
+    """The result of a check. A problem with the severity `error` makes the command exit with 1.
+
+    `skills` and `problems` are always complete. Routes multiply in a dense app, so `routes_listed` says
+    what `routes` holds:
+    - `all`: every route on which no name repeats, up to 10,000.
+    - `shortest`: for each skill and tool, a shortest route and a shortest allowed one, up to 100,000.
+    - `partial`: the same, for the tools that fit.
+
+    An Actor is assumed to be started by the skill that sends to it. A `Ref` that is passed on is checked
+    only when it is used.
+    """
+
     skills: list[SkillEntry]
     tools: list[ToolEntry]
     problems: list[CheckFinding]

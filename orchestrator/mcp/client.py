@@ -45,6 +45,19 @@ class MCPServer(Toolset):
 
     Its results are `untrusted`, even if it is `trusted`. That and `targets` are as for `@tool`, for the
     whole server or by such names: `untrusted={"get_issue": ["body"]}, targets={"comment": ["issue"]}`.
+
+    In those mappings a tool's own name wins over a glob. An entry that names something the server lacks
+    logs a warning, and the default applies. With `untrusted=False`, a local server's file tools neither
+    influence nor vouch. With a template in `sources`, a tool counts as writing there unless it is trusted
+    to be read-only.
+
+    A character that a name cannot hold becomes `_`, with a checksum added if names would clash or pass 128
+    characters. A server may list 10,000 tools on 1,000 pages, and models see 8,000 characters of its
+    instructions. Arguments are checked against the schema, apart from regular expressions, before they are
+    sent. A result of several kinds is a list: the structured content, the text, then the files.
+
+    `timeout` bounds one call or listing, and `start_timeout` the start, in seconds. A program that does not
+    exit when its input ends gets SIGTERM after 2 s, and SIGKILL 2 s later, with its process group.
     """
 
     def __init__(

@@ -57,7 +57,16 @@ class _Object(dict[str, Any]):
 
 @checks_keywords("read_mcp_json")
 def read_mcp_json(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> MCPConfig:
-    """The file's servers, none of them started or trusted, and a line for each thing that is wrong."""
+    """The file's servers, none of them started or trusted, and a line for each thing that is wrong.
+
+    - `${VAR}`, `${env:VAR}` and `${VAR:-default}` come from the environment, up to 1,000 times in a file. A
+      variable that is not set is a problem.
+    - A command starts in the file's folder, or in the one above `.vscode` or `.cursor`. That folder is also
+      `${workspaceFolder}`.
+    - The file may have 1 MiB, with comments, trailing commas, a byte order mark, UTF-16, and `servers` for
+      `mcpServers`.
+    - `"disabled": true` leaves a server out. A key without effect is a problem, but its server still loads.
+    """
     environ = os.environ if environ is None else environ  # as a default, help() would print its keys
     file = Path(path)
     try:

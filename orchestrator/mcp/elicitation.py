@@ -2,6 +2,9 @@
 
 The stateless protocol ends a request with the questions, and takes the answers in a new one. The handshake
 protocols send a question as a request of the server's own, while ours stays open.
+
+So an older stdio server that asks while it has several calls gets an error, as nothing tells whose question
+it is. A call that still wants input after 10 requests fails with `OutcomeUnknown`.
 """
 
 import asyncio

@@ -1,4 +1,14 @@
-"""What an MCP tool reads or writes, as far as its arguments tell, when `sources` does not say."""
+"""What an MCP tool reads or writes, as far as its arguments tell, when `sources` does not say.
+
+- A web address names that page.
+- A path or `file://` URI names that file, if the server runs on this machine. A stdio server's relative
+  path is looked for in the folders among its `args`, then in its `cwd`.
+- A path beside `owner`, `repo`, `bucket` or the like is `NAME:OWNER/REPO/PATH`, on any branch.
+- Any other path is `NAME:PATH`, and any other URI is `NAME.read_resource:URI`.
+
+A call writes to its source if it is also handed content, unless its hint or its name says that it only
+reads.
+"""
 
 import os
 import posixpath

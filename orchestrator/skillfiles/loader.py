@@ -60,6 +60,14 @@ def load_skills(*folders: str | os.PathLike[str], grant: Grant = ()) -> SkillFil
     In a `.claude/agents` folder, each Markdown file is a skill.
 
     `grant` is what the skills may have: tools, names and globs, or a mapping from skill-name globs to those.
+
+    Pass the objects that those names stand for to `Orchestrator` too. Each skill has its `path`, the tools
+    that it `requests`, and those of them that it `lacks`. Files that cannot be loaded give one
+    `SkillFileWarning`.
+
+    A name that two files claim goes to one that no other skill bundles, then to one whose folder has that
+    name, then to the folder given first, and then to the shallower file. The search follows links, and
+    skips `.git`, `node_modules`, `.venv` and `__pycache__`.
     """
     grants = SkillGrants(grant)
     headers: list[Header] = []

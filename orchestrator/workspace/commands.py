@@ -1,6 +1,10 @@
 """Whether a shell command fits patterns such as `git:*`, `git *` and `npm test`.
 
 Allowing and denying err in opposite directions: a command that is in doubt is not allowed, and is denied.
+
+A denial sees through paths, substitutions and wrappers such as `env`, `xargs` and `sh -c`. It also refuses
+bad syntax, and a variable or glob where one of its words could stand. So `git push:*` refuses `git -C app
+$A`, but not `git log $A`.
 """
 
 from __future__ import annotations

@@ -134,6 +134,13 @@ class Workspace:
     Commands run in a sandbox, which `sandbox=Sandbox(...)` widens and `sandbox=False` turns off. Where
     there is none, each waits for approval unless a pattern grants it. `untrusted` and `trusted` take
     `"files"` and `"shell"`, and say that outsiders write that text, or that it vouches for targets.
+
+    A glob in `protect` applies at any depth, so `*.pem` covers `keys/old/a.PEM`. `allow_ignored="."` allows
+    all ignored files. Ignore rules come from each `.gitignore` up to the repository's root,
+    `.git/info/exclude` and `~/.config/git/ignore`, and also cover files that git tracks in spite of them.
+
+    If you grant these tools by name only, call `add_skills`, so that `run_script` knows the skills'
+    folders.
     """
 
     def __init__(

@@ -2,6 +2,9 @@
 
 Each goes through `submit` in a run of its own, which nobody observes, and whose recorder answers every call
 that the handler makes.
+
+A handler's `asyncio.sleep` is skipped, and one that was stopped is stopped at the same `await`. Only its
+own `asyncio.timeout`, and tasks that it makes itself, take real time.
 """
 
 import math

@@ -30,6 +30,17 @@ class Policy:
         Policy(deny=["shell*"], approve={"refund": lambda amount: amount > 100, "send_*": "size(to) > 5"})
 
     Raises `ValueError` for CEL that is not valid.
+
+    A function can take `**arguments`, or give a parameter a default if only some matching tools have it. An
+    optional argument that an MCP call leaves out has its schema's default, or is None.
+
+    In CEL:
+    - Integers, floats and decimals mix freely, but dividing two integers gives an integer.
+    - Records are maps, tuples and sets are lists, an enum is its value, and None is `null`. Paths and UUIDs
+      are text.
+    - Dates and datetimes are timestamps, in UTC unless they have a zone. A `timedelta` is a duration.
+    - The string extension is available. Loops such as `all` fail after 10,000 steps. A reserved word, such
+      as `namespace`, cannot name an argument.
     """
 
     def __init__(

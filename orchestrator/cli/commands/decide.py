@@ -1,4 +1,7 @@
-"""`approve`, `reject`, `answer` and `cancel`: a person's word on a run, which may be live elsewhere."""
+"""`approve`, `reject`, `answer` and `cancel`: a person's word on a run, which may be live elsewhere.
+
+`--json` has the `run_id`, its `status`, the `decision`, what is still `pending`, and the `next` step.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any

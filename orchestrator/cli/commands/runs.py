@@ -1,4 +1,7 @@
-"""`orchestrator runs`, `pending` and `prune`: what the store holds."""
+"""`orchestrator runs`, `pending` and `prune`: what the store holds.
+
+With `--json`, `runs` and `prune` print a list of `RunInfo` objects, and `pending` one of `PendingItem`s.
+"""
 
 import re
 import time

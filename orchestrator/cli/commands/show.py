@@ -1,4 +1,8 @@
-"""`orchestrator show`: a stored run's tree, what waits in it, and who decided what."""
+"""`orchestrator show`: a stored run's tree, what waits in it, and who decided what.
+
+`--json` has the fields of `RunInfo`, with `calls`, `pending`, `decisions` and `held_up`, which says why no
+worker can continue the run.
+"""
 
 import os
 import stat

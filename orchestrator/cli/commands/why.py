@@ -1,4 +1,9 @@
-"""`orchestrator why`: the claims, authors and sources behind a statement, or why a call was held."""
+"""`orchestrator why`: the claims, authors and sources behind a statement, or why a call was held.
+
+The text stops at 200 claims or 20 calls. `--json` has all the `decisions`, the run's `support`, its
+`claims` (linked by `id` and `depends_on`), `asserted`, `root_sources`, `shortfalls`, and the held or
+refused `calls`.
+"""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
