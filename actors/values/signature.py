@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial, wraps
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias, TypeVar, cast, get_type_hints
 
 from actors.values.copying import BadValue, Copier, Portable, copied, is_small_scalar
@@ -20,6 +20,7 @@ from actors.values.validation import Check, checker
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 _DEPS = "the run's deps"
+_FIXED_SIZE: tuple[Any, ...] = int, float, bool, NoneType
 
 if TYPE_CHECKING:
     # To a type checker `Deps[T]` acts as T, yet differs enough for `@tool` to drop that parameter.
@@ -155,6 +156,16 @@ class Signature:
         }
 
     @cached_property
+    def _scalars(self) -> dict[str, Any]:
+        """The parameters for which a value of exactly this type needs no copy and no other check."""
+        return {name: hint for name in self.names if (hint := self.hints.get(name)) in _FIXED_SIZE}
+
+    @cached_property
+    def returned_scalar(self) -> type | None:
+        """The same for its return value."""
+        return hint if (hint := self.hints.get("return")) in _FIXED_SIZE else None
+
+    @cached_property
     def documented(self) -> dict[str, str]:
         """What the function's docstring says of each parameter."""
         found = parameters_in(inspect.cleandoc(self._written.__doc__ or ""))
@@ -172,8 +183,11 @@ class Signature:
         return schema if self._extra else schema | {"additionalProperties": False}
 
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        named = dict(zip(self._positional, args))  # noqa: B905  # a keyword would double its cost
-        named.update(kwargs)
+        named = {}
+        for name, value in zip(self._positional, args):  # noqa: B905  # a keyword would double its cost
+            named[name] = value
+        if kwargs:
+            named.update(kwargs)
         if self._aliases:
             for name, alias in self._aliases.items():
                 if alias in named and name not in named:
@@ -222,8 +236,10 @@ class Signature:
         if len(arguments) != len(args) + len(kwargs):
             twice = [name for name in self._positional[: len(args)] if name in kwargs]
             raise self._misuse(f"got {twice[0]!r} twice." if twice else "got too many arguments.")
-        checks, size = self.checks, 0
+        checks, scalars, size = self.checks, self._scalars, 0
         for name, value in arguments.items():
+            if type(value) is scalars.get(name):
+                continue
             known = name in self.names
             if not known and self._extra is None:
                 raise self._misuse(f"has no parameter {name!r}.{suggestion(name, self.names)}")

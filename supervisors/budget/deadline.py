@@ -80,6 +80,6 @@ def queueing(own: Deadline[Any] | None) -> Iterator[None]:
 def time_left(deadline: Deadline[Any] | None, now: float) -> float:
     left = math.inf
     while deadline is not None:
-        left = min(left, deadline._due - (now if deadline._paused_at is None else deadline._paused_at))
-        deadline = deadline._outer
+        its = deadline._due - (now if deadline._paused_at is None else deadline._paused_at)
+        left, deadline = its if its < left else left, deadline._outer
     return left

@@ -111,6 +111,12 @@ class SkillContext:
     async def attempt(self, call: Call[Any]) -> Result[Any]:
         child = self._begin(call)
         try:
+            if child.result is None and self._node.record is None:
+                # The child's first step is already queued. If that ends it, a turn of the loop is saved.
+                # A recorded call always waits in one way, since a replay counts its awaits.
+                await waiting.next_turn()
+                if child.result is not None:
+                    return take(self._node, child)
             await waiting.ended(child, self._node)
         except CancelledError:
             lifetime.stop(child, "cancelled", "Its caller stopped waiting for it.")

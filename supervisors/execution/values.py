@@ -14,9 +14,12 @@ def arguments_of(node: Invocation) -> dict[str, Any]:
 
 def returned(node: Invocation, value: Any) -> Any:
     """A checked copy. The call's result carries the claims that are inside it."""
+    signature = node.target.signature
+    if type(value) is signature.returned_scalar:
+        return value
     found: list[Portable] = []
     try:
-        value = node.target.signature.returned(value, found)
+        value = signature.returned(value, found)
     except BadValue as error:
         fix = "Return what the annotation says, or correct the annotation."
         raise Halt("failed", f"{error}\n{fix}") from None

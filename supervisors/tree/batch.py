@@ -58,7 +58,7 @@ class Batch:
         self._context = copy_context()
 
     async def submit(self, calls: Sequence[Call[Any]], from_model: Sequence[FromModel] | None = None) -> None:
-        parent, members, listener = self._parent, self._members, self._on_end
+        parent, members, listeners = self._parent, self._members, (self._on_end,)
         origins = from_model or [(None, None)] * len(calls)
         if parent.record is not None:
             parent.run.recorder.expect(parent, calls)
@@ -72,7 +72,10 @@ class Batch:
             raise
         self._queued, self._unfinished = deque(members), len(members)
         for member in members:
-            member.on_end(listener)
+            if member.result is None:
+                member.task.listeners += listeners  # one tuple for all spares the garbage collector
+            else:
+                self._on_end(member)
         if parent.record is not None:  # recorded results come back in the order in which they first came
             self._ended = deque(sorted(self._ended, key=parent.run.recorder.rank))
         self._room = self._concurrency or len(calls)

@@ -10,11 +10,27 @@ from actors.evidence.exposure import union, without_sources
 from actors.evidence.text_matching import statement_key
 from actors.values.copying import BadValue
 from supervisors.policy.refusal import Refusal
-from supervisors.tree.invocation import Invocation
+from supervisors.tree.invocation import Invocation, Precedent
 
 
 def envelope_for(parent: Invocation, call: Call[Any], target: CallTarget) -> tuple[Envelope, Refusal | None]:
     """The envelope, and a refusal if the call's options cannot be applied."""
+    if call.opts is not NO_OPTIONS or target.kind == "agent":
+        return _derived(parent, call, target)
+    last, exposure = parent.precedent, parent.exposure
+    if not (
+        last is not None
+        and last.target is target
+        and last.above is parent.envelope
+        and last.exposure is exposure
+        and last.envelope.shared is parent.shared
+    ):
+        envelope, _ = _derived(parent, call, target)
+        last = parent.precedent = Precedent(target, parent.envelope, exposure, envelope)
+    return last.envelope, None
+
+
+def _derived(parent: Invocation, call: Call[Any], target: CallTarget) -> tuple[Envelope, Refusal | None]:
     above, options, kind = parent.envelope, call.opts, target.kind
     goal, constraints, presumed, shared = above.goal, above.constraints, above.presumed, parent.shared
     path, exposure, blind, misuse = (*above.path, target.name), parent.exposure, above.blind, None

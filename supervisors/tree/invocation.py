@@ -14,6 +14,7 @@ from actors.calls.limits import Restart, Usage
 from actors.calls.result import Failure, Fix, Result
 from actors.calls.snapshot import SharedEntry, SharedSnapshot
 from actors.evidence.exposure import Exposure
+from actors.values.frozen import FrozenDict
 from actors.values.ids import CallId, Path
 from supervisors.budget.budget import Budget
 from supervisors.budget.deadline import Deadline, time_left
@@ -23,6 +24,7 @@ from supervisors.tree.run_state import RunState
 
 Body: TypeAlias = Callable[["Invocation"], Awaitable[Any]]
 _NO_USAGE = Usage()
+_NO_CHILDREN = FrozenDict()  # most calls make none, and need no dict of their own
 
 
 class StopReason(NamedTuple):
@@ -37,6 +39,15 @@ class Spending(Struct, gc=False):
     calls: int = 0
     tokens: int = 0
     cost: float | None = 0.0
+
+
+class Precedent(Struct):
+    """The envelope of a caller's latest call without options, and what it was derived from."""
+
+    target: CallTarget
+    above: Envelope  # this and the exposure were the caller's at the time
+    exposure: Exposure | None
+    envelope: Envelope
 
 
 class TaskState(Struct, eq=False):
@@ -96,10 +107,14 @@ class Invocation(Struct, eq=False):
     lineage: Lineage = ()
     own: Budget | None = None  # the limits that this call itself carries
 
-    children: dict[Invocation, None] = {}  # those that have not ended
+    children: dict[Invocation, None] = _NO_CHILDREN  # those that have not ended
     submitted: int = 0
-    last_allowed: CallTarget | None = None  # so that a loop of calls to one target is judged once
     result: Result[Any] | None = None
+
+    # Of its latest children, so that a loop of calls to one target is judged and prepared once.
+    last_allowed: CallTarget | None = None
+    last_lineage: Lineage = ()
+    precedent: Precedent | None = None
 
     # Each is made on first use.
     spent: Spending | None = None

@@ -11,7 +11,7 @@ from typing import Any
 
 from actors.calls.result import Err, Error, Failure, Fix, Result
 from supervisors.budget.budget import Budget
-from supervisors.budget.deadline import Deadline
+from supervisors.budget.deadline import Deadline, time_left
 from supervisors.events import CallRestarted
 from supervisors.policy.refusal import explained
 from supervisors.tree import waiting
@@ -87,10 +87,12 @@ async def _live(node: Invocation) -> None:
 
 async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
     run, task, value, error, returned = node.run, node.task, None, None, False
-    assert task.body is not None
+    assert task.body is not None and node.parent is not None
     if task.stop_reason is None:
-        _start_deadline(node)
-        if run.draining or node.time_left() <= 0:
+        task.deadline = task.group_deadline or _callers_deadline(node.parent)
+        if node.own is not None:
+            _start_own_deadline(node, node.own)
+        if run.draining or time_left(task.deadline, run.loop.time()) <= 0:
             await _pause(node)  # it is about to be stopped, by the interruption or an overdue timer
     if task.stop_reason is None:
         task.running = True
@@ -226,12 +228,10 @@ def _callers_deadline(parent: Invocation) -> Deadline[Invocation] | None:
     return None if parent.task.stop_reason else parent.task.deadline
 
 
-def _start_deadline(node: Invocation) -> None:
-    task = node.task
-    assert node.parent is not None
-    task.deadline = task.group_deadline or _callers_deadline(node.parent)
-    if node.own is not None and node.own.limits.timeout is not None:
-        task.deadline = task.own_deadline = _deadline(node.run, node.own, task.deadline, final=False)
+def _start_own_deadline(node: Invocation, own: Budget) -> None:
+    if own.limits.timeout is not None:
+        task = node.task
+        task.deadline = task.own_deadline = _deadline(node.run, own, task.deadline, final=False)
         task.deadline.join(node)
 
 

@@ -93,6 +93,8 @@ def submit(
     node = Invocation(
         run, parent, id, id, call, target, envelope, envelope.shared, budget, TaskState(), group, tool_call_id
     )
+    if not parent.submitted:
+        parent.children = {}
     parent.submitted += 1
     handed: list[Portable] = []
     if misuse is None and type(target) is not UnknownName:
@@ -102,17 +104,18 @@ def submit(
             misuse = Refusal("invalid_arguments", str(error))
 
     stopping = parent.task.stop_reason is not None and (target.kind != "tool" or run.halted is not None)
-    recall = None
+    recall, replayed = None, False
     if parent.record is not None:
         run.moves += 1
         recall = run.recorder.lookup(node, misuse is None, stopping)
         if recall is Recall.ANSWERED:
             return node
+        replayed = recall is Recall.REPLAYED
     if stopping:
         allowed = "only tools to clean up" if run.halted is None else "nothing"
         why = f"{parent.call.name!r} is being stopped, and may now call {allowed}."
         refuse(node, Error.at(envelope.path, "cancelled", why))
-    elif recall is not Recall.REPLAYED and (objection := _check(parent, node, refusal, misuse, recall)):
+    elif not replayed and (objection := _check(parent, node, refusal, misuse, recall)):
         refuse(node, objection)
     else:
         if recall is None:
@@ -131,7 +134,7 @@ def _check(
     if refusal is None and node.target is not parent.last_allowed:
         refusal = check_target(parent, node.target)
     refusal = refusal or misuse
-    if refusal is None and isinstance(node.target, Tool):
+    if refusal is None and node.target.kind == "tool" and isinstance(node.target, Tool):
         refusal = check_patterns(parent.lineage, node.target, node.arguments)
     if refusal is None and recall is None:
         refusal = node.budget.check_call(node.envelope.depth)
@@ -146,17 +149,21 @@ def _check(
 def _admit(parent: Invocation, node: Invocation, handed: list[Portable]) -> None:
     """Link a call into the tree, with its grants, limits and body."""
     run, target, task = node.run, node.target, node.task
+    kind, options = target.kind, node.call.opts
     parent.children[node] = None
-    task.body = run.bodies[target.kind]
+    task.body = run.bodies[kind]
     if handed:
         node.provenance().handed = handed
         node.provenance().learn(handed)
-    limits, task.restart = node.call.opts.limits, node.call.opts.restart
-    if isinstance(target, AgentSpec):
+    limits, task.restart = options.limits, options.restart
+    if kind == "agent" and isinstance(target, AgentSpec):
         node.lineage = (*parent.lineage, run.authority.agent_grants(target, parent.lineage))
-    elif target.kind != "tool":
+    elif kind != "tool":
         definition = target if isinstance(target, Definition) else _endpoint(target).definition
-        node.lineage = (*parent.lineage, run.authority.grants(definition))
+        grants = run.authority.grants(definition)
+        if not parent.last_lineage or parent.last_lineage[-1] is not grants:
+            parent.last_lineage = (*parent.lineage, grants)
+        node.lineage = parent.last_lineage
         limits = definition.limits.tightened_by(limits) if definition.limits else limits
         task.restart = task.restart or definition.restart
     if limits is not None:
@@ -166,7 +173,7 @@ def _admit(parent: Invocation, node: Invocation, handed: list[Portable]) -> None
         task.group_deadline.join(node)
     if node.record is not None or task.restart is not None:
         run.recorder.admitted(node)
-    if target.kind == "message":
+    if kind == "message":
         _endpoint(target).post(node)
 
 

@@ -1,7 +1,8 @@
 """How a call's code waits for other calls."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import types
+from collections.abc import Awaitable, Callable, Generator, Iterable
 
 import anyio
 
@@ -38,6 +39,12 @@ def give_way(waiter: Invocation) -> Awaitable[None]:
     waiter.run.loop.call_soon(resolve, future)
     waiter.run.moved(waiter)
     return future
+
+
+@types.coroutine
+def next_turn() -> Generator[None, None, None]:
+    """`asyncio.sleep(0)` at half its cost."""
+    yield
 
 
 def ended(node: Invocation, waiter: Invocation | None = None) -> Awaitable[None]:
