@@ -10,6 +10,7 @@ from pydantic_ai import exceptions as sdk
 from pydantic_ai import messages as parts
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import StreamedResponse
+from pydantic_ai.settings import ModelSettings
 
 from actors.model.protocol import ModelRequest, ModelResponse, ReplyStream
 from actors.values.encoding import to_json
@@ -31,6 +32,7 @@ class ModelConnection:
         self._model, self._server, self._http = client
         self._refusals = Refusals(self._spec)
         self._exits = AsyncExitStack()
+        self._never_retries = getattr(getattr(self._model, "client", None), "max_retries", None) == 0
         profile = self._model.profile
         self.max_output = cast(int | None, profile.get("anthropic_max_output_tokens"))
         self.takes_images = profile.get("supports_image_input", True)
@@ -47,7 +49,7 @@ class ModelConnection:
         await self._exits.aclose()
 
     async def request(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelResponse:
-        settings = provider_settings(request, self._model.settings or {})
+        settings = self._settings(request)
         while True:
             offer = Offer(request, settings, self._model.profile, self._refusals)
             try:
@@ -59,6 +61,12 @@ class ModelConnection:
                 fault = faults.model_error(error, settings, self._api, self._name, self._server)
             # Raised out here so that the SDK's exception, which may quote a key, is not chained to it.
             raise fault
+
+    def _settings(self, request: ModelRequest) -> ModelSettings:
+        settings = provider_settings(request, self._model.settings or {})
+        if self._never_retries and "max_retries" not in (self._model.settings or {}):
+            del settings["max_retries"]  # given it, pydantic-ai builds a new client for each request
+        return settings
 
     async def _send(self, offer: Offer, on_text: Callable[[str], None]) -> ModelResponse:
         async with model_request_stream(
@@ -99,7 +107,7 @@ class ModelConnection:
             sink.usage = translation.usage(stream.usage)
 
     async def count_tokens(self, request: ModelRequest) -> int | None:
-        settings = provider_settings(request, self._model.settings or {})
+        settings = self._settings(request)
         offer = Offer(request, settings, self._model.profile, self._refusals)
         async with asyncio.timeout(_COUNT_TIMEOUT):
             usage = await self._model.count_tokens(

@@ -93,6 +93,7 @@ class ProviderModel(Model):
         require_type("ProviderModel(settings=)", settings, Mapping)
         self.settings = settings or {}
         self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
+        self._connected_listing: Listing | None = None
 
     def __repr__(self) -> str:
         return f"ProviderModel('{self._api}:{self.name}')"
@@ -193,6 +194,7 @@ class ProviderModel(Model):
         lease.users -= 1
         if not lease.users:
             del self._leases[loop]
+            self._connected_listing = None
             if lease.connection is not None:
                 await lease.connection.close()
 
@@ -211,6 +213,7 @@ class ProviderModel(Model):
                     # Importing an SDK takes seconds. An abandoned connection has no socket to close yet.
                     lease.connection = await to_thread.run_sync(self._connect, abandon_on_cancel=True)
                     await lease.connection.open()
+                    self._connected_listing = self._listing()
             yield lease.connection
         finally:
             await self.close()
@@ -241,6 +244,9 @@ class ProviderModel(Model):
         return ModelEndpoint.find(APIS[self._api], self._base_url, self._api_key)
 
     def _listing(self) -> "Listing":
+        """It depends on the environment, which an open connection does not read again."""
+        if self._connected_listing is not None:
+            return self._connected_listing
         with self._needing_sdk():
             from orchestrator.models.catalog import find
         if endpoint := self._endpoint():

@@ -8,7 +8,7 @@ from pydantic_ai import messages as sdk
 from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.usage import RequestUsage
 
-from actors.model.messages import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
 
 _REPLY = TypeAdapter(sdk.ModelResponse)
@@ -24,16 +24,24 @@ _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
 def messages(request: ModelRequest, spec: str) -> list[sdk.ModelMessage]:
     history: list[sdk.ModelMessage] = []
     for message in request.messages:
-        if isinstance(message, AssistantMessage):
-            # Providers reject a turn with nothing in it.
-            if message.text.strip() or message.tool_calls:
-                history.append(_original(message, spec) or _plain(message))
-        elif history and isinstance(history[-1], sdk.ModelRequest):
+        turn = _translated(message, spec)
+        if isinstance(turn, sdk.ModelRequest) and history and isinstance(history[-1], sdk.ModelRequest):
             # The answers to parallel calls must arrive as one turn.
-            history[-1].parts = [*history[-1].parts, _part(message)]
-        else:
-            history.append(sdk.ModelRequest([_part(message)]))
+            history[-1] = sdk.ModelRequest([*history[-1].parts, *turn.parts])
+        elif turn.parts:  # Providers reject a turn with nothing in it.
+            history.append(turn)
     return history
+
+
+def _translated(message: Message, spec: str) -> sdk.ModelMessage:
+    """Every later request repeats a message, so its translation is kept with it, and must not be changed."""
+    known: dict[str, sdk.ModelMessage] = vars(message).setdefault("translations", {})
+    if spec not in known:
+        if isinstance(message, AssistantMessage):
+            known[spec] = _original(message, spec) or _plain(message)
+        else:
+            known[spec] = sdk.ModelRequest([_part(message)])
+    return known[spec]
 
 
 def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
@@ -54,7 +62,8 @@ def _part(message: UserMessage | ToolMessage) -> sdk.ModelRequestPart:
 
 def utf8(text: str) -> str:
     """A file name that is not UTF-8 holds lone surrogates, which no request can carry."""
-    return text.encode(errors="backslashreplace").decode()
+    escaped = text.encode(errors="backslashreplace").decode()
+    return text if escaped == text else escaped  # so that a kept translation holds no second copy
 
 
 def _plain(message: AssistantMessage) -> sdk.ModelResponse:
@@ -67,7 +76,7 @@ def _plain(message: AssistantMessage) -> sdk.ModelResponse:
 def _original(message: AssistantMessage, spec: str) -> sdk.ModelResponse | None:
     """The reply with its signatures, which hold only for the same model and the same content."""
     author, _, data = (message.provider_data or "").partition("\n")
-    if author != spec:
+    if author != spec or not (message.text.strip() or message.tool_calls):
         return None
     try:
         reply = _REPLY.validate_json(data)

@@ -4,10 +4,12 @@ import json
 import re
 from types import MappingProxyType
 
+import httpx2
 import pytest
 from msgspec.structs import replace
+from openai import AsyncOpenAI
 
-from orchestrator import AssistantMessage, ProviderModel, TokenUsage, ToolCall, ToolMessage, UserMessage
+from orchestrator import AssistantMessage, File, ProviderModel, TokenUsage, ToolCall, ToolMessage, UserMessage
 from tests.models.requests import ANSWER, HELLO, WEATHER, ask, fault, request
 from tests.models.server import SIGNATURE, Reply
 
@@ -209,3 +211,30 @@ async def test_the_count_covers_the_instructions_that_gemini_leaves_out(model, s
 
 async def test_a_server_that_cannot_count_gives_no_count(model):
     assert await model.count_tokens(request()) is None
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-chat"])
+async def test_a_request_has_the_bytes_that_openais_own_client_would_send(model, server, monkeypatch):
+    sent, send = [], httpx2.AsyncClient.send
+
+    async def noting(client, request, **options):
+        sent.append(request.content)
+        return await send(client, request, **options)
+
+    server.will(Reply(calls=[OSLO, ROME], thought="Both"), Reply(["Done"]), Reply(["Done"]))
+    message = (await ask(model, tools=(WEATHER,))).message
+    odd = UserMessage('\x00\x1f\x7f\t"\\ \u2028 é 😀', (File(b"\x89PNG\r\n\x1a\n", "image/png"),))
+    settings = {"extra_body": {"min_p": 1e-7, "note": "é"}}
+    monkeypatch.setattr(httpx2.AsyncClient, "send", noting)
+    await ask(model, odd, message, *answers(message), tools=(WEATHER,), settings=settings)
+    monkeypatch.setattr("orchestrator.models.openai_client.OpenAIClient", AsyncOpenAI)
+    await ask(model, odd, message, *answers(message), tools=(WEATHER,), settings=settings)
+    ours, theirs = sent
+    assert ours == theirs
+
+
+async def test_sending_a_message_leaves_nothing_behind_for_its_next_request(model, server):
+    server.will(*[Reply(["Done"])] * 3)
+    for messages in [HELLO], [HELLO, UserMessage("Again")], [HELLO]:
+        await ask(model, *messages)
+    assert server.requests[0].body == server.requests[2].body != server.requests[1].body
