@@ -103,9 +103,9 @@ def _model(api: str, name: str, endpoint: ModelEndpoint, options: dict[str, Any]
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    from orchestrator.models.openai_client import OpenAIClient
+    from orchestrator.models.openai_client import openai_client
 
-    sdk = OpenAIClient(**options, max_retries=0)
+    sdk = openai_client(api, **options, max_retries=0)
     if api == "openai":
         return openai.OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=sdk))
     if urlsplit(endpoint.url).hostname == "openrouter.ai":

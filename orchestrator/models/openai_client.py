@@ -6,53 +6,38 @@ pydantic-ai's are plain JSON already, and that walk took a third of a turn's CPU
 """
 
 import json
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 from openai import AsyncOpenAI, Omit
-from openai.resources.chat import AsyncChat, AsyncCompletions
-from openai.resources.responses import AsyncResponses
 
 _HISTORY = "messages", "input"
+_PLAIN = *_HISTORY, "tools", "stream_options"
 
 
-class OpenAIClient(AsyncOpenAI):
-    @cached_property
-    def chat(self) -> AsyncChat:
-        return _Chat(self)
+def openai_client(api: str, **options: Any) -> AsyncOpenAI:
+    """For the Responses API if `api` is "openai", or else chat completions. Only that one is imported."""
+    client = _Client(**options)
+    resource: Any = client.responses if api == "openai" else client.chat.completions
+    resource.create = partial(_create, resource.create)
+    return client
 
-    @cached_property
-    def responses(self) -> AsyncResponses:
-        return _Responses(self)
 
+def _create(create: Callable[..., Any], extra_body: Any = None, **arguments: Any) -> Any:
+    moved = {name: arguments[name] for name in _PLAIN if isinstance(arguments.get(name), list | dict)}
+    # None stays behind for each, which keeps its place in the body.
+    return create(**arguments | dict.fromkeys(moved), extra_body=moved | (extra_body or {}))
+
+
+class _Client(AsyncOpenAI):
     async def post(self, path: str, *, body: Any = None, options: Any = None, **rest: Any) -> Any:
         options = dict(options or {})
         fields = {**(body or {}), **options.pop("extra_json", {})}
-        return await super().post(path, content=_encoded(fields), options=options, **rest)
-
-
-class _Chat(AsyncChat):
-    @cached_property
-    def completions(self) -> AsyncCompletions:
-        return _Completions(self._client)
-
-
-class _Completions(AsyncCompletions):
-    async def create(self, **arguments: Any) -> Any:
-        return await super().create(**_unwalked(arguments))
-
-
-class _Responses(AsyncResponses):
-    async def create(self, **arguments: Any) -> Any:
-        return await super().create(**_unwalked(arguments))
-
-
-def _unwalked(arguments: dict[str, Any]) -> dict[str, Any]:
-    """An empty list stays behind for each, which keeps its place in the body."""
-    moved = {name: arguments[name] for name in (*_HISTORY, "tools") if isinstance(arguments.get(name), list)}
-    extra_body = {**(arguments.get("extra_body") or {}), **moved}
-    return arguments | {name: [] for name in moved} | {"extra_body": extra_body}
+        # Given only the path, the SDK would parse it, join the two, and parse the whole.
+        url = str(self.base_url).removesuffix("/") + path
+        return await super().post(url, content=_encoded(fields), options=options, **rest)
 
 
 def _encoded(fields: dict[str, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """Between the runtime's messages and pydantic-ai's."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,7 +12,6 @@ from pydantic_ai.usage import RequestUsage
 from actors.model.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from actors.model.protocol import ModelRequest, ModelResponse, TokenUsage
 
-_REPLY = TypeAdapter(sdk.ModelResponse)
 _FINISH: dict[object, Literal["stop", "length", "filtered"]] = {
     "stop": "stop",
     "tool_call": "stop",
@@ -79,10 +79,16 @@ def _original(message: AssistantMessage, spec: str) -> sdk.ModelResponse | None:
     if author != spec or not (message.text.strip() or message.tool_calls):
         return None
     try:
-        reply = _REPLY.validate_json(data)
+        reply = _reply_codec().validate_json(data)
     except ValidationError:
         return None
     return reply if _content(reply) == (message.text, message.tool_calls) else None
+
+
+@cache
+def _reply_codec() -> TypeAdapter[sdk.ModelResponse]:
+    """It is slow to build, and only a model that signs its replies needs it."""
+    return TypeAdapter(sdk.ModelResponse)
 
 
 def _content(reply: sdk.ModelResponse) -> tuple[str, tuple[ToolCall, ...]]:
@@ -107,7 +113,9 @@ def response(reply: sdk.ModelResponse, spec: str) -> ModelResponse:
     data = None
     if any(isinstance(part, sdk.ThinkingPart) or part.provider_details for part in reply.parts):
         # This is stored with the run, and a URL may hold a password.
-        kept = _REPLY.dump_json(replace(reply, provider_url=None), exclude={"usage"}, exclude_none=True)
+        kept = _reply_codec().dump_json(
+            replace(reply, provider_url=None), exclude={"usage"}, exclude_none=True
+        )
         data = f"{spec}\n{kept.decode()}"
 
     return ModelResponse(AssistantMessage(*_content(reply), data), usage(reply.usage), finish)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from openai import AsyncOpenAI
 
 from orchestrator import AssistantMessage, File, ProviderModel, TokenUsage, ToolCall, ToolMessage, UserMessage
+from orchestrator.models import openai_client
 from tests.models.requests import ANSWER, HELLO, WEATHER, ask, fault, request
 from tests.models.server import SIGNATURE, Reply
 
@@ -227,7 +228,7 @@ async def test_a_request_has_the_bytes_that_openais_own_client_would_send(model,
     settings = {"extra_body": {"min_p": 1e-7, "note": "é"}}
     monkeypatch.setattr(httpx2.AsyncClient, "send", noting)
     await ask(model, odd, message, *answers(message), tools=(WEATHER,), settings=settings)
-    monkeypatch.setattr("orchestrator.models.openai_client.OpenAIClient", AsyncOpenAI)
+    monkeypatch.setattr(openai_client, "openai_client", lambda _, **options: AsyncOpenAI(**options))
     await ask(model, odd, message, *answers(message), tools=(WEATHER,), settings=settings)
     ours, theirs = sent
     assert ours == theirs
