@@ -9,6 +9,8 @@ from itertools import pairwise
 
 import msgspec
 
+from actors.values.lazy_regex import lazy_regex
+
 # Scripts that are written without spaces between words: Thai, Japanese and Chinese, as half-open ranges.
 _UNSPACED = (0x0E00, 0x0E80, 0x3040, 0x3100, 0x3400, 0xA000, 0xF900, 0xFB00, 0x20000, 0x40000)
 _ALIKE = str.maketrans(
@@ -18,13 +20,13 @@ _ALIKE = str.maketrans(
     | dict.fromkeys(map(chr, (*range(32), 0x85, 0x2028, 0x2029)), " ")
     | {"\u3002": ". ", "\u3001": ", ", "\uff0c": ", ", "\xb2": "^2", "\xb3": "^3"}
 )
-_MANY_MARKS = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
-_EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?!\d)")
-_ESCAPES = re.compile(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
+_MANY_MARKS = lazy_regex(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64})")
+_EMPHASIS = lazy_regex(r"(?<!\d)\*+|\*+(?!\d)")
+_ESCAPES = lazy_regex(r'(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+')
 # What makes the digit after it the middle of a number: a sign, a point, or a group of thousands.
-_NUMBER_BEFORE = re.compile(r"(?:\d[.:]|(?<![\w.])[-.])$")
-_GROUP_BEFORE = re.compile(r"(?<![\w-])[1-9]\d{0,2}(?:,\d{3})*,$")
-_NUMBER_AFTER = re.compile(r"[.:]\d|,\d{3}(?!\d)")
+_NUMBER_BEFORE = lazy_regex(r"(?:\d[.:]|(?<![\w.])[-.])$")
+_GROUP_BEFORE = lazy_regex(r"(?<![\w-])[1-9]\d{0,2}(?:,\d{3})*,$")
+_NUMBER_AFTER = lazy_regex(r"[.:]\d|,\d{3}(?!\d)")
 
 
 def _in_word(character: str) -> bool:

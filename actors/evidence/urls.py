@@ -5,12 +5,14 @@ from collections.abc import Hashable
 from functools import lru_cache
 from urllib.parse import parse_qsl, unquote_to_bytes
 
+from actors.values.lazy_regex import lazy_regex
+
 # A label such as "web:" says which tool fetched the page, not which page it is.
-_URL = re.compile(r"(?:[\w.-]+:)??\s*(https?://.*)", re.IGNORECASE | re.DOTALL)
-_WITHOUT_SCHEME = re.compile(r"(?:url:|web:|(?=www\.))((?:[\w-]+\.)+[^\W\d]{2,}(?:[:/?#].*)?)", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=://)[^/?#\\]*@")
+_URL = lazy_regex(r"(?:[\w.-]+:)??\s*(https?://.*)", re.IGNORECASE | re.DOTALL)
+_WITHOUT_SCHEME = lazy_regex(r"(?:url:|web:|(?=www\.))((?:[\w-]+\.)+[^\W\d]{2,}(?:[:/?#].*)?)", re.IGNORECASE)
+_LOGIN = lazy_regex(r"(?<=://)[^/?#\\]*@")
 # Only names that never choose the content. `ref` and `source`, for example, often do.
-_TRACKING = re.compile(
+_TRACKING = lazy_regex(
     r"""(?:utm|mtm|hsa)_\w+ | (?:g|d|fb|y|tw|tt)clid | msclkid | gclsrc | [gw]braid | gad_source | srsltid
       | _ga | _gl | mc_[ce]id | _hs(?:enc|mi) | mkt_tok | igshid | li_fat_id | ref_src | pk_campaign""",
     re.VERBOSE | re.IGNORECASE,

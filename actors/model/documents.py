@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from actors.values.file import File, media_type_of
+from actors.values.file import OFFICE_TYPES, File, media_type_of
 
 PDF, HTML, MAIL = "application/pdf", "text/html", "message/rfc822"
 IMAGES = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8\xff", "image/gif": b"GIF8", "image/webp": b"RIFF"}
 """The formats that every provider with vision takes, and how each begins."""
-DOCUMENTS = frozenset({PDF, HTML, *map(media_type_of, ("a.docx", "a.xlsx", "a.pptx"))})
+DOCUMENTS = frozenset({PDF, HTML, *OFFICE_TYPES.values()})
 # This makes the library use its full HTML5 parser. Its quick one loses table cells that have no end tag.
 _CUSTOM_ELEMENT = "<x-end></x-end>"
 _EMBEDDED_IMAGE = re.compile(r"(?<=\]\()data:[^\s)]+")

@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import chain, repeat
 
+from actors.values.lazy_regex import lazy_regex
+
 # Control characters, among them every line break but \n, and halves of surrogate pairs, which are no UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x85\u2028\u2029\ud800-\udfff]")
-_BLOCK = re.compile(r"(?<=:\n)\d*\|.*(?:\n\d*\|.*)*+")
-_MARGIN = re.compile(r"^\d*\|", re.MULTILINE)
-_NEXT_LABEL = re.compile(r"\n(?!\d*\|)")
+_UNPRINTABLE = lazy_regex("[\x00-\x08\x0b-\x1f\x85\u2028\u2029\ud800-\udfff]")
+_BLOCK = lazy_regex(r"(?<=:\n)\d*\|.*(?:\n\d*\|.*)*+")
+_MARGIN = lazy_regex(r"^\d*\|", re.MULTILINE)
+_NEXT_LABEL = lazy_regex(r"\n(?!\d*\|)")
 
 
 def block(text: str, numbers: Iterable[int] = ()) -> str:

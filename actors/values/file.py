@@ -32,11 +32,13 @@ FILE_SCHEMA = {
 _PLAIN = SCALARS - {bytes}
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 _OFFICE = "application/vnd.openxmlformats-officedocument."
-# Python 3.11 lacks these.
-_NEWER_TYPES = {
+OFFICE_TYPES = {
     ".docx": _OFFICE + "wordprocessingml.document",
     ".xlsx": _OFFICE + "spreadsheetml.sheet",
     ".pptx": _OFFICE + "presentationml.presentation",
+}
+# Python 3.11 lacks these.
+_NEWER_TYPES = OFFICE_TYPES | {
     ".webp": "image/webp",
     ".md": "text/markdown",
     ".yaml": "application/yaml",

@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 from actors.values.blocks import within_blocks
+from actors.values.lazy_regex import lazy_regex
 
 MASK = "***"
 
 # The last word of a name says what it holds: `client_secret` is one, `secret_santa` and `max_tokens` are not.
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_regex(
     r"""(?:pass(?:word|wd|phrase)s? | (?:^|_)secrets? | (?:client|app|api)secret | (?<!page_)(?<!page)token
       | (?:^|_)(?:credentials?|authorization|cookies?)
       | (?:^|_)secret_key_base | _pwd | (?:db|smtp|mail|user|admin)_pass | (?:access|api|auth)_tokens
@@ -18,23 +19,23 @@ _SECRET_NAME = re.compile(
     )(?:_?(?:\d|hash|value|string|header|b64|base64|json|pem|confirm|confirmation|prod|dev|test))*$""",
     re.VERBOSE,
 )
-_NAME = re.compile(r"[\w .:-]{1,100}")
-_WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[ .:-]+")
-_MAY_NAME_A_SECRET = re.compile(r"pass|pwd|secret|token|credential|authorization|cookie|key")
+_NAME = lazy_regex(r"[\w .:-]{1,100}")
+_WORD_BREAK = lazy_regex(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[ .:-]+")
+_MAY_NAME_A_SECRET = lazy_regex(r"pass|pwd|secret|token|credential|authorization|cookie|key")
 
 _BARE = r"""[^\s"'`\\$&;|<>(){}\[\],]+"""
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy_regex(
     r"""(?<![\w.-]) (?: (?P<flag>--[\w-]{1,100})[ ]+(?!-)
                      | (?P<name>[\w.-]{1,100}) (?P<closed>\\*["'])? [ \t]* (?P<sign>:|=(?!=)) [ \t]* )""",
     re.VERBOSE,
 )
 # A quotation that is never closed was cut off, and runs to the end of its line.
-_QUOTED = re.compile(r"""(\\*["'])((?:(?!\1)(?:\\.|[^\n]))*+)""")
-_UNQUOTED = re.compile(rf"()((?:(?:Bearer|Basic|Token) +)?{_BARE})(?<!\*\*\*)")
-_HEADER_VALUE = re.compile(r"""()([^\n\r"'`\\$&|<>(){}\[\]]+)""")
+_QUOTED = lazy_regex(r"""(\\*["'])((?:(?!\1)(?:\\.|[^\n]))*+)""")
+_UNQUOTED = lazy_regex(rf"()((?:(?:Bearer|Basic|Token) +)?{_BARE})(?<!\*\*\*)")
+_HEADER_VALUE = lazy_regex(r"""()([^\n\r"'`\\$&|<>(){}\[\]]+)""")
 # A name and its value apart: an XML element, and an entry of `env` in YAML.
 _LABELLED = [
-    (clue, re.compile(pattern))
+    (clue, lazy_regex(pattern))
     for clue, pattern in (
         ("</", r"<(?:\w{1,20}:)?(?P<name>[\w.-]{1,100})>(?P<value>[^\s<>`$;&|]+)</"),
         ("value:", r"""\bname: ["']?(?P<name>[\w.-]{1,100})["']?\s+value: ["']?(?P<value>[^\s"'`$\\;&|]+)"""),
@@ -44,7 +45,7 @@ _NO_SECRET = {"", "null", "none", "true", "false", "str", "bearer", "basic"}
 
 # Credentials that are known by their form. Each has a text that is quick to look for, and group 1 is hidden.
 _FORMS = [
-    (clue, re.compile(pattern))
+    (clue, lazy_regex(pattern))
     for clue, pattern in (
         ("bearer ", r"(?i)\bbearer +((?=[a-z]*[\d_.~+/=-]\w|[a-z]{20})[\w.~+/=-]{6,})"),
         ("://", r"""://[^\s/:@"']*:(?!\$)([^\s/"'`]+)@"""),
@@ -63,7 +64,7 @@ _FORMS = [
 ]
 
 # Where JSON may begin within text: an object, an array, or a string that has escapes in it.
-_JSON_START = re.compile(r"""\{\s*"|\[\s*["{\[]|(?<![\w\\"])"[^"\\\n]*+\\""")
+_JSON_START = lazy_regex(r"""\{\s*"|\[\s*["{\[]|(?<![\w\\"])"[^"\\\n]*+\\""")
 _MAX_FALSE_STARTS = 100  # each costs a pass over the text
 _decode = json.JSONDecoder().raw_decode
 

@@ -1,5 +1,6 @@
 """The `orchestrator` command. Each subcommand is one function, listed here."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -86,6 +87,8 @@ def _orchestrator(
 
 
 def main() -> None:
+    # At Python's default, collecting while a provider's SDK loads takes a sixth of the start-up time.
+    gc.set_threshold(10_000)
     sys.stdout, sys.stderr = outliving_its_reader(sys.stdout), outliving_its_reader(sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

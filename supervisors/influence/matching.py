@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from actors.evidence.keywords import UNSPACED
 from actors.values.file import media_type_of
+from actors.values.lazy_regex import lazy_regex
 from supervisors.influence.values import Scalar
 
 _LETTER = rf"[^\W{UNSPACED}]"
 # Between letters, these marks join them into one name: jim.bob@mail.example, old/notes.txt, a.example/?q=1.
-_BEFORE = re.compile(rf"(?:{_LETTER}[-.@/\\+%~?&#]*|{_LETTER}['\u2019]|\d[:,]|[/\\~])\Z")
-_AFTER = re.compile(rf"[-.@/\\+%~?&#=]*{_LETTER}|[./\\]+[*{{\[]|/\?")
-_WITHIN_NUMBER = re.compile(r":\d|,\d{3}(?!\d)")
+_BEFORE = lazy_regex(rf"(?:{_LETTER}[-.@/\\+%~?&#]*|{_LETTER}['\u2019]|\d[:,]|[/\\~])\Z")
+_AFTER = lazy_regex(rf"[-.@/\\+%~?&#=]*{_LETTER}|[./\\]+[*{{\[]|/\?")
+_WITHIN_NUMBER = lazy_regex(r":\d|,\d{3}(?!\d)")
 _SHORTEST_PIECED, _LONGEST_PIECED = 5, 300  # a shorter value is made up by chance, and a longer is no address
-_SCHEME = re.compile(r"https?://", re.IGNORECASE)
+_SCHEME = lazy_regex(r"https?://", re.IGNORECASE)
 
 
 def folded(text: str) -> bytes:

@@ -12,10 +12,11 @@ import msgspec
 from actors.definitions.tool import Tool
 from actors.values.encoding import to_json
 from actors.values.file import File
+from actors.values.lazy_regex import lazy_regex
 
 Scalar = str | int | float
-_URL = re.compile(r"\s*(?:[a-z][\w+.-]*:[/\\]|//|www\.|(?:[\w-]+\.)+[a-z]{2,}[/?#]).*", re.I | re.S)
-_NAMES_A_URL = re.compile(r"(?:.*_)?(?:url|uri|link|href)s?", re.I)
+_URL = lazy_regex(r"\s*(?:[a-z][\w+.-]*:[/\\]|//|www\.|(?:[\w-]+\.)+[a-z]{2,}[/?#]).*", re.I | re.S)
+_NAMES_A_URL = lazy_regex(r"(?:.*_)?(?:url|uri|link|href)s?", re.I)
 
 
 class Value(NamedTuple):

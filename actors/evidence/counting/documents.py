@@ -13,6 +13,7 @@ from operator import add, not_
 from zlib import crc32
 
 from actors.evidence.text_matching import normalized, unescaped
+from actors.values.lazy_regex import lazy_regex
 from actors.values.masking import MASK, masked
 
 SHINGLE = 3
@@ -21,20 +22,20 @@ _KEYS, _SPAN_KEYS = 16, 4  # a document is indexed by about 16 of its five-word 
 _LARGE = 2_000  # words; from here on, a set is worth its memory
 _SHOWN = 300  # characters
 
-_UNSEEN = re.compile(r"<(script|style)\b[^<]*+(?:<(?!/?\1)[^<]*+)*+</\1\s*>", re.IGNORECASE)
-_BLOCK_TAG = re.compile(r"</?(?:p|div|br|li|tr|h[1-6]|title|blockquote|pre)\b[^<>]*>", re.IGNORECASE)
-_CELL_TAG = re.compile(r"</?t[dh]\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(r"</?[a-zA-Z][\w:-]*+(?:\s[^<>=]*+=[^<>]*+|\s*/?)>")
-_LINK_TARGET = re.compile(r"\]\([^()\s]*+\)")
-_LIST_NUMBER = re.compile(r"\n[ \t]*+\d{1,3}[.)] ")
-_WRAPPED_QUOTE = re.compile(r"^>.*+(?:\n>[> ]*+[a-z].*+)+", re.MULTILINE)
-_SENTENCE_END = re.compile(r"([.!?\u3002\uff01\uff1f](?:(?<![.!?])|[ \t]+(?![a-z\d])))")
-_WITHIN_FIGURE = re.compile(rb"[.,:/-](?<=\d.)(?=\d)")
-_BEFORE_TIME = re.compile(r"T(?<=\dT)(?=\d\d:)")
-_DIGIT = re.compile(rb"\d")
-_WIDE_PUNCTUATION = re.compile(r"[^\w\x00-\x7f]")
+_UNSEEN = lazy_regex(r"<(script|style)\b[^<]*+(?:<(?!/?\1)[^<]*+)*+</\1\s*>", re.IGNORECASE)
+_BLOCK_TAG = lazy_regex(r"</?(?:p|div|br|li|tr|h[1-6]|title|blockquote|pre)\b[^<>]*>", re.IGNORECASE)
+_CELL_TAG = lazy_regex(r"</?t[dh]\b[^<>]*>", re.IGNORECASE)
+_TAG = lazy_regex(r"</?[a-zA-Z][\w:-]*+(?:\s[^<>=]*+=[^<>]*+|\s*/?)>")
+_LINK_TARGET = lazy_regex(r"\]\([^()\s]*+\)")
+_LIST_NUMBER = lazy_regex(r"\n[ \t]*+\d{1,3}[.)] ")
+_WRAPPED_QUOTE = lazy_regex(r"^>.*+(?:\n>[> ]*+[a-z].*+)+", re.MULTILINE)
+_SENTENCE_END = lazy_regex(r"([.!?\u3002\uff01\uff1f](?:(?<![.!?])|[ \t]+(?![a-z\d])))")
+_WITHIN_FIGURE = lazy_regex(rb"[.,:/-](?<=\d.)(?=\d)")
+_BEFORE_TIME = lazy_regex(r"T(?<=\dT)(?=\d\d:)")
+_DIGIT = lazy_regex(rb"\d")
+_WIDE_PUNCTUATION = lazy_regex(r"[^\w\x00-\x7f]")
 # Thai, Japanese and Chinese are written without spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
+_UNSPACED = lazy_regex("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]+")
 _SPACES = bytes(byte if byte > 127 or byte == 10 or chr(byte).isalnum() else 32 for byte in range(256))
 
 Span = tuple[int, int]
