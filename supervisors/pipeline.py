@@ -50,7 +50,7 @@ class Supervisor:
         history, recovered = journal.history if journal else None, recorder.recovered
         transcripts = recovered.transcripts if recovered else Transcripts()
         self._followed = journal.recording if isinstance(journal, FollowingRecorder) else None
-        earlier = [each for each in (self._followed and self._followed.history, history) if each]
+        earlier = [*(self._followed.histories if self._followed else ()), *([history] if history else ())]
         folder = (history.began.folder if history else None) or os.getcwd()
         names = SourceNames(folder, {k: v for each in earlier for k, v in each.unpacker.sources.items()})
         self.state = run = RunState[Invocation](

@@ -13,7 +13,7 @@ from actors.calls.call import Call, require_call
 from actors.definitions.mini_agent import ModelChoice, each_model, require_model
 from actors.values.ids import CallId, dotted
 from orchestrator.app.engine import Engine
-from orchestrator.app.resume import CannotResume, request_of, require_deps, with_todays_limits
+from orchestrator.app.resume import CannotResume, recording_of, request_of, require_deps, with_todays_limits
 from orchestrator.runs import origin as origins
 from orchestrator.runs.exports import read_export
 from orchestrator.runs.stored import StoredRuns
@@ -56,7 +56,7 @@ async def replay(engine: Engine, run: str | os.PathLike[str], deps: Any, call: C
     if not history.finished:
         raise StoreError(f"The run {history.info.run_id} has not ended, so it cannot be replayed yet.")
     authority, request = _asked(engine, history, call, "replayed")
-    recording = Recording(archive, history, authority)
+    recording = await recording_of(archive, history, authority)
     recorder = ReplayRecorder(recording)
     for name in _lost_conversations(recording):
         recorder.not_compared[f"The history of the conversation {name!r}, which has been deleted."] = None
@@ -93,7 +93,7 @@ async def forked(
     history = await history_of(archive)
     authority, request = _asked(engine, history, call, "forked")
     require_deps(history, deps)
-    recording = Recording(archive, history, authority)
+    recording = await recording_of(archive, history, authority)
     where = dotted(at) if isinstance(at, tuple) else at
     until = next((each.position for id, each in recording.calls.items() if dotted(id) == where), None)
     if until is None:

@@ -19,7 +19,7 @@ from supervisors.journal.packing import Packer
 from supervisors.pipeline import Supervisor
 from supervisors.policy.authority import Authority
 from supervisors.replay import root_call as roots
-from supervisors.replay.archive import archive_from
+from supervisors.replay.archive import Archive, archive_from
 from supervisors.replay.fork_recorder import ForkRecorder
 from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.replay.recording import Recording
@@ -39,12 +39,25 @@ class CannotResume(StoreError):
 async def reopened_journal(store: Store, history: History, authority: Authority) -> JournalRecorder:
     """For a caller that owns the run. One that was only submitted begins like any new run."""
     recovered = None if _only_submitted(history) else recover(history, authority)
-    if fork := next((each for each in history.entries if isinstance(each, entries.Forked)), None):
+    if fork := _fork_in(history):
         archive = archive_from(fork.archive)
-        recording = Recording(archive, await history_of(archive), authority)
+        recording = await recording_of(archive, await history_of(archive), authority)
         until = 0 if history.retries else fork.until  # or a retry would meet the recorded failure again
         return ForkRecorder(store, history.info.run_id, recording, until, history, recovered)
     return JournalRecorder(store, history.info.run_id, history, recovered)
+
+
+async def recording_of(archive: Archive, history: History, authority: Authority) -> Recording:
+    """A fork's journal has a copy of the run that it came from, which may be a fork too."""
+    earlier = None
+    if fork := _fork_in(history):
+        first = archive_from(fork.archive)
+        earlier = await recording_of(first, await history_of(first), authority)
+    return Recording(archive, history, authority, earlier)
+
+
+def _fork_in(history: History) -> entries.Forked | None:
+    return next((each for each in history.entries if isinstance(each, entries.Forked)), None)
 
 
 async def put_away(stored: StoredRuns, supervisor: Supervisor) -> None:

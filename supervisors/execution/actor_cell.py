@@ -63,12 +63,15 @@ class ActorCell(Endpoint):
         if self._starter is not None:
             self._starter.budget.count_actors(-1)
             self._starter = self._instance = None
-            fix = "Start it in a skill that outlasts its senders."
-            self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"
+            self.explain_stop(reason)
             if self.order is not None:
                 self.order.rebuilt(())
             for message in list(self._messages):
                 lifetime.stop(message, "failed", self._stopped_because)
+
+    def explain_stop(self, reason: str) -> None:
+        fix = "Start it in a skill that outlasts its senders."
+        self._stopped_because = f"The Actor {self.name!r} has stopped: {reason}.\n{fix}"
 
     def starter_ended(self) -> None:
         if self._starter is not None:

@@ -43,6 +43,8 @@ class ActorDirectory:
             if numbers and starter is not None and starter.is_open:
                 cell.address, cell.order = (starter, int(numbers[2]) - 1), ResumeOrder(self.gates)
                 self._awaited[label] = cell
+            elif starter is not None:
+                cell.explain_stop(f"its starter {starter.name!r} has ended")
             self._refs[label] = Ref(cell, label)
         return self._refs[label]
 

@@ -177,7 +177,7 @@ class Started(Line, kw_only=True):
     suspect: bool = False
     delivery: Delivery | None = None
     judges: str | None = None  # the statement, for people to read
-    follows: tuple[Number, ...] = ()  # in a fork: the call of the first run that it is paired with
+    follows: tuple[Number, ...] = ()  # in a fork: the `RecordedCall.id` that it is paired with
 
 
 class Progress(Struct, omit_defaults=True):
@@ -199,6 +199,13 @@ class Restarted(Line):
     cut_after: float | None = None  # as in `Ended`
     progress: Progress | None = None
     in_doubt: bool = False  # the try was an effect, whose outcome is unknown
+
+
+class Stopped(Line):
+    """This call was told to stop. Its clean-up and its end follow."""
+
+    id: CallId
+    status: Failure
 
 
 class Ended(Line):
@@ -381,7 +388,7 @@ Definition = ExposureDef | RecalledDef | HeardDef | VeiledDef | ClaimDef | Conte
 Entry = (
     (Definition | Began | Started | Restarted | Ended | Spent | Replied | Effect | Wrote | Claimed | Asked)
     | (Returned | Delegated | Suspended | Resumed | Retried | HeldUp | Cut | Ran | Named | Edited)
-    | (Joined | Listed | Forked)
+    | (Joined | Listed | Forked | Stopped)
 )
 
 

@@ -1,6 +1,5 @@
 """What a replay and a fork share: a new run whose calls are paired with those of an earlier one."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,13 +22,13 @@ from supervisors.replay.call_record import Reply
 from supervisors.replay.identity import likeness
 from supervisors.replay.journal_recorder import JournalRecorder
 from supervisors.replay.memory_recorder import MARGIN
+from supervisors.replay.pacing import Pacer
 from supervisors.replay.recording import Attempt, RecordedCall, Recording
 from supervisors.replay.recovered import Recovered
 from supervisors.replay.sequencer import Sequencer
 from supervisors.replay.turns import Turns
 from supervisors.store import Decision, Store
-from supervisors.tree import lifetime
-from supervisors.tree.invocation import Invocation
+from supervisors.tree.invocation import Body, Invocation
 from supervisors.tree.recorder import Recall
 
 
@@ -51,7 +50,8 @@ class FollowingRecorder(JournalRecorder):
         self.recording, self.until = recording, until
         self.pairs: dict[CallId, RecordedCall] = {}
         for call in history.calls.values() if history else ():
-            if paired := recording.calls.get(call.started.follows):
+            follows = call.started.follows
+            if paired := recording.calls.get(follows) or recording.inherited.get(follows):
                 self.pairs[call.started.id] = paired
         self._taken = set(self.pairs.values())
         self._over: set[RecordedCall] = set()
@@ -59,6 +59,7 @@ class FollowingRecorder(JournalRecorder):
         expected = (at for call in (root.subtree() if root else ()) for at in _positions(call) if at < until)
         self._sequencer = Sequencer(expected, recording.times)
         self._sequencer.is_patient = history is None  # a resumed run does not ask again for what it has had
+        self._pacer = Pacer(self._sequencer, recording.unpacker)
         self._decided: list[Decision] = []
         self.said: dict[str, tuple[Message, ...]] = {}
         """By conversation: what this run's turns would have added to it."""
@@ -91,7 +92,7 @@ class FollowingRecorder(JournalRecorder):
         return calls[0] if calls else None
 
     def _followed(self, node: Invocation) -> CallId:
-        return call.stored.started.id if (call := self.pairs.get(node.id)) else ()
+        return call.id if (call := self.pairs.get(node.id)) else ()
 
     def _attempt(self, node: Invocation) -> Attempt | None:
         call, number = self.pairs.get(node.id), node.task.attempt
@@ -111,7 +112,8 @@ class FollowingRecorder(JournalRecorder):
             times = max(restart.times, len(call.attempts) - 1) if restart.within else restart.times
             node.task.restart = replace(restart, times=times, backoff=0)
         if node.kind != "tool":
-            node.task.body = partial(self._run_until_stopped, node.task.body)
+            assert node.task.body is not None
+            node.task.body = partial(self._paced, node.task.body)
         elif self._answers(node, call):
             node.task.body = self._recorded_tool
 
@@ -129,7 +131,7 @@ class FollowingRecorder(JournalRecorder):
         return None
 
     async def _recorded_tool(self, node: Invocation) -> Any:
-        call, unpacker = self.pairs[node.id], self.recording.unpacker
+        call = self.pairs[node.id]
         attempt = (self._is_past(call.last) and self._attempt(node)) or call.last
         if call.edit:
             self.record(node, CallEdited(id=node.id, path=node.envelope.path, arguments=call.edit))
@@ -138,8 +140,8 @@ class FollowingRecorder(JournalRecorder):
         await self._end_of(node, attempt)
         kept = end.result if isinstance(end, entries.Ended) else end
         if kept is not None:
-            node.provenance().receive(unpacker.get(kept.exposure))
-            node.provenance().carry(unpacker.all(kept.claims))
+            node.provenance().receive(call.unpacker.get(kept.exposure))
+            node.provenance().carry(call.unpacker.all(kept.claims))
         if end is None or attempt.error:
             self._fail_as(node, attempt)
         return node.target.checked(self.recording.value_of(call))
@@ -157,31 +159,18 @@ class FollowingRecorder(JournalRecorder):
         stored = entries.StoredResult(node.id, node.envelope.path, node.usage(), error=attempt.error)
         raise CallFailed(cast(Err, self.recording.unpacker.result(stored, None)))
 
-    async def _run_until_stopped(self, body: Any, node: Invocation) -> Any:
-        """A timeout, or a person's cancelling, comes at its place in the order and takes no time."""
-        attempt = self._attempt(node)
-        if attempt is None:
+    async def _paced(self, body: Body, node: Invocation) -> Any:
+        if (attempt := self._attempt(node)) is None:
             return await body(node)
         node.record.turns.before_retry = max(node.record.turns.before_retry, attempt.before_retry)
-        error, is_root = attempt.error, len(node.id) == 1
-        was_stopped = error and (error.status == "timed_out" or (error.status == "cancelled" and is_root))
-        if not (error and was_stopped and error.path == node.envelope.path):
-            return await body(node)
-        if not (attempt.stands and self._is_past(attempt)):
-            return await body(node)
+        return await (self._pacer.run(body, node, attempt) if self._is_past(attempt) else body(node))
 
-        def stop(turn: asyncio.Future[None]) -> None:
-            if not turn.cancelled():
-                lifetime.stop(node, error.status, why, error.status == "cancelled", error.fix)
-
-        why = self.recording.unpacker.error(error).why.partition("\nThe tool ")[0]
-        turn = self._sequencer.turn(node, attempt.stopped_at or attempt.ended_at)
-        turn.add_done_callback(stop)
-        try:
-            return await body(node)
-        finally:
-            if not node.children:
-                turn.cancel()
+    def postpones_stop(self, node: Invocation, stop: Callable[[], None]) -> bool:
+        call, parent = self.pairs.get(node.id), node.parent
+        if call is None or parent is None or len(node.id) == 1 or not self._is_past(call.last):
+            return False
+        is_over = node.result or node.task.stop_reason or parent.task.stop_reason
+        return not is_over and self._pacer.postpone(node, call, stop)
 
     async def recorded_reply(
         self, node: Invocation, turn: int, prompt: tuple[str, str], instructions: str
@@ -246,9 +235,11 @@ class FollowingRecorder(JournalRecorder):
             self.said[name] = self.said.get(name, ()) + result.messages
 
 
-def _positions(call: RecordedCall) -> Iterator[int]:
+def _positions(call: RecordedCall) -> Iterator[float]:
     """Where its code got something from outside, or ended."""
     for attempt in call.attempts:
         yield from (reply.position for reply in attempt.replies)
-    if call.last.end is not None:
-        yield call.last.ended_at
+        if attempt.taken_at is not None:
+            yield attempt.taken_at
+        if attempt.end is not None:
+            yield attempt.ended_at

@@ -26,10 +26,10 @@ class ForkRecorder(FollowingRecorder):
 
     @cached_property
     def _made(self) -> dict[str | None, deque[RecordedCall]]:
-        """The first run's tool calls that succeeded, as they were asked for and as a person changed them."""
+        """Earlier runs' tool calls that succeeded, as they were asked for and as a person changed them."""
         made: dict[str | None, deque[RecordedCall]] = defaultdict(deque)
-        for call in self.recording.calls.values():
-            if call.stored.started.kind == "tool" and call.succeeded:
+        for call in self.recording.tool_calls():
+            if call.succeeded:
                 for same in {self.recording.likeness(call), self.recording.likeness(call, as_it_ran=True)}:
                     made[same].append(call)
         return made
@@ -52,9 +52,12 @@ class ForkRecorder(FollowingRecorder):
         if not isinstance(node.target, Tool) or node.target.read_only:
             return None
         same, first = likeness(node.target, node.arguments, None), self.recording.history.info.run_id
-        begun = (call for call in self.recording.calls.values() if call.began_effect)
+        begun = (call for call in self.recording.tool_calls() if call.began_effect or _was_taken(call))
         if any(self.recording.likeness(call, as_it_ran=True) == same for call in begun):
             return f"This run is a fork of {first}, which began this same effect. It may happen twice."
-        if any(isinstance(entry, entries.Forked) for entry in self.recording.history.entries):
-            return f"This run is a fork of the fork {first}, whose first run may have had this effect."
         return f"This run is a fork of {first}, so a new effect waits for approval."
+
+
+def _was_taken(call: RecordedCall) -> bool:
+    """Whether it is a fork's call that got the result of an earlier run's."""
+    return call.succeeded and bool(call.stored.started.follows)

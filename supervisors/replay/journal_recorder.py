@@ -175,6 +175,9 @@ class JournalRecorder(MemoryRecorder):
     def stopping(self, node: Invocation) -> None:
         if isinstance(node.state, Tracker):
             node.state.note_stop()
+        task = node.task
+        if task.stop_reason and task.started_at is not None and task.concluded is None:
+            self._add(entries.Stopped(node.id, task.stop_reason.status))
 
     def restarted(self, node: Invocation, error: Error) -> None:
         super().restarted(node, error)

@@ -1,6 +1,6 @@
 """The recorder of a run with no store. It keeps, in memory, only what a restart would need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -135,6 +135,9 @@ class MemoryRecorder:
             node.task.unknown_outcomes = ((node.envelope.path, True),)
 
     def started(self, node: Invocation) -> None: ...
+
+    def postpones_stop(self, node: Invocation, stop: Callable[[], None]) -> bool:
+        return False
 
     def stopping(self, node: Invocation) -> None: ...
 

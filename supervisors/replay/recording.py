@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from actors.calls.mailbox import Ref
+from actors.calls.result import Failure
 from actors.values.ids import CallId
 from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.history import History, StoredCall
+from supervisors.journal.unpacking import Unpacker
 from supervisors.policy.authority import Authority
 from supervisors.replay.archive import Archive
 from supervisors.replay.recovery import recover, stored_likeness
@@ -35,7 +38,9 @@ class Attempt(Struct):
     before_retry: int = 0  # how many replies `max_turns` no longer counts
     end: entries.Ended | entries.Restarted | None = None
     ended_at: int = -1
-    stopped_at: int | None = None  # where the first call below it was stopped from outside
+    is_last: bool = True
+    stop: tuple[int, Failure] | None = None  # where it was last told to stop, and how
+    taken_at: float | None = None  # of a message: its Actor took it between these two positions
 
     @property
     def error(self) -> entries.StoredError | None:
@@ -48,9 +53,20 @@ class Attempt(Struct):
         """Whether it came to its end by itself, and not because its caller was stopped or gave it up."""
         return self.end.stands if isinstance(self.end, entries.Ended) else self.end is not None
 
+    @property
+    def stopped_at(self) -> int | None:
+        """None if it went on after a resume or a retry, and then ended in another way."""
+        return self.stop[0] if self.stop and self.error and self.error.status == self.stop[1] else None
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.stopped_at is not None or not self.stands
+
 
 class RecordedCall(Struct, eq=False):
+    id: CallId  # its own, with a 1 in front for each fork that has inherited it
     stored: StoredCall
+    unpacker: Unpacker
     position: int
     attempts: list[Attempt]
     children: list[RecordedCall] = []
@@ -60,6 +76,7 @@ class RecordedCall(Struct, eq=False):
     conversation: str | None = None
     began_effect: bool = False
     is_optional: bool = False  # it dates from before a retry, after which its caller may not have made it
+    was_reopened: bool = False  # by a retry, so its calls are not in the order in which it makes them
 
     @property
     def last(self) -> Attempt:
@@ -77,11 +94,17 @@ class RecordedCall(Struct, eq=False):
 
 
 class Recording:
-    def __init__(self, archive: Archive, history: History, authority: Authority) -> None:
+    """That of a fork comes with the `earlier` one, of the run that it was forked from."""
+
+    def __init__(
+        self, archive: Archive, history: History, authority: Authority, earlier: Recording | None = None
+    ) -> None:
+        self.histories: list[History] = [*(earlier.histories if earlier else ()), history]
         self.archive, self.history, self.unpacker = archive, history, history.unpacker
         self._authority = authority
         self.unpacker.ref_to = lambda name, label: Ref(cast(Any, UnknownName(name)), label)  # only compared
         self.writes = recover(history, authority).writes  # which also checks that its calls fit together
+        self.writes[:0] = earlier.writes if earlier else ()
         self.calls: dict[CallId, RecordedCall] = {}
         self.listings: dict[str, list[entries.ListedTool]] = {}
         self.times: list[float] = []  # by position
@@ -92,12 +115,41 @@ class Recording:
             self._follow(position, entry)
         for call in self.calls.values() if self._retries else ():
             self._drop_retried(call)
+        self._order_messages()
+        self.inherited: dict[CallId, RecordedCall] = self._inherit(earlier) if earlier else {}
+        """The tool calls of the runs before it, except those whose result it has taken over."""
+
+    def _inherit(self, earlier: Recording) -> dict[CallId, RecordedCall]:
+        taken = {call.stored.started.follows for call in self.calls.values() if call.succeeded}
+        left = (each for each in earlier.tool_calls() if each.id not in taken)
+        # They have no position in this journal.
+        moved = (replace(c, id=(1, *c.id), attempts=[replace(c.last, ended_at=-1)]) for c in left)
+        return {call.id: call for call in moved}
+
+    def tool_calls(self) -> list[RecordedCall]:
+        """With those that it has inherited."""
+        own = (call for call in self.calls.values() if call.stored.started.kind == "tool")
+        return [*own, *self.inherited.values()]
+
+    def _order_messages(self) -> None:
+        """An Actor takes a message once it has been sent, and the one that it took before has ended."""
+        handled = [
+            (attempt, call, (to.starter, to.actor))
+            for call in self.calls.values()
+            for attempt in call.attempts
+            if (to := call.stored.started.delivery) and attempt.end
+            if (attempt.end.handled if isinstance(attempt.end, entries.Ended) else not attempt.end.missed)
+        ]
+        free_at: dict[tuple[int, int], int] = {}
+        for attempt, call, actor in sorted(handled, key=lambda each: each[0].ended_at):
+            attempt.taken_at = max(call.position, free_at.get(actor, 0)) + 0.5
+            free_at[actor] = attempt.ended_at
 
     def _follow(self, position: int, entry: entries.Entry) -> None:
         calls = self.calls
         match entry:
             case entries.Started(id=id):
-                calls[id] = RecordedCall(self.history.calls[id], position, [Attempt()])
+                calls[id] = RecordedCall(id, self.history.calls[id], self.unpacker, position, [Attempt()])
                 if len(id) > 1 and entry.place is not None:
                     calls[id[:-1]].children.append(calls[id])
             case entries.Spent() | entries.Cut():
@@ -113,13 +165,12 @@ class Recording:
                 attempt.lead_up, calls[id].prompt = [], entry.prompt or calls[id].prompt
             case entries.Restarted(id=id):
                 calls[id].last.end, calls[id].last.ended_at = entry, position
+                calls[id].last.is_last = False
                 calls[id].attempts.append(Attempt())
             case entries.Ended(result=result):
                 calls[result.id].last.end, calls[result.id].last.ended_at = entry, position
-                if not entry.stands and result.error and result.error.status == "timed_out":
-                    for depth in range(1, len(result.id)):
-                        above = calls[result.id[:depth]].last
-                        above.stopped_at = above.stopped_at or position
+            case entries.Stopped():
+                calls[entry.id].last.stop = position, entry.status
             case entries.Asked():
                 calls[entry.call].asked.append(entry)
             case entries.Edited():
@@ -138,8 +189,9 @@ class Recording:
         retry = max((each for each in self._retries if each < call.last.ended_at), default=-1)
         replied = max((each.position for each in call.last.replies if each.position < retry), default=-1)
         restarted = call.attempts[-2].ended_at if call.attempts[1:] else -1
+        call.was_reopened = call.position < retry
         if (call.last.stopped_at or 0) < retry:
-            call.last.stopped_at = None
+            call.last.stop = None
         for child in list(call.children):
             # What a model or a restart had already acted on was not opened again.
             if child.position > max(replied, restarted) and child.last.ended_at < retry:
@@ -157,10 +209,10 @@ class Recording:
         return self._indexes[parent, what]
 
     def likeness(self, call: RecordedCall, as_it_ran: bool = False) -> str | None:
-        return stored_likeness(self.unpacker, self._authority, call.stored, call.edit if as_it_ran else None)
+        return stored_likeness(call.unpacker, self._authority, call.stored, call.edit if as_it_ran else None)
 
     def value_of(self, call: RecordedCall) -> Any:
         """Raises `Unreadable`."""
         if not isinstance(end := call.last.end, entries.Ended):
             raise Unreadable("it had not ended")
-        return self.unpacker.value(end.result.value)
+        return call.unpacker.value(end.result.value)

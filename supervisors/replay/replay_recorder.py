@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any, NoReturn, cast
 
+import anyio
+
 from actors.calls.result import Err, Halt, Ok, Pending, Result
 from actors.values.encoding import to_json
 from actors.values.fingerprint import fingerprint
@@ -14,9 +16,11 @@ from supervisors.journal.class_lookup import Unreadable
 from supervisors.replay.call_record import Reply
 from supervisors.replay.divergence import Divergence, DivergenceKind, Replay
 from supervisors.replay.following_recorder import FollowingRecorder
+from supervisors.replay.memory_recorder import MARGIN
 from supervisors.replay.recording import Attempt, RecordedCall, Recording
 from supervisors.replay.stand_ins import NoStore
 from supervisors.store import Decision, Store
+from supervisors.tree.interruption import hold_deadlines
 from supervisors.tree.invocation import Invocation
 
 SHOWN = 300  # characters of a value
@@ -27,17 +31,19 @@ class ReplayRecorder(FollowingRecorder):
         run_id = recording.history.info.run_id
         super().__init__(cast(Store, NoStore()), run_id, recording, len(recording.times))
         self._numbers = count(max(call.stored.started.place or 0 for call in recording.calls.values()) + 1)
-        self._first: tuple[int, Divergence] | None = None
+        self._first: tuple[float, Divergence] | None = None
         self._latest: dict[RecordedCall, RecordedCall] = {}  # by caller: its latest call that has ended
         self._changed: set[RecordedCall] = set()
+        self._beyond: set[Invocation] = set()
         self.not_compared: dict[str, None] = {}
+        self._sequencer.on_wait = hold_deadlines  # that wait is the replay's own, and no call's
 
     def outcome(self, result: Result[Any]) -> Replay:
         divergence = self._first[1] if self._first else None
         return Replay(divergence is None, result, divergence, tuple(self.not_compared))
 
     def _diverge(
-        self, kind: DivergenceKind, at: int, path: Path, call: RecordedCall, recorded: str, now: str
+        self, kind: DivergenceKind, at: float, path: Path, call: RecordedCall, recorded: str, now: str
     ) -> None:
         """The first is the earliest in the record. A missing call is noticed only when its caller ends."""
         self._sequencer.is_patient = False
@@ -55,6 +61,9 @@ class ReplayRecorder(FollowingRecorder):
             node.record.number = call.stored.started.place or node.record.number
         if parent is None:
             return call
+        if call is None and self._is_beyond_stop(node, parent):
+            self._beyond.add(node)
+            return None
         if call is None:
             now = _spelt(name, node.arguments, None if node.kind == "tool" else node.envelope.goal)
             if (call := self._next(node, "name", name)) is None:
@@ -67,9 +76,23 @@ class ReplayRecorder(FollowingRecorder):
             call.stored.started.context not in (None, node.record.context) and node.record.context is not None
         ):
             self._changed_call(node, call, self._spelt(call), "other constraints, shared values or history")
-        if (later := self._latest.get(parent)) and 0 <= call.last.ended_at < later.position:
+        later = self._latest.get(parent)
+        if later and not parent.was_reopened and 0 <= call.last.ended_at < later.position:
             self._changed_call(node, call, f"before {self._spelt(later)}", "after it")
         return call
+
+    def _is_beyond_stop(self, node: Invocation, parent: RecordedCall) -> bool:
+        """Whether its caller, which was stopped part-way, has only got further than it first did."""
+        assert node.parent is not None
+        attempt = self._attempt(node.parent)
+        if attempt is None or not attempt.was_stopped:
+            return False
+        if node.parent.task.stop_reason:
+            what = f"The clean-up of {' > '.join(node.parent.envelope.path)}"
+            self.not_compared[f"{what}, which depends on how far it had got when it was stopped."] = None
+            return True
+        until = attempt.stopped_at or self.until
+        return all(child in self._taken for child in parent.children if child.position < until)
 
     def _spelt(self, call: RecordedCall) -> str:
         stored = call.stored
@@ -77,7 +100,9 @@ class ReplayRecorder(FollowingRecorder):
         return _spelt(stored.started.name, self.recording.history.arguments(stored), goal)
 
     def admitted(self, node: Invocation) -> None:
-        if node.kind == "tool":
+        if node in self._beyond:
+            node.task.body = _wait_to_be_stopped
+        elif node.kind == "tool":
             node.task.body = _not_recorded
         super().admitted(node)
         if (call := self.pairs.get(node.id)) and node.kind != "agent":
@@ -99,7 +124,7 @@ class ReplayRecorder(FollowingRecorder):
         )
         if was_held and not is_held:
             self._changed_call(node, call, "held for approval", "it would run without approval")
-        elif is_held and not call.asked and call.succeeded:
+        elif is_held and not call.asked and call.succeeded and not call.stored.started.follows:
             self._changed_call(node, call, "it ran without approval", "held for approval")
 
     def _answers(self, node: Invocation, call: RecordedCall) -> bool:
@@ -177,7 +202,7 @@ class ReplayRecorder(FollowingRecorder):
     def _decision_on(self, node: Invocation, pending: Pending) -> Decision | None:
         call = self.pairs.get(node.id)
         if (decision := super()._decision_on(node, pending)) or (
-            call and call.asked and not call.last.stands
+            call and call.asked and (self._attempt(node) or call.last).was_stopped
         ):
             return decision  # without one, it was stopped while it waited
         return Decision(pending.id, "reject", "The record has no decision on it.", "the replay", 0.0)
@@ -188,7 +213,8 @@ class ReplayRecorder(FollowingRecorder):
             return
         if parent := self.pairs.get(node.id[:-1]):
             self._latest[parent] = max(self._latest.get(parent, call), call, key=lambda each: each.position)
-        if not call.last.stands and node.task.stop_reason:
+        assert node.parent is not None
+        if node.task.stop_reason and (call.last.was_stopped or node.parent.task.stop_reason):
             return  # how far a call had got when it was stopped is a matter of timing
         for child in call.children:
             if child not in self._taken and child.last.stands and not child.is_optional:
@@ -227,6 +253,12 @@ async def _not_recorded(node: Invocation) -> NoReturn:
     raise Halt("failed", "The record has no result for this call, and a replay runs no tool.")
 
 
+async def _wait_to_be_stopped(node: Invocation) -> NoReturn:
+    if node.parent is not None and not node.parent.task.stop_reason:
+        await anyio.sleep(2 * MARGIN)
+    await _not_recorded(node)
+
+
 def _ending(status: str, value: Any) -> str:
     return f"{status}: {masked(to_json(value))}"
 
@@ -237,6 +269,9 @@ def _spelt(name: str, arguments: Mapping[str, Any], goal: str | None) -> str:
 
 def _apart(recorded: str, now: str) -> tuple[str, str]:
     """Long texts are shown from a little before the place where they differ."""
+    if recorded == now:
+        hidden = "a masked value" if "***" in now else "a type, or in the call that it comes from"
+        return _apart(recorded, "")[0], f"the same, except in {hidden}"
     same = next((at for at, (a, b) in enumerate(zip(recorded, now, strict=False)) if a != b), None)
     same = min(len(recorded), len(now)) if same is None else same
     start = same - SHOWN // 4 if same > SHOWN // 2 else 0

@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
 from supervisors.replay.memory_recorder import MARGIN
@@ -17,39 +17,47 @@ class Sequencer:
     """`expected` are the positions that code should ask for, and `times` says when each position was written.
 
     A skill may be asleep before it asks for an earlier position, or changed code may never ask. So a later
-    one is held back for as long as it first took, up to `MARGIN`.
+    one is held back for as long as the run first took to get there, up to `MARGIN`.
     """
 
-    def __init__(self, expected: Iterable[int], times: Sequence[float]) -> None:
+    def __init__(self, expected: Iterable[float], times: Sequence[float]) -> None:
         self._expected, self._times = sorted(expected), times  # a heap
-        self._passed: set[int] = set()
-        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []  # likewise
+        self._passed: set[float] = set()
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []  # likewise
         self._arrivals = count()
         self._timer: asyncio.TimerHandle | None = None
         self._is_looking = False
-        self.position = 0
+        self.position = 0.0
         self.is_patient = True
+        self.on_wait: Callable[[RunState[Invocation], bool], None] = lambda run, waits: None
+        """It is told when results begin to be held back for real time, and when that ends."""
 
-    def turn(self, node: Invocation, position: int) -> asyncio.Future[None]:
+    def turn(self, node: Invocation, position: float) -> asyncio.Future[None]:
         future = node.run.loop.create_future()
         heapq.heappush(self._waiting, (position, next(self._arrivals), future))
         self._look(node.run)
         return future
 
-    def skip(self, node: Invocation, positions: Iterable[int]) -> None:
+    def skip(self, node: Invocation, positions: Iterable[float]) -> None:
         """Nobody will ask for these any more."""
         self._passed.update(positions)
         self._look(node.run)
 
     def _look(self, run: RunState[Invocation]) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
+        self._stop_waiting(run)
         if not self._is_looking and self._waiting:
             self._is_looking = True
             when_quiet(run, lambda: self._release(run))
 
+    def _stop_waiting(self, run: RunState[Invocation]) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+            self.on_wait(run, False)
+
     def _release(self, run: RunState[Invocation], is_overdue: bool = False) -> None:
         self._is_looking = False
+        self._stop_waiting(run)
         waiting, expected = self._waiting, self._expected
         while waiting and waiting[0][2].done():
             heapq.heappop(waiting)
@@ -59,8 +67,9 @@ class Sequencer:
             return
         position = waiting[0][0]
         if expected and expected[0] < position and self.is_patient and not is_overdue:
-            took = self._times[position] - (self._times[self.position] or self._times[expected[0]])
+            took = self._times[int(position)] - next(filter(None, self._times), 0)
             self._timer = run.loop.call_later(min(max(took, 0), MARGIN) + SLACK, self._release, run, True)
+            self.on_wait(run, True)
             return
         self.position = max(self.position, position)
         resolve(heapq.heappop(waiting)[2])

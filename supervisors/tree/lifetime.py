@@ -34,6 +34,9 @@ def start(node: Invocation, context: Context | None = None) -> None:
 
 def stop(top: Invocation, status: Failure, why: str, final: bool = True, fix: Fix | None = None) -> None:
     """Cancel a call and everything below it at once. They clean up from the leaves to the top."""
+    may_wait = status != "timed_out" and top.record is not None
+    if may_wait and top.run.recorder.postpones_stop(top, lambda: stop(top, status, why, final, fix)):
+        return
     remaining, leaves, reason = [top], [], StopReason(status, why, fix)
     while remaining:
         node = remaining.pop()

@@ -1,6 +1,6 @@
 """The seam through which calls are recorded, and answered from the record."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
 
@@ -42,6 +42,9 @@ class Recorder(Protocol[Node]):
         """Called only for a call that has a record, or that may restart."""
 
     def started(self, node: Node) -> None: ...
+
+    def postpones_stop(self, node: Node, stop: Callable[[], None]) -> bool:
+        """Code cancels this call. One that follows an earlier run may go on, until `stop` is called."""
 
     def stopping(self, node: Node) -> None: ...
 

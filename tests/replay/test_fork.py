@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from orchestrator import Limits, MCPServer, MiniAgent, Orchestrator, StoreError, tool
+from orchestrator import Limits, MCPServer, MiniAgent, Orchestrator, Policy, StoreError, tool
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.replay.kit import SERVER, Shop, clerk, plain
 
@@ -99,16 +99,36 @@ async def test_an_unknown_call_makes_no_run(store):
     assert len(await shop.app.runs.runs()) == 1
 
 
-async def test_a_fork_of_a_fork_does_not_call_an_older_effect_new(store):
-    async def tip(ctx, shop, item):
-        await ctx.call(shop.price(item))
-        await ctx.call(shop.pay(1))
+async def test_a_fork_of_a_fork_has_each_effect_of_the_first_run_once(store):
+    def paying(*amounts):
+        async def flow(ctx, shop, item):
+            await ctx.call(shop.price(item))
+            return [await ctx.call(shop.pay(amount)) for amount in amounts]
 
-    first = await Shop(store, plain).record()
-    held = await Shop(store, tip).app.fork(first.run_id, at="0.0")
-    shop = Shop(store, plain)
-    again = await shop.app.fork(held.run_id, at="0.0")
-    assert "may have had this effect" in again.pending[0].question and ("pay", 4) not in shop.ran
+        return Shop(store, flow)
+
+    first = await paying(4, 5).record()
+    fork = await paying(5).app.fork(first.run_id, at="0.0")
+    fork = await paying().app.fork(fork.run_id, at="0.0")
+    shop = paying(4, 5, 5, 4)
+    held = await shop.app.fork(fork.run_id, at="0.0")
+    await shop.app.runs.prune(0)
+    for amount in 5, 4:
+        assert held.pending[0].arguments == {"amount": amount}
+        assert "may happen twice" in held.pending[0].question
+        await shop.app.approve(held.run_id, held.pending[0].id)
+        held = await shop.app.resume(held.run_id)
+    assert held.value == ["paid 4", "paid 5", "paid 5", "paid 4"]
+    assert shop.ran == [("price", "lamp"), ("pay", 5), ("pay", 4)]
+
+
+async def test_an_effect_that_a_fork_took_over_is_not_missed_in_its_replay(store):
+    shop = Shop(store, plain, policy=Policy(approve=["pay"]))
+    held = await shop.record()
+    await shop.app.approve(held.run_id, held.pending[0].id)
+    await shop.app.resume(held.run_id)
+    fork = await shop.app.fork(held.run_id, at="0.0")
+    assert (await shop.app.replay(fork.run_id)).divergence is None
 
 
 async def test_replay_and_fork_have_the_apps_limits_of_today(store):

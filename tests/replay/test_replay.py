@@ -164,6 +164,50 @@ async def test_results_and_messages_keep_their_first_order(store):
     assert (await replayed(app, await app.run(race()))).value == [[1], [1, 150]]
 
 
+async def test_a_message_keeps_its_place_behind_one_from_a_sender_that_sleeps(store):
+    @tool(read_only=True)
+    async def wait() -> None:
+        await asyncio.sleep(0.1)
+
+    @skill
+    class Log(Actor[str, list[str]]):
+        def __init__(self):
+            self.seen = []
+
+        async def receive(self, ctx, message: str) -> list[str]:
+            self.seen.append(message)
+            return self.seen
+
+    @skill(uses=[wait])
+    async def report(ctx: Context, log, name: str, waits: bool, seconds: float):
+        if waits:
+            await ctx.call(wait())
+        await asyncio.sleep(seconds)
+        return await ctx.call(log.message(name))
+
+    @skill(uses=[wait, Log, report])
+    async def race(ctx: Context):
+        log = await ctx.start(Log)
+        results = await ctx.gather([report(log, "ann", False, 0.05), report(log, "bob", True, 0.01)])
+        return [each.unwrap() for each in results]
+
+    app = Orchestrator([race], store=store)
+    assert (await replayed(app, await app.run(race()))).value == [["ann"], ["ann", "bob"]]
+
+
+async def test_a_difference_in_a_masked_value_says_so(store):
+    def signs_in(key):
+        async def flow(ctx, shop, item):
+            return await ctx.call(shop.price("sk-ant-api03-" + key * 40))
+
+        return Shop(store, flow)
+
+    first = await signs_in("a").record()
+    found = (await signs_in("b").app.replay(first.run_id)).divergence
+    assert "***" in found.recorded and found.now == "the same, except in a masked value"
+    assert "aaaa" not in str(found) and "bbbb" not in str(found)
+
+
 async def test_timeouts_and_restarts_come_from_the_record(store):
     def app_with(seconds):
         tries = iter([ValueError("no"), None])
