@@ -1,0 +1,98 @@
+"""A plan from a seed: one of the main generator's programs, a mishap, and up to three acts."""
+
+import itertools
+import random
+from dataclasses import fields
+
+from tests.simulation import generator
+from tests.simulation.program import EFFECTS, Crash, Program, walk
+from tests.simulation.reruns.plan import Act, Plan, path_to
+
+# The rest of a program's trouble is left to the main simulation.
+KEPT = {
+    "schedule",
+    "root",
+    "definitions",
+    "limits",
+    "indirect",
+    "deny",
+    "approve",
+    "store_seconds",
+    "suspends",
+}
+KEPT |= {"person_seconds", "crashes", "cancel_at", "cancel_by", "counts_tokens", "bytes_per_token"}
+SEQUELS = [
+    "retry",
+    "retry",
+    "retry retry",
+    "retry replay",
+    "retry fork",
+    "replay",
+    "replay",
+    "replay replay",
+    "fork",
+    "fork replay",
+    "fork fork",
+    "fork fork",
+    "fork fork fork",
+    "fork retry",
+]
+OUTSIDE = "tool", "agent"  # the calls whose faults are no part of the code
+LIMITS = {"max_calls": (0, 1, 2, 3, 5), "max_tokens": (700, 1200, 2000), "max_cost": (0.005, 0.01)}
+
+
+def generate(seed):
+    chance = random.Random(f"rerun {seed}")
+    # A plan runs its program several times, so most are small.
+    most = chance.choice((5, 6, 7, 8, 8, 10, 14))
+    programs = (generator.generate(chance.randrange(10**9)) for _ in itertools.count())
+    drawn = next(each for each in programs if len(list(walk(each.root))) <= most)
+    kept = {spec.name: getattr(drawn, spec.name) for spec in fields(Program) if spec.name in KEPT}
+    plan = Plan(Program(**kept, store=True))
+    plan.program.limits.setdefault("timeout", 15)  # to wait longer for one that hangs only costs time
+    kinds = chance.choice(SEQUELS).split()
+    if "retry" in kinds:
+        _add_mishap(plan, chance, changes_code="replay" not in kinds)
+    moments = 5 * len(list(walk(drawn.root)))
+    for number, kind in enumerate(kinds, 1):
+        act = Act(kind)
+        if kind == "retry":
+            act.cures = chance.random() < (0.3 if "retry" in kinds[number:] else 0.85)
+        else:
+            act.point = chance.randrange(100) if kind == "fork" else 0
+            # A fork's own replay would need the same edit.
+            if chance.random() < 0.35 and kinds[number:][:1] in ([], ["fork"], [kind]):
+                act.edit, act.edited = chance.choice(("added", "dropped", "changed")), chance.randrange(100)
+        for _ in range(chance.choice((0, 0, 1, 1, 2)) if kind != "replay" else 0):
+            act.crashes.append(Crash(chance.randint(1, moments), chance.random() < 0.15))
+        plan.acts.append(act)
+    if "replay" in kinds:
+        _make_repeatable(plan.program)
+    return plan
+
+
+def _add_mishap(plan, chance, changes_code):
+    """Its cure may be a change of the code or of `max_calls`, unless the run is to be replayed."""
+    program, sites = plan.program, list(walk(plan.program.root))
+    culprit = chance.choice([each for each in sites if changes_code or each.kind in OUTSIDE] or sites)
+    path, plan.culprit, plan.spreads = path_to(program.root, culprit.n), culprit.n, changes_code
+    for step in (step for site in path for step in site.steps if step.op == "attempt"):
+        if step.sites[0] in path and (not changes_code or chance.random() < 0.7):
+            step.op = "call"
+    faults = ["fails", "fails", "hangs"] if culprit.kind in OUTSIDE else ["fails"]
+    faults += ["flaky"] * 2 * (culprit.kind == "agent") + ["unknown"] * (culprit.name in EFFECTS)
+    plan.mishap = chance.choice(faults)
+    if changes_code and chance.random() < 0.25:
+        has_agents = any(site.kind == "agent" for site in sites)
+        plan.mishap = chance.choice(list(LIMITS)) if has_agents else "max_calls"
+        plan.limit = chance.choice(LIMITS[plan.mishap])
+        program.limits[plan.mishap] = LIMITS[plan.mishap][-1] * 100
+
+
+def _make_repeatable(program):
+    """A skill that counts its tries in the world is not the same code twice."""
+    for site in walk(program.root):
+        site.steps = [step for step in site.steps if step.op != "flaky"]
+        for step in (*site.steps, *site.cleanup):
+            if step.op == "sleep":
+                step.seconds = min(step.seconds, 2)
