@@ -12,13 +12,15 @@ import msgspec
 from actors.values import records
 from actors.values.copying import UNCHANGING, Portable
 
+_CONTAINERS = frozenset({dict, list, tuple})
+
 
 def fingerprint(value: Any, done: dict[int, tuple[Any, str]] | None = None, defaults: bool = True) -> str:
     """Text that is the same for equal values of the same types, in any order of keys and in any process.
 
     Without `defaults`, it also stays the same when a record's class gains an optional field.
     """
-    if isinstance(value, UNCHANGING):
+    if type(value) not in _CONTAINERS and isinstance(value, UNCHANGING):
         return hex(value) if type(value) is int else repr(value)
     done = {} if done is None else done
     if id(value) not in done:
@@ -41,12 +43,12 @@ def key_from(*parts: Any) -> str:
 def _shape(value: Any, of: Callable[[Any], str], defaults: bool) -> str:
     if isinstance(value, Portable):
         return f"{type(value).__name__}({of(value._identity())})"
-    if isinstance(value, Mapping):
-        return "{" + ",".join(sorted(f"{of(key)}:{of(item)}" for key, item in value.items())) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(of, value)) + "]"
+    if isinstance(value, (dict, Mapping)):  # the first spares most values the slow check of the second
+        return "{" + ",".join(sorted([f"{of(key)}:{of(item)}" for key, item in value.items()])) + "}"
     if isinstance(value, set | frozenset):
         return "set(" + ",".join(sorted(map(of, value))) + ")"
-    if isinstance(value, list | tuple):
-        return "[" + ",".join(map(of, value)) + "]"
     if records.field_names(type(value)) is not None:
         cls, fields = records.own_class(value), records.fields_of(value)
         if not defaults:

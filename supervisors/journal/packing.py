@@ -59,6 +59,8 @@ class Packer:
 
     def value(self, value: Any) -> Packed:
         """What was accepted always fits. The input of a call that is refused may not."""
+        if type(value) is str or (type(value) is int and -(2**63) < value < 2**63):
+            return value
         try:
             return _Writer(self, value).whole()
         except _TooLarge:

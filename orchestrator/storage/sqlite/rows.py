@@ -155,7 +155,9 @@ def checksum_of(values: Iterable[Any]) -> int:
 
 
 def checked(found: Iterable[Any]) -> list[Any]:
-    rows = list(found)
-    if any(checksum_of(values) != checksum for *values, checksum in rows):
-        raise Damaged("a row fails its checksum")
-    return [values for *values, _ in rows]
+    rows = []
+    for *values, checksum in list(found):
+        if checksum_of(values) != checksum:
+            raise Damaged("a row fails its checksum")
+        rows.append(values)
+    return rows
