@@ -1,5 +1,6 @@
 """What a replay and a fork share: a new run whose calls are paired with those of an earlier one."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, NoReturn, cast
 import anyio
 from msgspec.structs import replace
 
-from actors.calls.result import CallFailed, Err, Pending, Result
+from actors.calls.result import CallFailed, Err, Error, Pending, Result
 from actors.model.messages import Message
 from actors.model.protocol import ModelResponse
 from actors.values.copying import BadValue
@@ -56,10 +57,12 @@ class FollowingRecorder(JournalRecorder):
         self._taken = set(self.pairs.values())
         self._over: set[RecordedCall] = set()
         root = recording.calls.get((0,))
-        expected = (at for call in (root.subtree() if root else ()) for at in _positions(call) if at < until)
+        attempts = [attempt for call in (root.subtree() if root else ()) for attempt in call.attempts]
+        expected = (at for at in _positions(attempts) if at < until)
         self._sequencer = Sequencer(expected, recording.times)
         self._sequencer.is_patient = history is None  # a resumed run does not ask again for what it has had
         self._pacer = Pacer(self._sequencer, recording.unpacker)
+        self._end_turn: asyncio.Future[None] | None = None
         self._decided: list[Decision] = []
         self.said: dict[str, tuple[Message, ...]] = {}
         """By conversation: what this run's turns would have added to it."""
@@ -147,11 +150,11 @@ class FollowingRecorder(JournalRecorder):
         return node.target.checked(self.recording.value_of(call))
 
     async def _end_of(self, node: Invocation, attempt: Attempt) -> None:
+        if self._is_past(attempt):
+            await self._sequencer.turn(node, attempt.ended_at)
         if not attempt.stands:  # whatever stopped it should do so again
             began = self.pairs[node.id].stored.started.time
             await anyio.sleep((attempt.end.time - began if attempt.end else 0) + MARGIN)
-        elif self._is_past(attempt):
-            await self._sequencer.turn(node, attempt.ended_at)
         self._lead_up(node, attempt.lead_up)
 
     def _fail_as(self, node: Invocation, attempt: Attempt) -> NoReturn:
@@ -171,6 +174,16 @@ class FollowingRecorder(JournalRecorder):
             return False
         is_over = node.result or node.task.stop_reason or parent.task.stop_reason
         return not is_over and self._pacer.postpone(node, call, stop)
+
+    def stopping(self, node: Invocation) -> None:
+        super().stopping(node)
+        if (attempt := self._attempt(node)) and attempt.stopped_at:
+            self._sequencer.skip(node, [attempt.stopped_at])
+
+    def restarted(self, node: Invocation, error: Error) -> None:
+        super().restarted(node, error)
+        if call := self.pairs.get(node.id):
+            self._sequencer.skip(node, _positions(call.attempts[: node.task.attempt]))
 
     async def recorded_reply(
         self, node: Invocation, turn: int, prompt: tuple[str, str], instructions: str
@@ -216,18 +229,25 @@ class FollowingRecorder(JournalRecorder):
 
     async def flushed(self, sync: bool = False) -> None:
         decided, self._decided = self._decided, []
+        end_turn, self._end_turn = self._end_turn, None
         await super().flushed(sync)
         for decision in decided:
             await self.buffer.store.decide(self.buffer.run_id, decision)
         self.tell(decided)
+        if end_turn is not None:
+            await end_turn
 
     def ended(self, node: Invocation, result: Result[Any]) -> None:
         super().ended(node, result)
         self._note_said(node, result)
         below = [self.pairs[node.id]] if node.id in self.pairs else []
+        is_late = below and self._is_past(below[0].last) and below[0].last.ended_at > self._sequencer.position
+        # One that was stopped may have taken a while to end. Its task goes straight on to `flushed`.
+        if is_late and node.task.handle and node.task.handle is asyncio.current_task():
+            self._end_turn = self._sequencer.turn(node, below[0].last.ended_at)
         for call in below:
             self._over.add(call)
-            self._sequencer.skip(node, _positions(call))
+            self._sequencer.skip(node, _positions(call.attempts))
             below += (child for child in call.children if child not in self._over)
 
     def _note_said(self, node: Invocation, result: Result[Any]) -> None:
@@ -235,11 +255,8 @@ class FollowingRecorder(JournalRecorder):
             self.said[name] = self.said.get(name, ()) + result.messages
 
 
-def _positions(call: RecordedCall) -> Iterator[float]:
-    """Where its code got something from outside, or ended."""
-    for attempt in call.attempts:
+def _positions(attempts: list[Attempt]) -> Iterator[float]:
+    """Where their code got something from outside, or ended."""
+    for attempt in attempts:
         yield from (reply.position for reply in attempt.replies)
-        if attempt.taken_at is not None:
-            yield attempt.taken_at
-        if attempt.end is not None:
-            yield attempt.ended_at
+        yield from filter(None, (attempt.taken_at, attempt.stopped_at, attempt.end and attempt.ended_at))

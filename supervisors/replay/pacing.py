@@ -24,6 +24,7 @@ class Pacer:
     async def run(self, body: Body, node: Invocation, attempt: Attempt) -> Any:
         """The body of a skill, a MiniAgent or a message."""
         turn = self._recorded_stop(node, attempt)
+        self._sequencer.skip(node, ())  # so that it notices if this code goes to sleep
         try:
             if attempt.taken_at is not None:
                 await self._sequencer.turn(node, attempt.taken_at)

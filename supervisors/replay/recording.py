@@ -60,7 +60,10 @@ class Attempt(Struct):
 
     @property
     def was_stopped(self) -> bool:
-        return self.stopped_at is not None or not self.stands
+        is_root = isinstance(self.end, entries.Ended) and len(self.end.result.id) == 1
+        # A run that is cancelled while no process has it is told nothing.
+        is_cancelled = is_root and self.error is not None and self.error.status == "cancelled"
+        return self.stopped_at is not None or not self.stands or is_cancelled
 
 
 class RecordedCall(Struct, eq=False):
@@ -116,6 +119,9 @@ class Recording:
         for call in self.calls.values() if self._retries else ():
             self._drop_retried(call)
         self._order_messages()
+        for call in self.calls.values() if history.finished else ():
+            if call.last.end is None:
+                call.last.ended_at = self.calls[(0,)].last.ended_at
         self.inherited: dict[CallId, RecordedCall] = self._inherit(earlier) if earlier else {}
         """The tool calls of the runs before it, except those whose result it has taken over."""
 

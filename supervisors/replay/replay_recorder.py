@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any, NoReturn, cast
 
-import anyio
-
 from actors.calls.result import Err, Halt, Ok, Pending, Result
 from actors.values.encoding import to_json
 from actors.values.fingerprint import fingerprint
@@ -16,10 +14,11 @@ from supervisors.journal.class_lookup import Unreadable
 from supervisors.replay.call_record import Reply
 from supervisors.replay.divergence import Divergence, DivergenceKind, Replay
 from supervisors.replay.following_recorder import FollowingRecorder
-from supervisors.replay.memory_recorder import MARGIN
+from supervisors.replay.progress import Replayer, Tracker
 from supervisors.replay.recording import Attempt, RecordedCall, Recording
 from supervisors.replay.stand_ins import NoStore
 from supervisors.store import Decision, Store
+from supervisors.tree import lifetime
 from supervisors.tree.interruption import hold_deadlines
 from supervisors.tree.invocation import Invocation
 
@@ -81,6 +80,38 @@ class ReplayRecorder(FollowingRecorder):
             self._changed_call(node, call, f"before {self._spelt(later)}", "after it")
         return call
 
+    def _next(self, node: Invocation, what: str, value: str) -> RecordedCall | None:
+        """A try that was stopped may get more or less far than it did, so each keeps to its own calls."""
+        assert node.parent is not None
+        parent, number = self.pairs.get(node.id[:-1]), node.parent.task.attempt
+        if parent is None or number >= len(parent.attempts):
+            return super()._next(node, what, value)
+        attempt, began = parent.attempts[number], parent.attempts[number - 1].ended_at if number else 0
+        while (call := super()._next(node, what, value)) and call.position < began:
+            self.recording.children_by(parent, what)[value].popleft()
+        return None if call and attempt.was_stopped and call.position > attempt.ended_at else call
+
+    async def _wait_to_be_stopped(self, node: Invocation) -> NoReturn:
+        if node.parent and not node.parent.task.stop_reason and (attempt := self._attempt(node.parent)):
+            await self._sequencer.turn(node, attempt.ended_at)
+        await _not_recorded(node)
+
+    def tracker_for(self, message: Invocation) -> Tracker:
+        """A handler that was stopped gets exactly as far as it did, since its Actor's state outlasts it."""
+        attempt = self._attempt(message)
+        if not (attempt and attempt.end and attempt.end.progress and attempt.end.progress.stopped):
+            return super().tracker_for(message)
+
+        def stop(_: object) -> None:
+            if message.state is replayer:
+                lifetime.stop(message, "cancelled", "It was stopped here the first time.")
+
+        def stop_at_the_latest(_: bool) -> None:
+            self._sequencer.turn(message, attempt.ended_at).add_done_callback(stop)
+
+        replayer = Replayer(attempt.end.progress, stop_at_the_latest)
+        return replayer
+
     def _is_beyond_stop(self, node: Invocation, parent: RecordedCall) -> bool:
         """Whether its caller, which was stopped part-way, has only got further than it first did."""
         assert node.parent is not None
@@ -91,8 +122,9 @@ class ReplayRecorder(FollowingRecorder):
             what = f"The clean-up of {' > '.join(node.parent.envelope.path)}"
             self.not_compared[f"{what}, which depends on how far it had got when it was stopped."] = None
             return True
-        until = attempt.stopped_at or self.until
-        return all(child in self._taken for child in parent.children if child.position < until)
+        until = attempt.stopped_at or attempt.ended_at
+        began = max((each.ended_at for each in parent.attempts[: node.parent.task.attempt]), default=0)
+        return all(child in self._taken for child in parent.children if began < child.position < until)
 
     def _spelt(self, call: RecordedCall) -> str:
         stored = call.stored
@@ -101,7 +133,7 @@ class ReplayRecorder(FollowingRecorder):
 
     def admitted(self, node: Invocation) -> None:
         if node in self._beyond:
-            node.task.body = _wait_to_be_stopped
+            node.task.body = self._wait_to_be_stopped
         elif node.kind == "tool":
             node.task.body = _not_recorded
         super().admitted(node)
@@ -251,12 +283,6 @@ class ReplayRecorder(FollowingRecorder):
 
 async def _not_recorded(node: Invocation) -> NoReturn:
     raise Halt("failed", "The record has no result for this call, and a replay runs no tool.")
-
-
-async def _wait_to_be_stopped(node: Invocation) -> NoReturn:
-    if node.parent is not None and not node.parent.task.stop_reason:
-        await anyio.sleep(2 * MARGIN)
-    await _not_recorded(node)
 
 
 def _ending(status: str, value: Any) -> str:

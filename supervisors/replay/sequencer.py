@@ -29,8 +29,8 @@ class Sequencer:
         self._is_looking = False
         self.position = 0.0
         self.is_patient = True
-        self.on_wait: Callable[[RunState[Invocation], bool], None] = lambda run, waits: None
-        """It is told when results begin to be held back for real time, and when that ends."""
+        self.on_wait: Callable[[RunState[Invocation], bool], None] | None = None
+        """It is told when a wait for code that may be asleep begins, and when that ends."""
 
     def turn(self, node: Invocation, position: float) -> asyncio.Future[None]:
         future = node.run.loop.create_future()
@@ -45,15 +45,21 @@ class Sequencer:
 
     def _look(self, run: RunState[Invocation]) -> None:
         self._stop_waiting(run)
-        if not self._is_looking and self._waiting:
+        if not self._is_looking:
             self._is_looking = True
             when_quiet(run, lambda: self._release(run))
+
+    def _wait(self, run: RunState[Invocation], seconds: float) -> None:
+        self._timer = run.loop.call_later(seconds + SLACK, self._release, run, True)
+        if self.on_wait:
+            self.on_wait(run, True)
 
     def _stop_waiting(self, run: RunState[Invocation]) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-            self.on_wait(run, False)
+            if self.on_wait:
+                self.on_wait(run, False)
 
     def _release(self, run: RunState[Invocation], is_overdue: bool = False) -> None:
         self._is_looking = False
@@ -63,14 +69,15 @@ class Sequencer:
             heapq.heappop(waiting)
         while expected and (expected[0] in self._passed or expected[0] <= self.position):
             heapq.heappop(expected)
+        is_early = bool(expected) and self.is_patient and not is_overdue
         if not waiting:
+            if is_early and self.on_wait:
+                self._wait(run, MARGIN)
             return
         position = waiting[0][0]
-        if expected and expected[0] < position and self.is_patient and not is_overdue:
+        if is_early and expected[0] < position:
             took = self._times[int(position)] - next(filter(None, self._times), 0)
-            self._timer = run.loop.call_later(min(max(took, 0), MARGIN) + SLACK, self._release, run, True)
-            self.on_wait(run, True)
-            return
+            return self._wait(run, min(max(took, 0), MARGIN))
         self.position = max(self.position, position)
         resolve(heapq.heappop(waiting)[2])
         self._look(run)

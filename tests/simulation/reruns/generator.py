@@ -7,6 +7,7 @@ from dataclasses import fields
 from tests.simulation import generator
 from tests.simulation.program import EFFECTS, Crash, Program, walk
 from tests.simulation.reruns.plan import Act, Plan, path_to
+from tests.simulation.reruns.repeatable import without_counting, without_own_races
 
 # The rest of a program's trouble is left to the main simulation.
 KEPT = {
@@ -52,7 +53,7 @@ def generate(seed):
     plan.program.limits.setdefault("timeout", 15)  # to wait longer for one that hangs only costs time
     kinds = chance.choice(SEQUELS).split()
     if "retry" in kinds:
-        _add_mishap(plan, chance, changes_code="replay" not in kinds)
+        _add_mishap(plan, chance, changes_code=kinds[-1] == "retry")
     moments = 5 * len(list(walk(drawn.root)))
     for number, kind in enumerate(kinds, 1):
         act = Act(kind)
@@ -66,13 +67,15 @@ def generate(seed):
         for _ in range(chance.choice((0, 0, 1, 1, 2)) if kind != "replay" else 0):
             act.crashes.append(Crash(chance.randint(1, moments), chance.random() < 0.15))
         plan.acts.append(act)
+    if kinds[-1] != "retry" or "fork" in kinds:
+        without_counting(plan.program)
     if "replay" in kinds:
-        _make_repeatable(plan.program)
+        without_own_races(plan)
     return plan
 
 
 def _add_mishap(plan, chance, changes_code):
-    """Its cure may be a change of the code or of `max_calls`, unless the run is to be replayed."""
+    """Its cure may be a change of the code or of `max_calls`, unless the run is then replayed or forked."""
     program, sites = plan.program, list(walk(plan.program.root))
     culprit = chance.choice([each for each in sites if changes_code or each.kind in OUTSIDE] or sites)
     path, plan.culprit, plan.spreads = path_to(program.root, culprit.n), culprit.n, changes_code
@@ -87,12 +90,3 @@ def _add_mishap(plan, chance, changes_code):
         plan.mishap = chance.choice(list(LIMITS)) if has_agents else "max_calls"
         plan.limit = chance.choice(LIMITS[plan.mishap])
         program.limits[plan.mishap] = LIMITS[plan.mishap][-1] * 100
-
-
-def _make_repeatable(program):
-    """A skill that counts its tries in the world is not the same code twice."""
-    for site in walk(program.root):
-        site.steps = [step for step in site.steps if step.op != "flaky"]
-        for step in (*site.steps, *site.cleanup):
-            if step.op == "sleep":
-                step.seconds = min(step.seconds, 2)
