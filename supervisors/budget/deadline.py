@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, Literal, TypeVar
 
 Member = TypeVar("Member")
-Pause = Literal["person", "queue", "outage"]
+Pause = Literal["person", "queue", "outage", "record"]
 
 
 class Deadline(Generic[Member]):

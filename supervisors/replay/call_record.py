@@ -136,7 +136,7 @@ class Matching:
         self.asked: dict[str, int] = {}  # how often each key has been asked for
         self.reserved: Container[str] = ()  # the keys of calls that are about to be made, in the same gather
         self.furthest = 0  # the highest number among the children that have been asked for again
-        self.after_reopened = False  # the last of those is one that a retry reopened
+        self.after_reopened: CallRecord | None = None  # the last of those, if a retry reopened it
         # By name, then by likeness: children from a journal that have not been asked for. Made on first use.
         self.unasked: dict[str, dict[str | None, dict[CallRecord, None]]] | None = None
         # By tool: the effects below that have not been asked for.

@@ -58,7 +58,8 @@ class FollowingRecorder(JournalRecorder):
         self._over: set[RecordedCall] = set()
         root = recording.calls.get((0,))
         attempts = [attempt for call in (root.subtree() if root else ()) for attempt in call.attempts]
-        expected = (at for at in _positions(attempts) if at < until)
+        live_stops = {attempt.stopped_at for attempt in attempts if not self._is_past(attempt)}
+        expected = (at for at in _positions(attempts) if at < until and at not in live_stops)
         self._sequencer = Sequencer(expected, recording.times)
         self._sequencer.is_patient = history is None  # a resumed run does not ask again for what it has had
         self._pacer = Pacer(self._sequencer, recording.unpacker)
@@ -166,7 +167,12 @@ class FollowingRecorder(JournalRecorder):
         if (attempt := self._attempt(node)) is None:
             return await body(node)
         node.record.turns.before_retry = max(node.record.turns.before_retry, attempt.before_retry)
-        return await (self._pacer.run(body, node, attempt) if self._is_past(attempt) else body(node))
+        self._sequencer.skip(node, ())  # so that it notices if this code goes to sleep
+        if self._is_past(attempt):
+            return await self._pacer.run(body, node, attempt)
+        if attempt.taken_at is not None and attempt.taken_at < self.until:
+            await self._sequencer.turn(node, attempt.taken_at)
+        return await body(node)
 
     def postpones_stop(self, node: Invocation, stop: Callable[[], None]) -> bool:
         call, parent = self.pairs.get(node.id), node.parent

@@ -16,16 +16,28 @@ def next_child(parent: CallRecord, key: str, numbers: Iterator[int]) -> CallReco
         child = parent.children[key][matching.asked.get(key, 0)]
         _match(parent, child)
     else:
-        child = parent.adopt(key, next(numbers), bool(matching.unmatched) and not matching.after_reopened)
+        child = parent.adopt(key, next(numbers), bool(matching.unmatched) and not _fills_gap(parent))
     matching.asked[key] = matching.asked.get(key, 0) + 1
     child.keeps = parent.keeps
     return child
 
 
+def _fills_gap(parent: CallRecord) -> bool:
+    """A call that now succeeds leads to calls that its failure did not, as in a loop over items.
+
+    Those replace nothing, unless the failure had led to an effect before the next call of that name.
+    """
+    if (reopened := parent.matching.after_reopened) is None:
+        return False
+    later = (each for each in parent.each_child() if each.number > reopened.number)
+    telling = (each for each in later if each.name == reopened.name or (each.name and each.effects))
+    first = min(telling, key=lambda each: each.number, default=None)
+    return first is None or first.name == reopened.name
+
+
 def _match(parent: CallRecord, child: CallRecord) -> None:
     matching = parent.matching
-    # A call that now succeeds leads to calls that its failure did not, and those replace nothing.
-    matching.after_reopened = child.earlier.reopened
+    matching.after_reopened = child if child.earlier.reopened else None
     if (
         not child.suspect and not parent.turns.replies
     ):  # a model may yet make up for a call that it was refused

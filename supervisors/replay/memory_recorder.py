@@ -78,6 +78,8 @@ class MemoryRecorder:
         )
 
     def _new(self, node: Invocation, above: CallRecord, key: str, history: str) -> CallRecord:
+        if (reopened := above.matching.after_reopened) and reopened.name == node.target.name:
+            above.matching.after_reopened = None  # the next item is not as it was, so this is no mere gap
         return next_child(above, key, self._numbers)
 
     def _answered(self, node: Invocation, ending: RecordedResult) -> bool:

@@ -24,7 +24,6 @@ class Pacer:
     async def run(self, body: Body, node: Invocation, attempt: Attempt) -> Any:
         """The body of a skill, a MiniAgent or a message."""
         turn = self._recorded_stop(node, attempt)
-        self._sequencer.skip(node, ())  # so that it notices if this code goes to sleep
         try:
             if attempt.taken_at is not None:
                 await self._sequencer.turn(node, attempt.taken_at)
@@ -32,7 +31,7 @@ class Pacer:
                 await self._until_its_end(node, attempt)
             try:
                 value = await body(node)
-            except Exception:
+            except (Exception, asyncio.CancelledError):
                 # The end of one that fails comes after those of the calls which its failure stops.
                 if attempt.was_stopped or not node.children:
                     await self._until_its_end(node, attempt)

@@ -19,7 +19,6 @@ from supervisors.replay.recording import Attempt, RecordedCall, Recording
 from supervisors.replay.stand_ins import NoStore
 from supervisors.store import Decision, Store
 from supervisors.tree import lifetime
-from supervisors.tree.interruption import hold_deadlines
 from supervisors.tree.invocation import Invocation
 
 SHOWN = 300  # characters of a value
@@ -35,7 +34,6 @@ class ReplayRecorder(FollowingRecorder):
         self._changed: set[RecordedCall] = set()
         self._beyond: set[Invocation] = set()
         self.not_compared: dict[str, None] = {}
-        self._sequencer.on_wait = hold_deadlines  # that wait is the replay's own, and no call's
 
     def outcome(self, result: Result[Any]) -> Replay:
         divergence = self._first[1] if self._first else None

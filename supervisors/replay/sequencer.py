@@ -2,9 +2,10 @@
 
 import asyncio
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 
+from supervisors.budget.deadline import Deadline
 from supervisors.replay.memory_recorder import MARGIN
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.run_state import RunState
@@ -17,7 +18,8 @@ class Sequencer:
     """`expected` are the positions that code should ask for, and `times` says when each position was written.
 
     A skill may be asleep before it asks for an earlier position, or changed code may never ask. So a later
-    one is held back for as long as the run first took to get there, up to `MARGIN`.
+    one is held back for as long as the run first took to get there, up to `MARGIN`. Timeouts stand
+    still meanwhile, since the record says which of them ran out.
     """
 
     def __init__(self, expected: Iterable[float], times: Sequence[float]) -> None:
@@ -29,8 +31,7 @@ class Sequencer:
         self._is_looking = False
         self.position = 0.0
         self.is_patient = True
-        self.on_wait: Callable[[RunState[Invocation], bool], None] | None = None
-        """It is told when a wait for code that may be asleep begins, and when that ends."""
+        self._paused: list[Deadline[Invocation]] = []
 
     def turn(self, node: Invocation, position: float) -> asyncio.Future[None]:
         future = node.run.loop.create_future()
@@ -44,26 +45,30 @@ class Sequencer:
         self._look(node.run)
 
     def _look(self, run: RunState[Invocation]) -> None:
-        self._stop_waiting(run)
+        self._stop_waiting()
         if not self._is_looking:
             self._is_looking = True
             when_quiet(run, lambda: self._release(run))
 
     def _wait(self, run: RunState[Invocation], seconds: float) -> None:
         self._timer = run.loop.call_later(seconds + SLACK, self._release, run, True)
-        if self.on_wait:
-            self.on_wait(run, True)
+        nodes = [run.root]
+        for node in nodes:
+            nodes += node.children
+            self._paused += filter(None, (node.task.own_deadline, node.task.group_deadline))
+        for deadline in self._paused:
+            deadline.pause("record")
 
-    def _stop_waiting(self, run: RunState[Invocation]) -> None:
+    def _stop_waiting(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-            if self.on_wait:
-                self.on_wait(run, False)
+        while self._paused:
+            self._paused.pop().resume("record")
 
     def _release(self, run: RunState[Invocation], is_overdue: bool = False) -> None:
         self._is_looking = False
-        self._stop_waiting(run)
+        self._stop_waiting()
         waiting, expected = self._waiting, self._expected
         while waiting and waiting[0][2].done():
             heapq.heappop(waiting)
@@ -71,7 +76,7 @@ class Sequencer:
             heapq.heappop(expected)
         is_early = bool(expected) and self.is_patient and not is_overdue
         if not waiting:
-            if is_early and self.on_wait:
+            if is_early and run.root.result is None:
                 self._wait(run, MARGIN)
             return
         position = waiting[0][0]

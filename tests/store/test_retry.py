@@ -7,10 +7,12 @@ import pytest
 from orchestrator import (
     Actor,
     Call,
+    Context,
     Deps,
     Limits,
     MiniAgent,
     ModelError,
+    Orchestrator,
     Policy,
     StoreError,
     TokenUsage,
@@ -147,6 +149,31 @@ async def test_a_skills_own_second_try_is_not_made_a_third_time(machine):
     await app.run(main(), run_id="r")
     fixed = True
     assert (await app.retry("r")).status == "ok" and len(tries) == 2
+
+
+async def test_an_effect_whose_arguments_change_once_a_call_succeeds_goes_to_a_person():
+    prices, sent = [OSError("down"), 4], []
+
+    @tool(read_only=True)
+    async def price() -> int:
+        if isinstance(value := prices.pop(0), OSError):
+            raise value
+        return value
+
+    @tool
+    async def quote(text: str) -> None:
+        sent.append(text)
+
+    @skill(uses=[price, quote])
+    async def offer(ctx: Context) -> int:
+        result = await ctx.attempt(price())
+        await ctx.call(quote(str(result.value) if result.status == "ok" else "on request"))
+        return result.unwrap()
+
+    app = Orchestrator([offer], store=":memory:")
+    held = await app.retry((await app.run(offer())).run_id)
+    assert [item.kind for item in held.pending] == ["effect"]
+    assert sent == ["on request"]
 
 
 async def test_the_message_that_an_actor_failed_on_is_handled_by_the_mended_code(machine):

@@ -20,6 +20,10 @@ BREAKS = {
     ),
     "A retry does not send a failed message again": ("last.delivered = False", "pass"),
     "A retry keeps a reply that a limit cut off": ("self._turns.drop_cut_off(record)", "pass"),
+    "A retry repeats an effect whose arguments have changed": (
+        "return first is None or first.name == reopened.name",
+        "return True",
+    ),
     # Replays
     "A replay runs a tool that the record lacks": (
         "node.task.body = _not_recorded",
@@ -34,8 +38,8 @@ BREAKS = {
         "if child not in self._taken and not setattr(self, '_diverge', lambda *_: None):",
     ),
     "A replay gives results in any order": (
-        "await self._sequencer.turn(node, attempt.ended_at) self._lead_up(",
-        "pass\n        self._lead_up(",
+        "heapq.heappush(self._waiting, (position, next(self._arrivals), future))",
+        "future.set_result(None)",
     ),
     "A replay gives an Actor its messages in any order": ("attempt.taken_at = max(call.position,", "max(0,"),
     "A replay forgets people's decisions": (

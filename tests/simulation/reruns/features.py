@@ -33,7 +33,7 @@ def _features(plan, chapter):
     found = {
         "an Actor": any(call.site.kind == "message" and call.ran for call in calls),
         "a MiniAgent": any(call.requests for call in calls),
-        "a restart": any(call.span.restarts for call in calls),
+        "a restart": any(call.span.restarts for call in (chapter.before.calls if kind == "retry" else calls)),
         "an effect": any(call.notes["effect"] for call in calls),
         "a person": any(call.asked for call in calls),
         "a budget": rules & {"max_calls", "max_tokens", "max_cost"},

@@ -47,7 +47,8 @@ def generate(seed):
     # A plan runs its program several times, so most are small.
     most = chance.choice((5, 6, 7, 8, 8, 10, 14))
     programs = (generator.generate(chance.randrange(10**9)) for _ in itertools.count())
-    drawn = next(each for each in programs if len(list(walk(each.root))) <= most)
+    small = (each for each in programs if len(list(walk(each.root))) <= most)
+    drawn = next(each for each in small if _has_effects(each) or chance.random() < 0.5)
     kept = {spec.name: getattr(drawn, spec.name) for spec in fields(Program) if spec.name in KEPT}
     plan = Plan(Program(**kept, store=True))
     plan.program.limits.setdefault("timeout", 15)  # to wait longer for one that hangs only costs time
@@ -74,6 +75,10 @@ def generate(seed):
     return plan
 
 
+def _has_effects(program):
+    return any(site.name in EFFECTS for site in walk(program.root))
+
+
 def _add_mishap(plan, chance, changes_code):
     """Its cure may be a change of the code or of `max_calls`, unless the run is then replayed or forked."""
     program, sites = plan.program, list(walk(plan.program.root))
@@ -84,7 +89,7 @@ def _add_mishap(plan, chance, changes_code):
             step.op = "call"
     faults = ["fails", "fails", "hangs"] if culprit.kind in OUTSIDE else ["fails"]
     faults += ["flaky"] * 2 * (culprit.kind == "agent") + ["unknown"] * (culprit.name in EFFECTS)
-    plan.mishap = chance.choice(faults)
+    plan.mishap, culprit.fault = chance.choice(faults), ""
     if changes_code and chance.random() < 0.25:
         has_agents = any(site.kind == "agent" for site in sites)
         plan.mishap = chance.choice(list(LIMITS)) if has_agents else "max_calls"

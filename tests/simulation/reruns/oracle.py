@@ -113,7 +113,8 @@ def _stands(chapter, call):
 
 def _asked_for(call):
     """The sites of the steps that its first try certainly began."""
-    left = call.notes["leave"][0].at if call.notes["leave"] else 0
+    over = [*call.notes["leave"], *call.notes["stopped"], call.end]
+    left = min(note.at for note in over if note)
     begun = sum(note.at < left for note in call.notes["step"]) - len(call.site.cleanup)
     return [site for step in call.site.steps[: max(begun, 0)] if step.op != "flaky" for site in step.sites]
 

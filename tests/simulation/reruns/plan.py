@@ -59,6 +59,8 @@ def with_edit(program, edit, number):
     site = path_to(program.root, number)[-1]
     if edit == "added":
         site.steps.insert(0, Step("attempt", sites=[Site(ADDED, "tool", "send")]))
+        definition = next(each for each in program.definitions if each.name == site.name)
+        definition.uses = sorted({*definition.uses, "send"})
     elif edit == "changed":
         site.n = ADDED
     else:

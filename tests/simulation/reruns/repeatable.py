@@ -41,6 +41,8 @@ def without_own_races(plan):
         site.cleanup = []
     if (crashes or is_retried or program.suspends) and any(site.kind == "message" for site in sites):
         _without_stops(plan, sites, holders)
+        for holder in holders if is_retried else ():
+            holder.restart = {}  # a retry undoes all tries at an Actor's last message; a replay makes them
 
 
 def _seconds_asleep(site):
