@@ -28,10 +28,16 @@ class TurnState(Struct, eq=False):
     waits: dict[str, Waits] = {}
     untold: dict[str, Acted] = {}  # its effects that no message shows yet
     told: tuple[RunStatus, frozenset[str]] | None = None  # its status and waits, as messages last gave them
+    has_answered: bool = False  # it was stopped only after the messages had its answer
 
     @property
     def standing(self) -> tuple[RunStatus, frozenset[str]]:
         return self.status, frozenset(self.waits)
+
+    @property
+    def is_unheard(self) -> bool:
+        """No message shows it yet, so its place in the conversation is still open."""
+        return not self.said and self.told is None
 
 
 class Log:
@@ -80,6 +86,9 @@ class Log:
             if isinstance(entry, entries.Opened) and entry.turn not in self.turns:
                 self.turns[entry.turn] = TurnState(entry, self._entries, len(self.messages), self.compaction)
             turn = self.turns[entry.turn]
+            if isinstance(entry, entries.Opened | entries.Told) and turn.is_unheard:
+                # What closes the turns before it may have been added since it was first noted.
+                turn.base, turn.compaction = len(self.messages), self.compaction
             self._move(turn, entry)
             if turn.status not in UNFINISHED and not self.has_news(turn):
                 self.unsettled.pop(turn, None)
@@ -117,6 +126,7 @@ class Log:
             case entries.Told():
                 self.messages += self._all(BaseMessage, entry.messages)
                 turn.told, turn.untold = turn.standing, {}
+                turn.has_answered |= not entry.messages
 
     def _learn(self, entry: entries.Learnt) -> None:
         for exposure in self._all(Exposure, () if entry.exposure is None else (entry.exposure,)):

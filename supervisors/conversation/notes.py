@@ -7,6 +7,7 @@ from actors.agent.prompt import UPDATE, quoted
 from actors.model.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from supervisors.conversation.entries import Acted, Waits
 from supervisors.conversation.log import Log, TurnState
+from supervisors.store import UNFINISHED
 
 _STANDING = {
     "ok": "has finished",
@@ -47,6 +48,8 @@ def _closing(turn: TurnState, messages: list[Message]) -> list[Message]:
 
 
 def _update(turn: TurnState) -> list[Message]:
+    if turn.has_answered and turn.status in (*UNFINISHED, "ok"):
+        return []
     heading = f"{UPDATE}: the earlier turn {quoted(turn.opened.asked[:200])} {_standing(turn)}."
     reply = turn.answer or f"[That turn {_standing(turn)}.]"
     return [UserMessage("\n".join([heading, *_lines(_steps(turn))])), AssistantMessage(reply)]

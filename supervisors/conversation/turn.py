@@ -107,7 +107,7 @@ class Turn:
         known = log.turns.get(self.name)
         self.is_deleted = known is None and not self._may_begin
         self._is_over = self.is_deleted or (known is not None and known.status == "ok")
-        self._may_begin = False
+        self._may_begin &= known is None
         if self._is_over:
             return
         found = await patiently(lambda: reading.unrecorded(self._store, log, self.name))
@@ -115,19 +115,21 @@ class Turn:
         self._buffer.on_failure = self._fail
         self._packer.catch_up(log.unpacker.objects)
         await self._apply([*found, *(reading.never_begun(log, self.name) if known is None else ())])
-        if known is None:
-            self._tell()
+        if known is None or known.is_unheard:
+            self._tell(but=known)
+        self._may_begin = False  # only now, since until here the log lacks this turn if it is stopped
         await self._apply([entries.Opened(self.name, self._node.run.run_id, goal, time.time())])
 
-    def _tell(self) -> None:
+    def _tell(self, but: TurnState | None = None) -> None:
         assert self.log is not None
         for turn, messages in notes.news(self.log):
-            self._add(entries.Told(turn.opened.turn, tuple(map(self._packer.ref, messages))))
+            if turn is not but:
+                self._add(entries.Told(turn.opened.turn, tuple(map(self._packer.ref, messages))))
 
-    async def _apply(self, lines: Sequence[Line]) -> None:
+    async def _apply(self, lines: Sequence[Line], sync: bool = False) -> None:
         """Write these, and read the conversation as it is then."""
         if lines:
-            await self._write(lines)
+            await self._write(lines, sync)
             self.log = await self._lease.catch_up()
 
     def _add(self, line: Line) -> None:
@@ -209,14 +211,16 @@ class Turn:
             self._is_over |= is_last
             buffer = self._buffer
             try:
-                if buffer is not None:
+                if self._may_begin:
+                    await self._leave_note(status)
+                elif buffer is not None:
                     buffer.set_status(status)
-                    await self._apply([*self._learnt(), entries.Stopped(self.name, status, answer)])
+                    # Synced, since the user is about to hear how it ended, and nobody will resume it then.
+                    stopped = entries.Stopped(self.name, status, answer)
+                    await self._apply([*self._learnt(), stopped], sync=is_last)
                     if is_last and self.state.told is not None:  # others came in between
                         self._tell()
                         await self._write([])
-                elif self._may_begin:
-                    await self._leave_note(status)
             finally:
                 self._buffer = None
                 if buffer is not None:
@@ -224,7 +228,7 @@ class Turn:
                 await self._lease.give_up()
 
     async def _leave_note(self, status: RunStatus) -> None:
-        """It never had the lease, and a decision is what can be stored without one."""
+        """It never began, and a decision is what can be stored without the lease."""
         text = json.dumps([self._node.envelope.goal, status])
         with suppress(StoreError):  # as when it was stopped at this point once before
             await self._store.decide(

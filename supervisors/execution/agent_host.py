@@ -259,6 +259,8 @@ class AgentHost:
 
     async def record(self, messages: tuple[Message, ...], is_whole: bool) -> None:
         if self._turn is not None:
+            if is_whole:  # a refusal may not be in the journal yet, and a resume must not decide it afresh
+                await self._node.run.recorder.flushed()
             # Its result has only this turn, or the runs' journals would hold the conversation over and over.
             messages = messages[len(self.history) :]
             await self._turn.keep(messages, self._session.compaction)
