@@ -22,6 +22,8 @@ from supervisors.tree.invocation import Invocation
 # As shares of the room for messages.
 STUB_TO, SUMMARISE_ABOVE, KEPT_TURNS, EACH_LIST, SUMMARY_INPUT = 0.5, 0.7, 0.25, 0.1, 0.6
 LONGEST_SUMMARY = 2_000
+# What is left of a conversation may have more tokens to a byte than the whole of it had.
+USABLE = 0.95
 
 
 class Compactor:
@@ -67,7 +69,7 @@ class Compactor:
     async def compact(self, request: ModelRequest, limit: float) -> None:
         """Bring the input well under `limit` tokens, as far as what must stay allows."""
         window, gauge = self.window, self.gauge
-        tokens, room = gauge.estimate(), gauge.room(limit)
+        tokens, room = gauge.estimate(), gauge.room(limit * USABLE)
         gauge.forget_count()
         if earlier := self._of_the_history():
             self._adopt(earlier)

@@ -18,6 +18,7 @@ class Count(Struct, frozen=True):
     model: Model
     tokens: int
     size: int
+    margin: int  # by how much the input may have grown unseen
 
 
 class InputGauge:
@@ -30,10 +31,20 @@ class InputGauge:
         # What is left to try, after a model has found a request too long. The first is by the model's id.
         self._learnt_input: dict[int, float] = {}
         self.learnt_cap: int | None = None
+        self._guessed_for: Model | None = None  # its learnt input rests on an estimate
+        self._largest_taken: dict[int, int] = {}
 
-    def counted(self, model: Model, tokens: int) -> None:
-        self.count = Count(model, tokens, self._window.size)
+    def counted(self, model: Model, tokens: int, margin: int = 0) -> None:
+        if self._guessed_for is model and tokens:  # the learnt input is off by as much as the estimate was
+            self._learnt_input[id(model)] *= tokens / self.estimate()
+            self._guessed_for = None
+        self.count = Count(model, tokens, self._window.size, margin)
         self._ratio = min(max(tokens / (self.frame + self._window.size), 0.1), 1)
+
+    def answered(self, model: Model, tokens: int) -> None:
+        """The model has taken a request of so many tokens."""
+        self.counted(model, tokens)
+        self._largest_taken[id(model)] = max(self._largest_taken.get(id(model), 0), tokens)
 
     def forget_count(self) -> None:
         """Call it before changing what was counted."""
@@ -42,7 +53,7 @@ class InputGauge:
     def bound(self, model: Model, request: ModelRequest) -> int:
         """An upper bound on the input of what is shown. A count holds only for the model that made it."""
         if self.count is not None and self.count.model is model:
-            return self.count.tokens + self._window.size - self.count.size
+            return self.count.tokens + self.count.margin + self._window.size - self.count.size
         return self.frame + self._window.size + model.hidden_tokens(request)
 
     def estimate(self) -> float:
@@ -67,4 +78,7 @@ class InputGauge:
             self.learnt_cap = cap // 2  # servers count the cap too, and it is the larger part
         else:
             sent = min(self.estimate(), self.limit(model, cap))
-            self._learnt_input[id(model)] = sent * (0.8 if tries == 1 else 0.5)
+            # The guess holds from now on, so one far too low would cut every later result short.
+            taken, guess = self._largest_taken.get(id(model), 0), sent * (0.8 if tries <= 2 else 0.5)
+            self._learnt_input[id(model)] = min(max(guess, taken), sent * 0.8)
+            self._guessed_for = model

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from actors.agent.context_window import Cuts
-from actors.agent.sizes import frame_bound, message_bound, request_bound
+from actors.agent.sizes import frame_bound, message_bound, request_bound, size_of
 from actors.agent.toolbox import Toolbox
 from actors.calls.result import Halt
 from actors.definitions.mini_agent import AgentSpec
@@ -111,9 +111,9 @@ class ModelSession:
     def _replayed(self, request: ModelRequest, reply: Reply) -> Reply:
         self._catch_up(request)
         if reply.response.usage is not None and len(self.fallback.models) == 1:
-            # Its instructions may have been edited since, so they are counted once more.
-            tokens = reply.response.usage.input + len(request.instructions.encode(errors="replace"))
-            self._gauge.counted(self.fallback.models[0], tokens)
+            # Its instructions may have been edited since, so the budget allows for them once more.
+            margin = size_of(request.instructions)
+            self._gauge.counted(self.fallback.models[0], reply.response.usage.input, margin)
         return reply
 
     def _catch_up(self, request: ModelRequest) -> None:
@@ -181,7 +181,7 @@ class ModelSession:
                 gauge.learn(model, error.window, cap, tries)
             else:
                 if turn.counted is not None:
-                    gauge.counted(self.fallback.current, turn.counted)
+                    gauge.answered(self.fallback.current, turn.counted)
                 return reply
         assert refused is not None
         raise refused
@@ -195,6 +195,7 @@ class ModelSession:
         # An estimate can be far off, so it is not acted on before the provider has been asked.
         if tokens := await model.count_tokens(shown):
             gauge.counted(model, tokens)
+            limit = gauge.limit(model, request.max_output_tokens)
         if gauge.estimate() > limit:
             if not self._spec.compact:
                 raise Halt(
