@@ -1,0 +1,1 @@
+"""Random chats, with compaction, middleware and conditions. docs/simulation.md describes them."""
