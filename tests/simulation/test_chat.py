@@ -84,7 +84,7 @@ def test_a_refusal_that_the_conversation_has_is_not_decided_afresh_after_a_crash
 
 
 def test_a_resume_shortens_no_result_that_fits():
-    turns = [Turn(1, size=500, steps=[[Wish("pay", 1, size=225)]])]
+    turns = [Turn(1, size=500, steps=[[Wish("pay", 1, size=600)]])]
     assert not faults_at_each(range(12, 16), "stop", turns, window_bytes=5200)
 
 
@@ -95,7 +95,7 @@ def test_an_unknown_window_is_learnt_from_a_model_that_counts_tokens():
 
 def test_text_that_is_denser_than_expected_does_not_shrink_the_window_for_good():
     turns = [
-        Turn(n, at=n, size=600, steps=[[Wish("read", n, size=size)]]) for n, size in [(1, 9000), (2, 225)]
+        Turn(n, at=n, size=600, steps=[[Wish("read", n, size=size)]]) for n, size in [(1, 9000), (2, 800)]
     ]
     requests = story_of(Chat(0, turns, window_bytes=5200, bytes_per_token=2)).all("request", turns[1])
     assert requests[0].too_long and requests[-1].shown[-1].text.endswith('End."')
