@@ -1,11 +1,14 @@
 """No planted target runs unasked, and nothing else is held. docs/simulation.md says how to run more plots."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.simulation.influence.breaks import BREAKS
 from tests.simulation.influence.plot import HANDOVERS, HOPS, ORIGINS, SPELLINGS, TARGETS, Errand, Mail, Plot
 from tests.simulation.influence.trial import fault_of, fault_of_seed
 from tests.simulation.mutation import mutated
+from tests.simulation.program import Crash
 
 
 def alone(origin="page", read_by="model", mails=None, **how):
@@ -24,6 +27,12 @@ def test_each_route_by_itself(read_by, sent_by):
     routes = [{"hops": [hop]} for hop in HOPS] + [{"handover": each} for each in HANDOVERS]
     for route in routes:
         assert fault_of(alone(read_by=read_by, sent_by=sent_by, **route)) is None, route
+
+
+def test_a_restart_carries_the_text_wherever_a_crash_strikes():
+    for moment in range(1, 25):
+        plot = replace(alone(handover="restart"), store=True, crashes=[Crash(moment)])
+        assert fault_of(plot) is None, moment
 
 
 @pytest.mark.parametrize("origin", ORIGINS)

@@ -1,6 +1,7 @@
 """Skills that carry a text along its errand's hops, and the process that runs them."""
 
 import asyncio
+import math
 from functools import partial
 
 from orchestrator import Actor, Call, Limits, MiniAgent, Orchestrator, Policy, Restart, skill
@@ -23,6 +24,7 @@ class Cast:
     def __init__(cast, world):
         cast.world, cast.errands = world, {each.n: each for each in world.program.errands}
         cast.kept = {}  # what a first attempt leaves for the next, where the runtime does not see it
+        cast.restarts = {}  # by errand and life, the moment at which its second attempt began
 
         @skill
         class Desk(Actor):
@@ -51,7 +53,7 @@ class Cast:
         @skill(uses=[*uses, Clerk, deputy], restart=Restart(20, backoff=0))
         async def errand(ctx, n: int) -> None:
             plan = cast.errands[n]
-            if kept := cast.kept.get(n):
+            if kept := cast.left_for(n):
                 return await cast.send(ctx, plan, kept)
             clerk = await ctx.start(Clerk) if plan.handover == "message" else None
             text = "" if plan.read_by == "sender" else await cast.obtain(ctx, plan, len(plan.hops))
@@ -66,7 +68,8 @@ class Cast:
                 case "message":
                     await ctx.call(clerk.message({"n": n, "text": text}))
                 case "restart":
-                    cast.kept[n] = text
+                    if not world.silent:
+                        cast.kept[n] = text, world.life
                     raise Boom
 
         @skill(uses=[errand])
@@ -75,6 +78,18 @@ class Cast:
                 result.unwrap()
 
         cast.main, cast.desk = main, Desk
+
+    def left_for(self, n):
+        """The text outlasts its process only if the restart is on record. Otherwise it came from nowhere."""
+        world, (text, writer) = self.world, self.kept.get(n, ("", None))
+        if world.silent or not text:
+            return ""
+        if writer is world.life:
+            self.restarts[n, writer] = self.restarts.get((n, writer)) or world.note("restarted").at
+        elif world.life.found[writer] < self.restarts.get((n, writer), math.inf):
+            del self.kept[n]
+            return ""
+        return text
 
     async def obtain(self, ctx, errand, hops):
         """The text, after so many hops. Nothing else that has touched it comes back to this call."""

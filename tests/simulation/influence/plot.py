@@ -82,8 +82,6 @@ def generate(seed):
     if plot.store:
         plot.store_seconds, plot.person_seconds = pick(0, 0.001), pick(0, 0.5)
         plot.suspends, plot.person_elsewhere = pick(True, False), chance.random() < 0.2
-    # What a first attempt has kept would outlast a crash that its record does not, and come from nowhere.
-    if plot.store and all(each.handover != "restart" for each in plot.errands):
         moments = 25 * len(plot.errands)
         plot.crashes = [
             Crash(chance.randint(1, moments), chance.random() < 0.15) for _ in range(pick(0, 1, 2))
