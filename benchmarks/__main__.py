@@ -1,4 +1,4 @@
-"""Measure each workload on each contender, and print a Markdown table. Progress goes to stderr."""
+"""Measure each workload on each contender, and print Markdown tables. Progress goes to stderr."""
 
 import argparse
 import sys

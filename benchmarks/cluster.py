@@ -5,7 +5,6 @@ Every run's value and effects are checked. It exits with 1 if a takeover takes l
 
 import argparse
 import asyncio
-import os
 import signal
 import statistics
 import sys
@@ -15,26 +14,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import redis
-
 from benchmarks.workloads import WrongResult
 from tests.cluster import shop
-from tests.cluster.fleet import Fleet, until
+from tests.cluster.fleet import SHOP, Fleet, until
 from tests.services.temporal import temporal
 from tests.services.valkey import valkey
 
-TARGET, HOLD = 20, 10
+TARGET = 20
 
 
 @contextmanager
-def new_fleet() -> Iterator[Fleet]:
+def new_fleet(file: Path = SHOP) -> Iterator[Fleet]:
     with (
         temporal() as server,
         tempfile.TemporaryDirectory() as folder,
         valkey(folder=folder) as store,
-        Fleet(server.address, store.fresh_url(), Path(folder)) as fleet,
+        Fleet(server.address, store.fresh_url(), Path(folder), file) as fleet,
     ):
-        fleet.servers = {"Temporal": server.process, "Valkey": store.process}
+        fleet.temporal, fleet.valkey = server, store
         yield fleet
 
 
@@ -82,56 +79,6 @@ async def throughput(fleet: Fleet, workers: int, count: int) -> float:
     return count / (max(info.updated for info in await runs.runs()) - began)
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-async def footprint(fleet: Fleet, count: int, hold: float = HOLD) -> dict[str, float]:
-    """What each of many runs in progress adds. Memory and CPU time are read from /proc."""
-    worker = await fleet.start("--max-runs", str(count))
-
-    def resident() -> int:
-        return int(Path(f"/proc/{worker.pid}/status").read_text().partition("VmRSS:")[2].split()[0])
-
-    warm, names = [f"warm{n}" for n in range(10)], [f"run{n}" for n in range(count)]
-    await submit(fleet, warm)
-    await check(fleet, warm)
-    with redis.Redis.from_url(fleet.store) as client:
-
-        def scripts() -> int:
-            return client.info("commandstats")["cmdstat_eval"]["calls"]
-
-        before = resident()
-        await submit(fleet, names, "go")
-        await until(lambda: len(fleet.lines("reached")) >= len(warm) + count, 600)
-        held, polled = resident(), scripts()
-        spent = {name: cpu_seconds(process.pid) for name, process in fleet.servers.items()}
-        await asyncio.sleep(hold)
-        polls = (scripts() - polled) / hold
-        cores = {name: (cpu_seconds(fleet.servers[name].pid) - was) / hold for name, was in spent.items()}
-        fleet.open("go")
-        await check(fleet, warm + names)
-        keys = list(client.scan_iter("orchestrator:run:run*"))
-        stored = sum(client.memory_usage(key, samples=0) for key in keys)
-        chunks = sum(client.llen(key) for key in keys if key.endswith(b":chunks"))
-    workflow = (await fleet.cluster().temporal.client()).get_workflow_handle(f"{fleet.queue}/run0")
-    await workflow.result()
-    events = (await workflow.fetch_history()).events
-    return {
-        "Worker memory for a run in progress, KiB": (held - before) / count,
-        "Redis requests a second for a run in progress": polls / count,
-        **{
-            f"{name} CPU for a run in progress, \N{MICRO SIGN}s a second": 1e6 * used / count
-            for name, used in cores.items()
-        },
-        "Redis memory for an ended run, KiB": stored / count / 1024,
-        "Journal writes for a run": chunks / count,
-        "Temporal events for a run": len(events),
-        "Temporal history for a run, KiB": sum(event.ByteSize() for event in events) / 1024,
-    }
-
-
 async def measure(runs: int, repeats: int) -> bool:
     print("| Measure | Median | Range |\n|---|---|---|")
 
@@ -147,9 +94,6 @@ async def measure(runs: int, repeats: int) -> bool:
     slowest = max([await row(f"Takeover after {how.name}, s", takeover, how) for how in signals])
     for workers in 1, 2:
         await row(f"Runs a second, {workers} worker{'s' * (workers > 1)}", throughput, workers, runs)
-    with new_fleet() as fleet:
-        for label, figure in (await footprint(fleet, runs)).items():
-            print(f"| {label} | {figure:.1f} | |")
     return slowest <= TARGET
 
 

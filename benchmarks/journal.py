@@ -27,7 +27,7 @@ from benchmarks.workloads import WrongResult, total
 from orchestrator import Context, Limits, Orchestrator, Skill, skill, tool
 
 PEERS = "--with langgraph==1.3.6 --with langgraph-checkpoint-sqlite==3.2.0"
-HALF, LINEAR = 0.5, 1.2
+OF_PEER, LINEAR = 0.3, 1.2
 
 
 @tool
@@ -151,7 +151,7 @@ def markdown(samples: dict[str, list[Sample]]) -> str:
     lines += ["", "| Per step | Measure | Ratio | Target | |", "| --- | --- | --: | --- | --- |"]
     peers = [key for key in CASES if key.startswith("lg-")]
     for key, bases, fields, limit in (
-        ("call", peers, ("cpu", "wall"), HALF),
+        ("call", peers, ("cpu", "wall"), OF_PEER),
         ("call-10k", ["call"], ("storage",), LINEAR),
         ("resume-10k", ["resume"], ("cpu", "wall"), LINEAR),
     ):

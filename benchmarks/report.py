@@ -1,4 +1,4 @@
-"""Samples as a Markdown table."""
+"""Samples as Markdown tables."""
 
 import os
 import platform
@@ -7,27 +7,58 @@ from importlib.metadata import version
 from statistics import median
 
 from benchmarks.contenders import CONTENDERS
-from benchmarks.workloads import FASTEST_PEER, WORKLOADS
+from benchmarks.workloads import FASTEST_PEER, WORKLOADS, Target
 
+TIMES = "\N{MULTIPLICATION SIGN}"
 Samples = Mapping[tuple[str, str], Sequence[float]]  # by workload and contender; empty for a gap
 
 
 def markdown(samples: Samples) -> str:
+    """Three narrow tables: ours beside the floor and the best peer, the targets, and every peer."""
     keys = list(dict.fromkeys(key for key, _ in samples))
     names = list(dict.fromkeys(name for _, name in samples))
-    rows = [["", "Workload", "Unit", *map(heading, names), "Ratio", "Target", "", "To the fastest peer"]]
-    rows.append(["---"] * 3 + ["--:"] * (len(names) + 1) + ["---"] * 3)
-    for key in keys:
-        figures = [
-            figure(samples[key, name]) if samples[key, name] else CONTENDERS[name].gaps[key] for name in names
-        ]
-        ratios = [*verdict(key, samples), to_fastest(key, samples)]
-        rows.append([key, WORKLOADS[key].title, WORKLOADS[key].unit, *figures, *ratios])
+    peers = [name for name in names if CONTENDERS[name].pins]
+    others = [name for name in names if name not in peers]
+
+    def cells(key: str, columns: list[str]) -> list[str]:
+        taken = ((samples.get((key, name)), CONTENDERS[name].gaps.get(key, "")) for name in columns)
+        return [figure(values) if values else gap for values, gap in taken]
+
+    tables = [
+        table(
+            ["", "Workload", "Unit", *map(heading, others), "To the fastest peer"],
+            "lll" + "r" * len(others) + "l",
+            [
+                [
+                    key,
+                    WORKLOADS[key].title,
+                    WORKLOADS[key].unit,
+                    *cells(key, others),
+                    to_fastest(key, samples),
+                ]
+                for key in keys
+            ],
+        ),
+        table(
+            ["", "Target", "Measured", ""],
+            "llrl",
+            [[key, *verdict(key, target, samples)] for key in keys for target in WORKLOADS[key].targets],
+        ),
+    ]
+    if peers:
+        rows = [[key, *cells(key, peers)] for key in keys]
+        tables.append(table(["", *map(heading, peers)], "l" + "r" * len(peers), rows))
     rounds = max(map(len, samples.values()))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + (
+    return "\n\n".join(tables) + (
         f"\n\nCPU time: the median of {rounds}, ± half the range. Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores."
     )
+
+
+def table(header: list[str], alignment: str, rows: list[list[str]]) -> str:
+    """`alignment` has an l or an r for each column."""
+    rule = ["--:" if side == "r" else "---" for side in alignment]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
 
 def heading(name: str) -> str:
@@ -44,21 +75,21 @@ def figure(values: Sequence[float]) -> str:
     return f"{middle:,.{digits}f}" + (f" ±{spread:.0%}" if len(values) > 1 else "")
 
 
-def verdict(key: str, samples: Samples) -> list[str]:
-    target = WORKLOADS[key].target
-    if target is None:
-        return ["", "", ""]
-    name = target.contender
-    if name == FASTEST_PEER:
-        name, whose = fastest_peer(target.workload, samples), f"{FASTEST_PEER}'s"
+def verdict(key: str, target: Target, samples: Samples) -> list[str]:
+    name, other = target.contender, target.workload or key
+    base: Sequence[float] | None
+    if not name:
+        unit, whose, base = f" {WORKLOADS[key].unit}", "", [1]
+    elif name == FASTEST_PEER:
+        unit, whose, base = TIMES, f" {name}'s {other}", samples.get((other, fastest_peer(other, samples)))
     else:
-        whose = "our" if name == "ours" else f"{CONTENDERS[name].title}'s"
-    aim = f"≤ {target.ratio}\N{MULTIPLICATION SIGN} {whose} {target.workload}"
-    ours, base = samples.get((key, "ours")), samples.get((target.workload, name))
-    if not ours or not base:
-        return ["", aim, "not compared"]
-    ratio = median(ours) / median(base)
-    return [f"{ratio:.2f}\N{MULTIPLICATION SIGN}", aim, "met" if ratio <= target.ratio else "**missed**"]
+        owner = "our" if name == "ours" else f"{CONTENDERS[name].title}'s"
+        unit, whose, base = TIMES, f" {owner} {other}", samples.get((other, name))
+    aim = f"≤ {target.limit}{unit}{whose}"
+    if not (ours := samples.get((key, "ours"))) or not base:
+        return [aim, "", "not compared"]
+    measured = median(ours) / median(base)
+    return [aim, f"{measured:.2f}{unit}", "met" if measured <= target.limit else "**missed**"]
 
 
 def fastest_peer(key: str, samples: Samples) -> str:
@@ -71,5 +102,5 @@ def to_fastest(key: str, samples: Samples) -> str:
     if not (name := fastest_peer(key, samples)) or not (ours := samples.get((key, "ours"))):
         return ""
     best, title = median(samples[key, name]), CONTENDERS[name].title
-    text = f"{median(ours) / best:.2f}\N{MULTIPLICATION SIGN} {title}"
+    text = f"{median(ours) / best:.2f}{TIMES} {title}"
     return text if median(ours) <= best else f"**{text}**"

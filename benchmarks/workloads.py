@@ -173,11 +173,14 @@ async def model_turn(contender: ModuleType, turns: int, stream: bool) -> float:
 
 
 class Target(NamedTuple):
-    """Our figure may be at most `ratio` times that of `contender` on `workload`."""
+    """Our figure may be at most `limit` times that of `contender` on `workload`, by default the same one.
 
-    ratio: float
-    contender: str
-    workload: str
+    With no contender, `limit` is in the workload's unit.
+    """
+
+    limit: float
+    contender: str = ""
+    workload: str = ""
 
 
 class Workload(NamedTuple):
@@ -186,39 +189,62 @@ class Workload(NamedTuple):
     measure: Callable[[ModuleType, int], Awaitable[float]]
     size: int
     warm_up: int
-    target: Target | None = None
+    targets: tuple[Target, ...]
 
 
 WORKLOADS = {
     "A": Workload(
-        "10,000 no-op delegations in turn", "µs each", sequence, 10_000, 100, Target(0.3, "autogen", "A")
+        "10,000 no-op delegations in turn",
+        "µs each",
+        sequence,
+        10_000,
+        100,
+        (Target(0.3, "autogen"), Target(2, "bare")),
     ),
     "A-spans": Workload(
-        "A, with spans recorded", "µs each", sequence_with_spans, 10_000, 100, Target(0.75, "autogen", "A")
+        "A, with spans recorded", "µs each", sequence_with_spans, 10_000, 100, (Target(0.75, "autogen", "A"),)
     ),
-    "B": Workload("Fan out 10,000 and collect", "ms", fan_out, 10_000, 100, Target(0.2, "autogen", "B")),
-    "B-100k": Workload("Fan out 100,000 and collect", "ms", fan_out, 100_000, 100, Target(12, "ours", "B")),
-    "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 10, 1, Target(0.2, "autogen", "C")),
-    "D": Workload("Memory per waiting child", "KiB", memory, 1_000, 10, Target(0.6, "langgraph", "D")),
-    "E": Workload("Cancel 1,000 waiting children", "ms", cancel, 1_000, 10, Target(0.5, "langgraph", "E")),
+    "B": Workload(
+        "Fan out 10,000 and collect",
+        "ms",
+        fan_out,
+        10_000,
+        100,
+        (Target(0.2, "autogen"), Target(2.5, "bare")),
+    ),
+    "B-100k": Workload(
+        "Fan out 100,000 and collect", "ms", fan_out, 100_000, 100, (Target(12, "ours", "B"),)
+    ),
+    "C": Workload("Tree, 5 wide and 4 deep", "ms", tree, 10, 1, (Target(0.2, "autogen"),)),
+    "D": Workload("Memory per waiting child", "KiB", memory, 1_000, 10, (Target(0.6, "langgraph"),)),
+    "E": Workload("Cancel 1,000 waiting children", "ms", cancel, 1_000, 10, (Target(0.5, "langgraph"),)),
     "F": Workload(
         "A, with 1 MB of context, freeze included",
         "µs each",
         with_context,
         10_000,
         100,
-        Target(1.2, "ours", "A"),
+        (Target(1.2, "ours", "A"), Target(1, "agent_framework_step")),
     ),
-    "F-once": Workload("One delegation with that context: the freeze", "ms", context_once, 1, 1),
-    "G": Workload("Import", "ms", importing, 1, 0, Target(1, "autogen", "G")),
-    "H": Workload("Agent: one tool call, one answer", "ms", agent, 200, 20, Target(0.25, "langgraph", "H")),
+    "F-once": Workload(
+        "One delegation with that context: the freeze", "ms", context_once, 1, 1, (Target(5),)
+    ),
+    "G": Workload("Import", "ms", importing, 1, 0, (Target(1, "autogen"),)),
+    "H": Workload(
+        "Agent: one tool call, one answer",
+        "ms",
+        agent,
+        200,
+        20,
+        (Target(0.25, "langgraph"), Target(1, "autogen")),
+    ),
     "I": Workload(
         "A model turn over HTTP, streamed",
         "ms",
         partial(model_turn, stream=True),
         40,
         3,
-        Target(0.75, FASTEST_PEER, "I"),
+        (Target(0.75, FASTEST_PEER),),
     ),
     "I-whole": Workload(
         "I, where only we stream",
@@ -226,6 +252,6 @@ WORKLOADS = {
         partial(model_turn, stream=False),
         40,
         3,
-        Target(0.75, FASTEST_PEER, "I-whole"),
+        (Target(0.75, FASTEST_PEER),),
     ),
 }

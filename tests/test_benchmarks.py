@@ -11,13 +11,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import cluster, crowd, environments, finding, journal, soak, support, workloads
+from benchmarks import cluster, crowd, environments, finding, journal, soak, startup, support, workloads
+from benchmarks import fleet as fleet_costs
 from benchmarks.contenders import CONTENDERS, bare, ours
 from benchmarks.governance import scenes
 from benchmarks.governance.__main__ import observe
 from benchmarks.injection.__main__ import print_rows
 from benchmarks.questions.__main__ import questions_in
-from benchmarks.report import markdown
+from benchmarks.report import TIMES, markdown
 from benchmarks.room import room
 from benchmarks.workloads import WORKLOADS, WrongResult
 
@@ -61,18 +62,26 @@ async def test_a_contender_that_records_no_spans_is_caught():
 
 def test_targets_are_judged_on_medians():
     table = markdown({("B", "ours"): [10, 10, 900], ("B-100k", "ours"): [130] * 3, ("C", "ours"): [1] * 3})
-    assert "| 13.00\N{MULTIPLICATION SIGN} | ≤ 12\N{MULTIPLICATION SIGN} our B | **missed** |" in table
-    assert table.count("not compared") == 2
+    assert f"| B-100k | ≤ 12{TIMES} our B | 13.00{TIMES} | **missed** |" in table
+    assert table.count("not compared") == 3
     assert "| met |" in markdown({("B", "ours"): [10], ("B-100k", "ours"): [120]})
+
+
+def test_each_target_of_a_workload_has_its_own_verdict():
+    table = markdown({("A", "bare"): [4], ("A", "autogen"): [100], ("A", "ours"): [10]})
+    assert f"| A | ≤ 0.3{TIMES} autogen-core's A | 0.10{TIMES} | met |" in table
+    assert f"| A | ≤ 2{TIMES} Bare asyncio's A | 2.50{TIMES} | **missed** |" in table
+
+
+def test_the_freeze_is_judged_in_milliseconds():
+    assert "| F-once | ≤ 5 ms | 4.00 ms | met |" in markdown({("F-once", "ours"): [4]})
+    assert "| F-once | ≤ 5 ms | 6.00 ms | **missed** |" in markdown({("F-once", "ours"): [6]})
 
 
 def test_a_model_turn_is_judged_against_the_fastest_peer():
     figures = {"bare": [1], "openai_agents": [5], "pydantic_ai": [9], "ours": [4]}
     table = markdown({("I", name): values for name, values in figures.items()})
-    assert (
-        "| 0.80\N{MULTIPLICATION SIGN} | ≤ 0.75\N{MULTIPLICATION SIGN} the fastest peer's I | **missed** |"
-        in table
-    )
+    assert f"| ≤ 0.75{TIMES} the fastest peer's I | 0.80{TIMES} | **missed** |" in table
 
 
 async def test_a_contender_that_leaves_its_children_running_is_caught(monkeypatch):
@@ -95,7 +104,7 @@ def test_a_row_names_the_fastest_peer_and_says_what_a_peer_cannot_do():
     figures = {"bare": [], "autogen": [4], "langgraph": [40], "agent_framework_step": [], "ours": [8]}
     table = markdown({("H", name): values for name, values in figures.items()})
     assert table.count("| no agent |") == 2
-    assert "| met | **2.00\N{MULTIPLICATION SIGN} autogen-core** |" in table
+    assert "| **2.00\N{MULTIPLICATION SIGN} autogen-core** |" in table
 
 
 def test_no_sample_inherits_a_setting_that_would_upload_traces(monkeypatch):
@@ -150,8 +159,8 @@ def test_a_journaled_call_is_judged_against_the_peers_best_mode():
     figures = {"call": (10, 30, 1), "lg-sync": (100, 50, 1), "lg-async": (40, 200, 1)}
     table = journal.markdown({key: [journal.Sample(*each)] for key, each in figures.items()})
     assert (
-        "lg-async | cpu | 0.25 | ≤ 0.5 | met" in table
-        and "lg-sync | wall | 0.60 | ≤ 0.5 | **missed**" in table
+        "lg-async | cpu | 0.25 | ≤ 0.3 | met" in table
+        and "lg-sync | wall | 0.60 | ≤ 0.3 | **missed**" in table
     )
 
 
@@ -279,9 +288,30 @@ async def test_the_cluster_benchmark_times_a_takeover(fleet):
     assert await cluster.takeover(fleet, signal.SIGTERM) > 0
 
 
-async def test_the_cluster_benchmark_measures_runs_in_progress(fleet):
-    figures = await cluster.footprint(fleet, 2, hold=0.1)
-    assert figures["Journal writes for a run"] >= 1 and figures["Temporal events for a run"] >= 1
+async def test_the_fleet_benchmark_counts_what_a_run_costs_each_part(fleet):
+    fleet.file = fleet_costs.JOB
+    rows = await fleet_costs.measure(fleet, (1, 3), turn=0, hold=0.1)
+    assert min(rows["Stored once it has ended, KiB"].values()) > 0
+    assert rows["Commands or state transitions for its work"]["Valkey"] > 0
+    assert "| CPU for its work, ms |" in fleet_costs.markdown(rows)
+
+
+def test_the_fleet_benchmark_tells_a_runs_work_from_its_waiting_and_from_upkeep():
+    def batch(runs, upkeep=7, waiting=2, work=30):
+        total = upkeep * 20 + runs * (waiting * 15 + work)
+        return fleet_costs.Batch(runs, 20, runs * 15, {"cpu": total}, {"cpu": upkeep + runs * waiting}, {})
+
+    assert fleet_costs.costs(batch(10), batch(50)) == ({"cpu": 2}, {"cpu": 30})
+
+
+@pytest.mark.parametrize("key", startup.PROGRAMS)
+async def test_each_program_of_the_startup_benchmark_reaches_the_server(key):
+    assert min(await startup.measure(startup.PROGRAMS[key])) > 0
+
+
+async def test_a_program_that_sends_no_request_is_caught():
+    with pytest.raises(WrongResult, match="Expected"):
+        await startup.measure(startup.Program("", ("print(0)",)))
 
 
 async def test_runs_that_are_filled_in_bulk_are_found_and_a_wrong_count_is_caught(tmp_path):
