@@ -44,6 +44,7 @@ class Cluster:
 
     Temporal's settings that are not given come from its own variables. A worker counts as dead after
     `heartbeat_timeout` seconds of silence, and a run fails once `max_deaths` workers have died with it.
+    A longer timeout, up to 30 s, means fewer heartbeats and so less load on Temporal.
     """
 
     def __init__(

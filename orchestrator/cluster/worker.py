@@ -23,6 +23,9 @@ from orchestrator.cluster.client import Cluster
 from orchestrator.temporal.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
 
 HEARTBEAT = 1.0
+# Each heartbeat is a write to Temporal's database, and nearly all that a run in progress costs it. So an
+# attempt sends only this many in each timeout, but enough to hear soon that Temporal has given it up.
+_BEATS_PER_TIMEOUT, _LONGEST_BEAT = 3, 10.0
 # A skill that blocks the event loop for a while is no death. One that never lets go of it is.
 LONGEST_BLOCK = 60.0
 _CLEAN_UP = 10.0
@@ -110,13 +113,14 @@ class Worker:
         if self._is_stuck():
             return HELD_UP
         given_up = asyncio.Event()
+        beat = min(attempt.heartbeat_timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT)
         outcome = asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(self._attempts.make(attempt, given_up), self._loop)
         )
         # Even an attempt that Temporal has given up is waited for, since it may have outcomes to record.
         while not outcome.done() and not self._loop.is_closed():
             try:
-                await asyncio.wait([outcome], timeout=HEARTBEAT)
+                await asyncio.wait([outcome], timeout=beat)
             except asyncio.CancelledError:
                 _log.warning(
                     "Temporal has given up this attempt at run %s, so it is handed over.", attempt.run_id

@@ -151,3 +151,31 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
     with pytest.raises(StoreError, match=r'pip install "\.\[cluster\]"'):
         Orchestrator(store="redis://127.0.0.1")
+
+
+async def test_runs_that_look_for_decisions_together_share_a_request_and_each_gets_its_own():
+    @skill
+    async def wait(ctx: Context) -> None:
+        started.release()
+        await asyncio.Event().wait()
+
+    def requests():
+        return client.info("stats")["total_reads_processed"]
+
+    started, names = asyncio.Semaphore(0), [f"run{number}" for number in range(40)]
+    with valkey() as server, redis.Redis.from_url(url := server.fresh_url()) as client:
+        async with Orchestrator([wait], store=url) as app:
+            runs = [asyncio.create_task(app.run(wait(), run_id=name)) for name in names]
+            for _ in runs:
+                await started.acquire()
+            await Orchestrator(store=url).cancel("run7")
+            assert (await runs[7]).status == "cancelled"
+            before = requests()
+            looks = [asyncio.create_task(app.runs.store.decisions(name)) for name in names]
+            await asyncio.sleep(0)
+            looks.pop(0).cancel()
+            assert [len(found) for found in await asyncio.gather(*looks)] == [0] * 6 + [1] + [0] * 32
+            assert requests() - before < len(names) / 2
+            for run in runs:
+                run.cancel()
+            await asyncio.wait(runs)

@@ -31,6 +31,7 @@ from orchestrator.storage.redis.connection import (
     store_error,
     will_pass,
 )
+from orchestrator.storage.redis.decision_counts import DecisionCounts
 from orchestrator.storage.redis.listing import index_key, quoted, run_key
 from orchestrator.storage.redis.url import EVICTION, NO_AOF, OPTION, parse_url
 from supervisors.journal.summary import news_in, summarise, updated
@@ -68,6 +69,7 @@ class _Client:
     """One event loop's connections."""
 
     redis: redis.asyncio.Redis
+    decision_counts: DecisionCounts
     users: int = 0
     checked: bool = False
 
@@ -103,14 +105,16 @@ class RedisStore:
                 socket_connect_timeout=5,
                 retry=Retry(ExponentialBackoff(cap=1, base=0.05), 5, (redis.ConnectionError,)),
             )
-            self._clients[loop] = _Client(client)
+            self._clients[loop] = _Client(client, DecisionCounts(self._send))
         self._clients[loop].users += 1
 
     async def close(self) -> None:
         loop = asyncio.get_running_loop()
         self._clients[loop].users -= 1
         if not self._clients[loop].users:
-            await self._clients.pop(loop).redis.aclose()
+            client = self._clients.pop(loop)
+            client.decision_counts.close()
+            await client.redis.aclose()
 
     async def _send(self, *commands: tuple[Any, ...]) -> list[Any]:
         """The replies, among which are the errors of commands that the server will go on refusing."""
@@ -314,6 +318,9 @@ class RedisStore:
             raise StoreError(f"{decision.id} was already decided by {earlier.by}: {earlier.action}.")
 
     async def decisions(self, run_id: str, after: int = 0) -> list[Decision]:
+        counts = self._clients[asyncio.get_running_loop()].decision_counts
+        if run_id in self._owned and await counts.of(run_id) == after:
+            return []
         return self._decoded(run_id, *await self._do(scripts.DECISIONS, run_id, after))
 
     def _decoded(self, run_id: str, stored: list[bytes]) -> list[Decision]:
