@@ -1,7 +1,6 @@
 """What a run has written: the sources that its tools named, and the files that changed while they ran."""
 
 import os
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
@@ -151,6 +150,8 @@ async def _file_times_pass(moment: int) -> None:
     Linux stamps files by a clock that is up to 10 ms behind. Since 6.13, changing a file whose time was just
     read brings that clock up to date, so there is no wait.
     """
+    import tempfile  # it loads the compression libraries, and only a run with a shell gets here
+
     with suppress(OSError), tempfile.TemporaryFile(buffering=0) as probe:
         os.fstat(probe.fileno())
         for _ in range(_MOST_WAITS):
