@@ -77,6 +77,7 @@ class Cast:
                 f"g{site.n}",
                 self.uses(site),
                 input=[marked(sources), *handed],
+                instructions=self.world.instructions,
                 name=site.name,
                 judges=site.judges or None,
                 max_turns=site.max_turns,
@@ -136,7 +137,7 @@ class Body:
 
     async def follow(self, steps):
         for step in steps:
-            self.note("step", op=step.op)
+            self.note("step", op=step.op, sites=[site.n for site in step.sites])
             if any(site.kind == "message" and str(site.to) not in self.refs for site in step.sites):
                 self.note("no ref")
                 continue

@@ -36,6 +36,28 @@ BREAKS = {
     "A failing skill lets its children run on": ("for child in list(node.children):", "for child in ():"),
     "Timeouts fire late": ("self._loop.time() + seconds", "self._loop.time() + seconds + 0.2"),
     "Timeouts fire early": ("self._loop.time() + seconds", "self._loop.time() + seconds * 0.8"),
+    "The deadline runs on while a person is awaited": ("pauses_deadlines=True", "pauses_deadlines=False"),
+    "A gather's deadline runs on while a person is awaited": (
+        "deadline.pause if still else",
+        "deadline.pause if False else",
+    ),
+    "A deadline stays paused after the decision": (
+        '(deadline.pause if blocked else deadline.resume)("person")',
+        'blocked and deadline.pause("person")',
+    ),
+    "A deadline stands still though a sibling works": (
+        "children is None or children.moving or",
+        "children is None or",
+    ),
+    "A deadline stands still though its skill works": (
+        "return not task.running or bool(task.waits and",
+        "return True or bool(task.waits and",
+    ),
+    "A message's deadline runs on behind one that awaits a person": (
+        "node.target.ahead_of(node) in self._blocked",
+        "False",
+    ),
+    "A deadline runs on while its call waits for a slot": ('own.pause("queue")', "pass"),
     "The grace period is too short": ("_set_timer(node, GRACE, _abandon)", "_set_timer(node, 1, _abandon)"),
     "A clean-up may call skills": (
         '(target.kind != "tool" or run.halted is not None)',
@@ -150,5 +172,64 @@ BREAKS = {
     "A recorded result loses its exposure": (
         "answer(node, replace(result,",
         "answer(node, replace(result, exposure=None,",
+    ),
+    # Graceful stops
+    "A stop does not wait for effects in flight": (
+        "run.must_finish.add(node) node.record.effect.starts += 1",
+        "node.record.effect.starts += 1",
+    ),
+    "An effect that waited for a slot starts after a stop": (
+        "if run.draining: await anyio.sleep_forever()",
+        "pass",
+    ),
+    "Calls start after a stop": ("if run.draining or node.time_left() <= 0:", "if node.time_left() <= 0:"),
+    "A stop waits beyond its drain": (
+        "run.loop.call_later(seconds, halt,",
+        "run.loop.call_later(seconds + 1, halt,",
+    ),
+    "A stop waits on when its effects have ended": (
+        "if self.on_drained is not None and not self.must_finish:",
+        "if False:",
+    ),
+    "A stop ends the run for good": (
+        '"needs_input" if pending else "interrupted", line',
+        '"needs_input" if pending else "cancelled", line',
+    ),
+    "Leaving the block cancels a run that is being stopped": (
+        "if not (self._root.run.draining or",
+        "if not (False or",
+    ),
+    "An effect that ends during a stop is not recorded": (
+        "if run.draining and node not in run.must_finish:",
+        "if run.draining and not run.release(node):",
+    ),
+    # Outages of the store
+    "An outage is not waited out": (
+        "if self._loop.time() >= give_up: raise self._report",
+        "if True:\n                        raise\n                    self._report",
+    ),
+    "An outage is waited out for ever": ("self._loop.time() + PATIENCE, FIRST_PAUSE", "1e9, FIRST_PAUSE"),
+    "A write that failed is dropped": ("self._report_outage(str(outage))", "break"),
+    "A write is sent again with more in it": (
+        "pause = min(pause * 2, LONGEST_PAUSE) if self._away:",
+        "chunk += b'\\n'\n            if self._away:",
+    ),
+    "Deadlines run on during an outage": ("self.on_outage(True)", "pass"),
+    "Deadlines stay paused after an outage": ('deadline.resume("outage")', "pass"),
+    "A silent store is no outage": ('self._report_outage, "")', "int)"),
+    "A run goes on without its store": ("self.on_failure(error)", "pass"),
+    "Decisions are not looked for after an outage": ("continue # a store that stays broken", "return #"),
+    # Edited prompts
+    "An edited MiniAgent starts afresh": (
+        "(in_order or not isinstance(target, AgentSpec))",
+        "not isinstance(target, AgentSpec)",
+    ),
+    "An Actor is rebuilt only with its old prompts": (
+        "self._live._new(node, above, key, history)",
+        "super(StrictRecorder, self)._new(node, above, key, history)",
+    ),
+    "A root MiniAgent's edit is ignored": (
+        "call or _call(began, unpacker, directory)",
+        "_call(began, unpacker, directory)",
     ),
 }

@@ -1,17 +1,19 @@
 """Running a program through the public API: one process after another, and the person beside them."""
 
 import asyncio
+import gc
 import logging
 import time
 import warnings
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from orchestrator import BlockedRouteWarning, InputNeeded, Limits, Orchestrator, Policy, StoreError
 from tests.simulation import tools
 from tests.simulation.bodies import Cast
 from tests.simulation.loop import Stuck, VirtualLoop
 from tests.simulation.model import SimulatedModel
-from tests.simulation.record import GOAL, RULE, TIMEOUT, Life, site_number
+from tests.simulation.record import GOAL, RULE, TIMEOUT, Life, edition, site_number
 from tests.simulation.store import MemoryStore
 from tests.simulation.tracing import Tracing
 from tests.simulation.world import World
@@ -23,7 +25,7 @@ UNFINISHED = "running", "needs_input", "interrupted"
 
 def simulate(program):
     world = World(program)
-    return live_out(world, Cast(world), Process)
+    return live_out(world, Cast(world), TroubledProcess)
 
 
 def live_out(world, cast, process):
@@ -36,7 +38,8 @@ def live_out(world, cast, process):
                 life.stuck = "it is suspended again and again"
             if life.stuck or life.errors or life.had_ended or store is None:
                 break
-            if not life.died and store.status == "interrupted":
+            was_stopped = life.died or any(note.what == "interrupt" for note in life.notes)
+            if store.status == "interrupted" and not was_stopped:
                 break
     return world.lives
 
@@ -51,11 +54,13 @@ def _surroundings(world):
     logger, handler, clock = logging.getLogger("orchestrator"), Complaints(logging.ERROR), time.time
     logger.addHandler(handler)
     time.time = lambda: world.loop.now  # the journal takes durations from it
+    gc.disable()  # nearly all that a run makes lives until its end, so collecting before then is wasted
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BlockedRouteWarning)
             yield
     finally:
+        gc.enable()
         time.time = clock
         logger.removeHandler(handler)
 
@@ -64,7 +69,9 @@ class Process:
     def __init__(self, world, cast, store):
         self.world, self.cast, self.store, self.program = world, cast, store, world.program
         self.life, self.run = Life(), None
-        self.loop = VirtualLoop(world.chance, world.loop.now if world.loop else 0.0)
+        self.loop = VirtualLoop(
+            world.chance, max(world.loop.now if world.loop else 0.0, store.back_at if store else 0.0)
+        )
         self.helpers = []
 
     def live(self):
@@ -113,12 +120,15 @@ class Process:
         call = self.cast.call(self.program.root)
         return self.app.start(call, goal=GOAL, constraints=RULE, deps=self.world, run_id=RUN)
 
+    def _reopen(self):
+        return self.app.reopen(RUN, deps=self.world)
+
     async def _main(self):
         world, program, life = self.world, self.program, self.life
         self.app = self._app()
         self.office = Orchestrator(store=self.store) if program.person_elsewhere else self.app
         self.over = asyncio.Event()
-        running = self._start() if len(world.lives) == 1 else self.app.reopen(RUN, deps=world)
+        running = self._start() if len(world.lives) == 1 else self._reopen()
         async with running as self.run:
             life.had_ended = self.store is not None and self.store.status not in UNFINISHED
             self._plan()
@@ -134,6 +144,7 @@ class Process:
         if not life.died:
             await self._look_for_leftovers()
             for item in getattr(life.result, "pending", ()):
+                await self.store.come_back()
                 await self._decide(item)
 
     def _plan(self):
@@ -164,6 +175,7 @@ class Process:
         if self.program.cancel_by == "leaving":
             self.over.set()
         elif self.program.cancel_by == "store" and self.store is not None:
+            await self.store.come_back()
             with suppress(StoreError):  # it has ended meanwhile
                 await self.office.cancel(RUN, by="ann")
         else:
@@ -173,12 +185,14 @@ class Process:
     async def _read(self):
         async for event in self.run.events():
             self.life.events.append(event)
+            self.life.heard.append(self.loop.now)
             if isinstance(event, InputNeeded) and not self.program.suspends:
                 self._help(self._decide_soon(event.pending))
         self.over.set()
 
     async def _decide_soon(self, item):
         await self.world.delay(self.program.person_seconds)
+        await self.store.come_back()
         with suppress(StoreError):  # it no longer waits
             await self._decide(item)
 
@@ -207,3 +221,35 @@ class Process:
         self.world.note("counted")
         if left:
             await asyncio.sleep(10)  # to see what abandoned code gets to do
+
+
+class TroubledProcess(Process):
+    """It may also be stopped gracefully, lose its store, and have other prompts than the one before it."""
+
+    def _app(self):
+        if self.program.edits:
+            self.world.instructions = edition(len(self.world.lives) - 1)
+        return super()._app()
+
+    def _reopen(self):
+        root = self.program.root  # the store has a root MiniAgent as it was, so an edit has to be passed
+        call = self.cast.call(root) if self.program.edits and root.kind == "agent" else None
+        return self.app.reopen(RUN, deps=self.world, call=call)
+
+    def _plan(self):
+        super()._plan()
+        if not self.life.had_ended:
+            for stop in self.program.stops:
+                self._at(stop.moment, partial(self.loop.call_soon, self._interrupt, stop))
+            for outage in self.program.outages:
+                self._at(outage.moment, partial(self.store.go_away, outage))
+
+    def _at(self, moment, trigger):
+        self.world.triggers.setdefault(moment, []).append(trigger)
+
+    def _interrupt(self, stop):
+        self.world.note("interrupt", drain=stop.drain)
+        if not self.world.silent:
+            self.run.interrupt(stop.drain)
+            if stop.leaves:
+                self.over.set()

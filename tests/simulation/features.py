@@ -1,7 +1,9 @@
 """What a simulation really reached, so that a generator which misses something is noticed."""
 
-from tests.simulation.oracle.durability import twin_of
+import math
+
 from tests.simulation.oracle.story import named
+from tests.simulation.oracle.twin import comparison_of
 
 STEPS = (
     "call, attempt, spawn, join, cancel, give up, gather, as_completed, ask, start, sleep, hang, swallow, "
@@ -29,8 +31,12 @@ KINDS = {
     "support": "0, 1, 2, opposed, decided, read back",
     "run": (
         "died, died again, lost writes, cancelled, rebuilt an Actor, compared with a twin, "
-        "rebuilt an Actor and compared with a twin"
+        "compared call by call, rebuilt an Actor and compared with a twin"
     ),
+    "stop": "let an effect finish, cut an effect short, cut a request short, while a person is awaited",
+    "outage": "ridden out, silent, given up, write landed, outlasted a timeout, with an effect in flight",
+    "edit": "between two turns, under a held call",
+    "wait": "outlasted a timeout, about a repeat",
 }
 FEATURES = {f"{kind}: {each}" for kind, names in KINDS.items() for each in names.split(", ")}
 
@@ -39,6 +45,8 @@ def features_of(story):
     found = {f"step: {note.op}" for note in story.notes("step")}
     for call in story.calls:
         found.update(_of_call(story, call))
+    if len(story.running_lives) > 1 or story.items or story.notes("outage"):
+        found.update(_of_troubles(story))
     for note in story.notes("decision"):
         found.update(f"person: {event.pending.kind} {note.action}" for event in story.items[note.item])
     for note in story.notes("support"):
@@ -52,12 +60,54 @@ def features_of(story):
         "run: lost writes": any(life.lost_writes for life in story.lives),
         "run: cancelled": story.notes("cancel asked"),
         "run: rebuilt an Actor": any(note.replay for note in story.notes("enter")),
-        "run: compared with a twin": twin_of(story),
+        "run: compared with a twin": comparison_of(story).is_whole,
+        "run: compared call by call": comparison_of(story).pairs and not comparison_of(story).is_whole,
+        "wait: about a repeat": any("-d" in item for item in story.items),
     }
     reached["run: rebuilt an Actor and compared with a twin"] = (
         reached["run: rebuilt an Actor"] and reached["run: compared with a twin"]
     )
     return (found | {name for name, value in reached.items() if value}) & FEATURES
+
+
+def _of_troubles(story):
+    for write in story.notes("append"):
+        if write.failed:
+            yield (
+                "outage: ridden out"
+                if write.confirmed
+                else "outage: given up"
+                if write.until > write.time + 300
+                else ""
+            )
+            yield "outage: write landed" if write.landed and not write.confirmed else ""
+        elif write.confirmed and write.until > write.time + 2:
+            yield "outage: silent"
+    asked_in = {}
+    for call in (call for call in story.calls if call.site):
+        timeouts = (story.rules.own_limits(each.site).get("timeout") for each in call.line)
+        timeout, is_ok = min(filter(None, timeouts), default=math.inf), named(call.result) == "Ok"
+        if any(wait.decided and wait.until - wait.since > timeout for wait in call.waits):
+            yield "wait: outlasted a timeout"
+        for write in story.notes("append") if is_ok else ():
+            if write.failed and call.open_at(write.failed):
+                yield "outage: outlasted a timeout" if write.until - write.time > timeout else ""
+                yield "outage: with an effect in flight" if call.is_effect and call.ran else ""
+        for order in story.interrupts_in(call.life):
+            if call.is_effect and call.ran and call.ran[0].at < order.at and call.open_at(order):
+                yield (
+                    "stop: let an effect finish" if is_ok else "stop: cut an effect short" * call.is_put_away
+                )
+            if call.is_put_away and call.requests and call.notes["stopped"]:
+                yield "stop: cut a request short"
+            if any(wait.since < order.time < wait.until for wait in call.waits):
+                yield "stop: while a person is awaited"
+        if story.program.edits and call.started.kind == "agent" and call.id in asked_in:
+            yield "edit: between two turns" if any(note.turn for note in call.notes["request"]) else ""
+            if any(child.waits for child in asked_in[call.id].children):
+                yield "edit: under a held call"
+        if call.requests:
+            asked_in[call.id] = call
 
 
 def _of_call(story, call):

@@ -4,7 +4,7 @@ import itertools
 import random
 
 from tests.simulation import scenes
-from tests.simulation.program import TOOLS, Crash, Definition, Program, Site, Step, walk
+from tests.simulation.program import TOOLS, Crash, Definition, Outage, Program, Site, Step, Stop, walk
 
 THEMES = {
     "agents": 0.5,
@@ -34,6 +34,9 @@ FOCUSES = [
 ]
 # By the seed's remainder of 20: a scene that is the whole program, since more would drown it, and its focus.
 SOLOS = {
+    3: (scenes.payday, "people", "agents slots timeouts restarts cancels crashes"),
+    7: (scenes.second_try, "", "crashes people"),
+    11: (scenes.vigil, "people timeouts", "actors agents slots restarts"),
     12: (scenes.mishap, "agents", "crashes"),
     18: (scenes.dialogue, "actors crashes", "people failures"),
     19: (scenes.handover, "actors crashes", "people"),
@@ -82,6 +85,8 @@ class Generator:
             program.deny = [self.pick(*names)]
         if self.maybe(0.8, "people"):
             program.approve = self.chance.sample(names, 2)
+        if self.solo is scenes.vigil:
+            program.approve = ["send"]
         program.store = bool(self.on & {"people", "crashes"}) or self.maybe(0.2)
         moments = 9 * len(list(walk(root)))
         if program.store:
@@ -95,7 +100,20 @@ class Generator:
             program.cancel_at = self.chance.randint(1, moments // 2)
             program.cancel_by = self.pick("run", "leaving", "store" if program.store else "run")
         program.counts_tokens, program.bytes_per_token = self.maybe(0.5), self.pick(1, 1, 4)
+        if program.store:
+            self.disturb(program, moments * 2 // 3)
         return program
+
+    def disturb(self, program, moments):
+        stops, outages = (0.7, 0.5) if self.solo is scenes.payday else (0.2, 0.12)
+        for _ in range(self.pick(1, 1, 2) if self.maybe(stops) else 0):
+            drain = self.pick(20, 20, 20, 0.7, 0.3, 0)
+            program.stops.append(Stop(self.chance.randint(2, moments), drain, self.maybe(0.3)))
+        for _ in range(self.pick(1, 1, 2) if self.maybe(outages) else 0):
+            seconds = self.pick(0.03, 0.5, 0.5, 1, 1, 3, 3, 3, 15, 70, 400)
+            silent = self.maybe(0.8 if seconds > 60 else 0.3)  # which takes fewer tries to simulate
+            program.outages.append(Outage(self.chance.randint(2, moments), seconds, self.maybe(0.4), silent))
+        program.edits = self.maybe(0.5, "agents")
 
     def limits(self, share):
         table = (

@@ -72,6 +72,23 @@ class Crash:
 
 
 @dataclass
+class Stop:
+    """A graceful stop, as on SIGTERM."""
+
+    moment: int  # among those of the whole run
+    drain: float = 20
+    leaves: bool = False  # the run's block is left at once, as when the task that awaits it is cancelled
+
+
+@dataclass
+class Outage:
+    moment: int  # among those of the whole run
+    seconds: float
+    lands: bool = False  # a write that is reported as failed is kept all the same
+    silent: bool = False  # a write hangs before it fails
+
+
+@dataclass
 class Program:
     schedule: int
     root: Site
@@ -90,6 +107,9 @@ class Program:
     cancel_by: str = "run"  # or store, leaving
     counts_tokens: bool = False
     bytes_per_token: int = 1
+    stops: list = field(default_factory=list)
+    outages: list = field(default_factory=list)
+    edits: bool = False  # each process gives its MiniAgents other instructions
 
 
 def walk(site):

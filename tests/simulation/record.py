@@ -5,6 +5,12 @@ from types import SimpleNamespace
 
 # What every run is given.
 GOAL, RULE, TIMEOUT = "The user's goal", "The user's rule", 60
+STORE_TIMEOUT = 10  # the seconds after which a write to a silent store fails
+
+
+def edition(number):
+    """The instructions in a process of that number. All are of one length, so that they cost the same."""
+    return f"Edition {number:03}."
 
 
 def site_number(arguments):
@@ -26,6 +32,7 @@ class Life:
     notes: list = field(default_factory=list)
     spans: list = field(default_factory=list)
     events: list = field(default_factory=list)
+    heard: list = field(default_factory=list)  # the virtual time of each event
     result: object = None
     died: bool = False
     lost_writes: bool = False  # to a loss of power
@@ -36,3 +43,8 @@ class Life:
     errors: list = field(default_factory=list)  # that reached the loop, the log or the caller
     tasks_left: list = field(default_factory=list)
     timers_left: int = 0
+
+    @property
+    def gave_up(self):
+        """It stopped waiting for a store that was away."""
+        return not self.died and any(note.what == "append" and not note.confirmed for note in self.notes)

@@ -77,6 +77,52 @@ def mishap(maker, path):
     return [Step("gather", limits=limits, sites=[failing, slow, onlooker])]
 
 
+def second_try(maker, path):
+    """A skill learns more at its second attempt, and so asks for an effect again with other arguments."""
+    path[-1].restart = {"times": 1, "backoff": 0}
+    source, effect = maker.reader(path), maker.reader(path, "save")
+    source.key, source.fault = "a", "flaky"
+    if maker.maybe(0.5):
+        clerk = maker.bare("skill", path, ())
+        clerk.steps, effect = [Step("attempt", sites=[effect])], clerk
+    others = maker.children(maker.pick(0, 1, 2), path, ())
+    return [
+        Step("attempt", sites=[source]),
+        Step("gather", sites=[effect, *others]),
+        Step("flaky", next(maker.numbers), count=1),
+    ]
+
+
+def payday(maker, path):
+    """Slow effects, side by side and in turn, so that a stop or an outage finds some of them in flight."""
+    payments = [maker.reader(path, maker.pick("send", "save")) for _ in range(maker.pick(2, 3, 4))]
+    for payment in payments:
+        payment.seconds = maker.pick(0.1, 0.5, 1, 2)
+        if maker.maybe(0.4):
+            payment.limits["timeout"] = payment.seconds + 0.7
+    together = [*payments[1:], *maker.children(maker.pick(0, 1, 1), path, ())]
+    maker.chance.shuffle(together)
+    return [
+        Step("gather", concurrency=maker.pick(0, 0, 2), sites=together),
+        Step("attempt", sites=payments[:1]),
+    ]
+
+
+def vigil(maker, path):
+    """A person is awaited under a timeout, while something else may go on beside, and then work goes on."""
+    actors = [maker.start()] if "actors" in maker.on else []
+    holders = [maker.bare("message" if actors else "skill", path, actors) for _ in range(maker.pick(1, 2))]
+    for holder in holders:
+        below = (*path, holder)
+        beside = maker.pick([], [], [maker.reader(below)])
+        holder.steps = [
+            Step(maker.pick("gather", "gather", "spawn"), sites=[maker.reader(below, "send"), *beside]),
+            Step("sleep", seconds=maker.pick(0, 0.3, 2)),
+        ]
+        holder.limits = maker.pick({}, {"timeout": 0.75}, {"timeout": 1.75})
+    return [*actors, Step("gather", limits=maker.pick({}, {"timeout": 1.25}), sites=holders)]
+
+
 def dialogue(maker, path):
     """An Actor hears from its starter alone, one message after another, so only a timeout can race."""
     start = maker.start()

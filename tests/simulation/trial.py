@@ -56,29 +56,32 @@ def _simpler(holder, name):
 
 def _try(program, check, holder, name, simpler):
     """A smaller program has fewer moments and other races, so a crash or a schedule may have to move."""
-    before, schedule, crashes = getattr(holder, name), program.schedule, program.crashes
+    before = getattr(holder, name)
     setattr(holder, name, simpler)
     if _is_whole(program):
-        cancel_at = program.cancel_at
-        for _ in _variations(program, name in ("steps", "sites", "cleanup")):
+        schedule, cancel_at = program.schedule, program.cancel_at
+        troubles = [*program.crashes[:1], *program.stops, *program.outages]
+        moments = [each.moment for each in troubles]
+        for _ in _variations(program, troubles, name in ("steps", "sites", "cleanup")):
             if (fault := fault_of(program)) and fault[0] == check:
                 return True
-        program.schedule, program.crashes, program.cancel_at = schedule, crashes, cancel_at
+        program.schedule, program.cancel_at = schedule, cancel_at
+        for each, moment in zip(troubles, moments, strict=True):
+            each.moment = moment
     setattr(holder, name, before)
     return False
 
 
-def _variations(program, smaller):
+def _variations(program, troubles, smaller):
     yield
     for _ in range(2):
         program.schedule += 1
         yield
     program.schedule -= 2
-    while smaller and (program.cancel_at > 1 or (program.crashes and program.crashes[0].moment > 1)):
+    while smaller and (program.cancel_at > 1 or any(each.moment > 1 for each in troubles)):
         program.cancel_at -= program.cancel_at > 1
-        program.crashes = copy.deepcopy(program.crashes)
-        for crash in program.crashes[:1]:
-            crash.moment = max(crash.moment - 1, 1)
+        for each in troubles:
+            each.moment -= each.moment > 1
         yield
 
 
@@ -96,7 +99,7 @@ def _is_whole(program):
         needed <= defined
         and {site.to for site in sites if site.kind == "message"} <= {step.n for step in starts}
         and all(step.sites for site in sites if site.kind == "agent" for step in site.steps)
-        and (program.store or not (asks or program.crashes))
+        and (program.store or not (asks or program.crashes or program.stops or program.outages))
     )
 
 
@@ -111,13 +114,16 @@ def timeline(story):
             span = starts.get(note.at) or ends.get(note.at) or note.span
             call = calls.get(span) or calls.get(getattr(span, "parent", None))
             told = {key: value for key, value in vars(note).items() if key in _SHOWN and value}
+            if note.what == "append":
+                told = {}
             if "sources" in told:
                 told["sources"] = sorted(told["sources"])
             if note.at in ends and span in calls:
                 told = str(getattr(call.result, "error", "ok")).replace("\n", " ")
-            who = "" if note.what in ("append", "committed", "decision") else call or ""
+            who = "" if note.what in _OF_NO_CALL else call or ""
             yield f"{note.at:5} {note.time:8.3f} s  {note.what:10} {who} {told or ''}".rstrip()
         yield f"{'It died' if life.died else life.result}"
 
 
-_SHOWN = ("op", "replay", "item", "action", "failed", "turn", "billed", "sources")
+_OF_NO_CALL = ("append", "committed", "write failed", "outage", "decision", "interrupt")
+_SHOWN = ("op", "drain", "replay", "item", "action", "failed", "turn", "billed", "sources")

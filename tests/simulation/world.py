@@ -23,6 +23,7 @@ class World:
         self.moments = 0
         self.triggers = {}  # what happens at a moment
         self.silent = False  # the process is dead or done, and what it still does is only tidying up
+        self.instructions = ""  # of the MiniAgents in this process
         self.tries = Counter()
         self.written = {}
         self.effects = Counter()

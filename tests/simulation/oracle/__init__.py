@@ -1,6 +1,15 @@
 """Judges a simulation by the program and the record alone. It imports nothing of the product."""
 
-from tests.simulation.oracle import durability, evidence, lifetime, limits, permission, stream
+from tests.simulation.oracle import (
+    durability,
+    evidence,
+    interruptions,
+    lifetime,
+    limits,
+    permission,
+    stream,
+    twin,
+)
 from tests.simulation.oracle.story import Story
 
 # Each yields what it finds wrong. The later ones rely on the first three.
@@ -8,6 +17,9 @@ CHECKS = {
     "termination": stream.termination,
     "events": stream.events,
     "spans": stream.spans,
+    "outages": interruptions.outages,
+    "stops": interruptions.stops,
+    "endings": interruptions.endings,
     "orphans": lifetime.orphans,
     "deadlines": lifetime.deadlines,
     "progress": lifetime.progress,
@@ -21,7 +33,10 @@ CHECKS = {
     "failures": lifetime.failures,
     "support": evidence.support,
     "effects": durability.effects,
+    "questions": interruptions.questions,
+    "edits": interruptions.edits,
     "resuming": durability.resuming,
+    "undisturbed": twin.undisturbed,
 }
 
 

@@ -2,9 +2,9 @@
 
 import math
 
-from tests.simulation.oracle.story import SLACK
+from tests.simulation.oracle.clocks import clocks_of
+from tests.simulation.oracle.story import GRACE, SLACK, named
 
-GRACE = 2
 LONGEST_BACKOFF = 8
 PATIENCE = 5
 
@@ -42,48 +42,12 @@ def orphans(story):
                 yield f"An Actor took {call} while it was busy with {other}."
 
 
-def _stopped_before(call, note):
-    """Whether this attempt's own code had been told to stop."""
-    since = max((each.at for each in call.span.restarts if each.at < note.at), default=0)
-    return any(since < each.at < note.at for each in call.notes["stopped"])
-
-
 def _covering(call):
     """It and the calls above it, up to one that was made to clean up, which only the grace period bounds."""
     for each in reversed(call.line):
         yield each
-        if each.parent and _stopped_before(each.parent, _submission(each)):
+        if each.cleans_up:
             return
-
-
-def _submission(call):
-    """The note of the step that made it. A member of a gather may start much later."""
-    steps = (note for note in call.parent.notes["step"] if note.at < call.span.start.at)
-    return max(steps, key=lambda note: note.at, default=call.span.start)
-
-
-def _timeouts(story, call, note):
-    """Each that starts with this call, with the earliest and the latest time from which it may count."""
-    rules, start = story.rules, call.span.start.time
-    if call.parent is None:
-        yield rules.run_limits["timeout"], start, start
-    elif seconds := rules.steps[call.site.n].limits.get("timeout"):
-        yield seconds, _submission(call).time, _submission(call).time
-    if seconds := rules.own_limits(call.site).get("timeout"):
-        earliest = latest = start
-        if restarts := [each.time for each in call.span.restarts if each.at < note.at]:
-            restart = rules.restart(call.site)
-            earliest, latest = restarts[-1], restarts[-1] + restart["backoff"] * 2 ** (restart["times"] - 1)
-        yield seconds, earliest, latest + _queued(call, latest, note)
-
-
-def _queued(call, since, note):
-    """How long a tool or a MiniAgent had nothing under way before it got to run or to ask its model."""
-    if call.site.kind not in ("tool", "agent"):
-        return 0
-    ends = [*call.notes["reply"], *(child.end for child in call.children if child.end)]
-    turns = (each for each in call.ran if each.at <= note.at and each.time >= since)
-    return sum(turn.time - max([since, *(end.time for end in ends if end.at < turn.at)]) for turn in turns)
 
 
 def _orders_to_stop(story, call):
@@ -96,31 +60,47 @@ def _orders_to_stop(story, call):
     return [note for note in cancels + failures if note.at > call.span.start.at]
 
 
-def _waits_for_people(story, call):
-    """An upper bound on how long clocks stood still in its process."""
-    program = story.program
-    asked = sum(len(each.asked) for each in story.calls_in(call.life))
-    return asked and asked * (math.inf if program.suspends else program.person_seconds + 1)
-
-
 def deadlines(story):
     for call in story.calls:
         for note in call.notes["work"]:
-            if note.until is None or _stopped_before(call, note):
-                continue
-            for above in _covering(call):
-                for seconds, _, latest in _timeouts(story, above, note):
-                    late = note.until - latest - seconds - SLACK
-                    if late > 0 and late > _waits_for_people(story, call):
-                        yield f"{call} worked {late:.2f} s past a timeout of {seconds} s on {above}."
-                for order in _orders_to_stop(story, above):
-                    if note.until > order.time + SLACK and note.at < order.at:
-                        yield f"{call} went on working after {above} was cancelled."
+            if note.until is not None and not call.stopped_before(note):
+                yield from _late(story, call, note)
         yield from _grace(call)
-        if call.result and call.result.status == "timed_out" and call.own_error:
-            clocks = (each for above in call.line for each in _timeouts(story, above, call.end))
-            if not any(call.end.time + SLACK > earliest + seconds for seconds, earliest, _ in clocks):
+        for note in _timeouts_of(story, call):
+            clocks = (each for above in call.line for each in clocks_of(story, above, note))
+            if not any(clock.ran_at_most(note.time) + SLACK > clock.seconds for clock in clocks):
                 yield f"{call} timed out early."
+
+
+def _late(story, call, work):
+    # From a graceful stop on, only an effect in flight can time out. The others get their time anew.
+    stop = min((note.time for note in story.interrupts_in(call.life)), default=math.inf)
+    for above in _covering(call):
+        until = work.until if above.is_effect else min(work.until, stop)
+        for clock in clocks_of(story, above, work):
+            allowed = clock.seconds + SLACK
+            if until - clock.latest > allowed and (late := clock.ran_at_least(until) - allowed) > 0:
+                yield f"{call} worked {late:.2f} s past a timeout of {clock.seconds} s on {above}."
+        for order in _orders_to_stop(story, above):
+            if work.until > order.time + SLACK and work.at < order.at:
+                yield f"{call} went on working after {above} was cancelled."
+
+
+def _timeouts_of(story, call):
+    """For each attempt that timed out, the first note that shows it."""
+    errors = [call.own_error]
+    if call.span.restarts:
+        events = (event for event in call.life.events if named(event) == "CallRestarted")
+        errors[:0] = [event.error for event in events if event.id == call.id][: len(call.span.restarts)]
+    # A message that was stopped part-way is not handled again, and in the end gives its recorded result.
+    earlier = _cut_messages(story, call.life) if call.started.kind == "message" and not call.ran else ()
+    if any(each.id == call.id and each.ended.result.status == "timed_out" for each in earlier):
+        return
+    since = 0
+    for error, end in zip(errors, [*call.span.restarts, call.end], strict=True):
+        if error and (error.status, error.path) == ("timed_out", call.path):
+            yield next((note for note in call.notes["stopped"] if since < note.at < end.at), end)
+        since = end and end.at
 
 
 def _grace(call):
@@ -129,16 +109,14 @@ def _grace(call):
     since = call.span.restarts[-1].at if call.span.restarts else 0
     stop = next((note for note in call.notes["stopped"] if since < note.at < call.end.at), None)
     if stop:
-        earlier = (child.end.time for child in call.children if _submission(child).at < stop.at)
+        earlier = (child.end.time for child in call.children if child.submission.at < stop.at)
         if call.end.time > max([stop.time, *earlier]) + GRACE + SLACK:
             yield f"{call} got more than its grace period."
-        cut = any(
-            above.ended.abandoned or _stopped_before(above, call.span.start) for above in call.line[:-1]
-        )
+        cut = any(above.ended.abandoned or above.stopped_before(call.span.start) for above in call.line[:-1])
         if call.ended.abandoned and not cut and call.end.time < stop.time + GRACE - SLACK:
             yield f"{call} was abandoned before its grace period was over."
         for child in call.children:
-            if child.ran and child.site.kind != "tool" and _submission(child).at > stop.at:
+            if child.ran and child.site.kind != "tool" and child.submission.at > stop.at:
                 yield f"{child} ran, though its caller was being stopped."
 
 
@@ -161,7 +139,7 @@ def progress(story):
                 break
             if busy_until is not None and note.time > busy_until + longest + 1:
                 yield f"Nothing happened for {note.time - busy_until:.0f} s."
-            until = (note.until or math.inf) if note.what == "work" else note.time
+            until = (note.until or math.inf) if note.what in ("work", "outage") else note.time
             for end in getattr(note.span, "ends", ()) if note.what == "work" else ():
                 until = min(until, end.time)  # nobody waits for what was abandoned
             busy_until = max(busy_until or 0, until)
@@ -179,7 +157,11 @@ EXPECTED = (
 def failures(story):
     """A failure has a cause in the program, and one that nobody looked at fails the skill."""
     for call in story.calls:
-        if (error := call.own_error) and error.status == "failed":
+        if (
+            (error := call.own_error)
+            and error.status == "failed"
+            and not (call.is_put_away and call.life.gave_up)
+        ):
             cause = error.exception and error.exception.__name__
             if cause not in ("Boom", "OutcomeUnknown", "ModelError") and not any(
                 text in error.message for text in EXPECTED

@@ -4,6 +4,9 @@ import math
 from collections import Counter, defaultdict
 from functools import lru_cache
 
+from tests.simulation.oracle.story import named
+from tests.simulation.record import site_number
+
 ADMISSION = ("cycle", "max_depth", "max_calls", "undeclared", "indirect", "denied", "invalid_arguments")
 CENT = 1e-9
 SMALLEST_CAP, LAST_TURN_CAP = 16, 1_000
@@ -30,10 +33,10 @@ class Books:
 
     def _was_admitted(self, call):
         """Surely, and maybe: one that is cancelled before it runs looks like one that came too late."""
-        if call.ran or call.children or call.asked:
+        if call.ran or call.children or call.waits:
             return 1, 1
         result = call.ended.result
-        if result.status in ("cancelled", "needs_input") or not call.end:
+        if result.status == "cancelled" or call.is_put_away or not call.end:
             return 0, 1
         if result.status == "refused" and result.error.rule in ADMISSION:
             return 0, int("needs a person" in result.error.message)
@@ -120,18 +123,18 @@ def reservations(story):
         for call in calls:
             for note in call.notes["remaining"]:
                 budgets = books.budgets(call)
-                # A gather that is made again is also charged for what it gets from the record.
-                if again and any("gather" in b[0] for b in budgets):
-                    continue
                 flying = [_in_flight(agent, note) for agent in agents if agent.open_at(note)]
-                if not all(flying):
-                    continue  # one that waits for a slot holds an amount that nothing shows
+                # A gather that is made again is also charged for what it gets from the record, and an agent
+                # between requests may hold an amount that nothing shows. Both can only lower what is left.
+                known = [each for each in budgets if not (again and "gather" in each[0])]
+                is_all_known = all(flying) and known == budgets
+                flying = filter(None, flying)
                 for rule, spent, held in zip(
                     ("max_tokens", "max_cost"), books.spent(note.at), _held(books, flying), strict=True
                 ):
-                    left = {key: bounds[rule] - spent[key] for key, bounds, _ in budgets if rule in bounds}
+                    left = {key: bounds[rule] - spent[key] for key, bounds, _ in known if rule in bounds}
                     if left:
-                        least = max(min(amount - held[key] for key, amount in left.items()), 0)
+                        least = max(min(amount - held[key] for key, amount in left.items()), 0) * is_all_known
                         most, told = max(min(left.values()), 0), getattr(note.left, rule)
                         if not least - CENT <= told <= most + CENT:
                             yield f"{call} has {rule}={told} left, not {least} to {most}."
@@ -205,9 +208,8 @@ def _justified(story, books, call, rule):
                 rules.depth(site) - base > b.get(rule, math.inf) for _, b, base in books.counting(call)
             )
         case "max_calls":
-            # Members of a gather are admitted before they start, so a process that died may not show them.
-            return call.life.died or any(
-                _most_calls(story, books, key) >= bounds.get(rule, math.inf)
+            return any(
+                _most_calls(story, books, key, call) >= bounds.get(rule, math.inf)
                 for key, bounds, _ in books.counting(call)
             )
         case "max_tokens" | "max_cost":
@@ -226,7 +228,7 @@ def _justified(story, books, call, rule):
                 for kind in ("approval", "question")
                 for _, event in story.decisions(kind, "reject")
             )
-            return rejected or (needs_person and _is_stopping(call.parent))
+            return rejected or (needs_person and call.cleans_up)
         case "cycle":
             return site.kind == "message" and _closes_circle(story, call)
     return False
@@ -240,20 +242,21 @@ def _most_kept_back(story, life, key):
     """The input and output of the last turns that spawners and spawned agents may have set aside."""
     size = cap = 0
     for agent in story.calls_in(life):
-        if (
-            agent.site
-            and agent.site.kind == "agent"
-            and agent.notes["request"]
-            and _within(story, key, agent)
-        ):
+        if agent.started.kind != "agent" or not _within(story, key, agent):
+            continue
+        # A turn that comes from the record keeps back room as it did when it was new.
+        if requests := [note for each in _so_far(story, agent) for note in each.notes["request"]]:
             steps = agent.site.steps
             spawned = max((sum(each.kind == "agent" for each in step.sites) for step in steps), default=0)
             turns = bool(spawned) + _reports_partial(story.rules, agent.site)
-            size += turns * (
-                max(note.size for note in agent.notes["request"]) + (1 + spawned) * LAST_TURN_CAP
-            )
+            size += turns * (max(note.size for note in requests) + (1 + spawned) * LAST_TURN_CAP)
             cap += turns * LAST_TURN_CAP
     return size, cap
+
+
+def _so_far(story, call):
+    """The call, and what it was in earlier processes."""
+    return [e for e in story.calls if e.id == call.id and (e is call or e.life in call.life.found)]
 
 
 def _actors(story, refused, key):
@@ -261,10 +264,6 @@ def _actors(story, refused, key):
     moment = refused.span.start
     starters = (c for c in story.calls_in(refused.life) if c.open_at(moment) and _within(story, key, c))
     return sum(note.op == "start" and note.at < moment.at for c in starters for note in c.notes["step"]) - 1
-
-
-def _is_stopping(call):
-    return bool(call.notes["stopped"] or call.span.restarts) or call.ended.result.status != "ok"
 
 
 def _within(story, key, call):
@@ -275,9 +274,32 @@ def _within(story, key, call):
     return any(id(story.rules.steps[each.site.n]) == key[2] for each in sites)
 
 
-def _most_calls(story, books, key):
-    inside = (each for each in books.admitted.values() if _within(story, key, each[0]))
-    return sum(maybe for call, _, maybe in inside if call.parent and call.id != key)
+def _most_calls(story, books, key, refused):
+    """Those that may have been counted toward a budget when a call was refused."""
+    moment = refused.span.start.at
+    count = 0
+    for id_, (call, _, maybe) in books.admitted.items():
+        if call.parent and id_ != key and _within(story, key, call):
+            count += maybe * (call.submission.at < moment or len(_so_far(story, call)) > 1)
+    for parent, site in _unstarted(story, refused):
+        is_member = "gather" in key and id(story.rules.steps[site.n]) == key[2]
+        count += is_member or _within(story, key, parent)
+    return count
+
+
+def _unstarted(story, refused):
+    """The members of gathers that were admitted before a refusal, and whose process died before their turn.
+
+    They have no span, and show only in the events of its tidying up. Each is given with its caller.
+    """
+    calls = {call.id: call for call in story.calls_in(refused.life)}
+    for event in refused.life.events:
+        if named(event) == "CallStarted" and event.id not in calls and (parent := calls.get(event.id[:-1])):
+            is_agent = event.kind == "agent"
+            number = int(event.goal.split()[0][1:]) if is_agent else site_number(event.arguments)
+            steps = (note for note in parent.notes["step"] if note.at < refused.span.start.at)
+            if number and (parent.site.kind == "agent" or any(number in note.sites for note in steps)):
+                yield parent, story.rules.sites[number]
 
 
 def _out_of_money(story, books, call, rule):
@@ -286,7 +308,8 @@ def _out_of_money(story, books, call, rule):
     if reports := [note.at for note in call.notes["request"] if note.is_last]:
         asked = [note for note in asked if note.at < reports[0]]
     if not asked:
-        return call.life is not story.lives[0]  # the reply that was cut off is from the record
+        recorded = (note for each in _so_far(story, call) for note in each.notes["request"])
+        return any(note.cut or note.is_last for note in recorded)
     last = max(asked, key=lambda note: note.at)
     if last.what == "request" and not last.cut:
         return False  # the runtime's own bound is too coarse to refuse by, so it asks for a count first
@@ -303,14 +326,18 @@ def _out_of_money(story, books, call, rule):
 
 
 def _closes_circle(story, call):
-    def busy(message):
-        return {each.site.to for each in message.line[:-1] if each.site.kind == "message"}
+    def busy(sender):
+        return {each.site.to for each in sender.line if each.site.kind == "message"}
 
-    others = story.calls_in(call.life)
-    sent = [each for each in others if each.started.kind == "message" and each is not call]
-    # A member of a gather waits from the moment at which it is submitted, which its parent's span covers.
-    waits = [(busy(each), each.site.to) for each in sent if each.parent.open_at(call.span.start)]
+    # A message waits from the moment at which it is submitted, which for a member of a gather is early.
+    sent = [
+        (each.parent, each.site)
+        for each in story.calls_in(call.life)
+        if each.started.kind == "message" and each is not call and each.submission.at < call.end.at
+        if not each.end or each.end.at > call.span.start.at
+    ]
+    waits = [(busy(sender), site.to) for sender, site in (*sent, *_unstarted(story, call)) if site.to]
     reached = [call.site.to]
     for actor in reached:
         reached += {to for holders, to in waits if actor in holders and to not in reached}
-    return call.life.died or not busy(call).isdisjoint(reached)
+    return not busy(call.parent).isdisjoint(reached)

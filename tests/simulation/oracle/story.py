@@ -2,16 +2,31 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import cached_property
 
 from tests.simulation.oracle.rules import Rules
+from tests.simulation.program import EFFECTS
 from tests.simulation.record import site_number
 
 SLACK = 0.01  # seconds: the loop's turns take a little time, and its timers are a little late
+GRACE = 2
+# How the runtime words the end of a call in a run that is being put away, where its status does not tell.
+PUT_AWAY = ("may now call nothing", "stopped before its next effect", "could not be recorded")
 
 
 def named(event):
     return type(event).__name__
+
+
+@dataclass
+class Wait:
+    """For a person."""
+
+    pending: object
+    since: float
+    until: float = math.inf
+    decided: bool = False
 
 
 class Call:
@@ -24,7 +39,7 @@ class Call:
         self.site = None  # stays so for an Actor that could not be started
         self.ended = None  # its event, which in a process that died may be part of the tidying up
         self.end = span.ends[0] if span.ends else None
-        self.children, self.requests, self.asked = [], [], []
+        self.children, self.requests, self.waits = [], [], []
         self.notes = defaultdict(list)
 
     def __str__(self):
@@ -43,6 +58,36 @@ class Call:
     @property
     def ran(self):
         return self.notes["enter"] + self.notes["request"]
+
+    @property
+    def is_effect(self):
+        return self.started.kind == "tool" and self.path[-1] in EFFECTS
+
+    @property
+    def is_put_away(self):
+        """It ended only because its process was done with the run, which another process can carry on."""
+        error = getattr(self.result, "error", None)
+        return bool(error) and (
+            error.status in ("needs_input", "interrupted") or any(each in error.message for each in PUT_AWAY)
+        )
+
+    @cached_property
+    def submission(self):
+        """The note of the step or the reply that made it. A member of a gather may start much later."""
+        if self.parent is None:
+            return self.span.start
+        notes = (self.parent.span.start, *self.parent.notes["step"], *self.parent.notes["reply"])
+        return max((note for note in notes if note.at < self.span.start.at), key=lambda note: note.at)
+
+    def stopped_before(self, note):
+        """Whether this attempt's own code had been told to stop."""
+        since = max((each.at for each in self.span.restarts if each.at < note.at), default=0)
+        return any(since < each.at < note.at for each in self.notes["stopped"])
+
+    @cached_property
+    def cleans_up(self):
+        """Its caller made it after being told to stop."""
+        return self.parent is not None and self.parent.stopped_before(self.submission)
 
     def open_at(self, note):
         return self.span.start.at < note.at < (self.end.at if self.end else math.inf)
@@ -67,11 +112,30 @@ class Story:
         self.running_lives = [life for life in lives if not life.had_ended]
 
     @cached_property
+    def _calls(self):
+        return {life: list(self._calls_of(life)) for life in self.running_lives}
+
+    @cached_property
     def calls(self):
-        return [call for life in self.running_lives for call in self._calls_of(life)]
+        return [call for calls in self._calls.values() for call in calls]
 
     def calls_in(self, life):
-        return [call for call in self.calls if call.life is life]
+        return self._calls[life]
+
+    def interrupts_in(self, life):
+        return [note for note in life.notes if note.what == "interrupt"]
+
+    def is_kept(self, call):
+        """Whether the store is sure to have its end, for every process that follows."""
+        life, end = call.life, call.end
+        if not end or end.at < self.lives[-1].found.get(life, 0):
+            return bool(end)
+        if life.lost_writes or life.gave_up:
+            return False
+        # A result waits for the store, but not beyond the grace period of a call that has been stopped.
+        last = max((note.time for note in call.notes["leave"] + call.notes["reply"]), default=0)
+        overdue = call.ended.abandoned or call.cleans_up or end.time > last + GRACE - SLACK
+        return not (life.died and overdue)
 
     @cached_property
     def _notes(self):
@@ -102,7 +166,7 @@ class Story:
     def _calls_of(self, life):
         """Spans begin in the order of the events. Those of a dead process have no span, and are left out."""
         calls, owners, spans = {}, {}, iter(life.spans)
-        for event in life.events:
+        for event, time in zip(life.events, life.heard, strict=True):
             kind, call = named(event), calls.get(event.id)
             if kind == "CallStarted" and (span := next(spans, None)):
                 owners[span] = calls[event.id] = call = Call(life, event, span, calls.get(event.id[:-1]))
@@ -114,9 +178,12 @@ class Story:
             elif kind == "ModelEnded" and call and call.requests and not call.requests[-1].charged:
                 call.requests[-1].charged = event
             elif kind == "InputNeeded" and call:
-                call.asked.append(event.pending)
+                call.waits.append(Wait(event.pending, time))
             elif kind == "CallEnded" and call:
                 call.ended = event
+            is_waiting = call and call.waits and call.waits[-1].until == math.inf
+            if is_waiting and kind in ("InputGiven", "CallRestarted", "CallEnded"):
+                call.waits[-1].until, call.waits[-1].decided = time, kind == "InputGiven"
         for note in life.notes:
             if not note.replay and (call := owners.get(note.span)):
                 call.notes[note.what].append(note)

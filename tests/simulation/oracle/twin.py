@@ -1,0 +1,196 @@
+"""A run that was resumed, or lost its store for a while, against the same program left undisturbed.
+
+Two runs may differ wherever a race decides. So a site is compared only if no race touched it, or anything
+below it, in either run. If that holds for the root, the whole outcome is compared.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from tests.simulation.oracle.story import named
+from tests.simulation.program import WRITERS, walk
+
+# These count their tries in the world, where a crash can use one up.
+COUNTED_FAULTS = ("flaky", "cut short", "outage")
+RACING_STEPS = ("flaky", "cancel", "give up")
+
+
+class Comparison:
+    def __init__(self, story):
+        self.story, self.rules = story, story.rules
+        failures = [note.at for note in story.notes("write failed")]
+        resumes = [life.notes[0].at for life in story.running_lives[1:] if life.notes]
+        self._since = min(failures + resumes, default=None)
+
+    @cached_property
+    def _twin(self):
+        story, program = self.story, self.story.program
+        calm = replace(program, crashes=[], stops=[], outages=[], suspends=False, cancel_at=0)
+        calm.schedule += 1
+        calm.store = _may_need_a_person(self.rules)  # a run without one is much quicker
+        return type(story)(calm, story.rerun(calm), None)
+
+    @cached_property
+    def _raced(self):
+        """The numbers of the sites that cannot be compared. With nothing to compare, it is all of them."""
+        if self._since is not None:
+            raced = _raced_by_design(self.rules) | _raced_in(self.story)
+            if self.story.program.root.n not in raced or self._disturbed(raced):
+                return raced | _raced_in(self._twin)
+        return set(self.rules.sites)
+
+    def _disturbed(self, raced):
+        """The calls that came to their own end after the first disturbance."""
+        calls = (call for call in _outcomes(self.story) if call.site.n not in raced)
+        return [call for call in calls if call.end.at > self._since]
+
+    @property
+    def is_whole(self):
+        return self.story.program.root.n not in self._raced
+
+    @cached_property
+    def pairs(self):
+        """Each call that can be compared, with its like in the undisturbed run."""
+        if len(self._raced) == len(self.rules.sites):
+            return []
+        theirs = {call.site.n: call for call in _outcomes(self._twin)}
+        return [(call, theirs[call.site.n]) for call in self._disturbed(self._raced) if call.site.n in theirs]
+
+    def differences(self):
+        for ours, theirs in self.pairs:
+            exact = self._had_the_same_inputs(ours, theirs)
+            if (gist := _gist(ours.result, exact)) != (other := _gist(theirs.result, exact)):
+                yield f"{ours} ends as {gist}, but undisturbed as {other}"
+        if self.is_whole:
+            exact = not _shares_state(self.rules)
+            ours, theirs = (_whole(story, exact) for story in (self.story, self._twin))
+            if ours != theirs:
+                yield f"It ends as {ours}, but undisturbed as {theirs}"
+
+    def _had_the_same_inputs(self, ours, theirs):
+        """Then what it has seen, and what it has used, must be the same too."""
+        if _shares_state(self.rules) or ours.site.kind == "tool":
+            return False
+        if any(call.span.restarts for story in (self.story, self._twin) for call in story.calls):
+            ids = defaultdict(set)  # a call that is made again gets part of its work from the record
+            for story in self.story, self._twin:
+                for call in story.calls:
+                    ids[story, call.site and call.site.n].add(call.id)
+            if len(ids[self.story, ours.site.n]) > 1 or len(ids[self._twin, ours.site.n]) > 1:
+                return False
+        if self.is_whole:
+            return True
+        below = list(walk(ours.site))
+        return (
+            _told(ours) == _told(theirs)
+            and not any(site.handed or site.judges or site.kind == "message" for site in below)
+            and not any(step.op in ("peek", "support") for site in below for step in site.steps)
+        )
+
+
+def comparison_of(story):
+    if not hasattr(story, "comparison"):
+        story.comparison = Comparison(story)
+    return story.comparison
+
+
+def undisturbed(story):
+    return comparison_of(story).differences()
+
+
+def _may_need_a_person(rules):
+    return any(rules.is_held(s) or s.kind == "question" or rules.restart(s) for s in rules.sites.values())
+
+
+def _outcomes(story):
+    return (call for call in story.calls if call.site and call.result and not call.is_put_away)
+
+
+def _told(call):
+    return call.started.goal, call.started.arguments.get("told"), call.started.arguments.get("input")
+
+
+def _with_those_above(rules, sites):
+    return {above.n for site in sites for above in rules.paths[site.n]}
+
+
+def _raced_by_design(rules):
+    def is_racy(site):
+        return (
+            site.fault in COUNTED_FAULTS
+            or any(s.op in RACING_STEPS or (s.op == "as_completed" and s.count) for s in site.steps)
+            # A message from outside its starter's subtree races the start and the end of its Actor.
+            or (site.to and rules.starters[site.to] not in rules.paths[site.n])
+        )
+
+    racy = [site for site in rules.sites.values() if is_racy(site)]
+    return _with_those_above(rules, racy)
+
+
+def _raced_in(story):
+    rules, racy = story.rules, []
+    restarted = {
+        (life, event.id)
+        for life in story.lives
+        for event in life.events
+        if named(event) == "CallRestarted" and _was_raced(event.error)
+    }
+    for call in story.calls:
+        if (
+            (call.own_error and not call.is_put_away and _was_raced(call.own_error))
+            or (call.life, call.id) in restarted
+            or call.notes["no ref"]
+            or (call.cleans_up and not call.is_put_away)  # it may do less than it otherwise would
+        ):
+            racy.append(call.site or call.parent.site)
+    if story.notes("cancel asked"):
+        racy.append(story.program.root)
+    if racy or _shares_state(rules) or _raced_by_design(rules):  # a decision rests on all that came before
+        racy += (site for site in rules.sites.values() if any(step.op == "decide" for step in site.steps))
+    return _with_those_above(rules, racy)
+
+
+def _was_raced(error):
+    return (
+        error.status in ("cancelled", "timed_out")
+        or error.rule in ("max_calls", "max_tokens", "max_cost")
+        or any(words in error.message for words in ("has stopped", "leaves no time", "wait for ever"))
+    )
+
+
+def _shares_state(rules):
+    """What an Actor or a written document passes on depends on who came first."""
+    return any(
+        site.name in WRITERS or (site.kind == "message" and not _is_in_turn(rules, site))
+        for site in rules.sites.values()
+    )
+
+
+def _is_in_turn(rules, message):
+    """The root sends it, and waits for the reply."""
+    return len(rules.paths[message.n]) == 2 and rules.steps[message.n].op in ("call", "attempt")
+
+
+def _whole(story, exact):
+    """The stored result, the effects that were made, and whether a person was asked about a repeat."""
+    effects = sorted({note.site for note in story.notes("effect")})
+    return _gist(story.lives[-1].result, exact), effects, exact and any("-d" in item for item in story.items)
+
+
+def _gist(result, exact):
+    def in_order(got):
+        if not isinstance(got, list):
+            return got
+        return sorted((in_order(each) for each in got if exact or not _is_support(each)), key=repr)
+
+    told = result.value if result.status == "ok" else result.error.rule
+    if isinstance(told, dict):
+        told = in_order(told["got"]), exact and told["saw"]
+    elif result.status == "ok" and not exact:
+        told = told.partition("]")[0] if str(told).startswith("Done") else None  # the calls that failed
+    return result.status, told, exact and (result.usage.calls, result.usage.tokens)
+
+
+def _is_support(got):
+    return isinstance(got, list) and got[:1] == ["support"]

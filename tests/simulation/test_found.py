@@ -1,0 +1,57 @@
+"""Programs that once failed, shrunk. Each is tried with its trouble at every moment."""
+
+from dataclasses import replace
+
+from tests.simulation.program import Crash, Definition, Program, Site, Step, Stop
+from tests.simulation.trial import fault_of, story_of
+
+
+def program(*steps, restart=None, limits=None, **fields):
+    root = Site(1, "skill", "s0a", steps=list(steps), restart=restart or {}, limits=limits or {})
+    definitions = [Definition("s0a", ["read", "send"])]
+    return Program(0, root, definitions, indirect={"*": ["*"]}, store=True, **fields)
+
+
+def attempt(*sites):
+    return Step("attempt", sites=list(sites))
+
+
+def faults(programs):
+    return [fault for each in programs if (fault := fault_of(each))]
+
+
+def stopped_at_every_moment(program, **options):
+    return (replace(program, stops=[Stop(moment, **options)]) for moment in range(2, 25))
+
+
+def test_a_request_that_a_graceful_stop_cuts_short_is_charged_after_the_resume():
+    asking = program(attempt(Site(2, "agent", "agent", seconds=1)))
+    assert not faults(stopped_at_every_moment(asking))
+
+
+def test_a_graceful_stop_is_heeded_while_the_root_is_about_to_restart():
+    restarting = program(Step("hang"), restart={"times": 1, "backoff": 0}, limits={"timeout": 1})
+    restarting.root.cleanup = [Step("sleep", seconds=1)]
+    assert not faults(stopped_at_every_moment(restarting))
+    assert not faults(stopped_at_every_moment(restarting, leaves=True))
+
+
+def test_a_cancel_during_a_graceful_stop_ends_the_run_for_good():
+    sending = program(attempt(Site(2, "tool", "send", seconds=1)), stops=[Stop(7)])
+    assert not faults(replace(sending, cancel_at=moment) for moment in range(2, 20))
+
+
+def test_a_clean_up_that_a_graceful_stop_holds_back_is_made_after_the_resume():
+    cleanup = [Step("sleep", seconds=1), attempt(Site(4, "tool", "send"))]
+    slow = Site(3, "skill", "s1a", limits={"timeout": 0.5}, steps=[Step("hang")], cleanup=cleanup)
+    both = program(Step("gather", sites=[Site(2, "tool", "send", seconds=5), slow]))
+    both.definitions = [Definition("s0a", ["send", "s1a"]), Definition("s1a", ["send"])]
+    for story in map(story_of, stopped_at_every_moment(both)):
+        assert sorted(note.site for note in story.notes("effect")) == [2, 4]
+
+
+def test_a_spawner_keeps_back_room_after_a_turn_that_comes_from_the_record():
+    spawned = Site(3, "agent", "agent", seconds=1)
+    spawner = Site(2, "agent", "agent", steps=[Step("gather", sites=[spawned])])
+    tight = replace(program(attempt(spawner), counts_tokens=True), limits={"max_tokens": 2000})
+    assert not faults(replace(tight, crashes=[Crash(moment)]) for moment in range(2, 25))
