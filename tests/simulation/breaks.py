@@ -179,8 +179,8 @@ BREAKS = {
         "node.record.effect.starts += 1",
     ),
     "An effect that waited for a slot starts after a stop": (
-        "if run.draining: await anyio.sleep_forever()",
-        "pass",
+        "if run.draining: await anyio.sleep_forever() run.must_finish.add(node) node.record",
+        "run.must_finish.add(node); node.record",
     ),
     "Calls start after a stop": ("if run.draining or node.time_left() <= 0:", "if node.time_left() <= 0:"),
     "A stop waits beyond its drain": (
@@ -226,7 +226,7 @@ BREAKS = {
     ),
     "An Actor is rebuilt only with its old prompts": (
         "self._live._new(node, above, key, history)",
-        "super(StrictRecorder, self)._new(node, above, key, history)",
+        "MemoryRecorder._new(self, node, above, key, history)",
     ),
     "A root MiniAgent's edit is ignored": (
         "call or _call(began, unpacker, directory)",
