@@ -58,6 +58,7 @@ def features_of(story):
         "run: died": any(life.died for life in story.lives),
         "run: died again": sum(life.died for life in story.lives) > 1,
         "run: lost writes": any(life.lost_writes for life in story.lives),
+        "outage: given up": any(life.gave_up for life in story.lives),
         "run: cancelled": story.notes("cancel asked"),
         "run: rebuilt an Actor": any(note.replay for note in story.notes("enter")),
         "run: compared with a twin": comparison_of(story).is_whole,
@@ -73,13 +74,7 @@ def features_of(story):
 def _of_troubles(story):
     for write in story.notes("append"):
         if write.failed:
-            yield (
-                "outage: ridden out"
-                if write.confirmed
-                else "outage: given up"
-                if write.until > write.time + 300
-                else ""
-            )
+            yield "outage: ridden out" if write.confirmed else ""
             yield "outage: write landed" if write.landed and not write.confirmed else ""
         elif write.confirmed and write.until > write.time + 2:
             yield "outage: silent"

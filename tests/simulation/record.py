@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 # What every run is given.
 GOAL, RULE, TIMEOUT = "The user's goal", "The user's rule", 60
+PATIENCE = 300  # the seconds for which a write waits for the store
 STORE_TIMEOUT = 10  # the seconds after which a write to a silent store fails
 
 
@@ -47,4 +48,5 @@ class Life:
     @property
     def gave_up(self):
         """It stopped waiting for a store that was away."""
-        return not self.died and any(note.what == "append" and not note.confirmed for note in self.notes)
+        lost = (note for note in self.notes if note.what == "append" and not note.confirmed)
+        return any(not self.died or (note.until or 0) >= note.time + PATIENCE for note in lost)

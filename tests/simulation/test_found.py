@@ -55,3 +55,10 @@ def test_a_spawner_keeps_back_room_after_a_turn_that_comes_from_the_record():
     spawner = Site(2, "agent", "agent", steps=[Step("gather", sites=[spawned])])
     tight = replace(program(attempt(spawner), counts_tokens=True), limits={"max_tokens": 2000})
     assert not faults(replace(tight, crashes=[Crash(moment)]) for moment in range(2, 25))
+
+
+def test_an_actor_that_was_refused_an_actor_of_its_own_is_rebuilt():
+    message = Site(3, "message", "za", to=2, steps=[Step("start", 4, "za"), Step("start", 5, "za")])
+    crowded = program(Step("start", 2, "za"), attempt(message), Step("sleep"), limits={"max_calls": 2})
+    crowded.definitions = [Definition("s0a", ["za"]), Definition("za", ["za"])]
+    assert not faults(stopped_at_every_moment(crowded))

@@ -4,10 +4,9 @@ import math
 
 from tests.simulation.oracle.clocks import write_at, writes_of
 from tests.simulation.oracle.story import SLACK
-from tests.simulation.record import STORE_TIMEOUT, edition, site_number
+from tests.simulation.record import PATIENCE, STORE_TIMEOUT, edition, site_number
 
-PATIENCE = 300  # the seconds for which a write waits for the store
-LONGEST_PAUSE = 1  # between its tries
+LONGEST_PAUSE = 1  # between the tries at a write
 
 
 def stops(story):
