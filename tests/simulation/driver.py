@@ -38,7 +38,7 @@ def live_out(world, cast, process):
                 life.stuck = "it is suspended again and again"
             if life.stuck or life.errors or life.had_ended or store is None:
                 break
-            was_stopped = life.died or any(note.what == "interrupt" for note in life.notes)
+            was_stopped = life.died or life.gave_up or any(note.what == "interrupt" for note in life.notes)
             if store.status == "interrupted" and not was_stopped:
                 break
     return world.lives

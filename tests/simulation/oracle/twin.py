@@ -60,7 +60,8 @@ class Comparison:
     def differences(self):
         for ours, theirs in self.pairs:
             exact = self._had_the_same_inputs(ours, theirs)
-            if (gist := _gist(ours.result, exact)) != (other := _gist(theirs.result, exact)):
+            gist, other = _gist(self.story, ours.result, exact), _gist(self._twin, theirs.result, exact)
+            if gist != other:
                 yield f"{ours} ends as {gist}, but undisturbed as {other}"
         if self.is_whole:
             exact = not _shares_state(self.rules)
@@ -175,10 +176,26 @@ def _is_in_turn(rules, message):
 def _whole(story, exact):
     """The stored result, the effects that were made, and whether a person was asked about a repeat."""
     effects = sorted({note.site for note in story.notes("effect")})
-    return _gist(story.lives[-1].result, exact), effects, exact and any("-d" in item for item in story.items)
+    return (
+        _gist(story, story.lives[-1].result, exact),
+        effects,
+        exact and any("-d" in item for item in story.items),
+    )
 
 
-def _gist(result, exact):
+def _wasted(story, result):
+    """The tokens of requests that were cut short when the run was put away. They are paid for too."""
+    found = story.lives[-1].found
+    return sum(
+        request.charged.usage.input + request.charged.usage.output
+        for call in story.calls
+        if call.requests and call.is_under(result) and call.is_put_away
+        for request in call.requests
+        if call.stopped_before(request.end) and request.end.at < found[call.life]
+    )
+
+
+def _gist(story, result, exact):
     def in_order(got):
         if not isinstance(got, list):
             return got
@@ -189,7 +206,7 @@ def _gist(result, exact):
         told = in_order(told["got"]), exact and told["saw"]
     elif result.status == "ok" and not exact:
         told = told.partition("]")[0] if str(told).startswith("Done") else None  # the calls that failed
-    return result.status, told, exact and (result.usage.calls, result.usage.tokens)
+    return result.status, told, exact and (result.usage.calls, result.usage.tokens - _wasted(story, result))
 
 
 def _is_support(got):
