@@ -94,10 +94,10 @@ def _has_one_place(story, call):
 
 
 def _asked_again(story):
-    answered = set()
+    answered, restarted = set(), {call.id for call in story.calls if call.span.restarts}
     for request in (request for call in story.calls for request in call.requests if request.note):
         call, turn = request.call, (request.call.id, request.note.turn, request.note.shown)
-        if turn in answered and not story.rules.restart(call.site):
+        if turn in answered and call.id not in restarted:
             yield f"The model of {call} was asked turn {request.note.turn} again."
         kept = request.end and request.end.at < story.lives[-1].found.get(call.life, 0)
         if kept and request.charged.response and not call.notes["stopped"]:

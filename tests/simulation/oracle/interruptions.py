@@ -74,9 +74,11 @@ def outages(story):
 def endings(story):
     """What a process is told of its run is what the store holds."""
     for life, following in zip(story.lives, story.lives[1:], strict=False):
-        if life.died or life.gave_up or any(note.action == "cancel" for note in story.notes("decision")):
+        if life.died or life.gave_up:
             continue
-        if (life.result.status in ("needs_input", "interrupted")) == following.had_ended:
+        cancels = (note for note in story.notes("decision") if note.action == "cancel")
+        is_cancelled = any(note.at <= life.notes[-1].at for note in cancels)
+        if (is_cancelled or life.result.status not in ("needs_input", "interrupted")) != following.had_ended:
             yield f"The run was {'over' if following.had_ended else 'resumed'} after {life.result}"
         if life.result.status == "interrupted" and not story.interrupts_in(life):
             yield f"Nobody stopped the run, which gave {life.result}"

@@ -63,7 +63,7 @@ def _orders_to_stop(story, call):
 def deadlines(story):
     for call in story.calls:
         for note in call.notes["work"]:
-            if note.until is not None and not call.stopped_before(note):
+            if not call.stopped_before(note):
                 yield from _late(story, call, note)
         yield from _grace(call)
         for note in _timeouts_of(story, call):
@@ -75,14 +75,15 @@ def deadlines(story):
 def _late(story, call, work):
     # From a graceful stop on, only an effect in flight can time out. The others get their time anew.
     stop = min((note.time for note in story.interrupts_in(call.life)), default=math.inf)
+    end = work.until or call.life.notes[-1].time  # or its process died first
     for above in _covering(call):
-        until = work.until if above.is_effect else min(work.until, stop)
+        until = end if above.is_effect else min(end, stop)
         for clock in clocks_of(story, above, work):
             allowed = clock.seconds + SLACK
             if until - clock.latest > allowed and (late := clock.ran_at_least(until) - allowed) > 0:
                 yield f"{call} worked {late:.2f} s past a timeout of {clock.seconds} s on {above}."
         for order in _orders_to_stop(story, above):
-            if work.until > order.time + SLACK and work.at < order.at:
+            if end > order.time + SLACK and work.at < order.at:
                 yield f"{call} went on working after {above} was cancelled."
 
 
@@ -130,10 +131,9 @@ def progress(story):
     """A timeout would hide a deadlock. So whenever time passes, something must be taking that time."""
     for life in story.running_lives:
         busy_until, longest = None, LONGEST_BACKOFF
-        # A message that was stopped part-way cannot be sent again, so a resume waits for it to be stopped
-        # again: once in rebuilding its Actor, and once for its sender.
+        # A message that was stopped part-way cannot be sent again, so its sender waits to stop it again.
         for call in _cut_messages(story, life):
-            longest += 2 * ((call.end or call.life.notes[-1]).time - call.span.start.time + PATIENCE)
+            longest += (call.end or call.life.notes[-1]).time - call.span.start.time + PATIENCE
         for note in life.notes:
             if note.what == "over":
                 break
@@ -145,28 +145,36 @@ def progress(story):
             busy_until = max(busy_until or 0, until)
 
 
-# How the runtime words the failures that a program can bring upon itself.
-EXPECTED = (
-    "though nobody cancelled it",
-    "has stopped",
-    "already had an effect here",
-    "The answer was cut off at",
-)
+def _has_cause(story, call, error):
+    if error.exception and error.exception.__name__ in ("Boom", "OutcomeUnknown", "ModelError"):
+        return True
+    if call.is_put_away:
+        return call.life.gave_up
+    if "though nobody cancelled it" in error.message:
+        return any(note.op == "stray" for note in call.notes["step"])
+    if "The answer was cut off at" in error.message:
+        return any(note.cut and note.site == call.site.n for note in story.notes("request"))
+    if "already had an effect here" in error.message:
+        earlier = (each for each in story.calls if each.is_effect and each.ran and each is not call)
+        return not story.program.store and any(each.site.name == call.site.name for each in earlier)
+    return "has stopped" in error.message and _may_have_stopped(story, call)
+
+
+def _may_have_stopped(story, message):
+    """An Actor lasts as long as one attempt of its starter, unless a handler of its is abandoned."""
+    to = message.site.to
+    return (
+        story.rules.starters[to] not in story.rules.paths[message.site.n]
+        or sum(note.number == to and not note.replay for note in story.notes("started")) > 1
+        or any(call.site and call.site.to == to and call.ended.abandoned for call in story.calls)
+    )
 
 
 def failures(story):
     """A failure has a cause in the program, and one that nobody looked at fails the skill."""
     for call in story.calls:
-        if (
-            (error := call.own_error)
-            and error.status == "failed"
-            and not (call.is_put_away and call.life.gave_up)
-        ):
-            cause = error.exception and error.exception.__name__
-            if cause not in ("Boom", "OutcomeUnknown", "ModelError") and not any(
-                text in error.message for text in EXPECTED
-            ):
-                yield f"{call} failed of itself: {error.traceback or error.message}"
+        if (error := call.own_error) and error.status == "failed" and not _has_cause(story, call, error):
+            yield f"{call} failed of itself: {error.traceback or error.message}"
         if call.site and len(call.span.restarts) > story.rules.restart(call.site).get("times", 0):
             yield f"{call} was restarted too often."
         if call.result and call.result.status == "ok" and call.ran:

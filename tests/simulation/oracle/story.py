@@ -128,8 +128,13 @@ class Story:
     def is_kept(self, call):
         """Whether the store is sure to have its end, for every process that follows."""
         life, end = call.life, call.end
-        if not end or end.at < self.lives[-1].found.get(life, 0):
-            return bool(end)
+        if not end:
+            return False
+        was_stopped = call.result.status in ("timed_out", "cancelled")
+        if was_stopped and any(note.at < end.at for note in self.interrupts_in(life)):
+            return False  # it may have been cleaning up when the run was put away
+        if end.at < self.lives[-1].found.get(life, 0):
+            return True
         if life.lost_writes or life.gave_up:
             return False
         # A result waits for the store, but not beyond the grace period of a call that has been stopped.
