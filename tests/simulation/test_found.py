@@ -62,3 +62,10 @@ def test_an_actor_that_was_refused_an_actor_of_its_own_is_rebuilt():
     crowded = program(Step("start", 2, "za"), attempt(message), Step("sleep"), limits={"max_calls": 2})
     crowded.definitions = [Definition("s0a", ["za"]), Definition("za", ["za"])]
     assert not faults(stopped_at_every_moment(crowded))
+
+
+def test_a_run_that_is_stopped_while_its_root_fails_says_that_it_can_be_resumed():
+    slow = Site(2, "skill", "s1a", steps=[Step("hang")], cleanup=[Step("sleep", seconds=1)])
+    failing = program(Step("spawn", sites=[slow]), Step("sleep", seconds=1), Step("fail"))
+    failing.definitions = [Definition("s0a", ["s1a"]), Definition("s1a")]
+    assert not faults(stopped_at_every_moment(failing))

@@ -157,7 +157,8 @@ def _has_cause(story, call, error):
     if "already had an effect here" in error.message:
         earlier = (each for each in story.calls if each.is_effect and each.ran and each is not call)
         return not story.program.store and any(each.site.name == call.site.name for each in earlier)
-    return "has stopped" in error.message and _may_have_stopped(story, call)
+    messages = (each for each in call.line if each.started.kind == "message")
+    return "has stopped" in error.message and any(_may_have_stopped(story, each) for each in messages)
 
 
 def _may_have_stopped(story, message):
