@@ -166,10 +166,11 @@ class Supervisor:
 
     def interrupt(self, seconds: float) -> None:
         """Put the run away once the effects in flight have ended, or after so many seconds."""
-        run = self.state
+        run, root = self.state, self.state.root.task
+        is_ending = root.concluded or (root.stop_reason and (root.is_final or root.restart is None))
         if self.journal is None:
             lifetime.stop(run.root, "cancelled", "The run was stopped, and has no store.")
-        elif not (run.root.task.stop_reason or run.root.task.concluded):
+        elif not is_ending:
             drain(
                 run, seconds, "interrupted", f"The run was interrupted, and can be resumed as {run.run_id}."
             )

@@ -17,7 +17,7 @@ from actors.values.options import require_number
 from supervisors.event_log import EventLog
 from supervisors.events import Event
 from supervisors.pipeline import DRAIN, Supervisor
-from supervisors.tree import lifetime, waiting
+from supervisors.tree import interruption, waiting
 
 T = TypeVar("T", covariant=True)
 
@@ -123,7 +123,7 @@ class LocalRun(Run[T]):
             self._inputs.suspends = False
 
     def cancel(self) -> None:
-        lifetime.stop(self._root, "cancelled", "The run was cancelled.")
+        interruption.cancel(self._root.run, "The run was cancelled.")
 
     @checks_keywords("run.interrupt")
     def interrupt(self, drain: float = DRAIN) -> None:

@@ -13,8 +13,7 @@ from supervisors.approval.blocked import Blocked
 from supervisors.events import InputGiven, InputNeeded
 from supervisors.middleware import frozen_arguments
 from supervisors.store import CANCEL, Decision, Store, StoreError
-from supervisors.tree import lifetime
-from supervisors.tree.interruption import halt
+from supervisors.tree.interruption import cancel, halt
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.run_state import RunState
 from supervisors.tree.waiting import resolve, when_quiet
@@ -109,7 +108,7 @@ class PendingInputs:
         for decision in decisions:
             self._decisions[decision.id] = decision
             if decision.id == CANCEL:
-                lifetime.stop(self._run.root, "cancelled", f"The run was cancelled by {decision.by}.")
+                cancel(self._run, f"The run was cancelled by {decision.by}.")
             elif node := self._waiters.get(decision.id):
                 resolve(self._futures[node])
                 self._run.moved(node)

@@ -82,7 +82,8 @@ class JournalRecorder(MemoryRecorder):
         self.top = recovered.top if recovered else CallRecord(None, "", 0)
         self.history = history
         self.buffer = WriteBuffer(store, run_id)
-        self._add = add = self.buffer.add
+        self._add, add = self.buffer.add, self._add_even_if_halted
+        self._is_halting = False  # from the halt until the root has ended
         self._packer = Packer(add, history.unpacker.objects, history.definitions) if history else Packer(add)
         self._waiting: set[str] = set()
         self._instructions: dict[str, entries.ObjectId] = {}
@@ -96,11 +97,19 @@ class JournalRecorder(MemoryRecorder):
         self._asked = {item for item in history.asked if history.waiting(item)} if history else set()
         self._suspended_on = dict(history.suspended_on) if history else {}
         if history is not None:
-            add(entries.Resumed(time.time()))
+            self._add(entries.Resumed(time.time()))
 
     @property
     def is_open(self) -> bool:
         return not self.buffer.sealed
+
+    def _add_even_if_halted(self, entry: entries.Line) -> None:
+        """For what a resume must know though the run is being put away, and the values that it refers to."""
+        if self._is_halting and not self.buffer.failure:
+            with self.buffer.unsealed():
+                self._add(entry)
+        else:
+            self._add(entry)
 
     def first_chunk(self, request: RunRequest, origin: Mapping[str, Any], directory: Directory) -> bytes:
         """What a new run is created with."""
@@ -199,10 +208,11 @@ class JournalRecorder(MemoryRecorder):
         if not buffer.sealed:
             line = self._ending(node, result)
             buffer.seal(result.status, line) if is_root else self._add(line)
-        elif node in node.run.must_finish and not is_root and result.status == "ok" and not buffer.failure:
+        elif is_root:
+            self._is_halting = False
+        elif node in node.run.must_finish and result.status == "ok":
             # It finished while the run was being put away, and a known outcome is never thrown away.
-            with buffer.unsealed():
-                self._add(self._ending(node, result))
+            self._add_even_if_halted(self._ending(node, result))
 
     def _ending(self, node: Invocation, result: Result[Any]) -> entries.Ended:
         assert node.parent is not None
@@ -210,7 +220,9 @@ class JournalRecorder(MemoryRecorder):
         stopped = task.stop_reason is not None and result.status != "ok"
         # Whoever stopped it will decide afresh on a resume, unless that is on record too.
         by_itself = result.status != "cancelled" and not node.parent.task.stop_reason
-        is_final = not stopped or len(node.id) == 1 or by_itself
+        # An interruption may have held back the calls of its clean-up.
+        was_held_up = node.run.draining and node.kind != "tool"
+        is_final = not stopped or len(node.id) == 1 or (by_itself and not was_held_up)
         if base := node.run.transcripts.base_of(result.messages):
             result = replace(result, messages=after(base, result.messages))
         line = entries.Ended(self._packer.result(result), time.time(), is_final, task.unknown_outcomes)
@@ -225,7 +237,9 @@ class JournalRecorder(MemoryRecorder):
         match happening:
             case Charge(name, usage, cost, started, error, calls, instructions, fault):
                 shown = self._stored_once(instructions), masked(fault)[:_LONGEST_FAULT]
-                add(entries.Spent(node.id, name, usage, cost, started, now, error, calls, *shown))
+                self._add_even_if_halted(
+                    entries.Spent(node.id, name, usage, cost, started, now, error, calls, *shown)
+                )
             case Reply(response, cut_by, is_last, _, prompt):
                 cut = (cut_by.rule, cut_by.message) if cut_by else None
                 message = packer.ref(response.message)
@@ -312,6 +326,7 @@ class JournalRecorder(MemoryRecorder):
         if waiting := dict.fromkeys(item.id for item in pending):
             line.pending = [item for item in waiting if item not in self._suspended_on]
             line.gone = [item for item in self._suspended_on if item not in waiting]
+        self._is_halting = not self.buffer.sealed
         self.buffer.seal("needs_input" if pending else "interrupted", line)
 
     def was_held(self, node: Invocation) -> bool:

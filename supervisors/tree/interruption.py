@@ -4,7 +4,7 @@ from functools import partial
 
 from actors.calls.result import Failure, Pending
 from supervisors.tree import lifetime
-from supervisors.tree.invocation import Invocation
+from supervisors.tree.invocation import Invocation, StopReason
 from supervisors.tree.run_state import RunState
 
 
@@ -13,15 +13,29 @@ def halt(run: RunState[Invocation], status: Failure, why: str, pending: tuple[Pe
     if run.halted is None and run.recorder.durable:
         run.halted = pending
         run.recorder.halted(pending)
+        if run.root.task.stop_reason is not None:  # that ending will not be recorded now
+            run.root.task.stop_reason = StopReason(status, why)
         lifetime.stop(run.root, status, why)
+
+
+def cancel(run: RunState[Invocation], why: str) -> None:
+    """End the run for good, even if it was about to be put away."""
+    if run.halted is None:
+        run.draining, run.on_drained = False, None
+    lifetime.stop(run.root, "cancelled", why)
 
 
 def drain(run: RunState[Invocation], seconds: float, status: Failure, why: str) -> None:
     """Start nothing new, and halt once the calls that must finish have ended, or after so many seconds."""
+
+    def time_is_up() -> None:
+        if run.draining:  # unless it has been cancelled since
+            halt(run, status, why)
+
     run.draining = True
-    timer = run.loop.call_later(seconds, halt, run, status, why)
-    run.root.on_end(lambda _: timer.cancel())
     run.on_drained = run.on_drained or partial(halt, run, status, why)
+    timer = run.loop.call_later(seconds, time_is_up)
+    run.root.on_end(lambda _: timer.cancel())
     if not run.must_finish:
         run.on_drained()
 

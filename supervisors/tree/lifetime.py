@@ -112,15 +112,17 @@ async def _attempt(node: Invocation) -> tuple[Any, Error | None]:
     if returned:
         while node.children:
             await _pause(node)
-    if run.draining and node not in run.must_finish:
-        # This ending may be due to a call that the interruption held back, so it must not be recorded.
-        error = None
-        while task.stop_reason is None:
-            await _pause(node)
+    while node.children and run.draining and task.stop_reason is None:
+        await _pause(node)  # they may be effects, which an interruption lets finish
     if node.children:
         for child in list(node.children):
             stop(child, "cancelled", f"Its caller {node.call.name!r} had ended without a result.")
         while node.children:
+            await _pause(node)
+    if (run.draining or run.halted is not None) and node not in run.must_finish:
+        # This ending may be due to a call that the interruption held back, so it must not be recorded.
+        error = None
+        while task.stop_reason is None:
             await _pause(node)
     if task.owned or task.own_deadline is not None:
         _release(node)

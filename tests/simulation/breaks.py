@@ -182,10 +182,10 @@ BREAKS = {
         "if run.draining: await anyio.sleep_forever() run.must_finish.add(node) node.record",
         "run.must_finish.add(node); node.record",
     ),
-    "Calls start after a stop": ("if run.draining or node.time_left() <= 0:", "if node.time_left() <= 0:"),
+    "Calls start after a stop": ("if run.draining or time_left(", "if time_left("),
     "A stop waits beyond its drain": (
-        "run.loop.call_later(seconds, halt,",
-        "run.loop.call_later(seconds + 1, halt,",
+        "call_later(seconds, time_is_up)",
+        "call_later(seconds + 1, time_is_up)",
     ),
     "A stop waits on when its effects have ended": (
         "if self.on_drained is not None and not self.must_finish:",
@@ -200,8 +200,8 @@ BREAKS = {
         "if not (False or",
     ),
     "An effect that ends during a stop is not recorded": (
-        "if run.draining and node not in run.must_finish:",
-        "if run.draining and not run.release(node):",
+        "if (run.draining or run.halted is not None) and node not in run.must_finish:",
+        "if (run.draining or run.halted is not None) and not run.release(node):",
     ),
     # Outages of the store
     "An outage is not waited out": (

@@ -4,6 +4,7 @@ Two runs may differ wherever a race decides. So a site is compared only if no ra
 below it, in either run. If that holds for the root, the whole outcome is compared.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
@@ -60,18 +61,24 @@ class Comparison:
     def differences(self):
         for ours, theirs in self.pairs:
             exact = self._had_the_same_inputs(ours, theirs)
-            gist, other = _gist(self.story, ours.result, exact), _gist(self._twin, theirs.result, exact)
+            gist = _gist(self.story, ours.life, ours.result, exact)
+            other = _gist(self._twin, theirs.life, theirs.result, exact)
             if gist != other:
                 yield f"{ours} ends as {gist}, but undisturbed as {other}"
         if self.is_whole:
-            exact = not _shares_state(self.rules)
+            exact = self._may_be_exact
             ours, theirs = (_whole(story, exact) for story in (self.story, self._twin))
             if ours != theirs:
                 yield f"It ends as {ours}, but undisturbed as {theirs}"
 
+    @cached_property
+    def _may_be_exact(self):
+        """Tokens are counted only when a budget is tight, and then a model may be shown less."""
+        return not (_shares_state(self.rules) or self.story.notes("count") or self._twin.notes("count"))
+
     def _had_the_same_inputs(self, ours, theirs):
         """Then what it has seen, and what it has used, must be the same too."""
-        if _shares_state(self.rules) or ours.site.kind == "tool":
+        if not self._may_be_exact or ours.site.kind == "tool":
             return False
         if any(call.span.restarts for story in (self.story, self._twin) for call in story.calls):
             ids = defaultdict(set)  # a call that is made again gets part of its work from the record
@@ -175,27 +182,27 @@ def _is_in_turn(rules, message):
 
 def _whole(story, exact):
     """The stored result, the effects that were made, and whether a person was asked about a repeat."""
+    last = story.lives[-1]
     effects = sorted({note.site for note in story.notes("effect")})
     return (
-        _gist(story, story.lives[-1].result, exact),
+        _gist(story, last, last.result, exact),
         effects,
         exact and any("-d" in item for item in story.items),
     )
 
 
-def _wasted(story, result):
-    """The tokens of requests that were cut short when the run was put away. They are paid for too."""
-    found = story.lives[-1].found
-    return sum(
-        request.charged.usage.input + request.charged.usage.output
-        for call in story.calls
-        if call.requests and call.is_under(result) and call.is_put_away
-        for request in call.requests
-        if call.stopped_before(request.end) and request.end.at < found[call.life]
-    )
+def _beyond_the_answers(story, life, result):
+    """The tokens charged for requests that were cut short, and in excess where a model did not report any."""
+    tokens = 0
+    for call in (call for call in story.calls if call.requests and call.is_under(result)):
+        horizon = math.inf if call.life is life else life.found.get(call.life, 0)
+        for request in (each for each in call.requests if each.end and each.end.at < horizon):
+            used = 0 if call.stopped_before(request.end) else sum(request.note.billed[:2])
+            tokens += request.charged.usage.input + request.charged.usage.output - used
+    return tokens
 
 
-def _gist(story, result, exact):
+def _gist(story, life, result, exact):
     def in_order(got):
         if not isinstance(got, list):
             return got
@@ -206,7 +213,11 @@ def _gist(story, result, exact):
         told = in_order(told["got"]), exact and told["saw"]
     elif result.status == "ok" and not exact:
         told = told.partition("]")[0] if str(told).startswith("Done") else None  # the calls that failed
-    return result.status, told, exact and (result.usage.calls, result.usage.tokens - _wasted(story, result))
+    return (
+        result.status,
+        told,
+        exact and (result.usage.calls, result.usage.tokens - _beyond_the_answers(story, life, result)),
+    )
 
 
 def _is_support(got):
