@@ -15,6 +15,7 @@ from supervisors.execution.services import services_of
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.policy.refusal import Refusal
 from supervisors.replay.call_record import record_of
+from supervisors.replay.memory_recorder import start_was_refused
 from supervisors.replay.recovered import Recovered
 from supervisors.tree.admission import check_start
 from supervisors.tree.conclusion import take
@@ -76,7 +77,8 @@ async def start_actor(
         arguments = definition.constructor.accept(args, kwargs, handed)
     except BadValue as error:
         refusal = refusal or Refusal("invalid_arguments", str(error))
-    if refusal or starter.task.stop_reason:  # reported like any other call that may not run
+    # It is reported like any other call that may not run.
+    if refusal or starter.task.stop_reason or start_was_refused(starter, definition):
         take(starter, submit(starter, call_to(definition, (), {}), refusal=refusal)).unwrap()
     claims = starter.provenance().learn(handed) if handed else []
     services = services_of(starter)

@@ -12,6 +12,7 @@ from actors.calls.edit import Edit
 from actors.calls.limits import Usage
 from actors.calls.result import Error, Ok, Pending, Result
 from actors.definitions.mini_agent import AgentSpec
+from actors.definitions.skill import ActorDefinition
 from actors.values.copying import BadValue, recopied
 from actors.values.ids import CallId
 from supervisors.journal.class_lookup import Unreadable
@@ -67,6 +68,10 @@ class MemoryRecorder:
         target = node.target
         if above is self.top:
             return next_child(above, "", self._numbers)
+        # The first release did not number the starts that it refused.
+        if isinstance(target, ActorDefinition) and not has_child(above, f"?{target.name}"):
+            assert node.parent is not None
+            return next_child(above, _start_key(node.parent, target), self._numbers)
         if not well_formed or isinstance(target, UnknownName):
             return next_child(above, f"?{target.name}", self._numbers)
         history = history_digest(node, target)
@@ -187,6 +192,19 @@ class MemoryRecorder:
 
     def question_of(self, item: str) -> str | None:
         return None
+
+
+def start_was_refused(starter: Invocation, definition: ActorDefinition) -> bool:
+    """Whether the record has a refusal for this start. The limit behind it may not be reached today."""
+    record, key = record_of(starter), _start_key(starter, definition)
+    if record is None or not has_child(record, key):
+        return False
+    return record.children[key][record.matching.asked.get(key, 0)].ending is not None
+
+
+def _start_key(starter: Invocation, definition: ActorDefinition) -> str:
+    """A start that succeeds has no record, so a refused one is known by how many came before it."""
+    return f"?{definition.name}#{len(starter.task.owned)}"
 
 
 def history_digest(node: Invocation, target: CallTarget) -> str:

@@ -60,6 +60,10 @@ class Call:
         return self.notes["enter"] + self.notes["request"]
 
     @property
+    def asked(self):
+        return [wait.pending for wait in self.waits]
+
+    @property
     def is_effect(self):
         return self.started.kind == "tool" and self.path[-1] in EFFECTS
 
