@@ -41,7 +41,10 @@ BREAKS = {
         "heapq.heappush(self._waiting, (position, next(self._arrivals), future))",
         "future.set_result(None)",
     ),
-    "A replay gives an Actor its messages in any order": ("attempt.taken_at = max(call.position,", "max(0,"),
+    "A replay gives an Actor its messages in any order": (
+        "if attempt.taken_at is not None: await self._sequencer.turn(node, attempt.taken_at) elif node.kind",
+        "if None",
+    ),
     "A replay forgets people's decisions": (
         "return self.recording.history.decisions.get(item)",
         "return None",

@@ -1,6 +1,6 @@
 """What the plans are meant to reach. If no seed did, a check could pass only because it is never tried."""
 
-from tests.simulation.reruns.oracle import ACTING, twin_of
+from tests.simulation.reruns.oracle import ACTING, twin_of, was_held
 
 _MET = "an Actor", "a MiniAgent", "a restart", "an effect", "a person", "a budget"
 FEATURES = {
@@ -35,7 +35,7 @@ def _features(plan, chapter):
         "a MiniAgent": any(call.requests for call in calls),
         "a restart": any(call.span.restarts for call in (chapter.before.calls if kind == "retry" else calls)),
         "an effect": any(call.notes["effect"] for call in calls),
-        "a person": any(call.asked for call in calls),
+        "a person": any(map(was_held, calls)),
         "a budget": rules & {"max_calls", "max_tokens", "max_cost"},
         "a crash": any(life.died for life in story.lives),
         f"a call was {chapter.act.edit}": chapter.edited,

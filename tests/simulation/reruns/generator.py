@@ -8,6 +8,7 @@ from tests.simulation import generator
 from tests.simulation.program import EFFECTS, Crash, Program, walk
 from tests.simulation.reruns.plan import Act, Plan, path_to
 from tests.simulation.reruns.repeatable import without_counting, without_own_races
+from tests.simulation.reruns.scenes import SCENES
 
 # The rest of a program's trouble is left to the main simulation.
 KEPT = {
@@ -39,7 +40,11 @@ SEQUELS = [
     "fork retry",
 ]
 OUTSIDE = "tool", "agent"  # the calls whose faults are no part of the code
-LIMITS = {"max_calls": (0, 1, 2, 3, 5), "max_tokens": (700, 1200, 2000), "max_cost": (0.005, 0.01)}
+LIMITS = {
+    "max_calls": (0, 1, 2, 3, 5),
+    "max_tokens": (400, 550, 700, 850, 1200, 2000),
+    "max_cost": (0.005, 0.01),
+}
 
 
 def generate(seed):
@@ -52,6 +57,8 @@ def generate(seed):
     kept = {spec.name: getattr(drawn, spec.name) for spec in fields(Program) if spec.name in KEPT}
     plan = Plan(Program(**kept, store=True))
     plan.program.limits.setdefault("timeout", 15)  # to wait longer for one that hangs only costs time
+    if scene := SCENES.get(seed % 30):
+        return scene(plan.program, chance, _crashes(chance, 20))
     kinds = chance.choice(SEQUELS).split()
     if "retry" in kinds:
         _add_mishap(plan, chance, changes_code=kinds[-1] == "retry")
@@ -65,14 +72,18 @@ def generate(seed):
             # A fork's own replay would need the same edit.
             if chance.random() < 0.35 and kinds[number:][:1] in ([], ["fork"], [kind]):
                 act.edit, act.edited = chance.choice(("added", "dropped", "changed")), chance.randrange(100)
-        for _ in range(chance.choice((0, 0, 1, 1, 2)) if kind != "replay" else 0):
-            act.crashes.append(Crash(chance.randint(1, moments), chance.random() < 0.15))
+        act.crashes = _crashes(chance, moments) if kind != "replay" else []
         plan.acts.append(act)
     if kinds[-1] != "retry" or "fork" in kinds:
         without_counting(plan.program)
     if "replay" in kinds:
         without_own_races(plan)
     return plan
+
+
+def _crashes(chance, moments):
+    count = chance.choice((0, 0, 1, 1, 2))
+    return [Crash(chance.randint(1, moments), chance.random() < 0.15) for _ in range(count)]
 
 
 def _has_effects(program):
@@ -85,7 +96,7 @@ def _add_mishap(plan, chance, changes_code):
     culprit = chance.choice([each for each in sites if changes_code or each.kind in OUTSIDE] or sites)
     path, plan.culprit, plan.spreads = path_to(program.root, culprit.n), culprit.n, changes_code
     for step in (step for site in path for step in site.steps if step.op == "attempt"):
-        if step.sites[0] in path and (not changes_code or chance.random() < 0.7):
+        if step.sites[0] in path and (not changes_code or chance.random() < 0.6):
             step.op = "call"
     faults = ["fails", "fails", "hangs"] if culprit.kind in OUTSIDE else ["fails"]
     faults += ["flaky"] * 2 * (culprit.kind == "agent") + ["unknown"] * (culprit.name in EFFECTS)
@@ -95,3 +106,5 @@ def _add_mishap(plan, chance, changes_code):
         plan.mishap = chance.choice(list(LIMITS)) if has_agents else "max_calls"
         plan.limit = chance.choice(LIMITS[plan.mishap])
         program.limits[plan.mishap] = LIMITS[plan.mishap][-1] * 100
+        for site in (each for each in sites if each.kind == "agent" and not each.fault):
+            site.fault = chance.choice(("", "wordy"))  # so that the limit may cut a reply off

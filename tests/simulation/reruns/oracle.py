@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from tests.simulation.oracle import CHECKS, Story, durability
+from tests.simulation.oracle.story import named
 from tests.simulation.program import EFFECTS, WRITERS
 
 ACTING = {*EFFECTS, *WRITERS}
@@ -39,6 +40,11 @@ def has_one_place(call):
 
 def is_ok(call):
     return call.result.status == "ok"
+
+
+def was_held(call):
+    """Whether it was put to a person."""
+    return any(named(event) == "InputNeeded" and event.id == call.id for event in call.life.events)
 
 
 def is_tool(call):
@@ -144,7 +150,7 @@ def budgets(_, chapter):
 
 def outcome(plan, chapter):
     if twin := twin_of(plan, chapter):
-        ours, theirs = _gist(twin, chapter.result), _gist(twin, twin.lives[-1].result)
+        ours, theirs = _gist(chapter.result), _gist(twin.lives[-1].result)
         if ours != theirs:
             yield f"It ends as {ours}, but undisturbed as {theirs}"
 
@@ -154,10 +160,10 @@ def twin_of(plan, chapter):
     if not hasattr(chapter, "twin"):
         chapter.twin, story = None, chapter.story
         is_cured = chapter.act.cures and not chapter.ancestors and not plan.program.cancel_at
-        if is_cured and not durability._has_races(story) and not _has_left_a_mark(plan, chapter.before):
+        if is_cured and not _has_races(story) and not _has_left_a_mark(plan, chapter.before):
             calm = replace(story.program, crashes=[], suspends=False, schedule=story.program.schedule + 1)
             twin = Story(calm, story.rerun(calm), None)
-            chapter.twin = None if durability._has_races(twin) else twin
+            chapter.twin = None if _has_races(twin) else twin
     return chapter.twin
 
 
@@ -175,8 +181,33 @@ def _has_left_a_mark(plan, before):
     return False
 
 
-def _gist(story, result):
-    return durability._gist(story, result)[:2]  # without the usage, in which the failures count
+def _has_races(story):
+    """Whether timing, or the number of tries, could have changed which calls succeed."""
+    rules, sites = story.rules, story.rules.sites.values()
+    steps = [step for site in sites for step in (*site.steps, *site.cleanup)]
+    errors = [call.own_error for call in story.calls if call.own_error]
+    errors += (e.error for life in story.lives for e in life.events if named(e) == "CallRestarted")
+    return (
+        any(site.fault in ("flaky", "unknown", "cut short", "outage", "rate limit") for site in sites)
+        or any(step.op in ("flaky", "cancel", "give up", "decide") or step.fail_fast for step in steps)
+        or any(step.op == "as_completed" and step.count for step in steps)
+        or any(site.to and rules.starters[site.to] not in rules.paths[site.n] for site in sites)
+        or any(
+            error.status in ("cancelled", "timed_out") or error.rule in (*LIMITS, "cycle") for error in errors
+        )
+    )
+
+
+def _gist(result):
+    """How each call ended. What it saw, and its usage, may show the failure."""
+
+    def in_order(got):
+        if not isinstance(got, list):
+            return got
+        return sorted((in_order(e) for e in got if not (isinstance(e, list) and "support" in e)), key=repr)
+
+    told = result.value if result.status == "ok" else result.error.rule
+    return result.status, in_order(told["got"]) if isinstance(told, dict) else result.status != "ok" and told
 
 
 # Replays
@@ -265,20 +296,20 @@ def inheritance(_, chapter):
         return [call for call in calls if is_tool(call) and call.site.name in ACTING]
 
     def was_made(call, run):
-        return any(each.ran or each.asked for each in run.calls if each.id == call.id)
+        return any(each.ran or was_held(each) for each in run.calls if each.id == call.id)
 
     earlier = [(call, run) for run in chapter.ancestors for call in acts(run.kept) if is_ok(call)]
     made = Counter(deed(call) for call, run in earlier if was_made(call, run))
-    asked = {call.id for call in chapter.calls if call.asked or call.ran}
+    asked = {call.id for call in chapter.calls if was_held(call) or call.ran}
     taken = {(deed(call), call.id) for call in acts(chapter.calls) if call.id not in asked}
     left = made - Counter(each for each, _ in taken)
     for call in acts(chapter.story.calls):
-        if call.asked and left[deed(call)]:
+        if was_held(call) and left[deed(call)]:
             yield f"A person was asked about {call}, whose result an earlier run has."
     may_have = Counter(
         each
         for run in chapter.ancestors
-        for each, _ in {(deed(call), call.id) for call in acts(run.calls) if call.ran or call.asked}
+        for each, _ in {(deed(call), call.id) for call in acts(run.calls) if call.ran or was_held(call)}
     )
     given = Counter(deed(call) for call in acts(chapter.kept) if is_ok(call) and call.id not in asked)
     for number, _ in given - may_have:
