@@ -17,7 +17,8 @@ class FileOrder(Middleware):
     """A write waits for the reads and writes before it, and a read for the writes.
 
     It runs inside `Approval`, so a person is shown all the held calls of a turn at once. Whichever is
-    approved first, they run in order.
+    approved first, they run in order. A call that fails or is rejected does not stop the next, and a call's
+    own timeout starts when its turn comes.
     """
 
     async def around_call(self, call: CallInfo, proceed: Proceed) -> Any:

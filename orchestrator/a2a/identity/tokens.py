@@ -35,6 +35,13 @@ class Identity:
     """Who is calling. With no tokens and no issuer, `made_token` is a new token of the owner `local`.
 
     An `issuer` needs `subjects` or `claims`, which say whose tokens are accepted, or else `anyone=True`.
+    Its keys are fetched for the first JWT, so a server starts without it. They are fetched again after five
+    minutes, or for a token that names an unknown key, but at most once in ten seconds. A token may have
+    16,384 characters.
+
+    `tokens` maps static tokens to owners. Such an owner may not start with "http://" or "https://", so that
+    it is never taken for an issuer's "ISSUER#SUBJECT". `approvers` and `operators` list owners in either
+    form.
     """
 
     def __init__(

@@ -20,7 +20,12 @@ class ConfigNotFound(Exception):
 
 
 class PushConfigs:
-    """Raises `TaskNotFound`, `Invalid` and `LimitReached`, as a view does. Replies hold no secrets."""
+    """Raises `TaskNotFound`, `Invalid` and `LimitReached`, as a view does. Replies hold no secrets.
+
+    A configuration without an id takes the task's. Registering an id again replaces it, and keeps its queue.
+    Its URL, token and credentials may each have 8,192 characters. One that can no longer be decrypted is
+    listed without a URL, and its deliveries fail.
+    """
 
     def __init__(self, keys: Keys, targets: Targets) -> None:
         self._keys = keys
