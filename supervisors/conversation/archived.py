@@ -48,12 +48,15 @@ async def history_of(archive: Archive) -> History:
 
 
 def _beginnings(log: StoredRun, prefix: str) -> dict[str, int]:
-    """The chunk in which each turn began whose name starts so."""
+    """The chunk in which each turn got its place whose name starts so. See `TurnState.is_unheard`."""
     begun: dict[str, int] = {}
+    heard: set[str] = set()
     for number, chunk in enumerate(log.chunks):
         for entry in journal.decode([chunk], entries.decoder):
-            if isinstance(entry, entries.Opened) and entry.turn.startswith(prefix):
-                begun.setdefault(entry.turn, number)
+            if isinstance(entry, entries.Opened | entries.Told) and entry.turn not in heard:
+                begun |= {entry.turn: number} if entry.turn.startswith(prefix) else {}
+            if isinstance(entry, entries.Said | entries.Told):
+                heard.add(entry.turn)
     return begun
 
 
@@ -86,6 +89,8 @@ class ArchivedTurn(Turn):
             with suppress(NotStored):
                 self.log = log = await reading.read(self._store, self.key)
         log.follow(entries.Opened(self.name, node.run.run_id, "", 0.0))
+        if is_recorded:  # its chunk may go on with messages that it never saw
+            self.state.base = log.turns[name].base
         await super().begin()
         if not is_recorded:
             self.history += recorder.said.get(log.name, ())

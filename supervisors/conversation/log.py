@@ -145,6 +145,10 @@ class Log:
             return turn.status != "ok"
         return bool(turn.untold) or turn.told != turn.standing
 
+    def position_of(self, effect: Acted) -> int:
+        """Of the latest entry on its call. It moves on if that call is made once more, or gets an outcome."""
+        return self._effects[effect.likeness or ""][effect.turn, effect.call][1]
+
     def last_made(self, likeness: str) -> tuple[TurnState, Acted] | None:
         made = (
             effect

@@ -35,7 +35,9 @@ async def find_twins(node: Invocation, turns: list[Turn]) -> list[Twin]:
     twins = [Twin(turn, *found) for turn in turns for found in await turn.twins(same)]
     twins.sort(key=lambda twin: isinstance(twin.step, entries.Waits))
     made = sorted(
-        {(twin.step.turn, twin.step.call) for twin in twins if isinstance(twin.step, entries.Acted)}
+        (mine.key, mine.log.position_of(step))
+        for mine, _, step in twins
+        if mine.log and isinstance(step, entries.Acted)
     )
     items = node.record.effect.twin_items
     # A decision covers what its person was shown. One more payment since then is a new question.

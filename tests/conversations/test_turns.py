@@ -271,3 +271,21 @@ async def test_storage_grows_with_the_turns_and_no_faster(tmp_path):
             with closing(sqlite3.connect(tmp_path / "runs.db")) as db:
                 sizes += db.execute("SELECT sum(length(data)) FROM chunks").fetchone()
     assert sizes[-1] - sizes[-21] < 1.1 * (sizes[21] - sizes[1])
+
+
+async def test_a_turn_that_was_stopped_in_the_queue_and_its_fork_see_the_same_whole_history(store):
+    shop = Shop(store)
+    shop.may_finish.clear()
+    async with shop.app.start(shop.turn("refund 1")) as first:
+        await shop.paying.wait()
+        async with shop.app.start(shop.turn("Next")) as queued:
+            await asyncio.sleep(0.05)
+            queued.interrupt()
+            await queued.result()
+        first.cancel()
+    await shop.say("Later")
+    assert (await shop.app.resume(queued.run_id)).unwrap() == "You said: Next"
+    seen = shop.seen
+    assert seen.endswith("[This turn was cancelled.]\nNext")
+    assert (await shop.app.fork(queued.run_id, at="0")).unwrap() == "You said: Next"
+    assert shop.seen == seen

@@ -78,6 +78,12 @@ def test_a_turn_that_is_cancelled_while_it_closes_a_dead_one_leaves_the_conversa
     assert not faults_at_each([4], "crash", turns, store_seconds=0.001)
 
 
+def test_an_effect_that_another_turn_makes_after_all_is_asked_about_anew():
+    first = Turn(1, steps=[[Wish("pay", 1, again=True)]], pause=1)
+    second = Turn(2, at=0.5, steps=[[Wish("pay", 1, again=True)]], person_seconds=1)
+    assert not faults_at_each(range(9, 14), "crash", [first, second])
+
+
 def test_a_refusal_that_the_conversation_has_is_not_decided_afresh_after_a_crash():
     turns, layers = [Turn(1, steps=[[Wish("read", 1)]])], [Layer("refuses", on="read", turns=[1])]
     assert not faults_at_each(range(11, 16), "crash", turns, layers=layers)

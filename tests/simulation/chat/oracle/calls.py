@@ -97,7 +97,8 @@ def _is_settled(story, twin, ran):
     """Whether a person has since been asked about it, and has let a later call go on."""
     other = story.turns[twin.turn]
     return any(
-        each.at > twin.at and (each.action == "approve" or (each.action == "answer" and turn.n != ran.turn))
+        story.items[turn.n, each.item].at > twin.at
+        and (each.action == "approve" or (each.action == "answer" and turn.n != ran.turn))
         for turn in story.others(other)
         for each in story.decisions(turn, ran.key, ran.at, kind="effect")
     )
