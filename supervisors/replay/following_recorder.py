@@ -170,8 +170,8 @@ class FollowingRecorder(JournalRecorder):
         self._sequencer.skip(node, ())  # so that it notices if this code goes to sleep
         if self._is_past(attempt):
             return await self._pacer.run(body, node, attempt)
-        if attempt.taken_at is not None and attempt.taken_at < self.until:
-            await self._sequencer.turn(node, attempt.taken_at)
+        if attempt.taken_at is not None:  # a live message comes after all that are followed
+            await self._sequencer.turn(node, min(attempt.taken_at, self.until))
         return await body(node)
 
     def postpones_stop(self, node: Invocation, stop: Callable[[], None]) -> bool:

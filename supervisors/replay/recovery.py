@@ -169,7 +169,8 @@ class _Recovery:
                 started.admitted,
             )
         )
-        record.effect.in_doubt = record.effect.in_doubt and bool(entry.doubts)
+        if started.admitted:  # a refusal says nothing about an earlier try's effect
+            record.effect.in_doubt = record.effect.in_doubt and bool(entry.doubts)
         if record.effect.starts and stored.error is None:
             record.note_effect(stored.path[-1])
         if result.messages:

@@ -13,7 +13,9 @@ from orchestrator import (
     MiniAgent,
     ModelError,
     Orchestrator,
+    OutcomeUnknown,
     Policy,
+    Restart,
     StoreError,
     TokenUsage,
     skill,
@@ -174,6 +176,25 @@ async def test_an_effect_whose_arguments_change_once_a_call_succeeds_goes_to_a_p
     held = await app.retry((await app.run(offer())).run_id)
     assert [item.kind for item in held.pending] == ["effect"]
     assert sent == ["on request"]
+
+
+async def test_an_effect_stays_in_doubt_when_a_later_try_at_it_is_refused():
+    sent = []
+
+    @tool
+    async def send() -> None:
+        sent.append("letter")
+        raise OutcomeUnknown
+
+    @skill(uses=[send], restart=Restart(1, backoff=0))
+    async def post(ctx: Context) -> None:
+        await ctx.call(send())
+
+    app = Orchestrator([post], store=":memory:")
+    refused = await app.run(post(), limits=Limits(max_calls=1))
+    assert refused.error.rule == "max_calls"
+    held = await app.retry(refused.run_id, limits=Limits(max_calls=9))
+    assert ([item.kind for item in held.pending], sent) == (["effect"], ["letter"])
 
 
 async def test_the_message_that_an_actor_failed_on_is_handled_by_the_mended_code(machine):

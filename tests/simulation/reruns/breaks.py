@@ -63,6 +63,10 @@ BREAKS = {
         "return 0 <= attempt.ended_at < self.until",
         "return 0 <= attempt.ended_at",
     ),
+    "A fork lets a live message overtake a recorded one": (
+        "await self._sequencer.turn(node, min(attempt.taken_at, self.until))",
+        "pass",
+    ),
     "A fork makes a new effect unasked": (
         'return f"This run is a fork of {first}, so a new effect waits for approval."',
         "return None",

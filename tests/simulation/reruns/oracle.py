@@ -1,5 +1,6 @@
 """Judges retries, replays and forks by the plan and the record alone. It imports nothing of the product."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -160,7 +161,7 @@ def twin_of(plan, chapter):
     if not hasattr(chapter, "twin"):
         chapter.twin, story = None, chapter.story
         is_cured = chapter.act.cures and not chapter.ancestors and not plan.program.cancel_at
-        if is_cured and not _has_races(story) and not _has_left_a_mark(plan, chapter.before):
+        if is_cured and not _has_races(story, plan.mishap) and not _has_left_a_mark(plan, chapter.before):
             calm = replace(story.program, crashes=[], suspends=False, schedule=story.program.schedule + 1)
             twin = Story(calm, story.rerun(calm), None)
             chapter.twin = None if _has_races(twin) else twin
@@ -181,10 +182,12 @@ def _has_left_a_mark(plan, before):
     return False
 
 
-def _has_races(story):
+def _has_races(story, cured=""):
     """Whether timing, or the number of tries, could have changed which calls succeed."""
     rules, sites = story.rules, story.rules.sites.values()
     steps = [step for site in sites for step in (*site.steps, *site.cleanup)]
+    limited = {name for holder in (*sites, *steps, *rules.definitions.values()) for name in holder.limits}
+    racing = {"cycle", *(name for name in LIMITS if name != cured or name in limited)}
     errors = [call.own_error for call in story.calls if call.own_error]
     errors += (e.error for life in story.lives for e in life.events if named(e) == "CallRestarted")
     return (
@@ -192,9 +195,7 @@ def _has_races(story):
         or any(step.op in ("flaky", "cancel", "give up", "decide") or step.fail_fast for step in steps)
         or any(step.op == "as_completed" and step.count for step in steps)
         or any(site.to and rules.starters[site.to] not in rules.paths[site.n] for site in sites)
-        or any(
-            error.status in ("cancelled", "timed_out") or error.rule in (*LIMITS, "cycle") for error in errors
-        )
+        or any(error.status in ("cancelled", "timed_out") or error.rule in racing for error in errors)
     )
 
 
@@ -265,6 +266,27 @@ def point(_, chapter):
             yield f"{call} came after the point, and was not live."
 
 
+def mailboxes(plan, chapter):
+    """The messages that an Actor took before the point come first, in the same order."""
+    before, story = chapter.before, chapter.story
+    is_repeatable = any(act.kind == "replay" for act in plan.acts) and not (chapter.edited or before.edited)
+    if not is_repeatable or len(before.run) + len(before.story.lives) + len(story.lives) > 3:
+        return
+
+    def taken(calls, until):
+        messages = (call for call in calls if call.site and call.site.kind == "message" and call.ran)
+        entered = sorted(
+            (call.ran[0].at, call.site.to, call.site.n) for call in messages if call.end.at < until
+        )
+        return [(actor, site) for _, actor, site in entered]
+
+    was, now = taken(before.calls, chapter.point.span.start.at), taken(story.calls, math.inf)
+    for actor in {actor for actor, _ in was}:
+        first, again = ([site for each, site in order if each == actor] for order in (was, now))
+        if again[: len(first)] != first:
+            yield f"An Actor had taken the messages of sites {first}, and now takes {again}."
+
+
 def _may_start_anew(rules, call):
     return any(rules.restart(each.site) for each in call.line)
 
@@ -327,5 +349,5 @@ BY_ACT = {
     "run": ALWAYS,
     "retry": LIVE | {each.__name__: each for each in (successes, failures, decisions, budgets, outcome)},
     "replay": as_ever("termination") | {"quiet": quiet, "verdict": verdict},
-    "fork": LIVE | {"point": point, "inheritance": inheritance},
+    "fork": LIVE | {"point": point, "mailboxes": mailboxes, "inheritance": inheritance},
 }

@@ -40,8 +40,8 @@ def senders(program, chance, crashes):
     """Several skills reach one Actor, each after a tool that a replay skips and a sleep that it does not."""
 
     def sender(n):
-        look = _attempt(n + 1, "tool", "look", seconds=chance.choice(SECONDS))
-        pause = Step("sleep", seconds=chance.choice(SECONDS))
+        look = _attempt(n + 1, "tool", "look", seconds=chance.choice((0, 1, 2)))
+        pause = Step("sleep", seconds=chance.choice((0.1, 0.5, 1)))
         return Site(n, "skill", "s1a", steps=[look, pause, _attempt(n + 2, "message", "za", to=2)])
 
     gather = Step("gather", sites=[sender(n) for n in (3, 6, 9)[: chance.choice((2, 3))]])
