@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from actors.values.extras import missing_extra
 from actors.values.file import OFFICE_TYPES, File, media_type_of
 
 PDF, HTML, MAIL = "application/pdf", "text/html", "message/rfc822"
@@ -122,10 +123,7 @@ def _converted(file: File) -> str:
     try:
         import kreuzberg
     except ImportError:
-        raise NoText(
-            f"Reading the text of {label_of(file)} needs the 'documents' extra. In a clone of the project, "
-            'run: pip install ".[documents]"\nAnywhere else: pip install "kreuzberg<5"'
-        ) from None
+        raise NoText(missing_extra(f"Reading the text of {label_of(file)}", "documents")) from None
     # By default the library keeps each text on disk, and drops or rewrites what it takes for clutter.
     options = kreuzberg.ExtractionConfig(  # type: ignore[call-arg]  # its stubs lack disable_ocr
         use_cache=False,

@@ -33,10 +33,12 @@ def _in_toml(error: Error, fix: Fix) -> str | None:
     if fix.setting == "output_cap":
         return f"--setting max_tokens={fix.value * 2}, or model.settings.max_tokens in orchestrator.toml"
     if fix.setting == "price":
-        return "Give the model a price, as model.price = {input = 3, output = 15} in orchestrator.toml"
+        return "In orchestrator.toml, set model.name and model.price = {input = 3, output = 15}"
     if fix.setting == "max_turns" and error.path == _MAIN_AGENT:
         return f"agent.max_turns = {fix.value * 2} in orchestrator.toml"
-    return f"raise limits.{fix.setting} in orchestrator.toml." if fix.owner == Budget.OF_THE_RUN else None
+    if fix.owner == Budget.OF_THE_RUN:  # the lower of the two files' limits holds
+        return f"raise limits.{fix.setting} in orchestrator.toml, and in your Python file if that sets it."
+    return None
 
 
 def _indirect(grants: dict[str, list[str]]) -> str:

@@ -12,6 +12,7 @@ import typer
 from orchestrator import Err, Ok, Orchestrator, Result
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import process
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import FAILED, NEEDS_INPUT, Problem, described
 from orchestrator.cli.output import json_text, print_value
 from orchestrator.cli.pending import Commands
@@ -59,7 +60,7 @@ def attend(
     detaches = set(stops) - {*cancels, *interrupts}
 
     async def watched() -> int:
-        view = View() if as_json else view_on(sys.stderr)
+        view = View() if as_json else view_on(sys.stderr, in_command_terms)
 
         def leave(number: int, _: object) -> None:
             # A closing terminal sends several hangups, and the later ones must not cut the last write short.

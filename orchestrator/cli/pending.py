@@ -11,7 +11,6 @@ from pathlib import Path
 
 from actors.calls.result import Err, Error, OutcomeUnknown, Pending
 from actors.values.masking import masked
-from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.errors import Problem
 from orchestrator.cli.output import json_text
 from orchestrator.cli.store import DEFAULT, located, name_of
@@ -122,7 +121,7 @@ class Commands:
 
     def conclude(self, result: Err, view: View) -> None:
         """Say why a run has stopped, what waits, and how to go on."""
-        view.conclude(in_command_terms(result.error))
+        view.conclude(result.error)
         if step := self.to_go_on(result.run_id, result.error):
             waiting = self.waiting(result.run_id, result.pending, secrets=sys.stderr.isatty())
             view.say(inert("\n".join([*waiting, "", step])))

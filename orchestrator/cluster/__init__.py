@@ -12,6 +12,7 @@ live owner to hand the run over, or for a silent one's lease to run out. Every w
 token, and an effect starts only after its start is written, so a replaced worker can start none.
 """
 
+from actors.values.extras import missing_extra
 from supervisors.store import StoreError
 
 try:
@@ -19,10 +20,6 @@ try:
     from orchestrator.cluster.worker import Worker
     from orchestrator.temporal.client import ClusterError
 except ModuleNotFoundError as error:
-    raise StoreError(
-        "A cluster needs the 'cluster' extra. "
-        f'In a clone of the project, run: pip install ".[cluster]"\n'
-        f'With a wheel: pip install "FILE.whl[cluster]"\n({error})'
-    ) from None
+    raise StoreError(f"{missing_extra('A cluster', 'cluster')}\n({error})") from None
 
 __all__ = ["Cluster", "ClusterError", "Worker"]

@@ -5,7 +5,7 @@ from rich.console import Console, Group
 from rich.markdown import Markdown
 from rich.segment import SegmentLines
 
-from orchestrator.live.render import draw
+from orchestrator.live.render import Wording, draw
 from orchestrator.live.views import Screen
 from orchestrator.runs.text import inert
 from supervisors.events import CallEnded, Event, ModelEnded, ModelStarted, ModelWaiting, TextDelta
@@ -29,8 +29,8 @@ def markdown(text: str) -> Markdown:
 class AnswerScreen(Screen):
     """What the agent says on the way stays above the tree. Its last reply is left to `answer`."""
 
-    def __init__(self, console: Console) -> None:
-        super().__init__(console)
+    def __init__(self, console: Console, wording: Wording) -> None:
+        super().__init__(console, wording)
         self._reply = ""
 
     def notify(self, event: Event) -> None:
@@ -58,7 +58,9 @@ class AnswerScreen(Screen):
 
     def _frame(self, rows: int) -> Group:
         tree_rows = max(rows // 3 if self._reply else rows - 1, 2)
-        tree = draw(self.tree, self.console.width, tree_rows, self.cancelling, with_answer=False)
+        tree = draw(
+            self.tree, self.console.width, tree_rows, self.cancelling, with_answer=False, wording=self.wording
+        )
         if not self._reply.strip():
             return Group("", *tree)
         # A terminal cannot redraw what has scrolled away, so only the end shows until the reply is whole.

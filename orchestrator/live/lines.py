@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
-from orchestrator.live.render import outcome
+from orchestrator.live.render import Wording, as_raised, outcome
 from orchestrator.live.views import View, write
 from orchestrator.runs.node import Node
 from orchestrator.runs.text import (
@@ -50,8 +50,8 @@ class Lines(View):
     Anything else is written at once.
     """
 
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__()
+    def __init__(self, stream: TextIO, wording: Wording = as_raised) -> None:
+        super().__init__(wording)
         self._stream = stream
         self._routine: dict[_Step, dict[Node, None]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -74,12 +74,14 @@ class Lines(View):
             case CallEnded() if node.status == "ok" and not event.abandoned:
                 self._hold("ok", node, node.model)
             case CallEnded():
-                notes = explanation(node.error) if node.error and node.parent else []
+                notes = explanation(self.wording(node.error)) if node.error and node.parent else []
                 self.say(_line(outcome(node), node, *_spent(node), node.model, notes=notes))
             case ClaimMade():
                 self.say(_line("decided", node, stand(event)))
             case CallRestarted():
-                self.say(_line(f"restart {event.attempt}", node, notes=explanation(event.error)))
+                self.say(
+                    _line(f"restart {event.attempt}", node, notes=explanation(self.wording(event.error)))
+                )
             case Compacted():
                 self.say(_line("compacted", node, f"from {shrinkage(event)}"))
             case ModelWaiting():

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from rich.cells import cell_len
@@ -29,6 +29,12 @@ MARKS |= {"waiting": "?", "suspended": "‖", "interrupted": "!"}
 COLOURS = {"running": "cyan", "ok": "green", "failed": "red", "timed_out": "red", "cancelled": "dim"}
 NAME_STYLES = {"skill": "bold", "agent": "bold magenta", "message": "bold blue", "tool": "none"}
 WIDEST = 140
+Wording = Callable[[Error], Error]
+"""Puts an error's advice in the terms of whoever is watching."""
+
+
+def as_raised(error: Error) -> Error:
+    return error
 
 
 def colour(status: str) -> str:
@@ -36,13 +42,18 @@ def colour(status: str) -> str:
 
 
 def draw(
-    tree: RunView, width: int, rows: int, cancelling: bool = False, with_answer: bool = True
+    tree: RunView,
+    width: int,
+    rows: int,
+    cancelling: bool = False,
+    with_answer: bool = True,
+    wording: Wording = as_raised,
 ) -> list[Text]:
     """`with_answer` puts the start of a root agent's answer below it, as for any other agent."""
     if tree.root is None:
         return []
     lines = _Frame(
-        tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time(), with_answer
+        tree.root, min(width, WIDEST), rows - 1, tree.stopped_at or time.time(), with_answer, wording
     ).lines()
     lines = [*lines[: rows - 1], _footer(tree, tree.root, cancelling)]
     for line in lines:
@@ -51,8 +62,10 @@ def draw(
 
 
 class _Frame:
-    def __init__(self, root: Node, width: int, rows: int, now: float, with_answer: bool) -> None:
-        self._root, self._with_answer = root, with_answer
+    def __init__(
+        self, root: Node, width: int, rows: int, now: float, with_answer: bool, wording: Wording
+    ) -> None:
+        self._root, self._with_answer, self._wording = root, with_answer, wording
         self._width = width
         self._now = now
         # The error that ended the run is printed in full below the tree.
@@ -126,7 +139,7 @@ class _Frame:
         notes, activity = [], node.activity
         if activity.restarts:
             restart = activity.restarts[-1]
-            cause = " ".join(explanation(restart.error))
+            cause = " ".join(explanation(self._wording(restart.error)))
             notes.append(Text(f"↻ restart {restart.attempt} after {cause}", "yellow"))
         if compactions := activity.compactions:
             times = f" {len(compactions):,} times, last" if len(compactions) > 1 else ""
@@ -144,7 +157,8 @@ class _Frame:
         if hidden := activity.claimed - len(activity.claims):
             notes.append(Text(f"◆ and {counted(hidden, 'more claim')}", "dim"))
         if node.error and self._explains(node, node.error):
-            notes += (Text(line, colour(node.status)) for line in _wrapped(explanation(node.error), room))
+            why = explanation(self._wording(node.error))
+            notes += (Text(line, colour(node.status)) for line in _wrapped(why, room))
         elif node.status == "ok" and node.start.kind == "agent" and (node.parent or self._with_answer):
             notes.append(Text(f"→ {node.value}", "dim"))
         elif not node.end and (wait := activity.wait):

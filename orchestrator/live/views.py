@@ -13,7 +13,7 @@ from rich.text import Text
 
 from actors.calls.result import Error
 from actors.values.masking import masked
-from orchestrator.live.render import colour, draw
+from orchestrator.live.render import Wording, as_raised, colour, draw
 from orchestrator.live.tracebacks import own_places
 from orchestrator.runs.node import Node
 from orchestrator.runs.text import (
@@ -46,8 +46,9 @@ def write(stream: TextIO, text: str) -> None:
 class View:
     """Follows a run and shows nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, wording: Wording = as_raised) -> None:
         self.tree = RunView()
+        self.wording = wording
         self.cancelling = self.interrupting = False
         self.on_letting_go: Callable[[], None] = lambda: None
 
@@ -76,7 +77,7 @@ class View:
                 self.say(f"  {self._finished(node)}")
             if len(finished) > MOST_FINISHED:
                 self.say(f"  and {len(finished) - MOST_FINISHED:,} more")
-        heading, *why = inert(masked(failure.message)).splitlines()
+        heading, *why = inert(masked(self.wording(failure).message)).splitlines()
         self.say("")
         self.say(heading, "bold" if failure.status == "cancelled" else f"bold {colour(failure.status)}")
         for line in (*why, *unfinished_answer(failure)):
@@ -89,8 +90,8 @@ class View:
 
 
 class Screen(View):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
+    def __init__(self, console: Console, wording: Wording = as_raised) -> None:
+        super().__init__(wording)
         self.console = console
         self._descriptor = console.file.fileno()
         self.prompt: tuple[str, str] | None = None
@@ -144,7 +145,9 @@ class Screen(View):
         return Group("", tree, "", Text(choices, "bold"), Text.assemble("> ", line, (" ", "reverse")))
 
     def _frame(self, rows: int) -> Group:
-        return Group(*draw(self.tree, self.console.width, max(rows, 2), self.cancelling))
+        return Group(
+            *draw(self.tree, self.console.width, max(rows, 2), self.cancelling, wording=self.wording)
+        )
 
     def _last_frame(self, rows: int) -> Group:
         return self._frame(rows)

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from actors.calls.result import Err, Result
 from orchestrator.live.lines import Lines
+from orchestrator.live.render import Wording, as_raised
 from orchestrator.live.views import Screen, View
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run
@@ -32,11 +33,11 @@ async def watch(run: Run[T]) -> Result[T]:
     return result
 
 
-def view_on(stream: TextIO) -> View:
+def view_on(stream: TextIO, wording: Wording = as_raised) -> View:
     console = Console(file=stream, markup=False, emoji=False, highlight=False)
     # FORCE_COLOR makes rich take a pipe for a terminal, so the stream itself is asked too.
     drawable = stream.isatty() and console.is_interactive and console.encoding.startswith("utf")
-    return Screen(console) if drawable else Lines(stream)
+    return Screen(console, wording) if drawable else Lines(stream, wording)
 
 
 async def follow(

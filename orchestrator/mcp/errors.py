@@ -1,9 +1,8 @@
 """What can go wrong with an MCP server, short of an unknown outcome."""
 
-MISSING_EXTRA = (
-    "MCP needs the 'mcp' extra. In a clone of the project, run: pip install \".[mcp]\"\n"
-    'Anywhere else: pip install "mcp~=2.4.1"'
-)
+from actors.values.extras import missing_extra
+
+MISSING_EXTRA = missing_extra("MCP", "mcp")
 
 
 class MCPError(Exception):

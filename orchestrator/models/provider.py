@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from actors.definitions.mini_agent import may_reason
 from actors.model.documents import PDF, is_image
 from actors.model.protocol import Model, ModelError, ModelRequest, ModelResponse, Price, TokenUsage
+from actors.values.extras import missing_extra
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_number, require_type
@@ -265,12 +266,7 @@ class ProviderModel(Model):
             model = f"The model '{self._api}:{self.name}'"
             if "pip install" in str(error) and self._api not in APIS:  # pydantic-ai names its own extra
                 raise ModelError(f"{model} needs its provider's SDK. {error}") from error
-            sdk = APIS[self._api].id if self._api in APIS else "openai"
-            raise ModelError(
-                f"{model} needs the 'models' extra. In a clone of the project, "
-                'run: pip install ".[models]"\n'
-                f'Anywhere else: pip install genai-prices "pydantic-ai-slim[{sdk}]"'
-            ) from error
+            raise ModelError(missing_extra(model, "models")) from error
 
 
 def _checked_object(model: Any, base_url: str | None, api_key: str | None) -> "SDKModel":

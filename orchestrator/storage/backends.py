@@ -5,6 +5,7 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from actors.values.extras import missing_extra
 from supervisors.store import Store, StoreError
 
 if TYPE_CHECKING:
@@ -28,8 +29,7 @@ _SQLITE = StorageBackend(
 _REDIS = StorageBackend(
     "orchestrator.storage.redis.runs:RedisStore",
     "orchestrator.storage.redis.tasks:RedisTasks",
-    "A Redis store needs the 'cluster' extra. In a clone of the project, run: pip install \".[cluster]\"\n"
-    'Anywhere else: pip install "redis>=8.2.1"',
+    missing_extra("A Redis store", "cluster"),
 )
 # By the scheme of a URL. A path has none.
 BACKENDS = {None: _SQLITE, "redis": _REDIS, "rediss": _REDIS}

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct
 
 from actors.values.copying import Copier
+from actors.values.extras import missing_extra
 from actors.values.masking import masked
 from actors.values.signature import Signature, declared, is_async
 
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
 
 Option = Literal["deny", "approve", "allow_steered"]
 
-_NO_CEL = (
-    "A condition in CEL needs the 'cel' extra, which has no build yet for Python 3.15 or for musl. "
-    'In a clone of the project, run: pip install ".[cel]". With a wheel: pip install "FILE.whl[cel]"'
-)
+_NO_CEL = missing_extra("A condition in CEL, which has no build yet for Python 3.15 or for musl,", "cel")
 
 
 @lru_cache(1024)  # a worker reads its submitters' conditions again for every run

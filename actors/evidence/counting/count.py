@@ -219,7 +219,8 @@ def shortfall(support: Support, opposition: int, require: int, unjudged: int) ->
         return None
     why = f"require={require}" if needed == require else "more than the opposition"
     why += f", counting {unjudged} whose judges failed" if unjudged and needed > require else ""
+    failed = f"\nJudges failed on {unjudged} of the sources." if unjudged and needed == require else ""
     return (
         f"A decision needs {needed} independently in favour ({why}). It would help to have "
-        f"{needed - support.independent} more, each citing a source that no other supporter has seen."
+        f"{needed - support.independent} more, each citing a source that no other supporter has seen.{failed}"
     )

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from anyio import to_thread
 
 from actors.calls.result import Halt, OutcomeUnknown
+from actors.values.extras import missing_extra
 from actors.values.file import File
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type
@@ -25,11 +26,6 @@ from supervisors.execution.remote_call import Delegate, Delegation
 
 if TYPE_CHECKING:
     from orchestrator.a2a.client.remote_task import TaskFollower
-
-MISSING_EXTRA = (
-    "A RemoteAgent needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
-    'Anywhere else: pip install "httpx>=0.28.1"'
-)
 
 
 @checks_keywords("agent")
@@ -143,7 +139,7 @@ def _load() -> type[TaskFollower]:
     try:
         from orchestrator.a2a.client.remote_task import TaskFollower
     except ImportError as error:
-        raise Halt("failed", f"{MISSING_EXTRA}\n({error})") from None
+        raise Halt("failed", f"{missing_extra('A RemoteAgent', 'a2a')}\n({error})") from None
     return TaskFollower
 
 

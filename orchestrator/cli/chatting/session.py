@@ -16,6 +16,7 @@ from orchestrator import Call, File, FileSkill, Ok
 from orchestrator.app.orchestrator import engine_of
 from orchestrator.app.runner import LocalRunner
 from orchestrator.cli import attaching, continuing, process
+from orchestrator.cli.advice import in_command_terms
 from orchestrator.cli.chatting.reading import Editor, Piped
 from orchestrator.cli.errors import FAILED, WRONG_USAGE
 from orchestrator.cli.foreground import accompany, exit_code
@@ -115,8 +116,10 @@ class Chat:
         return COMMANDS | {name: one_line(skill.description, 70) for name, skill in self._skills.items()}
 
     def _new_view(self) -> View:
-        view = view_on(sys.stderr)
-        return AnswerScreen(view.console) if isinstance(view, Screen) and sys.stdout.isatty() else view
+        view = view_on(sys.stderr, in_command_terms)
+        if isinstance(view, Screen) and sys.stdout.isatty():
+            return AnswerScreen(view.console, view.wording)
+        return view
 
     def _say(self, text: str, style: str = "none") -> None:
         self._view.say(inert(text), style)

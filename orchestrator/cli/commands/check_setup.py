@@ -50,7 +50,7 @@ def full_report(made: Assembly, start_servers: bool) -> CheckReport:
     for entry in report.skills:
         if skill := files.get(entry.name):
             entry.file, entry.requests, entry.lacks = _shown(skill.path), skill.requests, skill.lacks
-            report.problems += _lacks(skill, made)
+            report.problems += missing_grants(skill, made)
     for each in made.skill_problems:
         finding = CheckFinding("file", _text(each.cause), "", file=_shown(each.path), line=each.line)
         finding.severity = "error" if each.severity == "error" else "note"
@@ -135,7 +135,8 @@ def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
     return f"To grant it, under [grants] in {made.config_path or 'orchestrator.toml'}: {key} = {value}"
 
 
-def _lacks(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
+def missing_grants(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
+    """What the skill asks for and does not get, with the way to give it."""
     authority = made.authority
     waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
     grantable = [

@@ -2,6 +2,7 @@
 
 import logging
 
+from actors.values.extras import missing_extra
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import options, process
 from orchestrator.cli.commands.hosting import log_to_stderr
@@ -10,18 +11,13 @@ from orchestrator.cli.errors import Problem, WrongUsage
 from orchestrator.cli.output import say
 from orchestrator.cli.store import Shelf
 
-_MISSING_EXTRA = (
-    "The console needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
-    'With a wheel: pip install "FILE.whl[a2a]"'
-)
-
 
 def console(store: options.StorePath = None, port: Port = 0) -> None:
     """Show what waits, the runs and their costs in a browser, on this machine only."""
     try:
         from orchestrator.cli.local_console import LocalConsole
     except ImportError as error:
-        raise Problem(f"{_MISSING_EXTRA}\n({error})") from None
+        raise Problem(f"{missing_extra('The console', 'a2a')}\n({error})") from None
     shelf = Shelf(store)
     if not shelf.exists:
         raise WrongUsage(shelf.absence)

@@ -66,9 +66,9 @@ def resume(
     shelf = Shelf(store)
     history, commands = shelf.history(run), Commands(shelf.store, Path.cwd())
     if history.finished:
-        result, view = final_result(history), View() if as_json else view_on(sys.stderr)
+        result, view = final_result(history), View() if as_json else view_on(sys.stderr, in_command_terms)
         if isinstance(result, Err):
-            view.conclude(in_command_terms(result.error))
+            view.conclude(result.error)
             if step := commands.after_its_end(history):
                 view.say(inert(f"\n{step}"))
         print_outcome(result, view, out, as_json)
@@ -147,7 +147,10 @@ def _stored_setup(history: History) -> Setup:
             f"await app.{verb}({history.info.run_id!r}, deps=...)"
         )
     if OWNER in history.began.origin:
-        raise Problem("This run is a task of `orchestrator serve`. Its owner carries it on with a message.")
+        raise Problem(
+            "This run is a task of `orchestrator serve`. A running server carries it on by itself, "
+            "once all that waits in it is decided or answered."
+        )
     try:
         return msgspec.convert(history.began.origin.get(SETUP), Setup)
     except msgspec.ValidationError:

@@ -14,6 +14,7 @@ from actors.values.options import suggestion
 from orchestrator import Call, File, FileSkill, Skill
 from orchestrator.app.runner import LocalRunner, Runner
 from orchestrator.cli import attaching, clustering, continuing, options, process
+from orchestrator.cli.commands.check_setup import missing_grants
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.exporting import start_export
 from orchestrator.cli.foreground import attend, preparing
@@ -126,6 +127,9 @@ def _skill(
         )
     if isinstance(skill, FileSkill):
         options.require_model(has_model)
+        # The run may well end ok without these tools, but with its work undone.
+        for finding in missing_grants(skill, made):
+            note(f"{finding.message} {finding.fix}")
     elif is_turn:
         raise WrongUsage(
             f"{skill.name!r} is a Python skill, which cannot take a turn of a conversation. "

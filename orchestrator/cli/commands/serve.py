@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from actors.values.extras import missing_extra
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.cli import clustering, options, process
 from orchestrator.cli.commands.hosting import keep_unnamed_folders_private, log_to_stderr
@@ -17,10 +18,6 @@ from orchestrator.cli.output import say
 from orchestrator.cli.project.assemble import Setup, assemble
 from supervisors.store import StoreError
 
-_MISSING_EXTRA = (
-    "Serving needs the 'a2a' extra. In a clone of the project, run: pip install \".[a2a]\"\n"
-    'With a wheel: pip install "FILE.whl[a2a]"'
-)
 # A busy thread keeps the event loop waiting this long after each system call. Python's default is 5 ms.
 SWITCH_SECONDS = 0.0005
 
@@ -50,7 +47,7 @@ def serve(
         from orchestrator.a2a.server.listening import Listener
         from orchestrator.a2a.server.request_log import Throttle
     except ImportError as error:
-        raise Problem(f"{_MISSING_EXTRA}\n({error})") from None
+        raise Problem(f"{missing_extra('Serving', 'a2a')}\n({error})") from None
     clustering.refuse_workers_flags(temporal, model, setting, grant, enable_mcp)
     settings = options.read_settings(setting)
     made = assemble(

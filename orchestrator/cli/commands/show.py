@@ -63,9 +63,10 @@ def show(
     print_report(False, None, [heading, ""])
     if sys.stdout.isatty():
         console = Console(markup=False, emoji=False, highlight=False)
-        console.print(Group(*draw(view, console.width, rows)))
+        console.print(Group(*draw(view, console.width, rows, wording=in_command_terms)))
     else:
-        print_report(False, None, (line.plain.rstrip() for line in draw(view, WIDEST, rows)))
+        lines = draw(view, WIDEST, rows, wording=in_command_terms)
+        print_report(False, None, (line.plain.rstrip() for line in lines))
     if rest := list(_below(history, view, Commands(shelf.store, Path.cwd()))):
         print_report(False, None, map(masked, rest))
 

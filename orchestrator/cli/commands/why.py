@@ -51,6 +51,8 @@ def why(
     if not made and (calls := held_calls.held_calls(view, statement.strip())):
         data = {"run_id": history.info.run_id, "calls": held_calls.data_of(view, calls)}
         return print_report(as_json, data, held_calls.lines_of(view, calls))
+    if not key and len({each.claim.key for each in every}) == 1:
+        made = list(every)
     if not made:
         missed = (
             f"Nobody in this run claimed {statement!r}" if key else "No call of this run was held or refused"

@@ -18,6 +18,12 @@ def split_target(target: str) -> tuple[Path, str | None]:
     """FILE or FILE:SKILL. Both may hold colons, so the files that exist decide."""
     cuts = [len(target), *(at for at in reversed(range(len(target))) if target[at] == ":")]
     try:
+        whole = Path(target)
+        if (whole if whole.suffix.lower() == ".md" else whole / "SKILL.md").is_file():
+            raise WrongUsage(
+                f"{target!r} is not a Python file. A SKILL.md skill goes by its name: orchestrator run NAME\n"
+                "`orchestrator check` lists the names, and --skills DIR adds a folder of skills."
+            )
         for cut in cuts:
             if Path(target[:cut]).is_file():
                 return Path(target[:cut]), target[cut + 1 :] or None
