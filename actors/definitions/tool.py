@@ -72,6 +72,8 @@ class Tool(Definition, Generic[P, R]):
     """Whether its provider says that it only reads. That is believed for choosing its `targets` alone."""
     denied_patterns: Sequence[tuple[str, object]] = ()
     """The calls that nobody may make: each a pattern, and the place that denies it."""
+    restricted_like: str | None = None
+    """A tool whose results this one can also give. A policy that denies or holds that one covers this too."""
     how_patterns_fit = "This tool takes no patterns."
 
     def __init__(

@@ -9,7 +9,7 @@ from actors.definitions.skill import ActorDefinition, Definition, Skill, Use, Wi
 from actors.definitions.toolset import Toolset, ToolsetMember
 from orchestrator.app.misspellings import require_known_arguments, require_no_misspelling
 from orchestrator.app.spec import AppSpec
-from supervisors.policy.authority import Authority, Directory
+from supervisors.policy.authority import Authority, Directory, covering
 from supervisors.policy.policy import Policy
 
 
@@ -48,8 +48,10 @@ class Registry:
         known = self.authority
         if not (self._brought or added):
             return known
-        policy = known.policy.joined(added) if added else known.policy
-        return Authority({**self._brought, **known.directory}, policy)
+        directory = {**self._brought, **known.directory}
+        # Extended first, so that a worker's own condition on a tool lifts nothing of the submitter's.
+        policy = known.policy.joined(covering(added, directory)) if added else known.policy
+        return Authority(directory, policy)
 
 
 def _registered(uses: Iterable[Use], known: Directory) -> dict[str, Definition]:

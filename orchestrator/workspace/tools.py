@@ -101,6 +101,8 @@ class _Bash(_Program):
 class _Grep(WorkspaceTool):
     """Its result as a whole is a listing, in which each file's lines are a fact from that file."""
 
+    restricted_like = "read_file"
+
     async def excerpts(self, value: Any) -> list[Excerpt]:
         if not isinstance(value, str):
             return []

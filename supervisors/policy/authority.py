@@ -70,10 +70,17 @@ def _covers(names: frozenset[str], name: str) -> bool:
     )
 
 
+def covering(policy: Policy, directory: Directory) -> Policy:
+    """Extend a policy to the tools that would be a way round it, as grep is for read_file."""
+    tools = (each for each in directory.values() if isinstance(each, Tool))
+    like = {tool.name: tool.restricted_like for tool in tools if tool.restricted_like}
+    return policy.covering(like) if like else policy
+
+
 class Authority:
     def __init__(self, directory: Directory, policy: Policy) -> None:
         self.directory = directory
-        self.policy = policy
+        self.policy = policy = covering(policy, directory)
         self.denied = {name: glob for name in directory if (glob := policy.denial(name))}
         self._grants: dict[str, Grants] = {}
         self._direct: dict[str, frozenset[str]] = {}

@@ -1,5 +1,6 @@
 """What the operator allows and forbids."""
 
+import copy
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -9,7 +10,14 @@ from actors.calls.result import Fix
 from actors.values.keywords import checks_keywords
 from actors.values.options import require_type, strings
 from actors.values.signature import Signature
-from supervisors.policy.conditions import CelCondition, Condition, FunctionCondition, Option, Verdict
+from supervisors.policy.conditions import (
+    AssumedCondition,
+    CelCondition,
+    Condition,
+    FunctionCondition,
+    Option,
+    Verdict,
+)
 from supervisors.policy.refusal import Refusal
 
 Entries: TypeAlias = str | Iterable[str] | Mapping[str, Literal[True] | str | Callable[..., object]]
@@ -59,6 +67,7 @@ class Policy:
         self.approve, holding = _read("approve", approve)
         self.allow_steered, exempting = _read("allow_steered", allow_steered)
         self.conditions = (*denying, *holding, *exempting)
+        self._like: Mapping[str, str] = {}
 
     def joined(self, other: "Policy") -> "Policy":
         """A policy with the grants, bans and approvals of both."""
@@ -75,9 +84,31 @@ class Policy:
         both.conditions = self.conditions + other.conditions
         return both
 
+    def covering(self, like: Mapping[str, str]) -> "Policy":
+        """A copy in which each key of `like` is also denied or held whenever its value is.
+
+        The two tools have different arguments, so a condition on the value counts as true for the key,
+        unless the key has a condition of its own.
+        """
+        wider = copy.copy(self)
+        wider._like = {**self._like, **like}
+        for name, other in like.items():
+            own, theirs = self.conditions_on(name), self.conditions_on(other)
+            settled = {"allow_steered", *(each.option for each in own if each not in theirs)}
+            for each in theirs:
+                if each not in own and each.option not in settled:
+                    why = f"it was written for {other!r}, which {name!r} could get round. "
+                    why += f"Give {name} a condition of its own under {each.option}"
+                    wider.conditions += (AssumedCondition(each.option, name, str(each), why),)
+        return wider
+
+    def _first_match(self, globs: Iterable[str], name: str) -> str | None:
+        names = (name, self._like[name]) if name in self._like else (name,)
+        return next((glob for glob in globs for each in names if fnmatchcase(each, glob)), None)
+
     def holds(self, name: str) -> bool:
         """Whether every call of this name waits for a person's approval."""
-        return any(fnmatchcase(name, glob) for glob in self.approve)
+        return bool(self.approve) and self._first_match(self.approve, name) is not None
 
     def may_be_steered(self, name: str) -> bool:
         """Whether every call of this name runs unasked, whatever chose its targets."""
@@ -85,7 +116,7 @@ class Policy:
 
     def denial(self, name: str) -> str | None:
         """The glob that denies every call of this name, if any."""
-        return next((glob for glob in self.deny if fnmatchcase(name, glob)), None)
+        return self._first_match(self.deny, name) if self.deny else None
 
     def conditions_on(self, name: str) -> list[Condition]:
         """The conditions, of any option, whose glob matches this name."""

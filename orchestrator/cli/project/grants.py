@@ -9,7 +9,6 @@ from actors.values.options import suggestion
 from orchestrator import Policy, Workspace
 from orchestrator.cli.errors import WrongUsage
 from orchestrator.cli.project.mcp_servers import Servers
-from orchestrator.cli.verification.judging import read_document
 from orchestrator.config.loader import place_of
 from orchestrator.config.settings import PolicySettings, Rules
 from orchestrator.skillfiles.grants import command_pattern, registry_name, restricted_names
@@ -53,8 +52,7 @@ class Granting:
         def covered(words: list[str], more: Iterable[str] = ()) -> list[str]:
             """With the tools that would be a way round these."""
             shell = any(self._name(w, where) == "bash" and w != "bash" for w in words)
-            listed = names([*words, *["run_script"] * shell, *more])
-            return list(dict.fromkeys([*listed, *readers])) if "read_file" in listed else listed
+            return names([*words, *["run_script"] * shell, *more])
 
         def restricted(rules: Rules, others: list[str]) -> list[str]:
             """Another program's settings also name tools that only it has."""
@@ -77,8 +75,6 @@ class Granting:
                         why += f"Give {name} a condition of its own in policy.{option}"
                         yield AssumedCondition(option, name, str(own[0]), why)
 
-        # These show a file's text too, and nobody had to grant them by name.
-        readers = ["grep", read_document.name] if read_document in self._defined.values() else ["grep"]
         toolsets = [server.name for server in self._servers.usable.values()]
         policy = Policy(
             indirect={skill: names(words) for skill, words in written.indirect.items()},

@@ -53,6 +53,9 @@ def read_part(path: str, start: int) -> str:
     return _text(path)[start : start + SHOWN]
 
 
+read_document.restricted_like = "read_file"
+
+
 @skill(uses=[read_document, read_part])
 async def verify_documents(
     ctx: Context, statement: str, paths: list[str], skipped: dict[str, str]
