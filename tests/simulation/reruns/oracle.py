@@ -283,7 +283,7 @@ def mailboxes(plan, chapter):
     was, now = taken(before.calls, chapter.point.span.start.at), taken(story.calls, math.inf)
     for actor in {actor for actor, _ in was}:
         first, again = ([site for each, site in order if each == actor] for order in (was, now))
-        if again[: len(first)] != first:
+        if again[: len(first)] != first and Counter(first) <= Counter(again):
             yield f"An Actor had taken the messages of sites {first}, and now takes {again}."
 
 

@@ -39,13 +39,13 @@ def cut_off(program, chance, crashes):
 def senders(program, chance, crashes):
     """Several skills reach one Actor, each after a tool that a replay skips and a sleep that it does not."""
 
-    def sender(n):
-        look = _attempt(n + 1, "tool", "look", seconds=chance.choice((0, 1, 2)))
-        pause = Step("sleep", seconds=chance.choice((0.1, 0.5, 1)))
+    def sender(n, works, sleeps):
+        look, pause = _attempt(n + 1, "tool", "look", seconds=works), Step("sleep", seconds=sleeps)
         return Site(n, "skill", "s1a", steps=[look, pause, _attempt(n + 2, "message", "za", to=2)])
 
-    gather = Step("gather", sites=[sender(n) for n in (3, 6, 9)[: chance.choice((2, 3))]])
-    acts = [Act("fork", point=chance.randrange(100), crashes=crashes)][: chance.randrange(2)]
+    times = [(0, 1), (2, 0.1), (chance.choice(SECONDS), chance.choice(SECONDS))]
+    gather = Step("gather", sites=[sender(3 * n, *each) for n, each in enumerate(times, 1)])
+    acts = [Act("fork", point=-chance.randint(1, 2), crashes=crashes[1:])][: chance.randrange(2)]
     return Plan(_with_steps(program, Step("start", 2, "za"), gather), acts=[*acts, Act("replay")])
 
 
