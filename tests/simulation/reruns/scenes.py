@@ -43,7 +43,7 @@ def senders(program, chance, crashes):
         look, pause = _attempt(n + 1, "tool", "look", seconds=works), Step("sleep", seconds=sleeps)
         return Site(n, "skill", "s1a", steps=[look, pause, _attempt(n + 2, "message", "za", to=2)])
 
-    times = [(0, 1), (2, 0.1), (chance.choice(SECONDS), chance.choice(SECONDS))]
+    times = [(0, 1), (0.9, 0.3), (chance.choice(SECONDS), chance.choice(SECONDS))]
     gather = Step("gather", sites=[sender(3 * n, *each) for n, each in enumerate(times, 1)])
     acts = [Act("fork", point=-chance.randint(1, 2), crashes=crashes[1:])][: chance.randrange(2)]
     return Plan(_with_steps(program, Step("start", 2, "za"), gather), acts=[*acts, Act("replay")])
