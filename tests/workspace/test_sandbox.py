@@ -64,6 +64,16 @@ def test_it_reads_git_and_ignored_files_but_nothing_private(repository, home):
     assert output.startswith("ref: refs/heads/") and "built" in output and "SECRET" not in output
 
 
+@pytest.mark.parametrize("place", ["node_modules/x", ".venv", "env/lib/site-packages/x", "a/__pycache__"])
+def test_secrets_among_installed_packages_are_hidden_but_certificates_are_not(root, place):
+    for name in ".env", "deep/.npmrc", ".aws/config", "token.json", "a.private":
+        put(root / place / name)
+    put(root / place / "server.pem", "-----BEGIN RSA PRIVATE KEY-----\nSECRET")
+    put(root / place / "cacert.pem", "-----BEGIN CERTIFICATE-----\nopen\n")
+    put(root / place / "kubeconfig/__init__.py", "open\n")
+    assert sh(root, "grep -rh -e SECRET -e open .", protect="*.private") == "open\nopen\n"
+
+
 @pytest.mark.parametrize("glob", ["*.{csv,db}", "data/**", "**/data", "d*/A.csv"])
 def test_each_kind_of_glob_hides_its_files(root, glob):
     put(root / "data/a.csv"), put(root / "b.txt", "open")
@@ -184,6 +194,30 @@ def test_a_new_bare_repository_works_but_gets_no_hooks(root):
 def test_the_folder_that_a_worktree_shares_gets_no_programs(root):
     making = "mkdir -p objects refs worktrees/a; echo ../.. > worktrees/a/commondir; touch worktrees/a/HEAD"
     assert "config is now config.blocked" in sh(root, f"{making}; git config -f config core.pager cat")
+
+
+def test_rules_in_a_new_repository_are_set_aside(repository):
+    names = [name for name in OBEYED if not name.startswith(".git/") and name != "flow.py"]
+    put(repository / "AGENTS.md", "Ours\n"), put(repository / ".claude/rules/a.md", "Ours\n")
+    making = "\n".join(f"mkdir -p $(dirname {name}); echo x > {name}" for name in names)
+    output = sh(
+        repository,
+        f"git init -q new; cd new\n{making}\ngit add -A; git commit -qm One; git clone -q . ../copy",
+    )
+    assert [name for name in names for top in ("new", "copy") if (repository / top / name).exists()] == []
+    assert "new/AGENTS.md is now AGENTS.md.blocked" in output
+
+
+@pytest.mark.parametrize("making", ["git worktree add -q new", "git clone -q . new"])
+def test_a_new_checkout_keeps_unchanged_copies_of_the_projects_rules(repository, making):
+    for name in "AGENTS.md", "src/CLAUDE.md", ".claude/rules/a.md", "skills/a/SKILL.md", "orchestrator.toml":
+        put(repository / name, "# Ours\n")
+    (repository / "CLAUDE.md").symlink_to("AGENTS.md")
+    git(repository, "add", "-A")
+    git(repository, "commit", "-qm", "Rules")
+    put(repository / ".claude/settings.local.json", "{}")
+    sh(repository, f"{making}; echo x >> new/src/CLAUDE.md")
+    assert git(repository / "new", "status", "--short") == " D src/CLAUDE.md\n?? src/CLAUDE.md.blocked\n"
 
 
 def test_a_new_worktree_works(repository):

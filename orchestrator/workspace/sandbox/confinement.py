@@ -81,8 +81,7 @@ class Confinement:
             for folder in locked:  # what it holds could be opened by name, but not found
                 folder.chmod(folder.stat().st_mode | 0o700)
             after = self._surveyor.survey(self._all_trees())
-        # The rules and skills of a new clone or worktree are not those of this project.
-        others = after.checkouts - before.checkouts - {self._folder}
+        new_checkouts = after.checkouts - before.checkouts
         for path in sorted(after.guarded):
             is_control = path in after.controls
             was_guarded = path in (before.controls if is_control else before.guarded)
@@ -91,7 +90,7 @@ class Confinement:
                 continue
             if is_control and not git.is_harmless(path):
                 yield self._set_aside(path)
-            elif not is_control and others.isdisjoint(path.parents):
+            elif not is_control and not _is_checked_out(path, new_checkouts, before):
                 yield from map(self._set_aside, _skill_files(path) or [path])
         for link, target in before.links.items():
             with suppress(FileExistsError, FileNotFoundError):
@@ -115,6 +114,26 @@ _HINT = (
     "This ran in a sandbox, which the user can widen with workspace.sandbox in orchestrator.toml. It writes "
     "only in the working folder and /tmp, and not to git's settings, rules, skills or secrets."
 )
+
+
+def _is_checked_out(path: Path, new_checkouts: set[Path], before: Survey) -> bool:
+    """Whether it is a new clone's or worktree's copy of something that the command could not change."""
+    places = (path.relative_to(top) for top in new_checkouts.intersection(path.parents))
+    originals = (top / place for place in places for top in before.checkouts)
+    return any(each in before.guarded and _adds_nothing(path, each) for each in originals)
+
+
+def _adds_nothing(copy: Path, original: Path) -> bool:
+    """A folder may lack some of the original's files, since git does not track them all."""
+    try:
+        if copy.is_symlink() and os.readlink(copy) != os.readlink(original):
+            return False
+        if copy.is_dir() and original.is_dir():
+            return all(_adds_nothing(each, original / each.name) for each in copy.iterdir())
+        is_alike = copy.is_file() and original.is_file() and copy.stat().st_size == original.stat().st_size
+        return is_alike and copy.read_bytes() == original.read_bytes()
+    except OSError:
+        return False
 
 
 def _skill_files(path: Path) -> list[Path]:

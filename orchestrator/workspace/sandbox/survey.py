@@ -3,7 +3,9 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ _OBEYED = {
     *("orchestrator.toml", ".mcp.json", ".claude", ".agents", ".codex", ".gitconfig", ".githooks", ".husky"),
 }
 _INSTALLED = BULK | {"site-packages"}
+_LARGEST_BUNDLE = 2**22  # bytes of certificates
 # A file system's clock is coarse, so a folder that changed this lately may change again at the same time.
 _SETTLED_NS = 2 * 10**9
 
@@ -45,13 +48,19 @@ class Survey:
                 self.links[path] = os.readlink(path)
 
 
+class _Search(Enum):
+    """What a folder is searched for. Git obeys a repository anywhere, so every search looks for those."""
+
+    ALL = auto()
+    SECRETS = auto()  # among installed packages, whose rules and skills no run loads
+    GIT = auto()  # in hidden folders and git's own
+
+
 class _Listing(NamedTuple):
     """What matters of one folder's entries. Paths are strings here, since a tree may have very many."""
 
     version: tuple[int, ...]
-    folders: list[str]
-    git_only: list[str]
-    """Installed, hidden and git's own folders. Git obeys a repository there too, so they are searched."""
+    folders: list[tuple[str, _Search]]
     hidden: list[str]
     guarded: list[str]
     is_checkout: bool = False
@@ -63,21 +72,20 @@ class Surveyor:
 
     def __init__(self, boundary: Boundary) -> None:
         self._boundary = boundary
-        self._listings: dict[tuple[str, bool], _Listing] = {}
+        self._listings: dict[tuple[str, _Search], _Listing] = {}
 
     def survey(self, trees: Iterable[Path], flat: Iterable[Path] = ()) -> Survey:
         """Of `trees` at any depth, and of the `flat` folders' own entries."""
-        found, boundary, seen = Survey(), self._boundary, set[tuple[str, bool]]()
+        found, boundary, seen = Survey(), self._boundary, set[tuple[str, _Search]]()
         for folder in flat:
             found.hidden.update(map(Path, self._listing(str(folder)).hidden))
-        waiting = [(str(tree), False) for tree in trees]
+        waiting = [(str(tree), _Search.ALL) for tree in trees]
         for each in waiting:
             if each in seen:
                 continue
             seen.add(each)
             listing = self._listing(*each)
-            waiting += [(below, False) for below in listing.folders]
-            waiting += [(below, True) for below in listing.git_only]
+            waiting += listing.folders
             found.hidden.update(map(Path, listing.hidden))
             found.guard(map(Path, listing.guarded))
             if listing.is_git_folder:
@@ -88,7 +96,7 @@ class Surveyor:
                     found.guard([checkout / ".git"], for_git=True)
                 if history is not None:
                     found.guard(git.controls(history, checkout), for_git=True)
-                    waiting.append((str(history), True))
+                    waiting.append((str(history), _Search.GIT))
         private = (form for path in boundary.protected.paths for form in (path, real(path)))
         found.hidden.update(Path(f"{path}{end}") for path in private for end in SIDE_FILES)
         skills = (path for path in boundary.skill_paths if not boundary.root.is_relative_to(path))
@@ -96,52 +104,66 @@ class Surveyor:
         found.hidden = {real(path) for path in found.hidden if os.path.exists(path)}
         return found
 
-    def _listing(self, folder: str, git_only: bool = False) -> _Listing:
+    def _listing(self, folder: str, search: _Search = _Search.ALL) -> _Listing:
         rules = len(self._boundary.protected.paths), len(self._boundary.frozen.paths)
         try:
             status = os.stat(folder)
             version = (status.st_ino, status.st_ctime_ns, *rules)
-            if (known := self._listings.get((folder, git_only))) and known.version == version:
+            if (known := self._listings.get((folder, search))) and known.version == version:
                 return known
             with os.scandir(folder) as entries:
-                listing = self._sorted(folder, list(entries), version, git_only)
+                listing = self._sorted(folder, list(entries), version, search)
         except PermissionError:  # a command could open it with chmod, and nobody knows what is in it
-            return _Listing((), [], [], [folder], [])
+            return _Listing((), [], [folder], [])
         except OSError:
-            return _Listing((), [], [], [], [])
+            return _Listing((), [], [], [])
         if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
-            self._listings[folder, git_only] = listing
+            self._listings[folder, search] = listing
         return listing
 
     def _sorted(
-        self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...], git_only: bool
+        self, folder: str, entries: list[os.DirEntry[str]], version: tuple[int, ...], search: _Search
     ) -> _Listing:
         boundary, here = self._boundary, os.path.basename(folder)
         names = {entry.name for entry in entries}
-        listing = _Listing(version, [], [], [], [], ".git" in names, git.is_git_folder(names))
+        listing = _Listing(version, [], [], [], ".git" in names, git.is_git_folder(names))
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
-            if git_only or name == ".git":
-                listing.git_only.extend([entry.path] if is_folder else [])
+            if search is _Search.GIT or name == ".git":
+                listing.folders.extend([(entry.path, _Search.GIT)] if is_folder else [])
                 continue
-            if name in _OBEYED or boundary.frozen.pattern_begins_at(entry.path):
-                listing.guarded.append(entry.path)
-            elif name == OWN_FOLDER:
-                listing.guarded.extend(_own_definitions(entry))
-            elif name.lower() == "skill.md":
-                # A whole project may be one skill, and its other files are still there to be worked on.
-                is_project = listing.is_checkout or boundary.root.is_relative_to(folder)
-                listing.guarded.append(entry.path if is_project else folder)
-            is_hidden = (
-                is_secret(here, name)
-                or (not is_folder and folded(name) == "credentials")
-                or boundary.protected.pattern_begins_at(entry.path)
-            )
-            if is_hidden:
+            if search is _Search.ALL:
+                listing.guarded.extend(self._guarded(folder, entry, listing.is_checkout))
+            is_hidden = is_secret(here, name) or (not is_folder and folded(name) == "credentials")
+            if is_hidden and search is _Search.SECRETS and _is_part_of_package(entry):
+                is_hidden = False
+            if is_hidden := is_hidden or boundary.protected.pattern_begins_at(entry.path):
                 listing.hidden.append(entry.path)
             if is_folder:
-                (listing.git_only if is_hidden or name in _INSTALLED else listing.folders).append(entry.path)
+                below = _Search.GIT if is_hidden else _Search.SECRETS if name in _INSTALLED else search
+                listing.folders.append((entry.path, below))
         return listing
+
+    def _guarded(self, folder: str, entry: os.DirEntry[str], is_checkout: bool) -> Iterator[str]:
+        if entry.name in _OBEYED or self._boundary.frozen.pattern_begins_at(entry.path):
+            yield entry.path
+        elif entry.name == OWN_FOLDER:
+            yield from _own_definitions(entry)
+        elif entry.name.lower() == "skill.md":
+            # A whole project may be one skill, and its other files are still there to be worked on.
+            is_project = is_checkout or self._boundary.root.is_relative_to(folder)
+            yield entry.path if is_project else folder
+
+
+def _is_part_of_package(entry: os.DirEntry[str]) -> bool:
+    """Whether only its name is a secret's, as with the package kubeconfig or TLS's root certificates."""
+    if entry.is_dir():
+        return not entry.name.startswith(".")
+    if entry.name.endswith(".pem") and entry.is_file():
+        with suppress(OSError), open(entry.path, "rb") as stream:
+            text = stream.read(_LARGEST_BUNDLE)
+            return b"BEGIN CERTIFICATE" in text and b"PRIVATE KEY" not in text and not stream.read(1)
+    return False
 
 
 def _own_definitions(entry: os.DirEntry[str]) -> Iterator[str]:
