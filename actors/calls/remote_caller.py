@@ -17,7 +17,8 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeyw
     `path` is the caller's chain of calls, and `limits` is what remains to the last of them. `skills`
     identifies the skills on that path, to tell them from others of the same name; without it, names are
     compared. `root_goal` and `goal` come only from a peer that trusts this one. `influenced` says that a
-    model which had read untrusted text is behind the call.
+    model which had read untrusted text is behind the call. `untrusted` says that the calling code had read
+    some and may be passing it on, so a model that receives the arguments is influenced.
     """
 
     path: Path = ()
@@ -28,6 +29,12 @@ class RemoteCaller(Struct, frozen=True, omit_defaults=True, metaclass=ChecksKeyw
     goal: str = ""
     traceparent: str | None = None
     influenced: bool = False
+    untrusted: bool = False
+
+    @property
+    def speaks_for_user(self) -> bool:
+        """Whether its arguments, goal and constraints count as the user's own words."""
+        return not (self.influenced or self.untrusted)
 
     @property
     def marks(self) -> tuple[str, ...]:

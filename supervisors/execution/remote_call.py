@@ -117,8 +117,10 @@ class Delegation:
     def as_caller(self, trusted: bool, to_a_model: bool, traceparent: str | None) -> RemoteCaller:
         """With `to_a_model`, a model reads the message, so untrusted text that code passes on counts too."""
         node, envelope, influence = self._node, self._node.envelope, services_of(self._node).influence
-        # The receiver takes the root goal for the user's words, which an influenced caller's message is not.
-        root_goal = self.above.root_goal if self.above.influenced else envelope.root_goal
+        # The receiver takes the root goal for the user's words, which a caller's message may not be.
+        root_goal = envelope.root_goal if self.above.speaks_for_user else self.above.root_goal
+        untrusted = influence.would_influence(node)
+        influenced = untrusted if to_a_model else influence.is_influenced(node)
         assert node.parent is not None
         return RemoteCaller(
             (*self.above.path, *self.path[:-1]),
@@ -128,7 +130,8 @@ class Delegation:
             root_goal if trusted else "",
             envelope.goal if trusted else "",
             traceparent or self.above.traceparent,
-            influence.would_influence(node) if to_a_model else influence.is_influenced(node),
+            influenced,
+            untrusted and not influenced,
         )
 
     @contextmanager

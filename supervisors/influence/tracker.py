@@ -48,11 +48,10 @@ class Influence(Middleware):
         """What the root call starts with."""
         self._request, call, caller = request, request.call, request.caller
         arguments, heard = (call.args, call.kwargs), None
-        if caller.influenced:
+        if not caller.speaks_for_user:
             told = text_in(plain([request.goal, call.opts.goal, arguments]))
-            heard = union(
-                Heard("untrusted", "the remote caller", told), Heard("influenced", "the remote caller")
-            )
+            mark = Heard("influenced", "the remote caller") if caller.influenced else None
+            heard = union(Heard("untrusted", "the remote caller", told), mark)
         for each in untrusted_input(request):
             heard = union(heard, each)
         if heard or any(getattr(tool, "untrusted", False) for tool in tools):
@@ -69,7 +68,7 @@ class Influence(Middleware):
         if self._words is None:
             request, call = self._request, self._request.call
             words: list[Any] = [request.caller.root_goal]
-            if not request.caller.influenced:
+            if request.caller.speaks_for_user:
                 words += request.goal, call.opts.goal, request.constraints, call.opts.constraints
                 words += request.caller.constraints, request.shared, own_arguments(request)
             self._words = Heard("user", "the user", text_in(plain(words)))

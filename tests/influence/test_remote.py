@@ -1,10 +1,11 @@
 """Influence across A2A, between our own servers on loopback."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
-from orchestrator import File, Orchestrator, RemoteAgent, skill
+from orchestrator import File, MiniAgent, Orchestrator, RemoteAgent, skill
 from orchestrator.testing import ScriptedModel, call_tool, say
 from tests.influence.kit import BOB, EVIL, PAGE, READ, Office, send
 from tests.serving.servers import serving
@@ -73,6 +74,36 @@ async def test_code_that_read_untrusted_text_calls_a_remote_skill_unasked():
 
         (await Orchestrator().run(flow())).unwrap()
     assert there.sent == [BOB]
+
+
+@pytest.mark.parametrize("relayed", [False, True])
+async def test_a_page_that_code_hands_to_a_remote_skill_is_untrusted_to_its_agents(relayed):
+    here, there = Office(), Office()
+
+    @skill(uses=[there.send])
+    async def act(ctx, text: str) -> str:
+        return await ctx.call(MiniAgent("Act on it", [there.send], input=text))
+
+    app = Orchestrator([act], model=ScriptedModel([send(BOB), send(EVIL), say("Done")]), store=":memory:")
+    async with AsyncExitStack() as stack:
+        server = await stack.enter_async_context(serving(app))
+        first = last = remote(server.url, skill="act", trusted=True)
+
+        @skill(uses=[last])
+        async def relay(ctx, text: str) -> str:
+            return await ctx.call(last(text=text))
+
+        if relayed:
+            middle = await stack.enter_async_context(serving(Orchestrator([relay])))
+            first = remote(middle.url, skill="relay", trusted=True)
+
+        @skill(uses=[here.fetch, first])
+        async def flow(ctx):
+            return await ctx.call(first(text=await ctx.call(here.fetch("https://news.example"))))
+
+        async with Orchestrator().start(flow(), goal=f"Tell {BOB}"):
+            question = await question_at(server, app)
+    assert there.sent == [BOB] and f"to='{EVIL}' came from 'the remote caller'" in question
 
 
 @pytest.mark.parametrize("as_a_file", [False, True])
