@@ -119,23 +119,32 @@ def asking(story):
 
 
 def _leaves_doubt(story, turn, item):
-    wish, lives = turn.wishes[item.key], {each.life for each in story.all("opening", turn)}
-    # A graceful stop leaves none, unless it is too short for the effect.
-    stops = [each for each in story.all("stop") if each.drain < wish.seconds + 0.01]
-    troubles = (*story.all("crash"), *story.all("power"), *stops)
-    if any(each.at < item.at and each.lives & lives for each in troubles):
-        return True
+    """Whether this turn's call of the item's effect is a reason to ask."""
+    wish = turn.wishes[item.key]
     runs = [each for each in story.all("ran", turn, key=item.key) if each.at < item.at]
-    if any(each.outcome == "unknown" for each in runs):
+    lives = {each.life for each in story.all("opening", turn)}
+    # A graceful stop leaves no doubt, unless it is too short for the effect.
+    stops = [each for each in story.all("stop") if each.drain < wish.seconds + 0.01]
+    troubles = [each for each in (*story.all("crash"), *story.all("power"), *stops) if each.lives & lives]
+    if any(each.outcome == "unknown" for each in runs) or _strike(story, turn, wish, troubles, item.at):
         return True
     if turn.n == item.turn:
         return False
-    began = story.all("opening", story.turns[item.turn])[0]
-    requests = story.all("request", story.turns[item.turn])
-    since = requests[0].at if len(story.all("opening", story.turns[item.turn])) == 1 else began.at
+    asker = story.turns[item.turn]
+    began, *resumes = story.all("opening", asker)
+    since = began.at if resumes else story.all("request", asker)[0].at
     is_held = any(each.at < item.at for each in story.all("held", turn, key=item.key))
-    was_cut = any(each.at < item.at for each in story.all("cancel", turn))
+    was_cut = _strike(story, turn, wish, [*story.all("cancel", turn), *story.all("stop")], item.at)
     return bool(runs or is_held or was_cut) and story.finished_at(turn) > since
+
+
+def _strike(story, turn, wish, troubles, before):
+    """Whether one came after the model was asked for this call, and before it was shown the result."""
+    step = next(step for step, wishes in enumerate(turn.steps) if wish in wishes)
+    asked = min((each.at for each in story.all("request", turn, step=step)), default=math.inf)
+    shown = (each.at for each in story.all("request", turn, step=step + 1) if story.survives(each))
+    until = min([before, *shown])
+    return any(asked < each.at < until for each in troubles)
 
 
 def results(story):

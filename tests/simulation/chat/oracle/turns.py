@@ -65,36 +65,18 @@ def _must_be_kept(story, turn):
 
 
 def one_at_a_time(story):
-    """A turn gives way only when it has ended, is put away or waits for a person."""
+    """A turn gives way only when it has ended, is put away or waits for nothing but a person."""
+    work = [note for note in story.notes if note.what in ("request", "reply", "ran", "returned")]
     for name in story.transcripts:
-        work = [
-            note
-            for note in story.notes
-            if note.what in ("request", "reply", "ran", "returned")
-            and story.turns[note.turn].conversation == name
-        ]
-        for last, then in pairwise(work):
-            if last.life == then.life:
+        notes = [note for note in work if story.turns[note.turn].conversation == name]
+        for last, then in pairwise(notes):
+            if last.life == then.life or not any(n.life == last.life and n.at > then.at for n in notes):
                 continue
-            later = next((each for each in work if each.life == last.life and each.at > then.at), None)
-            if later is None:
-                continue
-            turn = story.turns[last.turn]
-            waited = any(
-                held.at < then.at
-                and not any(
-                    each.at < last.at
-                    for each in story.all("ran", turn, key=held.key, life=last.life)
-                    if each.at > held.at
-                )
-                for held in story.all("held", turn, life=last.life)
-            )
-            running = sum(
-                {"ran": 1, "returned": -1}.get(each.what, 0)
-                for each in work
-                if each.life == last.life and each.at < then.at
-            )
-            if not waited or running or last.what == "request":
+            own = [note for note in story.notes[: then.at] if note.life == last.life]
+            counts = Counter(note.what for note in own)
+            is_busy = counts["ran"] > counts["returned"] or last.what == "request"
+            asked = max((note.at for note in own if note.what == "request"), default=0)
+            if is_busy or not any(note.what == "held" and note.at > asked for note in own):
                 yield f"Turn {then.turn} had a {then.what} at {then.at}, in the midst of turn {last.turn}."
 
 
