@@ -163,7 +163,7 @@ def markdown(rows: dict[str, dict[str, float]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fleet", description=__doc__)
-    parser.add_argument("--runs", type=int, nargs=2, default=[50, 400], help="at once (default: 50 400)")
+    parser.add_argument("--runs", type=int, nargs=2, default=[50, 300], help="at once (default: 50 300)")
     parser.add_argument("--turn", type=float, default=2, help="seconds for a model turn (default: 2)")
     parser.add_argument("--hold", type=float, default=12, help="seconds to hold the runs (default: 12)")
     options = parser.parse_args()

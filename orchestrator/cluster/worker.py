@@ -23,7 +23,7 @@ from orchestrator.cluster.client import Cluster
 from orchestrator.temporal.workflow import ACTIVITY, HELD_UP, Attempt, RunWorkflow
 
 HEARTBEAT = 1.0
-# Each heartbeat is a write to Temporal's database, and nearly all that a run in progress costs it. So an
+# Each heartbeat is a write to Temporal's database, and most of what a run in progress costs it. So an
 # attempt sends only this many in each timeout, but enough to hear soon that Temporal has given it up.
 _BEATS_PER_TIMEOUT, _LONGEST_BEAT = 3, 10.0
 # A skill that blocks the event loop for a while is no death. One that never lets go of it is.
