@@ -135,7 +135,9 @@ def report_on(
         listed = "shortest" if fitted else "partial"
     shown = [routes.judge(path) for path in sorted(paths)]
     entries = [ToolEntry(name, name in denied) for name in tools]
-    report = CheckReport(skills, entries, problems, shown, listed, conditions=list(_conditions(authority)))
+    report = CheckReport(
+        skills, entries, problems, shown, listed, conditions=list(condition_entries(authority))
+    )
     allowed: dict[str, list[Path]] = defaultdict(list)
     for route in shown:
         allowed[route.path[0]] += [route.path] if route.allowed else []
@@ -144,7 +146,7 @@ def report_on(
     return report
 
 
-def _conditions(authority: Authority) -> Iterator[ConditionEntry]:
+def condition_entries(authority: Authority) -> Iterator[ConditionEntry]:
     for each in authority.policy.conditions:
         note = f"Always true, since {each.why}." if isinstance(each, AssumedCondition) else ""
         yield ConditionEntry(each.option, each.glob, str(each), sorted(authority.matching(each.glob)), note)

@@ -71,6 +71,7 @@ async def test_a_condition_on_reading_closes_grep_until_it_has_its_own(more, sta
         found = await app.run(tools["grep"](pattern="tea"))
     assert (read, found.status) == (["ok", "refused"], status)
     assert status == "ok" or "Give grep a condition of its own" in found.error.message
+    assert ("Give grep a condition" in " ".join(execute(COMMAND, "check").stdout.split())) == (not more)
 
 
 async def test_only_a_call_that_was_approved_may_edit_a_file_that_git_ignores():

@@ -153,6 +153,30 @@ async def test_a_skills_own_second_try_is_not_made_a_third_time(machine):
     assert (await app.retry("r")).status == "ok" and len(tries) == 2
 
 
+async def test_a_fallback_within_a_skill_that_succeeded_stands(machine):
+    paid = []
+
+    @tool
+    async def pay(way: str) -> None:
+        assert fixed or way == "bank"
+        paid.append(way)
+
+    @skill(uses=[pay])
+    async def pay_somehow(ctx):
+        if (await ctx.attempt(pay("card"))).status != "ok":
+            await ctx.call(pay("bank"))
+
+    @skill(uses=[pay_somehow.with_tools])
+    async def main(ctx):
+        await ctx.call(pay_somehow())
+        assert fixed
+
+    fixed, app = False, machine.app(main)
+    assert (await app.run(main(), run_id="r")).status == "failed"
+    fixed = True
+    assert (await app.retry("r")).status == "ok" and paid == ["bank"]
+
+
 async def test_an_effect_whose_arguments_change_once_a_call_succeeds_goes_to_a_person():
     prices, sent = [OSError("down"), 4], []
 

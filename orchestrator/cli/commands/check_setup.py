@@ -16,7 +16,15 @@ from orchestrator.app.misspellings import require_known_arguments
 from orchestrator.app.orchestrator import engine_of
 from orchestrator.app.run_sync import run_blocking
 from orchestrator.check.influence import Tools, influence_on
-from orchestrator.check.report import CheckFinding, CheckReport, RulesEntry, ServerEntry, report_on, some
+from orchestrator.check.report import (
+    CheckFinding,
+    CheckReport,
+    RulesEntry,
+    ServerEntry,
+    condition_entries,
+    report_on,
+    some,
+)
 from orchestrator.cli.project.assemble import Assembly
 from orchestrator.cli.project.ineffective import unread_files
 from orchestrator.cli.project.mcp_servers import enabling_flag
@@ -101,6 +109,7 @@ def _add_main_agent(report: CheckReport, made: Assembly, listed: Tools) -> None:
     authority = Authority(
         {use.name: use for use in own} | {**made.authority.directory}, made.authority.policy
     )
+    report.conditions = list(condition_entries(authority))  # they may extend to its own tools
     paths += [(name,) for name in authority.names(uses)]
     entry = influence_on("the main agent", [("main", *path) for path in paths], authority, listed)
     if entry and not any(each.covers(entry) for each in report.influence):
