@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from orchestrator import BlockedRouteWarning, InputNeeded, Limits, Orchestrator, Policy, StoreError
+from supervisors.store import Outage
 from tests.simulation import tools
 from tests.simulation.bodies import Cast
 from tests.simulation.loop import Stuck, VirtualLoop
@@ -175,9 +176,7 @@ class Process:
         if self.program.cancel_by == "leaving":
             self.over.set()
         elif self.program.cancel_by == "store" and self.store is not None:
-            await self.store.come_back()
-            with suppress(StoreError):  # it has ended meanwhile
-                await self.office.cancel(RUN, by="ann")
+            await self._insist(partial(self.office.cancel, RUN, by="ann"))
         else:
             self.run.cancel()
             self.world.note("cancel run")
@@ -192,9 +191,15 @@ class Process:
 
     async def _decide_soon(self, item):
         await self.world.delay(self.program.person_seconds)
-        await self.store.come_back()
-        with suppress(StoreError):  # it no longer waits
-            await self._decide(item)
+        await self._insist(partial(self._decide, item))
+
+    async def _insist(self, action):
+        """The person tries again when the store is back."""
+        with suppress(StoreError):  # the item no longer waits, or the run has ended
+            while True:
+                await self.store.come_back()
+                with suppress(Outage):
+                    return await action()
 
     async def _decide(self, item):
         world = self.world

@@ -25,7 +25,8 @@ def stops(story):
                 if note.time > first.time + SLACK and not _was_being_recorded(life, first, note):
                     yield f"{call} had its effect after a graceful stop."
             if call.is_effect and call.ran and call.is_put_away and not life.gave_up:
-                cut = [note for note in call.notes["stopped"] if note.at > call.ran[-1].at]
+                since = max(note.at for note in (*call.ran, *call.span.restarts))
+                cut = [note for note in call.notes["stopped"] if note.at > since]
                 if cut and not _is_drain_over(story, life, cut[0]):
                     yield f"{call} was cut short by a graceful stop before its time was up."
         ends = (_end_of_effect(call) for call in calls if call.is_effect and call.span.start.at < first.at)
@@ -102,7 +103,7 @@ def _left_doubt(story, call, asker):
     if call is asker:
         return False
     # The start of an effect is recorded before it runs, so one that never ran may be in doubt too.
-    if call.is_put_away and _is_drain_over(story, call.life, call.end):
+    if call.end and call.result.status != "ok" and _is_drain_over(story, call.life, call.end):
         return True
     return not story.is_kept(call) and (call.life.died or call.life.gave_up or call.life.lost_writes)
 

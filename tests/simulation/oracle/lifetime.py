@@ -164,9 +164,11 @@ def _has_cause(story, call, error):
 def _may_have_stopped(story, message):
     """An Actor lasts as long as one attempt of its starter, unless a handler of its is abandoned."""
     to = message.site.to
+    starts = [note for call in story.calls for note in call.notes["started"] if note.number == to]
     return (
         story.rules.starters[to] not in story.rules.paths[message.site.n]
-        or sum(note.number == to and not note.replay for note in story.notes("started")) > 1
+        or len(starts) > 1
+        or starts[0].at < message.life.notes[0].at  # its starter has yet to start it again
         or any(call.site and call.site.to == to and call.ended.abandoned for call in story.calls)
     )
 

@@ -19,6 +19,10 @@ def named(event):
     return type(event).__name__
 
 
+def is_put_away(error):
+    return error.status in ("needs_input", "interrupted") or any(each in error.message for each in PUT_AWAY)
+
+
 @dataclass
 class Wait:
     """For a person."""
@@ -71,9 +75,7 @@ class Call:
     def is_put_away(self):
         """It ended only because its process was done with the run, which another process can carry on."""
         error = getattr(self.result, "error", None)
-        return bool(error) and (
-            error.status in ("needs_input", "interrupted") or any(each in error.message for each in PUT_AWAY)
-        )
+        return bool(error) and is_put_away(error)
 
     @cached_property
     def submission(self):

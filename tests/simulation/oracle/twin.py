@@ -5,11 +5,12 @@ below it, in either run. If that holds for the root, the whole outcome is compar
 """
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
-from tests.simulation.oracle.story import named
+from tests.simulation.oracle.story import is_put_away, named
 from tests.simulation.program import WRITERS, walk
 
 # These count their tries in the world, where a crash can use one up.
@@ -74,7 +75,8 @@ class Comparison:
     @cached_property
     def _may_be_exact(self):
         """Tokens are counted only when a budget is tight, and then a model may be shown less."""
-        return not (_shares_state(self.rules) or self.story.notes("count") or self._twin.notes("count"))
+        is_tight = self.story.notes("count") or self._twin.notes("count")
+        return not (is_tight or _shares_state(self.rules) or _may_skip_a_restart(self.rules))
 
     def _had_the_same_inputs(self, ours, theirs):
         """Then what it has seen, and what it has used, must be the same too."""
@@ -146,7 +148,7 @@ def _raced_in(story):
     }
     for call in story.calls:
         if (
-            (call.own_error and not call.is_put_away and _was_raced(call.own_error))
+            _ended_by_a_race(call)
             or (call.life, call.id) in restarted
             or call.notes["no ref"]
             or (call.cleans_up and not call.is_put_away)  # it may do less than it otherwise would
@@ -159,6 +161,14 @@ def _raced_in(story):
     return _with_those_above(rules, racy)
 
 
+def _ended_by_a_race(call):
+    """The store may have an end that its process did not live to show, other than by tidying up."""
+    error = getattr(call.ended.result, "error", None)
+    if not error or error.path != call.path or is_put_away(error):
+        return False
+    return _was_raced(error) and (call.end or "The run was cancelled" not in error.message)
+
+
 def _was_raced(error):
     return (
         error.status in ("cancelled", "timed_out")
@@ -169,9 +179,25 @@ def _was_raced(error):
 
 def _shares_state(rules):
     """What an Actor or a written document passes on depends on who came first."""
+    sites = rules.sites.values()
+    if any(
+        site.name in WRITERS or (site.kind == "message" and not _is_in_turn(rules, site)) for site in sites
+    ):
+        return True
+    # So does what a judge quotes, if it is handed results in the order in which they came.
+    is_unordered = any(step.op == "as_completed" for step in rules.steps.values())
+    return is_unordered and any(site.handed and site.judges for site in sites)
+
+
+def _may_skip_a_restart(rules):
+    """None is made if its backoff would outlast a timeout above, and a resume starts those anew."""
     return any(
-        site.name in WRITERS or (site.kind == "message" and not _is_in_turn(rules, site))
+        "timeout" in rules.program.limits
+        or "timeout" in rules.own_limits(above)
+        or (above.n in rules.steps and "timeout" in rules.steps[above.n].limits)
         for site in rules.sites.values()
+        if rules.restart(site).get("backoff")
+        for above in rules.paths[site.n]
     )
 
 
@@ -213,11 +239,12 @@ def _gist(story, life, result, exact):
         told = in_order(told["got"]), exact and told["saw"]
     elif result.status == "ok" and not exact:
         told = told.partition("]")[0] if str(told).startswith("Done") else None  # the calls that failed
-    return (
-        result.status,
-        told,
-        exact and (result.usage.calls, result.usage.tokens - _beyond_the_answers(story, life, result)),
-    )
+    if not exact:
+        return result.status, told
+    # The label of a Ref has a number that depends on the order of earlier calls, and so has its length.
+    shows_refs = any(re.search(r"z\w #\d", note.shown) for note in story.notes("request"))
+    tokens = None if shows_refs else result.usage.tokens - _beyond_the_answers(story, life, result)
+    return result.status, told, result.usage.calls, tokens
 
 
 def _is_support(got):
