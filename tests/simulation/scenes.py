@@ -85,7 +85,7 @@ def second_try(maker, path):
     if maker.maybe(0.5):
         clerk = maker.bare("skill", path, ())
         clerk.steps, effect = [Step("attempt", sites=[effect])], clerk
-    others = maker.children(maker.pick(0, 1, 2), path, ())
+    others = [maker.site("tool", path, ()) for _ in range(maker.pick(0, 1, 2))]
     return [
         Step("attempt", sites=[source]),
         Step("gather", sites=[effect, *others]),
