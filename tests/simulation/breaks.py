@@ -174,6 +174,7 @@ BREAKS = {
         "answer(node, replace(result, exposure=None,",
     ),
     # Graceful stops
+    "A request that a stop cuts short is not recorded": ("self._is_halting = not self.buffer.sealed", "pass"),
     "A stop does not wait for effects in flight": (
         "run.must_finish.add(node) node.record.effect.starts += 1",
         "node.record.effect.starts += 1",

@@ -24,13 +24,13 @@ MOST_LIVES = 100
 UNFINISHED = "running", "needs_input", "interrupted"
 
 
-def simulate(program):
+def simulate(program, reopens=True):
     world = World(program)
-    return live_out(world, Cast(world), TroubledProcess)
+    return live_out(world, Cast(world), TroubledProcess, reopens)
 
 
-def live_out(world, cast, process):
-    """The lives of the processes that it took. With a store, the last one resumes a run that has ended."""
+def live_out(world, cast, process, reopens=True):
+    """The lives of the processes that it took. With `reopens`, the last resumes the run after its end."""
     store = MemoryStore(world) if world.program.store else None
     with _surroundings(world):
         while True:
@@ -38,6 +38,8 @@ def live_out(world, cast, process):
             if len(world.lives) == MOST_LIVES:
                 life.stuck = "it is suspended again and again"
             if life.stuck or life.errors or life.had_ended or store is None:
+                break
+            if not reopens and store.status not in UNFINISHED:
                 break
             was_stopped = life.died or life.gave_up or any(note.what == "interrupt" for note in life.notes)
             if store.status == "interrupted" and not was_stopped:

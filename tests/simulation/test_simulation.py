@@ -47,6 +47,21 @@ def test_a_broken_rule_is_caught_and_shrunk_to_a_few_calls():
     assert fault_of(small) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "check", "first"),
+    [
+        ("The deadline runs on while a person is awaited", "deadlines", 11),
+        ("An effect with new arguments runs unasked", "effects", 7),
+        ("A stop waits beyond its drain", "stops", 3),
+        ("An outage is not waited out", "outages", 3),
+    ],
+)
+def test_a_scene_catches_the_break_that_it_was_made_for(name, check, first):
+    with mutated(*BREAKS[name]):
+        faults = (fault_of(generate(seed)) for seed in SEEDS[first::20])
+        assert next(filter(None, faults))[0] == check
+
+
 def test_a_break_that_no_longer_fits_the_source_is_an_error():
     with pytest.raises(DoesNotApply, match="stands 0 times"), mutated("no such line", "pass"):
         pass

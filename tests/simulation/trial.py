@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import MISSING, fields, is_dataclass
+from functools import partial
 
 from tests.simulation.driver import simulate
 from tests.simulation.oracle import Story, first_fault
@@ -9,7 +10,7 @@ from tests.simulation.program import Site, default_of, walk
 
 
 def story_of(program):
-    return Story(program, simulate(program), simulate)
+    return Story(program, simulate(program), partial(simulate, reopens=False))
 
 
 def fault_of(program):
