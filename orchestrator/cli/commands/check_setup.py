@@ -147,11 +147,13 @@ def _grant_line(skill: str, names: Sequence[str], made: Assembly) -> str:
 def missing_grants(skill: FileSkill, made: Assembly) -> Iterator[CheckFinding]:
     """What the skill asks for and does not get, with the way to give it."""
     authority = made.authority
-    waiting = [name for name in skill.lacks if name.partition(".")[0] in made.servers.left_out]
+    # A grant would not help with what the policy denies.
+    lacks = [name for name in skill.lacks if not authority.policy.denial(name.partition("(")[0])]
+    waiting = [name for name in lacks if name.partition(".")[0] in made.servers.left_out]
     grantable = [
-        name for name in skill.lacks if name in TOOL_NAMES or command_pattern(name) or authority.find(name)
+        name for name in lacks if name in TOOL_NAMES or command_pattern(name) or authority.find(name)
     ]
-    unknown = [name for name in skill.lacks if name not in waiting and name not in grantable]
+    unknown = [name for name in lacks if name not in waiting and name not in grantable]
     flags = " ".join(dict.fromkeys(enabling_flag(name.partition(".")[0]) for name in waiting))
     for names, fix in (
         (grantable, _grant_line(skill.name, grantable, made)),
