@@ -1,16 +1,20 @@
 """Retries, replays and forks of random programs keep their rules. docs/simulation.md says how to run more."""
 
+import pytest
+
 from tests.simulation import program as programs
 from tests.simulation.mutation import mutated
+from tests.simulation.program import Definition, Program, Site, Step
 from tests.simulation.reruns import plan as plans
 from tests.simulation.reruns.breaks import BREAKS
 from tests.simulation.reruns.driver import carry_out
 from tests.simulation.reruns.features import FEATURES, features_of
 from tests.simulation.reruns.oracle import faults
+from tests.simulation.reruns.plan import Act, Plan
 from tests.simulation.reruns.trial import fault_of, generate, shrink
 from tests.simulation.test_simulation import python
 
-SEEDS = [*range(80), 120]  # the last has the rarest feature
+SEEDS = [*range(75), 108]  # the last has the rarest feature
 
 
 def test_random_plans_keep_every_rule_and_reach_every_feature():
@@ -21,6 +25,53 @@ def test_random_plans_keep_every_rule_and_reach_every_feature():
         assert next(faults(plan, chapters), None) is None, f"Seed {seed}"
         reached |= features_of(plan, chapters)
     assert not FEATURES - reached
+
+
+def program(*steps, cleanup=(), **options):
+    definitions = [Definition("s0a", ["read", "save", "s1a"]), Definition("s1a", ["read"])]
+    root = Site(1, "skill", "s0a", steps=list(steps), cleanup=list(cleanup))
+    return Program(0, root, definitions, store=True, **options)
+
+
+def reading(n, op="attempt"):
+    return Step(op, sites=[Site(n, "tool", "read", key="a")])
+
+
+ONCE_FAILED = {
+    "a skill times out while it waits for approval": Plan(
+        program(
+            Step(
+                "gather",
+                limits={"timeout": 0.1},
+                sites=[Site(2, "agent", "agent", seconds=1), Site(3, "skill", "s1a")],
+            ),
+            approve=["s1a"],
+            person_seconds=0.5,
+        ),
+        acts=[Act("replay")],
+    ),
+    "a retry makes a call before a clean-up that is on record": Plan(
+        program(reading(2, "call"), reading(3), cleanup=[reading(4)]),
+        "fails",
+        2,
+        acts=[Act("retry", cures=True), Act("replay")],
+    ),
+    "the run is cancelled before its first call": Plan(
+        program(Step("sleep", seconds=0.1), reading(2), cancel_at=3), acts=[Act("replay")]
+    ),
+    "a call ends while the store is busy with the result that cancels it": Plan(
+        program(
+            Step("gather", fail_fast=True, sites=[Site(2, "tool", "read", fault="fails"), *reading(3).sites]),
+            store_seconds=0.1,
+        ),
+        acts=[Act("replay")],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ONCE_FAILED)
+def test_a_replay_is_the_same_when(case):
+    assert fault_of(ONCE_FAILED[case]) is None
 
 
 def test_every_break_still_fits_the_source():

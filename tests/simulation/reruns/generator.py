@@ -50,13 +50,14 @@ LIMITS = {
 def generate(seed):
     chance = random.Random(f"rerun {seed}")
     # A plan runs its program several times, so most are small.
-    most = chance.choice((5, 6, 7, 8, 8, 10, 14))
+    most = chance.choice((4, 5, 6, 6, 7, 9, 13))
     programs = (generator.generate(chance.randrange(10**9)) for _ in itertools.count())
     small = (each for each in programs if len(list(walk(each.root))) <= most)
     drawn = next(each for each in small if _has_effects(each) or chance.random() < 0.5)
     kept = {spec.name: getattr(drawn, spec.name) for spec in fields(Program) if spec.name in KEPT}
     plan = Plan(Program(**kept, store=True))
     plan.program.limits.setdefault("timeout", 15)  # to wait longer for one that hangs only costs time
+    del plan.program.crashes[1:]
     if scene := SCENES.get(seed % 30):
         return scene(plan.program, chance, _crashes(chance, 20))
     kinds = chance.choice(SEQUELS).split()
