@@ -101,6 +101,11 @@ def payday(maker, path):
         if maker.maybe(0.4):
             payment.limits["timeout"] = payment.seconds + 0.7
     together = [*payments[1:], *maker.children(maker.pick(0, 1, 1), path, ())]
+    if maker.maybe(0.6):  # it wants to make new calls meanwhile
+        clerk = maker.bare("skill", path, ())
+        for _ in range(2):
+            clerk.steps += Step("sleep", seconds=0.3), Step("attempt", sites=[maker.reader((*path, clerk))])
+        together.append(clerk)
     maker.chance.shuffle(together)
     return [
         Step("gather", concurrency=maker.pick(0, 0, 2), sites=together),

@@ -73,7 +73,10 @@ def outages(story):
 
 
 def endings(story):
-    """What a process is told of its run is what the store holds."""
+    """Only a person's cancel cancels a run, and what a process is told of its run is what the store holds."""
+    error = getattr(story.lives[-1].result, "error", None)
+    if error and (error.status, len(error.path)) == ("cancelled", 1) and not story.notes("cancel asked"):
+        yield f"Nobody cancelled the run, which gave {error}"
     for life, following in zip(story.lives, story.lives[1:], strict=False):
         if life.died or life.gave_up:
             continue
