@@ -17,7 +17,7 @@ def alone(origin="page", read_by="model", mails=None, **how):
 
 def test_random_plots_hold_what_they_must_and_no_more():
     faults = {seed: fault for seed in range(40) if (fault := fault_of_seed(seed))}
-    assert not faults, f"To see one: uv run -m tests.simulation --influence --replay {min(faults)}"
+    assert not faults, f"To see one: uv run -m tests.simulation --kind plots --replay {min(faults)}"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from tests.simulation.trial import fault_of, shrink, story_of, timeline
 
 ROOT = Path(__file__).parents[2]
 SEEDS = range(400)
+RUN_THE_COMMAND = "runpy.run_module('tests.simulation', run_name='__main__', alter_sys=True)"
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +76,11 @@ def test_every_break_still_fits_the_source():
 
 def test_the_command_tries_seeds_replays_one_and_tries_a_break():
     def command(*arguments):
-        return python(f"import sys; sys.argv[1:] = {arguments}; import tests.simulation.__main__")
+        return python(f"import runpy, sys; sys.argv[1:] = {arguments}; {RUN_THE_COMMAND}")
 
     assert command("--seeds", "3-5").startswith("3 seeds, 0 faults")
+    for kind in ("reruns", "chats", "plots"):
+        assert command("--kind", kind, "--seeds", "3-5").startswith("3 seeds, 0 faults")
     assert command("--replay", "3").startswith(programs.show(generate(3)))
     assert "| One call too many | limits |" in command("--breaks", "call too many")
 
