@@ -6,7 +6,7 @@ import copy
 import datetime
 import sys
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
 from operator import length_hint
@@ -34,6 +34,7 @@ UNCHANGING += (msgspec.UnsetType, msgspec.Raw)
 _COLLECTIONS = (list, tuple, set, frozenset)
 _LISTS = (list, FrozenList)
 _FROZEN = frozenset({FrozenDict, FrozenList, FrozenSet})
+_set_item = dict.__setitem__  # a FrozenDict is filled while nobody else has it
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
 
 
@@ -128,37 +129,46 @@ class Copier:
                 raise BadValue(f"it is circular: a {cls.__name__} contains itself")
             self.counted = False
             return known
-        if self.depth >= MAX_NESTING:
+        if (depth := self.depth) >= MAX_NESTING:
             raise BadValue(_TOO_DEEP)
-        done[key] = None
-        self.depth += 1
-        clone: Any
+        done[key], self.depth = None, depth + 1
         # Most real data is a tree of plain dicts and lists, which is measured as it is copied.
-        if cls is dict and (keys := _text_length(value)) is not None:
-            clone = self._copy_items(value.copy(), value.items(), keys)
-            clone = FrozenDict(clone) if self.freezing else clone
+        if cls is dict:
+            clone = self._copy_dict(value)
         elif cls is list:
-            clone = self._copy_items(value.copy(), enumerate(value), 0)
-            clone = FrozenList(clone) if self.freezing else clone
+            clone = self._copy_list(value)
         else:
-            self.counted = False
             clone = self._clone(value)
-        self.depth -= 1
-        done[key] = clone
+        done[key], self.depth = clone, depth
         self.originals.append(value)
         return clone
 
-    def _copy_items(self, clone: Any, items: Iterable[tuple[Any, Any]], size: int) -> Any:
-        for place, item in items:
+    def _copy_dict(self, value: dict[Any, Any]) -> Any:
+        clone, size = FrozenDict(value) if self.freezing else value.copy(), len(value) * PART_LENGTH
+        for key, item in value.items():
+            if type(key) is not str:
+                return self._clone(value)
+            size += len(key)
             if (cls := type(item)) is str or cls is bytes:
                 size += len(item)
             elif cls not in SCALARS:
-                clone[place] = self._copy(item)
-        self.size += size + len(clone) * PART_LENGTH
+                _set_item(clone, key, self._copy(item))
+        self.size += size
         return clone
 
+    def _copy_list(self, value: list[Any]) -> Any:
+        clone, size = [], len(value) * PART_LENGTH
+        for item in value:
+            if (cls := type(item)) is str or cls is bytes:
+                size += len(item)
+            elif cls not in SCALARS:
+                item = self._copy(item)
+            clone.append(item)
+        self.size += size
+        return FrozenList(clone) if self.freezing else clone
+
     def _clone(self, value: Any) -> Any:
-        freezing = self.freezing
+        freezing, self.counted = self.freezing, False
         if self.reuse and type(value) in _FROZEN:
             return value
         if isinstance(value, dict):
@@ -233,16 +243,6 @@ def _is_numpy_data(value: Any) -> bool:
         and value.dtype.char in "?bBhHiIlLqQefdU"
         and value.size <= MAX_PARTS
     )
-
-
-def _text_length(keys: Iterable[Any]) -> int | None:
-    """Their total length, or None unless all are plain strings."""
-    length = 0
-    for key in keys:
-        if type(key) is not str:
-            return None
-        length += len(key)
-    return length
 
 
 def is_small_scalar(value: Any) -> bool:
