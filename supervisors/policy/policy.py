@@ -172,9 +172,11 @@ def _read(option: Option, entries: Entries) -> tuple[tuple[str, ...], list[Condi
     label = f"Policy({option}=)"
     if not isinstance(entries, Mapping):
         return strings(label, entries), []
-    strings(f"The keys of {label}", list(entries))
     conditions: list[Condition] = []
     for glob, written in entries.items():
+        if not isinstance(glob, str):
+            advice = f" Write {name!r}." if (name := getattr(glob, "name", None)) else ""
+            raise TypeError(f"A key in {label} must be a name or a glob, not {type(glob).__name__}.{advice}")
         if isinstance(written, str):
             conditions.append(CelCondition(option, glob, written))
         elif callable(written):

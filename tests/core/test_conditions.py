@@ -312,3 +312,11 @@ def test_the_library_is_loaded_only_for_cel_and_its_absence_is_explained():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[cel]"' in done.stderr.splitlines()[-1]
+
+
+def test_a_tool_as_a_key_is_refused_with_the_name_to_write():
+    @tool
+    def refund(amount: int) -> None: ...
+
+    with pytest.raises(TypeError, match=r"A key in Policy\(approve=\) must be a name .* Write 'refund'\."):
+        Policy(approve={refund: True})
