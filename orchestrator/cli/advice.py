@@ -26,7 +26,7 @@ def _in_toml(error: Error, fix: Fix) -> str | None:
         return f"add {json.dumps(fix.value)} to policy.allow_steered in orchestrator.toml"
     if fix.setting == "deny":
         return f"remove {json.dumps(fix.value)} from policy.deny in orchestrator.toml, or where it is set"
-    if fix.setting == "grant":
+    if fix.setting == "grant" or (fix.setting == "uses" and error.path[:-1] == _MAIN_AGENT):
         return f"--grant {shlex.quote(fix.value)}, or add it to [grants] or agent.tools in orchestrator.toml"
     if fix.setting == "indirect":
         return _indirect(fix.value)

@@ -234,14 +234,24 @@ class Authority:
         if lineage and name not in lineage[-1].direct and not isinstance(callee, str):
             return _undeclared(lineage[-1], name)
         known = self.directory.keys() & lineage[-1].direct if lineage else self.directory
-        return Refusal(
-            "undeclared",
-            f"No skill or tool named {name!r} is registered.{suggestion(name, known)}\n"
-            "List the object in uses=, or pass it to Orchestrator([...]).",
-        )
+        reason = f"No skill or tool named {name!r} is registered.{suggestion(name, known)}"
+        if lineage and lineage[-1].skill:
+            return _not_granted(reason, name)
+        fix = Fix("uses", name, "list the object in uses=, or pass it to Orchestrator([...])")
+        return Refusal("undeclared", reason, fix)
+
+
+def _not_granted(reason: str, name: str) -> Refusal:
+    """For a SKILL.md skill, which has no `uses` to edit."""
+    rule = "A skill file gets only what it is granted. If it lists its tools, it must list this one too."
+    return Refusal(
+        "undeclared", f"{reason} {rule}", Fix("grant", name, f"load_skills(grant=[..., {name!r}])")
+    )
 
 
 def _undeclared(caller: Grants, name: str) -> Refusal:
+    if caller.skill:
+        return _not_granted(f"{caller.name!r} may not call {name!r}.", name)
     where = "MiniAgent" if caller.is_agent else "@skill"
     fix = Fix("uses", name, f"{where}(uses=[..., {name}])")
     return Refusal("undeclared", f"{caller.name!r} does not list {name!r} in its uses.", fix)

@@ -115,6 +115,17 @@ def test_a_skill_writes_only_if_granted(flags, configured, writes):
     assert "read_file" in tools(requests[0]) and "Take notes" in json.dumps(requests[0]["messages"])
 
 
+@pytest.mark.parametrize("target", [(), ("notes",)])
+@pytest.mark.parametrize("configured", ["", 'grants.other = ["Write"]'])
+def test_a_call_of_an_ungranted_tool_is_explained_with_the_flag(target, configured):
+    skill_file("notes")
+    skill_file("other", "allowed-tools: Write")
+    configure(configured)
+    calls = [("write_file", {"path": "out.txt", "content": "x"})]
+    done, _ = played(*target, "--goal", "Take notes", *MODEL, calls=calls)
+    assert "To allow it: --grant write_file" in done.stderr and "uses=" not in done.stderr
+
+
 def test_paths_are_relative_to_the_configuration_which_no_tool_reads():
     configure('skills = "mine"\n# private', "etc/settings.toml")
     skill_file("notes", folder="etc/mine")
