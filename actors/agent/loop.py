@@ -66,6 +66,9 @@ class AgentHost(Protocol):
     ) -> Sequence[Result[Any]]:
         """Make the calls, but refuse those that are `stuck` in a loop."""
 
+    def had_started(self, result: Result[Any]) -> bool:
+        """Whether this call's effect began before it was refused, as when a person rejects one in doubt."""
+
     def edits(self, result: Result[Any]) -> Sequence[Edit]:
         """What people have changed in this call, and in those below it."""
 
@@ -274,7 +277,8 @@ class AgentLoop:
             text = self._toolbox.answer(resolved[index], calls[index], result, self._host.edits(result))
             text += "" if index in stuck else self._repetition.remark(keys[index], text)
             answers[index] = text, result.status != "ok"
-            if result.status == "refused" and result.error.path == result.path and not result.usage.calls:
+            is_refused = result.status == "refused" and result.error.path == result.path
+            if is_refused and not result.usage.calls and not self._host.had_started(result):
                 self._toolbox.note_not_made(tool_calls[index])
             if resolved[index].name == SPAWN:
                 judged |= {statement_key(each): (index, each) for each in _judged(calls[index], result)}

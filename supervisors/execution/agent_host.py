@@ -226,6 +226,10 @@ class AgentHost:
             self._readings.keep(results)
         return results
 
+    def had_started(self, result: Result[Any]) -> bool:
+        calls = record.each_child() if (record := record_of(self._node)) else ()
+        return any(each.id == result.id and each.effect.starts for each in calls)
+
     def edits(self, result: Result[Any]) -> Sequence[Edit]:
         depth = len(result.id)
         return [edit for call, edit in self._services.recorder.edits.items() if call[:depth] == result.id]

@@ -89,6 +89,11 @@ def test_a_refusal_that_the_conversation_has_is_not_decided_afresh_after_a_crash
     assert not faults_at_each(range(11, 16), "crash", turns, layers=layers)
 
 
+def test_a_summary_lists_an_effect_in_doubt_that_a_person_did_not_let_run_again():
+    turns = [Turn(1, size=500, steps=[[Wish("pay", 1, rejected=True)], [Wish("read", 2, size=2000)]])]
+    assert not faults_at_each(range(11, 14), "crash", turns, window_bytes=5200)
+
+
 def test_a_resume_shortens_no_result_that_fits():
     turns = [Turn(1, size=500, steps=[[Wish("pay", 1, size=600)]])]
     assert not faults_at_each(range(12, 16), "stop", turns, window_bytes=5200)
