@@ -82,6 +82,7 @@ class Play:
     def __init__(self, chat):
         self.chat, self.world, self.disk = chat, ChatWorld(chat), Disk()
         self.processes = [Process(self.world, self.disk) for _ in range(2)]
+        self.replaced = []
         self.lives, self.helpers = itertools.count(1), []
         self.transcripts, self.errors, self.is_over = {}, [], False
 
@@ -124,14 +125,16 @@ class Play:
         """A new process takes the place of each that dies or stops."""
         struck = [self.processes[trouble.app]]
         if trouble.kind == "power":
-            struck = [*self.processes, *(log.owner for log in self.disk.logs.values() if log.owner)]
+            struck = [*self.processes, *self.replaced]  # one that was told to stop may still be draining
+        self.replaced += struck
         self.processes = [
             Process(self.world, self.disk) if each in struck else each for each in self.processes
         ]
         lives = {n.life for n in self.world.notes if n.what == "opening" and n.process in struck}
         note(trouble.kind, lives=lives, drain=trouble.drain)
         for process in struck:
-            process.is_dead, process.drain = trouble.kind != "stop", trouble.drain
+            process.is_dead |= trouble.kind != "stop"
+            process.drain = trouble.drain
             for run in process.runs.values():
                 self.world.loop.call_soon(self._put_down, process, run, context=run.context)
         if trouble.kind == "power":

@@ -104,8 +104,10 @@ class Connection:
 
     async def decide(self, key, decision):
         log = await self._log(key)
+        if log.decisions.setdefault(decision.id, decision) is not decision:
+            raise StoreError(f"{decision.id} is already decided.")
         self._disk.unsynced.clear()
-        if log.decisions.setdefault(decision.id, decision) is decision and not group_of(key):
+        if not group_of(key):
             self._world.note("decision", item=decision.id, action=decision.action, edit=decision.arguments)
 
     async def decisions(self, key, after=0):
