@@ -202,7 +202,12 @@ class Recording:
             # What a model or a restart had already acted on was not opened again.
             if child.position > max(replied, restarted) and child.last.ended_at < retry:
                 child.is_optional = True
-                if not child.succeeded and not getattr(child.last.end, "handled", False):
+                if child.succeeded or getattr(child.last.end, "handled", False):
+                    continue
+                if call.last.was_stopped and call.last.stopped_at is None:
+                    # The run was cancelled after its process had died, when this may have been under way.
+                    child.last.end, child.last.ended_at = None, call.last.ended_at
+                else:
                     call.children.remove(child)
 
     def children_by(self, parent: RecordedCall, what: str) -> dict[str | None, deque[RecordedCall]]:

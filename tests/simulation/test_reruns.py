@@ -4,7 +4,7 @@ import pytest
 
 from tests.simulation import program as programs
 from tests.simulation.mutation import mutated
-from tests.simulation.program import Definition, Program, Site, Step
+from tests.simulation.program import Crash, Definition, Program, Site, Step
 from tests.simulation.reruns import plan as plans
 from tests.simulation.reruns.breaks import BREAKS
 from tests.simulation.reruns.driver import carry_out
@@ -28,9 +28,9 @@ def test_random_plans_keep_every_rule_and_reach_every_feature():
 
 
 def program(*steps, cleanup=(), **options):
-    definitions = [Definition("s0a", ["read", "save", "s1a"]), Definition("s1a", ["read"])]
+    definitions = [Definition("s0a", ["read", "send", "s1a"]), Definition("s1a", ["read"])]
     root = Site(1, "skill", "s0a", steps=list(steps), cleanup=list(cleanup))
-    return Program(0, root, definitions, store=True, **options)
+    return Program(787671823, root, definitions, store=True, **options)
 
 
 def reading(n, op="attempt"):
@@ -58,6 +58,17 @@ ONCE_FAILED = {
     ),
     "the run is cancelled before its first call": Plan(
         program(Step("sleep", seconds=0.1), reading(2), cancel_at=3), acts=[Act("replay")]
+    ),
+    "a retry is cancelled after its process has died": Plan(
+        program(
+            Step("gather", sites=[Site(n, "tool", "send") for n in (2, 3, 4)]),
+            limits={"max_concurrency": 1},
+            cancel_at=21,
+            cancel_by="store",
+        ),
+        "hangs",
+        2,
+        acts=[Act("retry", crashes=[Crash(21)]), Act("replay")],
     ),
     "a call ends while the store is busy with the result that cancels it": Plan(
         program(

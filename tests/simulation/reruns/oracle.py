@@ -172,13 +172,14 @@ def _has_left_a_mark(plan, before):
     """A call that succeeded, a model or an Actor took in a failure that the mishap may explain."""
     succeeded = {call.id for call in before.calls if call.ended and call.ended.result.status == "ok"}
     for call in before.calls:
-        if call.site and call.result and not is_ok(call):
-            error = call.result.error
-            if call.site.n == plan.culprit or error.rule in LIMITS or error.status != "refused":
-                if any(each.id in succeeded or each.site.kind == "agent" for each in call.line[:-1]):
-                    return True
-                if any(each.site.kind == "message" for each in call.line):
-                    return True
+        error = getattr(call.ended.result, "error", None)
+        # A process may die between recording a failure and ending its span.
+        if not (call.site and error and (call.result or error.status != "cancelled")):
+            continue
+        is_caused = call.site.n == plan.culprit or error.rule in LIMITS or error.status != "refused"
+        is_taken = any(each.id in succeeded or each.site.kind == "agent" for each in call.line[:-1])
+        if is_caused and (is_taken or any(each.site.kind == "message" for each in call.line)):
+            return True
     return False
 
 
