@@ -37,7 +37,7 @@ def reading(n, op="attempt"):
     return Step(op, sites=[Site(n, "tool", "read", key="a")])
 
 
-ONCE_FAILED = {
+HARD_CASES = {
     "a skill times out while it waits for approval": Plan(
         program(
             Step(
@@ -80,9 +80,9 @@ ONCE_FAILED = {
 }
 
 
-@pytest.mark.parametrize("case", ONCE_FAILED)
+@pytest.mark.parametrize("case", HARD_CASES)
 def test_a_replay_is_the_same_when(case):
-    assert fault_of(ONCE_FAILED[case]) is None
+    assert fault_of(HARD_CASES[case]) is None
 
 
 def test_every_break_still_fits_the_source():

@@ -107,5 +107,6 @@ def _add_mishap(plan, chance, changes_code):
         plan.mishap = chance.choice(list(LIMITS)) if has_agents else "max_calls"
         plan.limit = chance.choice(LIMITS[plan.mishap])
         program.limits[plan.mishap] = LIMITS[plan.mishap][-1] * 100
+        program.root.limits.pop(plan.mishap, None)  # a retry's limit replaces that of the root call too
         for site in (each for each in sites if each.kind == "agent" and not each.fault):
             site.fault = chance.choice(("", "wordy"))  # so that the limit may cut a reply off
