@@ -154,9 +154,8 @@ def results(story):
         for wish in turn.steps[request.step - 1] if request.step else ():
             [result] = (each for each in request.shown if each.answers == f"c{turn.n}.{wish.key}")
             expected = _expected(story, turn, wish, request.at)
-            is_spent = "max_calls" in result.text and _calls_of(turn) > turn.limits.get("max_calls", math.inf)
             about = f"{wish.tool}({wish.key}) of turn {turn.n}"
-            if is_spent:
+            if _is_one_too_many(story, turn, wish, result):
                 continue
             if result.is_error != (expected is None) or (expected and expected not in result.text):
                 yield f"{about} should have given {expected or 'an error'}: {result.text[:300]}"
@@ -171,8 +170,11 @@ def results(story):
                 yield f"The model was not told of the edit to {about}: {result.text[:300]}"
 
 
-def _calls_of(turn):
-    return len(turn.wishes) + turn.nested
+def _is_one_too_many(story, turn, wish, result):
+    place = list(turn.wishes).index(wish.key) + turn.nested
+    says_so = "max_calls" in result.text or "was shortened" in result.text
+    is_refused = result.is_error and says_so and not story.all("ran", turn, key=wish.key)
+    return is_refused and place >= turn.limits.get("max_calls", math.inf)
 
 
 def _expected(story, turn, wish, before):
