@@ -56,8 +56,8 @@ HARD_CASES = {
         2,
         acts=[Act("retry", cures=True), Act("replay")],
     ),
-    "the run is cancelled before its first call": Plan(
-        program(Step("sleep", seconds=0.1), reading(2), cancel_at=3), acts=[Act("replay")]
+    "the run is cancelled just before a call": Plan(
+        program(reading(2), reading(3), cancel_at=8), acts=[Act("replay")]
     ),
     "a retry is cancelled after its process has died": Plan(
         program(
