@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import gc
 import itertools
 import logging
 from contextlib import contextmanager, suppress
@@ -52,10 +53,12 @@ def _surroundings(play):
     handler.emit = lambda record: play.complain(handler.format(record))
     loop.set_exception_handler(lambda _, context: play.complain(repr(context), context.get("exception")))
     logger.addHandler(handler)
+    gc.disable()  # nearly all that a chat makes lives until its end
     try:
         with patch("time.time", loop.time):
             yield
     finally:
+        gc.enable()
         logger.removeHandler(handler)
 
 
