@@ -143,7 +143,7 @@ class ActorCell(Endpoint):
         if not again:
             await self._queue_up(message)
         # Only its own `Restart` gives it fresh state. A sender's merely sends the message again.
-        retried = again or (message.record is not None and message.record.earlier.attempt)
+        retried = again or (message.record is not None and message.record.earlier.was_handled)
         if retried and self.alive and self.definition.restart:
             self._instance = self.definition.cls(**recopied(self._arguments))
         if self._instance is None:

@@ -123,6 +123,7 @@ class Earlier(Struct):
 
     spent: Usage = Usage()
     attempt: int = 0
+    was_handled: bool = False  # of a message: one of its earlier tries had reached the Actor
     carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
     # The defaults with which it was put to a person, whose word counts whatever the policy says now.
     held: tuple[Any, ...] = ()

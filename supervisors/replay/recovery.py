@@ -144,6 +144,7 @@ class _Recovery:
             self._inboxes[call].handled.append(
                 RecordedMessage(record.as_it_is(), sent.started, end, self._circular[call], unpacker)
             )
+            record.earlier.was_handled = True
         record.restart()
         record.earlier.reopened = False
         record.earlier.attempt += 1

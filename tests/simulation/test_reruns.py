@@ -85,6 +85,15 @@ def test_a_replay_is_the_same_when(case):
     assert fault_of(HARD_CASES[case]) is None
 
 
+def test_an_actor_keeps_its_state_in_a_retry_if_a_message_restarted_before_reaching_it():
+    again = {"times": 2, "backoff": 0}
+    slow = Site(3, "message", "za", to=2, steps=[Step("sleep", seconds=1)])
+    queued = Site(4, "message", "za", to=2, limits={"timeout": 0.75}, restart=again)
+    first = program(Step("start", 2, "za"), Step("gather", sites=[slow, queued]), reading(5, "call"))
+    first.definitions = [Definition("s0a", ["read", "za"]), Definition("za", restart=again)]
+    assert fault_of(Plan(first, "fails", 5, acts=[Act("retry", cures=True)])) is None
+
+
 def test_every_break_still_fits_the_source():
     for old, new in BREAKS.values():
         with mutated(old, new):
