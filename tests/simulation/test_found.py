@@ -69,3 +69,9 @@ def test_a_run_that_is_stopped_while_its_root_fails_says_that_it_can_be_resumed(
     failing = program(Step("spawn", sites=[slow]), Step("sleep", seconds=1), Step("fail"))
     failing.definitions = [Definition("s0a", ["s1a"]), Definition("s1a")]
     assert not faults(stopped_at_every_moment(failing))
+
+
+def test_an_effect_finishes_though_its_caller_fails_during_a_graceful_stop():
+    sending = Step("spawn", sites=[Site(2, "tool", "send", seconds=2)])
+    failing = program(sending, Step("sleep", seconds=1), Step("fail"))
+    assert not faults(stopped_at_every_moment(failing))

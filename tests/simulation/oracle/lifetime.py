@@ -56,7 +56,9 @@ def _orders_to_stop(story, call):
         return [note for note in call.life.notes if note.what == "cancel run"]
     notes = call.parent.notes
     cancels = [note for note in notes["cancel"] if call.site.n in note.sites]
-    failures = [note for note in notes["leave"] if note.failed]
+    # From a graceful stop on, a failure cancels nothing, so that effects in flight can finish.
+    stop = min((note.at for note in story.interrupts_in(call.life)), default=math.inf)
+    failures = [note for note in notes["leave"] if note.failed and note.at < stop]
     return [note for note in cancels + failures if note.at > call.span.start.at]
 
 
