@@ -7,7 +7,6 @@ from msgspec import Struct, field
 from actors.calls.result import Status
 
 RunStatus = Status | Literal["running"]
-CANCEL = "cancel"  # the id of a decision that is about the whole run
 UNFINISHED = "running", "interrupted", "needs_input"
 # Conversations are logs too. In their ids this character, which no run's has, ends the name of a group.
 GROUP_END = "\x1f"

@@ -17,7 +17,7 @@ from orchestrator.runs import origin as origins
 from orchestrator.temporal.workflow import ENDED, HANDED_OVER, HELD_UP, MOST_REFUSALS, UNFIT, WAITING, Attempt
 from supervisors.journal.history import History
 from supervisors.run import Run
-from supervisors.store import CANCEL, Decision, RunActive, StoreError
+from supervisors.store import Decision, RunActive, StoreError
 
 # A run that kills its worker takes its neighbours along. From this many deaths on, a worker starts such runs
 # one at a time and this many seconds apart, so that the culprit is the one that reaches its limit.
@@ -101,9 +101,9 @@ class Attempts:
                     raise
             if attempt.cancelled:  # the owner would otherwise wait for its effects, however long they take
                 with suppress(StoreError):  # an earlier request stands
-                    await self._store.decide(
-                        attempt.run_id, Decision(CANCEL, "cancel", "", "Temporal", time.time())
-                    )
+                    history = await self._engine.runs.history(attempt.run_id)
+                    request = Decision(history.cancel_id, "cancel", "", "Temporal", time.time())
+                    await self._store.decide(attempt.run_id, request)
             await asyncio.sleep(HANDOVER_POLL)
 
     async def _release(self, run_id: str) -> None:

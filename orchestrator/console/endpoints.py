@@ -27,7 +27,7 @@ from orchestrator.runs.text import one_line, past_tense
 from orchestrator.workspace.changes import CHANGING_TOOLS
 from supervisors.conversation.keeper import Keeper
 from supervisors.journal.history import History
-from supervisors.store import CANCEL, NotStored, Outage, RunInfo, RunStatus, StoreError
+from supervisors.store import NotStored, Outage, RunInfo, RunStatus, StoreError
 
 MOST_ITEMS = 100
 _NO_RUN = "There is no such run, or it is not shared with you."
@@ -118,7 +118,7 @@ class Endpoints:
     async def _items(self, viewer: Viewer, run_id: str) -> list[Json]:
         async with self._opened(viewer, run_id) as journal:
             history = journal.history
-            waiting = [] if CANCEL in history.decisions else history.all_waiting()[: MOST_ITEMS + 1]
+            waiting = [] if history.cancellation else history.all_waiting()[: MOST_ITEMS + 1]
             names = [history.calls[each.call].started.name for each in waiting]
             tools = {name: self.host.tool_named(history, name) for name in CHANGING_TOOLS if name in names}
             rows = map(partial(item_for, viewer, history), waiting, map(tools.get, names))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from actors.calls.result import Pending
 from supervisors.journal.history import History
-from supervisors.store import CANCEL, NotStored, Outage, RunQuery, Store, StoreError
+from supervisors.store import NotStored, Outage, RunQuery, Store, StoreError
 
 _log = logging.getLogger("orchestrator")
 
@@ -40,7 +40,7 @@ async def inbox(
         except StoreError as error:  # one damaged run must not hide what waits in the others
             _log.warning("What waits in the run %s cannot be listed. %s", run_id, error)
             continue
-        for asked in [] if CANCEL in history.decisions else history.all_waiting():
+        for asked in [] if history.cancellation else history.all_waiting():
             item = PendingItem(run_id, history.info.owner, history.info.name, asked.time, history.item(asked))
             insort(found, item, key=lambda each: each.since)
     return found[: query.limit]

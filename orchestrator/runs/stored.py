@@ -25,7 +25,6 @@ from supervisors.journal.history import History
 from supervisors.policy.authority import Authority
 from supervisors.replay import stored_chunks
 from supervisors.store import (
-    CANCEL,
     GROUP_END,
     UNFINISHED,
     Decision,
@@ -234,10 +233,8 @@ class StoredRuns:
             history = await self.history(run_id)
             if history.finished:
                 raise StoreError(f"The run {run_id} has already ended as {history.info.status}.")
-            decision = history.decisions.get(CANCEL) or Decision(
-                CANCEL, "cancel", "", by or login_name(), time.time()
-            )
-            if CANCEL not in history.decisions:
+            if (decision := history.cancellation) is None:
+                decision = Decision(history.cancel_id, "cancel", "", by or login_name(), time.time())
                 await store.decide(run_id, decision)
             with suppress(RunActive):
                 async with self.owning(run_id):
@@ -248,11 +245,9 @@ class StoredRuns:
     async def end_if_cancelled(self, run_id: str) -> History:
         """For its owner: the run's history, after honouring any request to cancel it."""
         history = await self.history(run_id)
-        if history.finished or CANCEL not in history.decisions:
+        if history.finished or history.cancellation is None:
             return history
-        return await self.end(
-            history, "cancelled", f"The run was cancelled by {history.decisions[CANCEL].by}."
-        )
+        return await self.end(history, "cancelled", f"The run was cancelled by {history.cancellation.by}.")
 
     async def end(self, history: History, status: Failure, why: str) -> History:
         """For its owner: end a run that is not running."""

@@ -12,7 +12,7 @@ from actors.values.ids import dotted
 from supervisors.approval.blocked import Blocked
 from supervisors.events import InputGiven, InputNeeded
 from supervisors.middleware import frozen_arguments
-from supervisors.store import CANCEL, Decision, Store, StoreError
+from supervisors.store import Decision, Store, StoreError
 from supervisors.tree.interruption import cancel, halt
 from supervisors.tree.invocation import Invocation
 from supervisors.tree.run_state import RunState
@@ -107,7 +107,7 @@ class PendingInputs:
     def tell(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             self._decisions[decision.id] = decision
-            if decision.id == CANCEL:
+            if decision.action == "cancel":
                 cancel(self._run, f"The run was cancelled by {decision.by}.")
             elif node := self._waiters.get(decision.id):
                 resolve(self._futures[node])

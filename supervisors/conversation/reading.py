@@ -4,8 +4,9 @@ import json
 
 from supervisors.conversation import entries
 from supervisors.conversation.log import Log
+from supervisors.journal.history import asks_to_cancel
 from supervisors.journal.unpacking import Unpacker
-from supervisors.store import CANCEL, GROUP_END, UNFINISHED, NotStored, RunStatus, Store
+from supervisors.store import GROUP_END, UNFINISHED, NotStored, RunStatus, Store
 
 
 def group_for(owner: str | None) -> str:
@@ -66,7 +67,7 @@ async def unrecorded(store: Store, log: Log, live: str | None) -> list[entries.E
             for decision in decisions:
                 if decision.action == "reject" and decision.id in turn.waits:
                     found.append(entries.Decided(name, decision.id))
-            if run.status not in UNFINISHED or any(decision.id == CANCEL for decision in decisions):
+            if run.status not in UNFINISHED or await asks_to_cancel(store, run_id, decisions):
                 status = run.status if run.status in ("failed", "timed_out") else "cancelled"
         if status != turn.status:
             found.append(entries.Stopped(name, status))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field
@@ -14,7 +15,7 @@ from supervisors.journal import entries
 from supervisors.journal.class_lookup import Unreadable
 from supervisors.journal.unpacking import Unpacker
 from supervisors.journal.validation import Checker, require
-from supervisors.store import CANCEL, UNFINISHED, Decision, StoredRun
+from supervisors.store import UNFINISHED, Decision, Store, StoredRun
 
 
 class StoredCall(Struct, eq=False):
@@ -126,6 +127,16 @@ class History:
         return self.info.status not in UNFINISHED
 
     @property
+    def cancel_id(self) -> str:
+        """The id of a request to cancel. Each retry has its own, so a late request spares the next."""
+        return f"cancel-{len(self.retries)}" if self.retries else "cancel"
+
+    @property
+    def cancellation(self) -> Decision | None:
+        """The request to cancel the run, or its latest retry."""
+        return self.decisions.get(self.cancel_id)
+
+    @property
     def pending(self) -> list[Pending]:
         """What waits for a person now."""
         return list(map(self.item, self.all_waiting()))
@@ -145,7 +156,7 @@ class History:
         last = self.entries[-1]
         if not isinstance(last, entries.Suspended) or not (last.pending or last.gone is not None):
             return False
-        return CANCEL not in self.decisions and self.decisions.keys().isdisjoint(self.suspended_on)
+        return not self.cancellation and self.decisions.keys().isdisjoint(self.suspended_on)
 
     def item(self, asked: entries.Asked) -> Pending:
         call = self.calls[asked.call]
@@ -161,6 +172,12 @@ class History:
 
     def arguments(self, call: StoredCall) -> dict[str, Any]:
         return {name: self.unpacker.plain(value) for name, value in call.started.arguments.items()}
+
+
+async def asks_to_cancel(store: Store, run_id: str, decisions: Iterable[Decision]) -> bool:
+    """Whether one of these cancels the run as it is now. The journal is read only if one might."""
+    requests = {each.id for each in decisions if each.action == "cancel"}
+    return bool(requests) and History(await store.read(run_id)).cancel_id in requests
 
 
 def _spend(call: StoredCall | None, calls: int, tokens: int, cost: float | None) -> None:

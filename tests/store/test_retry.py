@@ -290,3 +290,36 @@ async def test_a_run_that_let_a_siblings_cancellation_through_goes_on(machine):
     first = await app.run(main())
     assert first.status == "cancelled"
     assert (await app.retry(first.run_id)).unwrap() == [9, 1]
+
+
+@pytest.fixture
+async def cancelled_too_late(tmp_path):
+    """An app whose run "r" failed before it saw a request to cancel it. A retry waits for an answer."""
+    tries = []
+
+    @skill
+    async def main(ctx):
+        tries.append(None)
+        if len(tries) == 1:
+            await Orchestrator([], store=tmp_path / "runs.db").cancel("r", by="ann")
+            raise ConnectionError("down")
+        return await ctx.ask_user("Who?")
+
+    app = Orchestrator([main], store=tmp_path / "runs.db")
+    assert (await app.run(main(), run_id="r")).status == "failed"
+    return app
+
+
+async def test_a_cancel_that_came_too_late_spares_a_retry(cancelled_too_late):
+    app = cancelled_too_late
+    [question] = (await app.retry("r")).pending
+    assert len(await app.runs.pending()) == 1
+    await app.answer("r", question.id, "Bob")
+    assert (await app.resume("r")).unwrap() == "Bob"
+
+
+async def test_a_retry_can_be_cancelled_after_a_cancel_that_came_too_late(cancelled_too_late):
+    app = cancelled_too_late
+    await app.retry("r")
+    await app.cancel("r", by="bob")
+    assert "cancelled by bob" in (await app.resume("r")).error.message

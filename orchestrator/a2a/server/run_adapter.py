@@ -30,7 +30,7 @@ from orchestrator.app.orchestrator import Orchestrator, engine_of
 from orchestrator.app.runner import LocalRunner, Runner, join_conversation
 from orchestrator.runs import origin as origins
 from orchestrator.tasks import Query, State, View
-from supervisors.journal.history import History
+from supervisors.journal.history import History, asks_to_cancel
 from supervisors.pipeline import DRAIN
 from supervisors.run import Run
 from supervisors.store import UNFINISHED, Decision, Outage, RunActive, RunInfo, StoreError
@@ -89,7 +89,8 @@ class Runs:
     async def moved_on(self, task: Task) -> bool:
         store = self._app.runs.store
         shown = _ids_shown(task)
-        decided = [d for d in await store.decisions(task.id) if d.id in shown or d.action == "cancel"]
+        made = await store.decisions(task.id)
+        decided = [d for d in made if d.id in shown or await asks_to_cancel(store, task.id, [d])]
         for each in decided:
             log_decision(task.id, each)
         return bool(decided) or (await store.info(task.id)).status not in UNFINISHED

@@ -20,9 +20,9 @@ from orchestrator.runs.stored import final_result
 from supervisors.approval.middleware import ASK_USER
 from supervisors.approval.pending_inputs import POLL
 from supervisors.events import Event, InputNeeded
-from supervisors.journal.history import History
+from supervisors.journal.history import History, asks_to_cancel
 from supervisors.run import Run
-from supervisors.store import CANCEL, UNFINISHED, Decision, NotStored, RunActive, StoreError
+from supervisors.store import UNFINISHED, Decision, NotStored, RunActive, StoreError
 
 Watcher = Callable[[Event], Awaitable[None]]
 
@@ -110,7 +110,7 @@ class ServedRuns:
         unfinished = [run.run_id for run in reversed(stored)]
         for run_id in [*owed, *(each for each in unfinished if each not in self._uncollected)]:
             history = await self.find(run_id)
-            if history is None or _key_of(history) != key or CANCEL in history.decisions:
+            if history is None or _key_of(history) != key or history.cancellation:
                 continue
             # Equal calls that are merely under way at the same time are separate runs.
             if run_id in owed or history.asked or history.info.status == "interrupted":
@@ -226,11 +226,11 @@ class ServedRuns:
 
     async def until_decided(self, run_id: str, items: tuple[Pending, ...]) -> None:
         """Wait until someone decides one of the items or cancels the run, or the server stops."""
-        wanted, seen = {CANCEL, *(item.id for item in items)}, 0
+        store, wanted, seen = self._app.runs.store, {item.id for item in items}, 0
         while not self.stopping:
             with suppress(StoreError):  # a store that stays broken is reported at the next write
-                fresh = await self._app.runs.store.decisions(run_id, seen)
-                if any(decision.id in wanted for decision in fresh):
+                fresh = await store.decisions(run_id, seen)
+                if any(each.id in wanted for each in fresh) or await asks_to_cancel(store, run_id, fresh):
                     return
                 seen += len(fresh)
             await anyio.sleep(POLL)
