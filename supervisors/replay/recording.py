@@ -65,6 +65,13 @@ class Attempt(Struct):
         is_cancelled = is_root and self.error is not None and self.error.status == "cancelled"
         return self.stopped_at is not None or not self.stands or is_cancelled
 
+    def drop_cut_off(self) -> bool:
+        """A retry asks again for a last reply that a limit cut off. Returns whether there was one."""
+        line = self.replies[-1].line
+        if is_cut_off := line.finish != "stop" or line.is_last:
+            self.lead_up[:0] = self.replies.pop().lead_up
+        return is_cut_off
+
 
 class RecordedCall(Struct, eq=False):
     id: CallId  # its own, with a 1 in front for each fork that has inherited it
@@ -78,6 +85,7 @@ class RecordedCall(Struct, eq=False):
     prompt: tuple[str, str] | None = None
     conversation: str | None = None
     began_effect: bool = False
+    cleans_up: bool = False  # its caller had been told to stop
     is_optional: bool = False  # it dates from before a retry, after which its caller may not have made it
     was_reopened: bool = False  # by a retry, so its calls are not in the order in which it makes them
 
@@ -158,15 +166,15 @@ class Recording:
                 calls[id] = RecordedCall(id, self.history.calls[id], self.unpacker, position, [Attempt()])
                 if len(id) > 1 and entry.place is not None:
                     calls[id[:-1]].children.append(calls[id])
+                    stop = calls[id[:-1]].last.stop
+                    calls[id].cleans_up = stop is not None and stop[0] > max(self._retries, default=0)
             case entries.Spent() | entries.Cut():
                 calls[entry.id].last.lead_up.append(entry)
             case entries.Replied(id=id):
                 attempt = calls[id].last
                 if attempt.replies and self._retries and attempt.replies[-1].position < self._retries[-1]:
                     attempt.before_retry = len(attempt.replies)
-                    if (before := attempt.replies[-1]).line.finish != "stop" or before.line.is_last:
-                        attempt.lead_up[:0] = attempt.replies.pop().lead_up  # the retry asked for it again
-                        attempt.before_retry -= 1
+                    attempt.before_retry -= attempt.drop_cut_off()
                 attempt.replies.append(RecordedReply(position, entry, attempt.lead_up))
                 attempt.lead_up, calls[id].prompt = [], entry.prompt or calls[id].prompt
             case entries.Restarted(id=id):
@@ -193,11 +201,14 @@ class Recording:
     def _drop_retried(self, call: RecordedCall) -> None:
         """The run is followed as it went in the end, without the failures that a retry undid."""
         retry = max((each for each in self._retries if each < call.last.ended_at), default=-1)
+        if call.last.replies and call.last.replies[-1].position < retry:
+            call.last.drop_cut_off()  # even though the retry got no reply in its place
         replied = max((each.position for each in call.last.replies if each.position < retry), default=-1)
         restarted = call.attempts[-2].ended_at if call.attempts[1:] else -1
         call.was_reopened = call.position < retry
         if (call.last.stopped_at or 0) < retry:
             call.last.stop = None
+        self._drop_refused(call)
         for child in list(call.children):
             # What a model or a restart had already acted on was not opened again.
             if child.position > max(replied, restarted) and child.last.ended_at < retry:
@@ -209,6 +220,17 @@ class Recording:
                     child.last.end, child.last.ended_at = None, call.last.ended_at
                 else:
                     call.children.remove(child)
+
+    def _drop_refused(self, call: RecordedCall) -> None:
+        """A retry makes a refused call again under a new id, and only the last of these counts."""
+        latest: dict[int | None, RecordedCall] = {}
+        for child in list(call.children):
+            before, latest[child.stored.started.place] = latest.get(child.stored.started.place), child
+            if before and not before.stored.started.admitted:
+                between = range(before.position, child.position)
+                is_retried = any(at in between for at in self._retries)
+                if is_retried and not any(each.ended_at in between for each in call.attempts[:-1]):
+                    call.children.remove(before)
 
     def children_by(self, parent: RecordedCall, what: str) -> dict[str | None, deque[RecordedCall]]:
         """By their "key", "name" or "likeness", in order. Each index is made on first use."""

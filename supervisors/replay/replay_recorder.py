@@ -122,7 +122,9 @@ class ReplayRecorder(FollowingRecorder):
             return True
         until = attempt.stopped_at or attempt.ended_at
         began = max((each.ended_at for each in parent.attempts[: node.parent.task.attempt]), default=0)
-        return all(child in self._taken for child in parent.children if began < child.position < until)
+        # A clean-up from before a retry is early in the record, yet its calls may come only after the stop.
+        due = (each for each in parent.children if not (each.cleans_up and parent.was_reopened))
+        return all(child in self._taken for child in due if began < child.position < until)
 
     def _spelt(self, call: RecordedCall) -> str:
         stored = call.stored

@@ -323,3 +323,13 @@ async def test_a_retry_can_be_cancelled_after_a_cancel_that_came_too_late(cancel
     await app.retry("r")
     await app.cancel("r", by="bob")
     assert "cancelled by bob" in (await app.resume("r")).error.message
+
+
+async def test_a_replay_is_the_same_after_two_retries_that_each_repeat_a_refused_call(machine, post):
+    down = ModelError("down")
+    model = ScriptedModel([call_tool("post", n=1), down, call_tool("post", n=2), down, say("done")])
+    app = machine.app(post, model=model, limits=Limits(max_calls=0))
+    assert (await app.run(MiniAgent("Post", uses=[post]), run_id="r")).status == "failed"
+    assert (await app.retry("r")).status == "failed"
+    assert (await app.retry("r")).unwrap() == "done"
+    assert (await app.replay("r")).divergence is None
