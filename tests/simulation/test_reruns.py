@@ -63,12 +63,33 @@ HARD_CASES = {
         program(
             Step("gather", sites=[Site(n, "tool", "send") for n in (2, 3, 4)]),
             limits={"max_concurrency": 1},
-            cancel_at=21,
             cancel_by="store",
         ),
         "hangs",
         2,
-        acts=[Act("retry", crashes=[Crash(21)]), Act("replay")],
+        acts=[Act("retry", cancel_at=16, crashes=[Crash(21)]), Act("replay")],
+    ),
+    "a retry is refused a call again, and gets no reply in place of one that was cut off": Plan(
+        Program(
+            908821808,
+            Site(1, "agent", "agent", uses=["read"], steps=[reading(2, "gather"), reading(3, "gather")]),
+            limits={"max_calls": 0, "max_cost": 0.005},
+            store=True,
+        ),
+        "flaky",
+        1,
+        acts=[Act("retry"), Act("replay")],
+    ),
+    "a skill swallows its timeout and makes calls, in the run and in its retry": Plan(
+        program(
+            Step("swallow", seconds=2),
+            reading(2, "spawn"),
+            Step("gather", sites=[Site(3, "skill", "s1a"), Site(4, "tool", "send")]),
+            limits={"timeout": 1},
+        ),
+        "fails",
+        4,
+        acts=[Act("retry"), Act("replay")],
     ),
     "a call ends while the store is busy with the result that cancels it": Plan(
         program(

@@ -42,7 +42,8 @@ def carry_out(plan):
             chapter.edited = editable[act.edited % len(editable)]
             today = with_edit(program, act.edit, chapter.edited)
         crashes = [replace(each, moment=each.moment + world.moments) for each in act.crashes[:1]]
-        today = replace(today, crashes=crashes + act.crashes[1:], cancel_at=0)
+        cancel_at = act.cancel_at and act.cancel_at + world.moments
+        today = replace(today, crashes=crashes + act.crashes[1:], cancel_at=cancel_at)
         chapters.append(_live(chapter, today, world, store, Replaying if act.kind == "replay" else GoingOn))
     return chapters
 

@@ -24,14 +24,23 @@ def as_ever(*names):
     return {name: lambda _, chapter, name=name: CHECKS[name](chapter.story) for name in names}
 
 
+def by_name(*checks):
+    return {check.__name__: check for check in checks}
+
+
 def whole_run(chapter):
     lives = [life for each in chapter.run for life in each.story.lives]
     return Story(chapter.story.program, lives, None)
 
 
+def deed(call):
+    """Every edit gives its site the same number, so the name counts too."""
+    return call.site.n, call.site.name, repr(call.started.arguments)
+
+
 def place(call):
     """What makes it the same call in another try or another run."""
-    return tuple((each.site.n, repr(each.started.arguments), each.started.goal) for each in call.line)
+    return tuple((*deed(each), each.started.goal) for each in call.line)
 
 
 def has_one_place(call):
@@ -134,6 +143,11 @@ def decisions(_, chapter):
 
 def effects(plan, chapter):
     return forked_effects(plan, chapter) if chapter.ancestors else durability.effects(whole_run(chapter))
+
+
+def approval(_, chapter):
+    """An approval from before a retry still counts."""
+    return CHECKS["approval"](whole_run(chapter))
 
 
 def budgets(_, chapter):
@@ -312,9 +326,6 @@ def forked_effects(_, chapter):
 def inheritance(_, chapter):
     """An effect that an earlier run made returns its result, once, and nobody is asked about it."""
 
-    def deed(call):
-        return call.site.n, repr(call.started.arguments)
-
     def acts(calls):
         return [call for call in calls if is_tool(call) and call.site.name in ACTING]
 
@@ -335,7 +346,7 @@ def inheritance(_, chapter):
         for each, _ in {(deed(call), call.id) for call in acts(run.calls) if call.ran or was_held(call)}
     )
     given = Counter(deed(call) for call in acts(chapter.kept) if is_ok(call) and call.id not in asked)
-    for number, _ in given - may_have:
+    for number, *_ in given - may_have:
         yield f"Site {number} got the result of an effect more often than it was made."
 
 
@@ -344,11 +355,11 @@ def untouched(_, chapter):
         yield "It wrote to the journal of an earlier run."
 
 
-ALWAYS = as_ever("termination", "events", "spans") | {"finishing": finishing}
-LIVE = ALWAYS | as_ever("orphans", "authority", "constraints") | {"effects": effects, "untouched": untouched}
+ALWAYS = as_ever("termination", "events", "spans") | by_name(finishing)
+LIVE = ALWAYS | as_ever("orphans", "authority", "constraints") | by_name(approval, effects, untouched)
 BY_ACT = {
     "run": ALWAYS,
-    "retry": LIVE | {each.__name__: each for each in (successes, failures, decisions, budgets, outcome)},
-    "replay": as_ever("termination") | {"quiet": quiet, "verdict": verdict},
-    "fork": LIVE | {"point": point, "mailboxes": mailboxes, "inheritance": inheritance},
+    "retry": LIVE | as_ever("deadlines") | by_name(successes, failures, decisions, budgets, outcome),
+    "replay": as_ever("termination") | by_name(quiet, verdict),
+    "fork": LIVE | as_ever("limits", "reservations") | by_name(point, mailboxes, inheritance),
 }

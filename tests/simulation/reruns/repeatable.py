@@ -36,7 +36,8 @@ def without_own_races(plan):
     # The record does not say in which order calls were admitted, or which of them a process made in vain.
     if is_retried or any(step.op in TOGETHER for step in steps):
         for holder in (program, *holders, *steps):
-            holder.limits.pop("max_calls", None)
+            if holder.limits.get("max_calls"):  # a limit of 0 refuses them all, in any order
+                del holder.limits["max_calls"]
     for site in sites if crashes else ():
         site.cleanup = []
     if (crashes or is_retried or program.suspends) and any(site.kind == "message" for site in sites):
