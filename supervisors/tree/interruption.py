@@ -15,7 +15,9 @@ def halt(run: RunState[Invocation], status: Failure, why: str, pending: tuple[Pe
         run.recorder.halted(pending)
         if run.root.task.stop_reason is not None:  # that ending will not be recorded now
             run.root.task.stop_reason = StopReason(status, why)
-        lifetime.stop(run.root, status, why)
+        # Stopping the root does not reach the calls of a clean-up that is already under way.
+        for node in _live_calls(run):
+            lifetime.stop(node, status, why)
 
 
 def cancel(run: RunState[Invocation], why: str) -> None:
@@ -46,10 +48,15 @@ def hold_deadlines(run: RunState[Invocation], held: bool) -> None:
         deadline.resume("outage")
     run.held_deadlines = None
     if held:
-        nodes = [run.root]
-        for node in nodes:
-            nodes += node.children
+        nodes = _live_calls(run)
         found = (each for node in nodes for each in (node.task.own_deadline, node.task.group_deadline))
         run.held_deadlines = [deadline for deadline in found if deadline is not None]
         for deadline in run.held_deadlines:
             deadline.pause("outage")
+
+
+def _live_calls(run: RunState[Invocation]) -> list[Invocation]:
+    nodes = [run.root]
+    for node in nodes:
+        nodes += node.children
+    return nodes

@@ -75,3 +75,11 @@ def test_an_effect_finishes_though_its_caller_fails_during_a_graceful_stop():
     sending = Step("spawn", sites=[Site(2, "tool", "send", seconds=2)])
     failing = program(sending, Step("sleep", seconds=1), Step("fail"))
     assert not faults(stopped_at_every_moment(failing))
+
+
+def test_a_stop_whose_time_is_up_reaches_the_calls_of_a_clean_up():
+    cleanup = [attempt(Site(3, "tool", "send"))]
+    slow = Site(2, "skill", "s1a", limits={"timeout": 0.5}, steps=[Step("hang")], cleanup=cleanup)
+    cleaning = program(attempt(slow), store_seconds=0.1)
+    cleaning.definitions = [Definition("s0a", ["s1a"]), Definition("s1a", ["send"])]
+    assert not faults(stopped_at_every_moment(cleaning, drain=0))
