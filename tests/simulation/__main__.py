@@ -94,7 +94,9 @@ def main():
     kind = KINDS[options.kind]
     if not options.seeds:
         parser.error("--seeds needs the lower number first.")
-    gc.freeze()  # or each collection walks all that has been imported
+    # With its defaults, the garbage collector takes a tenth of a sweep.
+    gc.freeze()
+    gc.set_threshold(100_000)
     if options.breaks is not None:
         if not (names := [name for name in kind.breaks if options.breaks in name]):
             parser.error(f"No break has {options.breaks!r} in its name. See breaks.py.")
