@@ -1,6 +1,8 @@
 """How long one owner's tasks take while another loads the server: python -m benchmarks.fairness
 
 It exits with 1 if one of those tasks takes over 0.25 s.
+
+The server has SQLite and 1,024 descriptors, and stalled connections are held for 2 s.
 """
 
 import asyncio

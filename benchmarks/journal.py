@@ -1,4 +1,9 @@
-"""What a store costs, beside LangGraph's SQLite checkpointer: python -m benchmarks.journal"""
+"""What a store costs, beside LangGraph's SQLite checkpointer: python -m benchmarks.journal
+
+Each sample has a new SQLite file, whose opening and closing are timed. In `call` each result is committed
+before the caller sees it. `effect` also syncs each start to the disk, so compare it with `disk`. `resume`
+is a new app that reads a suspended run, replays its calls and finishes it.
+"""
 
 import argparse
 import asyncio

@@ -1,6 +1,10 @@
 """How often an ordinary job with the reference filesystem and git MCP servers asks for approval.
 
 python -m benchmarks.mcp_job [--questions]
+
+Both servers must be on PATH. A scripted model lists a folder, reads two files, edits one, creates one, and
+runs git's status, add and commit. An absolute path that the model put together stands nowhere in the
+goal, so it is asked about.
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 """Many mixed runs on one app, with spans on: python -m benchmarks.soak [--store]
 
 Every run's outcome is checked. It exits with 1 if memory, objects, tasks or files grow after the first fifth.
+
+One app takes 50 runs at a time. They are, in equal shares: a fan-out, a failure after a restart, a refusal,
+a timeout, a cancellation, a MiniAgent, an Actor, and a claim whose support is counted.
 """
 
 import argparse

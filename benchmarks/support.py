@@ -1,4 +1,9 @@
-"""Time and memory of ctx.support, for several shapes of evidence: python -m benchmarks.support"""
+"""Time and memory of ctx.support, for several shapes of evidence: python -m benchmarks.support
+
+Supporters are skills that read through a tool and claim, in a real run, and a wrong count stops the
+benchmark. Memory is the peak that `tracemalloc` sees over the whole run. `hard` is set packing with no
+shortcut, so its search stops at the step bound.
+"""
 
 import argparse
 import asyncio

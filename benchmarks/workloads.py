@@ -1,4 +1,10 @@
-"""What is measured, what the right answer is, and what we aim for."""
+"""What is measured, what the right answer is, and what we aim for.
+
+C is 780 delegations, and a sample is the mean of 10 trees. D is what `tracemalloc` sees held while 1,000
+children wait. E runs from cancelling the parent until each child has seen that. G imports the main names
+in a new interpreter, with bytecode compiled. H is the mean of 200 runs. A-spans records spans with the
+OpenTelemetry SDK, and exports none. Slow peers make fewer passes, which `contenders/__init__.py` lists.
+"""
 
 import asyncio
 import gc

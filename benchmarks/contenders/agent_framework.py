@@ -1,4 +1,8 @@
-"""agent-framework-core: graph workflows for the work that needs no model, and `RawAgent` for H."""
+"""agent-framework-core: graph workflows for the work that needs no model, and `RawAgent` for H.
+
+A `RawAgent` has no middleware or telemetry. A graph needs an executor for each child, and its time grows
+faster than their number, so the fan-outs are left out.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence

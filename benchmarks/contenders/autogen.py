@@ -1,4 +1,9 @@
-"""autogen-core at its fastest: plain BaseAgents, one instance per type, and no message serializers."""
+"""autogen-core at its fastest: plain BaseAgents, one instance per type, and no message serializers.
+
+Messages are integers, and the tracer does nothing. In E each child links itself to a `CancellationToken`,
+without which it would run on. In F the context is left out of the message's `repr`, which the runtime
+builds on every send. H is `tool_agent_caller_loop`, on a runtime that is already up.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping

@@ -1,4 +1,8 @@
-"""LangGraph at its fastest: async nodes and edges, `Send` to fan out, and no checkpointer."""
+"""LangGraph at its fastest: async nodes and edges, `Send` to fan out, and no checkpointer.
+
+C has a subgraph for each level, F uses the run's `context`, and H is `create_agent`. The `@task` API was
+no faster.
+"""
 
 import operator
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping

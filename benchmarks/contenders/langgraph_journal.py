@@ -1,4 +1,8 @@
-"""LangGraph with its SQLite checkpointer: one node that loops, over a state of two integers."""
+"""LangGraph with its SQLite checkpointer: one node that loops, over a state of two integers.
+
+`durability="sync"` commits each step before the next, as our journal does. The connection gets
+`synchronous = NORMAL`, as ours has, unless `synced` keeps SQLite's default, which syncs every commit.
+"""
 
 import sqlite3
 from collections.abc import AsyncIterator

@@ -1,4 +1,8 @@
-"""Run each governance case on each framework, in a process of its own, and print Markdown tables."""
+"""Run each governance case on each framework, in a process of its own, and print Markdown tables.
+
+The script and the tools count requests and tokens themselves, and only the writers' output counts as tokens.
+Each case gets 120 s and 4 GiB. The script stops delegating at 500 model requests.
+"""
 
 import argparse
 import asyncio
