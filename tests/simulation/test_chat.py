@@ -110,3 +110,12 @@ def test_text_that_is_denser_than_expected_does_not_shrink_the_window_for_good()
     ]
     requests = story_of(Chat(0, turns, window_bytes=5200, bytes_per_token=2)).all("request", turns[1])
     assert requests[0].too_long and requests[-1].shown[-1].text.endswith('End."')
+
+
+def test_an_effect_of_a_failed_turn_is_asked_about_although_middleware_answered_for_it():
+    pays = [[Wish("pay", 1, amount=50)]]
+    again = [[Wish("pay", 1, amount=50, again=True)]]
+    layer = script.Layer(around_call="swallows", around_model="fails after", on="agent", turns=[1])
+    chat = Chat(0, [Turn(1, steps=pays), Turn(2, at=2, steps=again)], layers=[layer])
+    assert fault_of(chat) is None
+    assert story_of(chat).all("held", kind="effect")

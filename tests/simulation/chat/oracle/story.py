@@ -109,6 +109,8 @@ class Story:
         return wish.tool in self.chat.approve or self.holds("approve", self.asked_amount(turn, wish))
 
     def finished_at(self, turn):
-        """When the store first said that its run had ended well."""
+        """When the store first said that its run had ended well, unless the turn itself had failed."""
+        if self.all("write", turn, of_run=False, status="failed", is_kept=True):
+            return math.inf  # middleware can still make up an answer for the run
         writes = self.all("write", turn, of_run=True, status="ok", is_kept=True)
         return writes[0].at if writes else math.inf
