@@ -162,7 +162,7 @@ class Signature:
 
     @cached_property
     def returned_scalar(self) -> type | None:
-        """The same for its return value."""
+        """The type of which a return value needs no copy and no other check, if it has one."""
         return hint if (hint := self.hints.get("return")) in _FIXED_SIZE else None
 
     @cached_property

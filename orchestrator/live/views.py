@@ -22,9 +22,7 @@ from orchestrator.runs.text import (
     unfinished_answer,
 )
 from orchestrator.runs.view import RunView
-from supervisors.events import (
-    Event,
-)
+from supervisors.events import Event
 
 FRAME_SECONDS = 0.1
 MOST_FINISHED = 20

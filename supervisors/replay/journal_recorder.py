@@ -82,9 +82,12 @@ class JournalRecorder(MemoryRecorder):
         self.top = recovered.top if recovered else CallRecord(None, "", 0)
         self.history = history
         self.buffer = WriteBuffer(store, run_id)
-        self._add, add = self.buffer.add, self._add_even_if_halted
+        self._add = self.buffer.add
         self._is_halting = False  # from the halt until the root has ended
-        self._packer = Packer(add, history.unpacker.objects, history.definitions) if history else Packer(add)
+        define = self._add_even_if_halted
+        self._packer = (
+            Packer(define, history.unpacker.objects, history.definitions) if history else Packer(define)
+        )
         self._waiting: set[str] = set()
         self._instructions: dict[str, entries.ObjectId] = {}
         self._listed = (

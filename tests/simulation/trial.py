@@ -18,16 +18,20 @@ def fault_of(program):
 
 
 def shrink(program, check):
-    """Take away whatever the same check fails without, until nothing more can go."""
-    program, progress = copy.deepcopy(program), True
+    return smallest(program, check, _try)
+
+
+def smallest(case, check, attempt):
+    """Take away whatever the same check fails without, until nothing more can go.
+
+    `attempt` makes one change, and takes it back unless the check still fails.
+    """
+    case, progress = copy.deepcopy(case), True
     while progress:
         progress = False
-        for holder, name in _parts(program):
-            for simpler in _simpler(holder, name):
-                if _try(program, check, holder, name, simpler):
-                    progress = True
-                    break
-    return program
+        for holder, name in _parts(case):
+            progress |= any(attempt(case, check, holder, name, each) for each in _simpler(holder, name))
+    return case
 
 
 def _parts(thing):

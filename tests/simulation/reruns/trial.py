@@ -1,7 +1,5 @@
 """Trying a plan, and making one that fails as small as it can be."""
 
-import copy
-
 from tests.simulation import trial
 from tests.simulation.reruns.driver import carry_out
 from tests.simulation.reruns.generator import generate
@@ -16,19 +14,13 @@ def fault_of(plan):
 
 
 def shrink(plan, check):
-    """Take away whatever the same check fails without, until nothing more can go."""
-    plan, progress = copy.deepcopy(plan), True
-    while progress:
-        progress = False
-        for holder, name in trial._parts(plan):
-            if name not in ("store", "mishap", "culprit", "limit"):
-                simpler = trial._simpler(holder, name)
-                progress |= any(_still_fails(plan, check, holder, name, each) for each in simpler)
-    return plan
+    return trial.smallest(plan, check, _still_fails)
 
 
 def _still_fails(plan, check, holder, name, simpler):
     """If not, the change is taken back. A fork's point is counted round, so it may have to move."""
+    if name in ("store", "mishap", "culprit", "limit"):
+        return False
     before, points = getattr(holder, name), [(act, act.point) for act in plan.acts]
     setattr(holder, name, simpler)
     moves = name in ("steps", "sites") and any(act.kind == "fork" for act in plan.acts)
