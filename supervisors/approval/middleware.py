@@ -43,7 +43,8 @@ class EarlierApprovals(Protocol):
     def reason_to_hold(self, node: Invocation) -> str | None:
         """With `holds_effects`, as in a fork: why this tool waits whatever the policy says."""
 
-    def was_held(self, node: Invocation) -> bool: ...
+    def earlier_question(self, node: Invocation) -> str | None:
+        """What a person was asked about this call, if it was held."""
 
     def approval_version(self, node: Invocation) -> int:
         """Which of the sets of default arguments that it has been held with is today's, counted from 0."""
@@ -84,7 +85,7 @@ class Approval(Middleware):
             if (
                 _tools_reason(node)
                 or self._earlier.reason_to_hold(node)
-                or self._earlier.was_held(node)
+                or self._earlier.earlier_question(node)
                 or (is_held and not await self._asked_anyway(node))
             ):
                 await self._approval(node, call.name, objection, conditions)
@@ -140,6 +141,9 @@ class Approval(Middleware):
         question = f"May {name!r} run with these arguments?"
         question += "".join(f"\nThe policy holds it {each.explained()}" for each in conditions)
         question += f"\n{objection}" if objection else ""
+        if not (reason or conditions or objection):
+            # What held it may be gone since, as when a person has approved its address for another call.
+            question = self._earlier.earlier_question(node) or question
         await self._until_approved(inputs, node, suffix, f"{reason} {question}".lstrip())
         policy = node.run.authority.policy
         if glob := policy.denial(name):

@@ -17,7 +17,7 @@ from actors.evidence.claims import Claim
 from actors.evidence.exposure import Exposure
 from actors.model.protocol import ModelResponse
 from actors.values.ids import CallId, Path
-from supervisors.journal.entries import Ended, Started
+from supervisors.journal.entries import Asked, Ended, Started
 from supervisors.journal.unpacking import Unpacker
 from supervisors.policy.refusal import Refusal
 from supervisors.tree.invocation import Invocation
@@ -125,8 +125,8 @@ class Earlier(Struct):
     attempt: int = 0
     was_handled: bool = False  # of a message: one of its earlier tries had reached the Actor
     carried: tuple[Exposure | None, Exposure | None, tuple[Claim, ...]] | None = None
-    # The defaults with which it was put to a person, whose word counts whatever the policy says now.
-    held: tuple[Any, ...] = ()
+    # Its approvals, one for each set of defaults. A person's word counts whatever the policy says now.
+    held: tuple[Asked, ...] = ()
     reopened: bool = False  # by a retry
 
 

@@ -332,11 +332,12 @@ class JournalRecorder(MemoryRecorder):
         self._is_halting = not self.buffer.sealed
         self.buffer.seal("needs_input" if pending else "interrupted", line)
 
-    def was_held(self, node: Invocation) -> bool:
-        return bool(node.record and node.record.earlier.held)
+    def earlier_question(self, node: Invocation) -> str | None:
+        record = record_of(node)
+        return record.earlier.held[-1].question if record and record.earlier.held else None
 
     def approval_version(self, node: Invocation) -> int:
-        defaults, earlier = self._defaults(node), node.record.earlier.held
+        defaults, earlier = self._defaults(node), [each.defaults for each in node.record.earlier.held]
         return earlier.index(defaults) if defaults in earlier else len(earlier)
 
     def question_of(self, item: str) -> str | None:

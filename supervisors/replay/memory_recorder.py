@@ -184,8 +184,8 @@ class MemoryRecorder:
     def reason_to_hold(self, node: Invocation) -> str | None:
         return None
 
-    def was_held(self, node: Invocation) -> bool:
-        return False
+    def earlier_question(self, node: Invocation) -> str | None:
+        return None
 
     def approval_version(self, node: Invocation) -> int:
         return 0

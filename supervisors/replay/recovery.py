@@ -56,8 +56,10 @@ class _Recovery:
                 self._started(entry)
             case entries.Restarted():
                 self._restarted(entry)
-            case entries.Asked(kind="approval") if entry.defaults not in records[entry.call].earlier.held:
-                records[entry.call].earlier.held += (entry.defaults,)
+            case entries.Asked(kind="approval"):
+                earlier = records[entry.call].earlier
+                if all(each.defaults != entry.defaults for each in earlier.held):
+                    earlier.held += (entry,)
             case entries.Asked(kind="effect") if entry.id.endswith(REPEAT):
                 records[entry.call].effect.questioned = True
             case entries.Asked(kind="effect") if suffix := TWIN.search(entry.id):

@@ -56,3 +56,13 @@ def test_each_kind_of_target_and_each_spelling(origin):
 def test_no_other_route_hides_a_break(name, route, check):
     with mutated(*BREAKS[name]):
         assert fault_of(alone(**route))[0] == check
+
+
+def test_a_held_mail_keeps_its_reason_though_its_address_is_then_approved_for_another():
+    mails = [Mail(2, "planted"), Mail(3, "lookalike")], [Mail(5, "lookalike", approved=True)]
+    errands = [
+        Errand(1, "page", "sender", sent_by="model", mails=mails[0]),
+        Errand(4, "field", "model", hops=["note"], sent_by="model", mails=mails[1]),
+    ]
+    crashes = [Crash(21, power=True), Crash(39)]
+    assert fault_of(Plot(34290, errands, store=True, suspends=True, crashes=crashes)) is None
