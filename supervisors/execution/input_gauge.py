@@ -52,8 +52,15 @@ class InputGauge:
 
     def bound(self, model: Model, request: ModelRequest) -> int:
         """An upper bound on the input of what is shown. A count holds only for the model that made it."""
-        if self.count is not None and self.count.model is model:
-            return self.count.tokens + self.count.margin + self._window.size - self.count.size
+        count = self.count
+        if count is None or count.model is not model:
+            return self._bound_by_bytes(model, request)
+        tokens = count.tokens + self._window.size - count.size
+        if count.margin:
+            return max(tokens, min(tokens + count.margin, self._bound_by_bytes(model, request)))
+        return tokens
+
+    def _bound_by_bytes(self, model: Model, request: ModelRequest) -> int:
         return self.frame + self._window.size + model.hidden_tokens(request)
 
     def estimate(self) -> float:

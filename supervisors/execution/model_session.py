@@ -49,6 +49,7 @@ class ModelSession:
         )
         self._window, self._gauge = self._compactor.window, self._compactor.gauge
         self._awaits_reports = False
+        self._has_its_old_tools = False  # whether the record shows that it was offered the same ones
         if turn is None:
             continued = node.provenance().learn_history(spec.history)
             self._window.follow(spec.history, bound_of(spec.history, continued))
@@ -89,13 +90,15 @@ class ModelSession:
         is_influenced = self._influence.model_reads(self._node)
         # A recorded turn is what happened, whatever the request would say today.
         if self._turn <= len(self.recorded.replies):
-            reply = self._replayed(request, self.recorded.replies[self._turn - 1])
+            reply = self._replayed(request, self.recorded.replies[self._turn - 1], prompt)
         else:
             recorder = services_of(self._node).recorder
             followed = await recorder.recorded_reply(self._node, self._turn, prompt, request.instructions)
-            reply = self._replayed(request, followed) if followed else await self._live(request, out_of_turns)
-            if self._turn == len(self.recorded.replies) + 1:
-                reply.prompt = prompt
+            if followed:
+                reply = self._replayed(request, followed, prompt)
+            else:
+                reply = await self._live(request, out_of_turns)
+            reply.prompt = prompt if self._turn == len(self.recorded.replies) + 1 else None
             if is_influenced:
                 reply.response = replace(
                     reply.response, message=replace(reply.response.message, influenced=True)
@@ -108,11 +111,13 @@ class ModelSession:
         self._keep_back_after(request, reply.response)
         return reply
 
-    def _replayed(self, request: ModelRequest, reply: Reply) -> Reply:
+    def _replayed(self, request: ModelRequest, reply: Reply, prompt: tuple[str, str]) -> Reply:
         self._catch_up(request)
+        if reply.prompt is not None:
+            self._has_its_old_tools = reply.prompt[1] == prompt[1]
         if reply.response.usage is not None and len(self.fallback.models) == 1:
-            # Its instructions may have been edited since, so the budget allows for them once more.
-            margin = size_of(request.instructions)
+            # The count is of the request as it was then, so the budget allows for what may be new today.
+            margin = size_of(request.instructions) if self._has_its_old_tools else self._gauge.frame
             self._gauge.counted(self.fallback.models[0], reply.response.usage.input, margin)
         return reply
 

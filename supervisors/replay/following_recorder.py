@@ -210,7 +210,8 @@ class FollowingRecorder(JournalRecorder):
         response = ModelResponse(
             self.recording.unpacker.get(line.message), line.usage, cast(Any, line.finish)
         )
-        reply = Reply(response, Refusal(*line.cut_by) if line.cut_by else None, line.is_last, bool(line.key))
+        cut_by = Refusal(*line.cut_by) if line.cut_by else None
+        reply = Reply(response, cut_by, line.is_last, bool(line.key), line.prompt)
         reply.model = next((e.model for e in recorded.lead_up[::-1] if isinstance(e, entries.Spent)), None)
         return reply
 

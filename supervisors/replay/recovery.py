@@ -95,6 +95,7 @@ class _Recovery:
                         Refusal(*entry.cut_by) if entry.cut_by else None,
                         entry.is_last,
                         bool(entry.key),
+                        entry.prompt,
                     ),
                     keyed=bool(entry.key),
                 )

@@ -7,7 +7,22 @@ import itertools
 import pydantic
 import pytest
 
-from orchestrator import Call, Deps, MiniAgent, Policy, StoreError, ToolMessage, skill, tool
+from orchestrator import (
+    AssistantMessage,
+    Call,
+    Deps,
+    Limits,
+    MiniAgent,
+    Model,
+    ModelResponse,
+    Policy,
+    StoreError,
+    TokenUsage,
+    ToolCall,
+    ToolMessage,
+    skill,
+    tool,
+)
 from orchestrator.testing import ScriptedModel, call_tool, say
 
 pytestmark = pytest.mark.looptime
@@ -66,6 +81,30 @@ async def test_an_edited_agent_keeps_its_turns_and_its_approval(machine, pay, pa
     assert (result.unwrap(), paid) == ("Done", ["Ann", "Bob"])
     [request] = model.requests
     assert edit.get("instructions", "") in request.instructions and len(request.messages) == 5
+
+
+async def test_a_tool_that_a_deploy_adds_is_reserved_for_in_the_next_turn(machine, pay):
+    class Billing(Model):
+        name = "billing"
+
+        async def request(self, request, on_text):
+            usage = TokenUsage(sum(len(each.description) for each in request.tools) + 100, 10)
+            calls = () if len(request.messages) > 1 else (ToolCall("1", "pay", '{"who": "Ann"}'),)
+            return ModelResponse(AssistantMessage("Done", calls), usage)
+
+    async def refund(who: str) -> None: ...
+
+    def deploy(*tools):
+        @skill(uses=tools)
+        async def main(ctx):
+            return await ctx.call(MiniAgent("Pay Ann", tools))
+
+        return machine.app(main, model=Billing(), policy=Policy(approve="pay"))
+
+    refund.__doc__ = "Mind the rules. " * 500
+    waiting = await deploy(pay).run(Call("main"), limits=Limits(max_tokens=5000))
+    result = await decided(deploy(pay, tool(refund)), waiting)
+    assert (result.error.rule, result.usage.tokens) == ("max_tokens", waiting.usage.tokens)
 
 
 async def test_a_clock_in_the_instructions_costs_one_approval_and_one_effect(machine, pay, paid):
