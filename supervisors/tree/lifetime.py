@@ -268,14 +268,25 @@ def _begin_grace(leaves: list[tuple[Invocation, int]]) -> None:
     """A turn of the loop later most have ended, and need no timer."""
     for node, attempt in leaves:
         if node.result is None and node.task.attempt == attempt and not node.task.unwinding:
-            _set_timer(node, GRACE, _abandon)
+            _set_timer(node, GRACE, _end_grace)
 
 
 def _unwound(parent: Invocation, child: Invocation) -> None:
     assert parent.task.unwinding is not None
     parent.task.unwinding.discard(child)
     if not parent.task.unwinding and parent.result is None:
-        _set_timer(parent, GRACE, _abandon)
+        _set_timer(parent, GRACE, _end_grace)
+
+
+def _end_grace(node: Invocation) -> None:
+    """A call that only waits for the store goes on waiting, as long as the run may act on its result."""
+    run = node.run
+    root_stop = run.root.task.stop_reason
+    is_over = run.halted is not None or (root_stop is not None and root_stop.status == "cancelled")
+    if node.task.concluded is None or is_over:
+        _abandon(node)
+    else:
+        _set_timer(node, GRACE, _end_grace)
 
 
 def _abandon(top: Invocation) -> None:

@@ -6,7 +6,10 @@ BREAKS = {
         "parent.task.wake is not None and not parent.children",
         "False",
     ),
-    "Code that ignores its cancellation is never abandoned": ("_set_timer(node, GRACE, _abandon)", "pass"),
+    "Code that ignores its cancellation is never abandoned": (
+        "is_over: _abandon(node)",
+        "is_over:\n        pass",
+    ),
     "A circle of messages is let through": (
         "circle := self._circle(_kept_busy_by(sender))",
         "circle := None",
@@ -58,7 +61,10 @@ BREAKS = {
         "False",
     ),
     "A deadline runs on while its call waits for a slot": ('own.pause("queue")', "pass"),
-    "The grace period is too short": ("_set_timer(node, GRACE, _abandon)", "_set_timer(node, 1, _abandon)"),
+    "The grace period is too short": (
+        "unwinding: _set_timer(node, GRACE,",
+        "unwinding:\n            _set_timer(node, 1,",
+    ),
     "A clean-up may call skills": (
         '(target.kind != "tool" or run.halted is not None)',
         "run.halted is not None",

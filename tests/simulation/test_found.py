@@ -1,8 +1,9 @@
 """Programs that once failed, shrunk. Each is tried with its trouble at every moment."""
 
 from dataclasses import replace
+from itertools import product
 
-from tests.simulation.program import Crash, Definition, Program, Site, Step, Stop
+from tests.simulation.program import Crash, Definition, Outage, Program, Site, Step, Stop
 from tests.simulation.trial import fault_of, story_of
 
 
@@ -83,3 +84,19 @@ def test_a_stop_whose_time_is_up_reaches_the_calls_of_a_clean_up():
     cleaning = program(attempt(slow), store_seconds=0.1)
     cleaning.definitions = [Definition("s0a", ["s1a"]), Definition("s1a", ["send"])]
     assert not faults(stopped_at_every_moment(cleaning, drain=0))
+
+
+def test_a_result_waits_out_an_outage_though_its_call_was_stopped_meanwhile():
+    reading = Step("gather", sites=[Site(2, "tool", "read", seconds=0.2)], limits={"timeout": 0.5})
+    timed = program(reading, Step("sleep", seconds=1))
+    outages = [Outage(moment, 30, silent=True) for moment in range(2, 10)]
+    troubles = product(outages, map(Crash, range(10, 20)))
+    assert not faults(replace(timed, outages=[outage], crashes=[crash]) for outage, crash in troubles)
+
+
+def test_a_resumed_agent_reserves_no_more_than_its_request_can_cost():
+    agent = Site(3, "agent", "agent", steps=[Step("gather", sites=[Site(4, "tool", "send")])])
+    message = Site(5, "message", "za", to=2, steps=[attempt(Site(6, "skill", "s0a"))])
+    both = program(Step("start", 2, "za"), Step("gather", sites=[agent, message]))
+    both.definitions = [Definition("s0a", ["za"]), Definition("za")]
+    assert not faults(replace(both, schedule=number, stops=[Stop(9)]) for number in range(20))

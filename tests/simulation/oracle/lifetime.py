@@ -2,7 +2,7 @@
 
 import math
 
-from tests.simulation.oracle.clocks import clocks_of
+from tests.simulation.oracle.clocks import clocks_of, write_at
 from tests.simulation.oracle.story import GRACE, SLACK, named
 
 LONGEST_BACKOFF = 8
@@ -113,7 +113,9 @@ def _grace(call):
     stop = next((note for note in call.notes["stopped"] if since < note.at < call.end.at), None)
     if stop:
         earlier = (child.end.time for child in call.children if child.submission.at < stop.at)
-        if call.end.time > max([stop.time, *earlier]) + GRACE + SLACK:
+        due = max([stop.time, *earlier]) + GRACE + SLACK
+        has_left = any(stop.at < n.at and n.time < due for n in call.notes["leave"] + call.notes["reply"])
+        if call.end.time > due and not (has_left and write_at(call.life, due)):
             yield f"{call} got more than its grace period."
         cut = any(above.ended.abandoned or above.stopped_before(call.span.start) for above in call.line[:-1])
         if call.ended.abandoned and not cut and call.end.time < stop.time + GRACE - SLACK:

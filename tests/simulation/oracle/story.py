@@ -143,10 +143,9 @@ class Story:
             return True
         if life.lost_writes or life.gave_up:
             return False
-        # A result waits for the store, but not beyond the grace period of a call that has been stopped.
-        last = max((note.time for note in call.notes["leave"] + call.notes["reply"]), default=0)
-        overdue = call.ended.abandoned or call.cleans_up or end.time > last + GRACE - SLACK
-        return not (life.died and overdue)
+        # A result waits for the store, unless its code was abandoned or the whole run was being ended.
+        is_ending = any(note.what in ("cancel run", "interrupt") and note.at < end.at for note in life.notes)
+        return not (life.died and (is_ending or any(each.ended.abandoned for each in call.line)))
 
     @cached_property
     def _notes(self):
