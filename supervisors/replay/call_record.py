@@ -22,6 +22,8 @@ from supervisors.journal.unpacking import Unpacker
 from supervisors.policy.refusal import Refusal
 from supervisors.tree.invocation import Invocation
 
+ByLikeness = dict[str | None, list["CallRecord"]]
+
 
 class RecordedResult(Struct):
     """How a call ended. If it comes from a journal, its value is read only when it is needed."""
@@ -138,6 +140,7 @@ class Matching:
         self.reserved: Container[str] = ()  # the keys of calls that are about to be made, in the same gather
         self.furthest = 0  # the highest number among the children that have been asked for again
         self.after_reopened: CallRecord | None = None  # the last of those, if a retry reopened it
+        self.in_order: list[CallRecord] | None = None  # the children by number. Made on first use.
         # By name, then by likeness: children from a journal that have not been asked for. Made on first use.
         self.unasked: dict[str, dict[str | None, dict[CallRecord, None]]] | None = None
         # By tool: the effects below that have not been asked for.
@@ -145,6 +148,21 @@ class Matching:
         for record in sorted(effects, key=lambda each: each.number):
             if not record.effect.settled:
                 self.unmatched.setdefault(record.tool, {})[record] = None
+
+    def effects_like(self, new: CallRecord) -> list[CallRecord]:
+        """Those that were asked for, or that ran, with its arguments. Some may have been matched since."""
+        asked, ran = self._effects_by_likeness
+        return [*asked.get(new.likeness, ()), *ran.get(new.ran_as, ())]
+
+    @cached_property
+    def _effects_by_likeness(self) -> tuple[ByLikeness, ByLikeness]:
+        asked: ByLikeness = {}
+        ran: ByLikeness = {}
+        for effects in self.unmatched.values():
+            for effect in effects:
+                asked.setdefault(effect.likeness, []).append(effect)
+                ran.setdefault(effect.ran_as, []).append(effect)
+        return asked, ran
 
     def forget(self, effect: CallRecord) -> None:
         if effects := self.unmatched.get(effect.tool):

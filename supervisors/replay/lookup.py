@@ -1,8 +1,12 @@
 """Matching the calls that code makes today with the ones that it made before."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from supervisors.replay.call_record import CallRecord
+
+_number = attrgetter("number")
 
 
 def has_child(parent: CallRecord, key: str) -> bool:
@@ -29,9 +33,12 @@ def _fills_gap(parent: CallRecord) -> bool:
     """
     if (reopened := parent.matching.after_reopened) is None:
         return False
-    later = (each for each in parent.each_child() if each.number > reopened.number)
-    telling = (each for each in later if each.name == reopened.name or (each.name and each.effects))
-    first = min(telling, key=lambda each: each.number, default=None)
+    if parent.matching.in_order is None:
+        parent.matching.in_order = sorted(parent.each_child(), key=_number)
+    children = parent.matching.in_order
+    start = bisect(children, reopened.number, key=_number)
+    later = (children[index] for index in range(start, len(children)))
+    first = next((each for each in later if each.name == reopened.name or (each.name and each.effects)), None)
     return first is None or first.name == reopened.name
 
 
@@ -82,8 +89,8 @@ def displaced_by(new: CallRecord, tool: str, any_tool: bool) -> CallRecord | Non
     while (parent := record.parent) is not None:
         if unmatched := parent.matching.unmatched:
             own = unmatched.get(tool, {})
-            twins = (each for each in own if each.likeness == new.likeness or each.ran_as == new.ran_as)
-            if twin := next(twins, None):
+            alike = parent.matching.effects_like(new) if own else ()
+            if twin := min((each for each in alike if each in own), key=_number, default=None):
                 return twin
             if record.suspect:
                 same_tool = same_tool or next(iter(own), None)
