@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVarTuple
 
 from supervisors.journal import entries
-from supervisors.store import Outage, RunStatus, Store, StoreError
+from supervisors.store import Decision, Outage, RunStatus, Store, StoreError
 
+Content = TypeVarTuple("Content")
 # Entries that nobody waits for are written this soon, so that `show` keeps up with a live run.
 LINGER = 0.05
 # How long a write waits for a store that is away, in seconds. After that the run is put away unfinished.
@@ -28,6 +30,8 @@ class WriteBuffer:
         self.on_outage: Callable[[bool], None] = lambda away: None
         self.sealed = False
         self.failure: Exception | None = None
+        self.decisions: list[Decision] = []
+        """Those that a fork takes from its first run. They are stored after the next batch."""
         self._loop = asyncio.get_running_loop()
         self._lines: list[bytes] = []
         self._waiters: list[asyncio.Future[None]] = []
@@ -101,8 +105,11 @@ class WriteBuffer:
         try:
             while self._lines:
                 waiters, self._waiters, sync, self._sync = self._waiters, [], self._sync, False
+                decisions, self.decisions = self.decisions, []
                 try:
-                    await self._append(self.take(), self.status, sync)
+                    await self._write(self.store.append, self.take(), self.status, sync)
+                    for decision in decisions:
+                        await self._write(self.store.decide, decision)
                 except Exception as error:
                     self._lines, waiters = [], waiters + self._waiters
                     self._fail(error)
@@ -112,14 +119,14 @@ class WriteBuffer:
         finally:
             self._draining = None
 
-    async def _append(self, chunk: bytes, status: RunStatus, sync: bool) -> None:
-        """Wait out an outage. The chunk is sent again unchanged, so a store can tell if it already has it."""
+    async def _write(self, send: Callable[[str, *Content], Awaitable[None]], *content: *Content) -> None:
+        """Wait out an outage. A chunk is sent again unchanged, so a store can tell if it already has it."""
         give_up, pause = self._loop.time() + PATIENCE, FIRST_PAUSE
         self._watch_for_silence()
         try:
             while True:
                 try:
-                    await self.store.append(self.run_id, chunk, status, sync)
+                    await send(self.run_id, *content)
                     break
                 except Outage as outage:
                     if self._loop.time() >= give_up:

@@ -237,9 +237,8 @@ class FollowingRecorder(JournalRecorder):
     async def flushed(self, sync: bool = False) -> None:
         decided, self._decided = self._decided, []
         end_turn, self._end_turn = self._end_turn, None
+        self.buffer.decisions += decided
         await super().flushed(sync)
-        for decision in decided:
-            await self.buffer.store.decide(self.buffer.run_id, decision)
         self.tell(decided)
         if end_turn is not None:
             await end_turn
