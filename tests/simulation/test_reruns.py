@@ -4,7 +4,7 @@ import pytest
 
 from tests.simulation import program as programs
 from tests.simulation.mutation import mutated
-from tests.simulation.program import Crash, Definition, Program, Site, Step
+from tests.simulation.program import Crash, Definition, Outage, Program, Site, Step
 from tests.simulation.reruns import plan as plans
 from tests.simulation.reruns.breaks import BREAKS
 from tests.simulation.reruns.driver import carry_out
@@ -14,7 +14,7 @@ from tests.simulation.reruns.plan import Act, Plan
 from tests.simulation.reruns.trial import fault_of, generate, shrink
 from tests.simulation.test_simulation import python
 
-SEEDS = [*range(75), 108]  # the last has the rarest feature
+SEEDS = [*range(75), 92, 108, 111]  # the last three have the rarest features
 
 
 def test_random_plans_keep_every_rule_and_reach_every_feature():
@@ -138,3 +138,11 @@ def test_the_oracle_loads_nothing_of_the_product():
 def test_a_printed_plan_is_python_for_the_same_plan():
     for plan in map(generate, range(20)):
         assert eval(programs.show(plan), vars(programs) | vars(plans)) == plan
+
+
+def test_a_fork_takes_a_recorded_approval_whenever_its_store_goes_away():
+    held = Site(2, "skill", "s1a", steps=[reading(3)])
+    approved = program(Step("call", sites=[held]), reading(4), approve=["s1a"])
+    for moment in range(1, 20):
+        fork = Act("fork", point=3, outages=[Outage(moment, 3)])
+        assert fault_of(Plan(approved, acts=[fork, Act("replay")])) is None, moment

@@ -101,7 +101,7 @@ def questions(story):
 
 
 def _left_doubt(story, call, asker):
-    if call.ran and (call.site.fault == "unknown" or call.notes["stopped"]):
+    if call.ran and (story.site_in(call.life, call.site.n).fault == "unknown" or call.notes["stopped"]):
         return True
     if call is asker:
         return False

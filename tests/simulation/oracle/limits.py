@@ -8,6 +8,7 @@ from tests.simulation.oracle.story import named
 from tests.simulation.record import site_number
 
 ADMISSION = ("cycle", "max_depth", "max_calls", "undeclared", "indirect", "denied", "invalid_arguments")
+RECORDED = ("denied", "max_tokens", "max_cost")  # a fork takes these refusals from the record
 CENT = 1e-9
 SMALLEST_CAP, LAST_TURN_CAP = 16, 1_000
 
@@ -36,6 +37,8 @@ class Books:
         if call.ran or call.children or call.waits:
             return 1, 1
         result = call.ended.result
+        if result.status == "refused" and "A person rejected" in result.error.message:
+            return 1, 1
         if result.status == "cancelled" or call.is_put_away or not call.end:
             return 0, 1
         if result.status == "refused" and result.error.rule in ADMISSION:
@@ -74,7 +77,7 @@ class Books:
 
 @lru_cache(maxsize=1)
 def _all_books(story):
-    return [Books(story, life) for life in story.running_lives if life.notes]
+    return [Books(story, life) for life in story.running_lives if life.notes and life not in story.earlier]
 
 
 def limits(story):
@@ -201,6 +204,8 @@ def _justified(story, books, call, rule):
     if site is None:
         return rule in rules.against_start(call.parent.site, call.path[-1])
     if rule in rules.against(site):
+        return True
+    if (site.n, rule) in story.inherited and rule in RECORDED and not (call.ran or call.notes["count"]):
         return True
     match rule:
         case "max_depth":

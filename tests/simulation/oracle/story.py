@@ -111,8 +111,13 @@ class Request:
 
 
 class Story:
-    def __init__(self, program, lives, rerun):
-        """`rerun` gives the lives of another program."""
+    def __init__(self, program, lives, rerun, earlier=None, inherited=()):
+        """`rerun` gives the lives of another program.
+
+        `earlier` has its lives from before a retry, each with the story of the program that it ran.
+        `inherited` has the site and rule of each refusal in the runs that it was forked from.
+        """
+        self.earlier, self.inherited = earlier or {}, inherited
         self.program, self.lives, self.rerun = program, lives, rerun
         self.rules = Rules(program)
         self.running_lives = [life for life in lives if not life.had_ended]
@@ -127,6 +132,9 @@ class Story:
 
     def calls_in(self, life):
         return self._calls[life]
+
+    def site_in(self, life, number):
+        return self.earlier.get(life, self).rules.sites[number]
 
     def interrupts_in(self, life):
         return [note for note in life.notes if note.what == "interrupt"]
@@ -144,7 +152,9 @@ class Story:
         if life.lost_writes or life.gave_up:
             return False
         # A result waits for the store, unless its code was abandoned or the whole run was being ended.
-        is_ending = any(note.what in ("cancel run", "interrupt") and note.at < end.at for note in life.notes)
+        is_ending = any(
+            note.what in ("cancel asked", "interrupt") and note.at < end.at for note in life.notes
+        )
         return not (life.died and (is_ending or any(each.ended.abandoned for each in call.line)))
 
     @cached_property

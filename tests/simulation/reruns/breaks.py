@@ -76,8 +76,12 @@ BREAKS = {
         "",
     ),
     "A fork writes to the first run's journal": (
-        "await self.buffer.store.decide(self.buffer.run_id, decision)",
-        "await self.buffer.store.decide(self.recording.history.info.run_id, decision)",
+        "self.buffer.decisions += decided",
+        "for each in decided: await self.buffer.store.decide(self.recording.history.info.run_id, each)",
+    ),
+    "A fork does not wait out an outage to store a decision": (
+        "await self._write(self.store.decide, decision)",
+        "await self.store.decide(self.run_id, decision)",
     ),
     "A fork of a fork forgets the first run's effects": (
         "return [*own, *self.inherited.values()]",

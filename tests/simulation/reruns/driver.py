@@ -6,7 +6,7 @@ from orchestrator import Limits
 from orchestrator.app.replaying import forked
 from supervisors.event_log import EventLog
 from tests.simulation.bodies import Cast
-from tests.simulation.driver import RUN, UNFINISHED, Process, live_out, simulate
+from tests.simulation.driver import RUN, UNFINISHED, TroubledProcess, live_out, simulate
 from tests.simulation.oracle import Story
 from tests.simulation.record import Life
 from tests.simulation.reruns.plan import Act, with_edit, with_mishap
@@ -22,7 +22,7 @@ def carry_out(plan):
     program = with_mishap(plan)
     world = World(program)
     store = RunStore(world, None)
-    chapters = [_live(Chapter(Act("run")), program, world, store, Process)]
+    chapters = [_live(Chapter(Act("run")), program, world, store, TroubledProcess)]
     for act in plan.acts:
         before = next(each for each in reversed(chapters) if each.act.kind != "replay")
         if any(life.stuck or life.errors for life in chapters[-1].story.lives):
@@ -41,11 +41,19 @@ def carry_out(plan):
         if editable := act.edit and before.editable(act.edit, program):
             chapter.edited = editable[act.edited % len(editable)]
             today = with_edit(program, act.edit, chapter.edited)
-        crashes = [replace(each, moment=each.moment + world.moments) for each in act.crashes[:1]]
+        crashes, stops, outages = (
+            _later(each, world.moments) for each in (act.crashes[:1], act.stops, act.outages)
+        )
         cancel_at = act.cancel_at and act.cancel_at + world.moments
-        today = replace(today, crashes=crashes + act.crashes[1:], cancel_at=cancel_at)
+        today = replace(
+            today, crashes=crashes + act.crashes[1:], cancel_at=cancel_at, stops=stops, outages=outages
+        )
         chapters.append(_live(chapter, today, world, store, Replaying if act.kind == "replay" else GoingOn))
     return chapters
+
+
+def _later(troubles, moments):
+    return [replace(each, moment=each.moment + moments) for each in troubles]
 
 
 def _can_be_retried(result):
@@ -80,6 +88,8 @@ class RunStore(MemoryStore):
     def __init__(self, world, earlier):
         super().__init__(world)
         self.world, self.earlier, self.run_id = world, earlier, None
+        if earlier is not None:
+            self.back_at = earlier.back_at  # a fork that is asked for during an outage is refused
 
     def _is_own(self, run_id):
         return run_id == self.run_id or self.earlier is None
@@ -112,11 +122,16 @@ class LatestRun:
         return lambda _, *rest, **more: getattr(self._app, name)(self._store.run_id, *rest, **more)
 
 
-class GoingOn(Process):
+class GoingOn(TroubledProcess):
     """It begins as the commands do, since `app.retry` and `app.fork` give no events for the oracle."""
 
     def _app(self):
         return LatestRun(super()._app(), self.store)
+
+    def _plan(self):
+        super()._plan()
+        earlier = (life for chapter in self.world.chapter.run[:-1] for life in chapter.story.lives)
+        self.life.found |= {life: self.store.kept_of(life) for life in earlier}
 
     def _start(self):
         world, store, engine = self.world, self.store, self.app.engine

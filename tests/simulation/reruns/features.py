@@ -5,7 +5,7 @@ from tests.simulation.reruns.oracle import ACTING, twin_of, was_held
 _MET = "an Actor", "a MiniAgent", "a restart", "an effect", "a person", "a budget"
 FEATURES = {
     *(f"{act}: {what}" for act in ("retry", "replay", "fork") for what in _MET),
-    *(f"{act}: a crash" for act in ("retry", "fork")),
+    *(f"{act}: {what}" for act in ("retry", "fork") for what in ("a crash", "a graceful stop", "an outage")),
     *(f"replay: a call was {edit}" for edit in ("added", "dropped", "changed")),
     "retry: compared with a twin",
     "retry: under a higher limit",
@@ -38,6 +38,8 @@ def _features(plan, chapter):
         "a person": any(map(was_held, calls)),
         "a budget": rules & {"max_calls", "max_tokens", "max_cost"},
         "a crash": any(life.died for life in story.lives),
+        "a graceful stop": any(life.result and life.result.status == "interrupted" for life in story.lives),
+        "an outage": story.notes("write failed"),
         f"a call was {chapter.act.edit}": chapter.edited,
         "of edited code": chapter.edited,
         "compared with a twin": kind == "retry" and twin_of(plan, chapter),

@@ -5,7 +5,7 @@ import random
 from dataclasses import fields
 
 from tests.simulation import generator
-from tests.simulation.program import EFFECTS, Crash, Program, walk
+from tests.simulation.program import EFFECTS, Crash, Outage, Program, Stop, walk
 from tests.simulation.reruns.plan import Act, Plan, path_to
 from tests.simulation.reruns.repeatable import without_counting, without_own_races
 from tests.simulation.reruns.scenes import SCENES
@@ -75,6 +75,7 @@ def generate(seed):
                 act.edit, act.edited = chance.choice(("added", "dropped", "changed")), chance.randrange(100)
         act.crashes = _crashes(chance, moments) if kind != "replay" else []
         plan.acts.append(act)
+    _add_trouble(plan, random.Random(f"trouble {seed}"), moments)
     if kinds[-1] != "retry" or "fork" in kinds:
         without_counting(plan.program)
     if "replay" in kinds:
@@ -85,6 +86,17 @@ def generate(seed):
 def _crashes(chance, moments):
     count = chance.choice((0, 0, 1, 1, 2))
     return [Crash(chance.randint(1, moments), chance.random() < 0.15) for _ in range(count)]
+
+
+def _add_trouble(plan, chance, moments):
+    for part in (plan.program, *(act for act in plan.acts if act.kind != "replay")):
+        if chance.random() < 0.2:
+            part.stops = [Stop(chance.randint(2, moments), chance.choice((20, 20, 0.3, 0)))]
+        if chance.random() < 0.1:
+            seconds = chance.choice((0.5, 1, 3, 15))
+            part.outages = [
+                Outage(chance.randint(2, moments), seconds, chance.random() < 0.4, chance.random() < 0.3)
+            ]
 
 
 def _has_effects(program):

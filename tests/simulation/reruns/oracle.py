@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import lru_cache
 
 from tests.simulation.oracle import CHECKS, Story, durability
 from tests.simulation.oracle.story import named
@@ -24,13 +25,23 @@ def as_ever(*names):
     return {name: lambda _, chapter, name=name: CHECKS[name](chapter.story) for name in names}
 
 
+def over_the_run(*names):
+    """The same, on this chapter with those before it in its run."""
+    return {name: lambda _, chapter, name=name: CHECKS[name](whole_run(chapter)) for name in names}
+
+
 def by_name(*checks):
     return {check.__name__: check for check in checks}
 
 
+@lru_cache(maxsize=8)
 def whole_run(chapter):
-    lives = [life for each in chapter.run for life in each.story.lives]
-    return Story(chapter.story.program, lives, None)
+    earlier = {life: each.story for each in chapter.run[:-1] for life in each.story.lives}
+    calls = (call for run in chapter.ancestors for call in run.calls if call.site and call.ended)
+    inherited = {
+        (call.site.n, call.ended.result.error.rule) for call in calls if call.ended.result.status == "refused"
+    }
+    return Story(chapter.story.program, [*earlier, *chapter.story.lives], None, earlier, inherited)
 
 
 def deed(call):
@@ -102,7 +113,7 @@ def successes(_, chapter):
                 yield f"The model of {call} was asked turn {note.turn} again."
 
 
-def failures(_, chapter):
+def second_tries(_, chapter):
     """What a skill asks for is made, unless it had succeeded or its Actor has handled a later message."""
     story, ended = chapter.story, set()
     if not story.calls:
@@ -145,22 +156,15 @@ def effects(plan, chapter):
     return forked_effects(plan, chapter) if chapter.ancestors else durability.effects(whole_run(chapter))
 
 
-def approval(_, chapter):
-    """An approval from before a retry still counts."""
-    return CHECKS["approval"](whole_run(chapter))
-
-
 def budgets(_, chapter):
-    """Usage goes on from where it was, and the limits count all of it."""
+    """Usage goes on from where it was."""
     story, was, now = chapter.story, chapter.before.result.usage, chapter.result.usage
     if now.calls < was.calls or now.tokens < was.tokens:
         yield f"The usage went down from {was} to {now}."
     charges = [each.charged for call in story.calls for each in call.requests if each.charged]
     spent = sum(each.usage.input + each.usage.output for each in charges if each.usage)
-    if not any(life.died for life in story.lives) and now.tokens != was.tokens + spent:
+    if not any(life.died or life.gave_up for life in story.lives) and now.tokens != was.tokens + spent:
         yield f"{was.tokens} tokens and {spent} more were counted as {now.tokens}."
-    if not chapter.ancestors:
-        yield from CHECKS["limits"](whole_run(chapter))
 
 
 def outcome(plan, chapter):
@@ -176,7 +180,14 @@ def twin_of(plan, chapter):
         chapter.twin, story = None, chapter.story
         is_cured = chapter.act.cures and not chapter.ancestors and not plan.program.cancel_at
         if is_cured and not _has_races(story, plan.mishap) and not _has_left_a_mark(plan, chapter.before):
-            calm = replace(story.program, crashes=[], suspends=False, schedule=story.program.schedule + 1)
+            calm = replace(
+                story.program,
+                crashes=[],
+                stops=[],
+                outages=[],
+                suspends=False,
+                schedule=story.program.schedule + 1,
+            )
             twin = Story(calm, story.rerun(calm), None)
             chapter.twin = None if _has_races(twin) else twin
     return chapter.twin
@@ -356,10 +367,12 @@ def untouched(_, chapter):
 
 
 ALWAYS = as_ever("termination", "events", "spans") | by_name(finishing)
-LIVE = ALWAYS | as_ever("orphans", "authority", "constraints") | by_name(approval, effects, untouched)
+LIVE = ALWAYS | as_ever("outages", "stops", "orphans", "progress", "authority", "constraints", "failures")
+LIVE |= over_the_run("approval", "limits", "reservations", "usage", "refusals", "questions")
+LIVE |= by_name(effects, untouched)
 BY_ACT = {
     "run": ALWAYS,
-    "retry": LIVE | as_ever("deadlines") | by_name(successes, failures, decisions, budgets, outcome),
+    "retry": LIVE | as_ever("deadlines") | by_name(successes, second_tries, decisions, budgets, outcome),
     "replay": as_ever("termination") | by_name(quiet, verdict),
-    "fork": LIVE | as_ever("limits", "reservations") | by_name(point, mailboxes, inheritance),
+    "fork": LIVE | by_name(point, mailboxes, inheritance),
 }

@@ -18,6 +18,8 @@ class Act:
     edit: str = ""  # added, dropped or changed, for this act alone
     edited: int = 0  # which of the calls that could be edited, counted round
     crashes: list = field(default_factory=list)
+    stops: list = field(default_factory=list)
+    outages: list = field(default_factory=list)
     cancel_at: int = 0  # of a retry: so many moments after it begins
 
 

@@ -42,7 +42,7 @@ class Chapter:
     def kept(self):
         """The calls whose end is certainly in the journal."""
         ended = (call for call in self.calls if call.site and call.result and not call.life.lost_writes)
-        return [call for call in ended if not (call.life.died and call.ended.abandoned)]
+        return [call for call in ended if not (call.is_put_away or (call.life.died and call.ended.abandoned))]
 
     @cached_property
     def recorded(self):

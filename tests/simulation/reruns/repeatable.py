@@ -21,7 +21,7 @@ def without_own_races(plan):
     program, sites = plan.program, list(walk(plan.program.root))
     steps, holders = steps_of(*sites), [*sites, *program.definitions]
     is_retried = any(act.kind == "retry" for act in plan.acts)
-    crashes = program.crashes or any(act.crashes for act in plan.acts)
+    is_resumed = any(each.crashes or each.stops for each in (program, *plan.acts))
     # A skill's own timers take real time, and recorded results take none.
     asleep = _seconds_asleep(program.root)
     for step in steps:
@@ -38,9 +38,9 @@ def without_own_races(plan):
         for holder in (program, *holders, *steps):
             if holder.limits.get("max_calls"):  # a limit of 0 refuses them all, in any order
                 del holder.limits["max_calls"]
-    for site in sites if crashes else ():
+    for site in sites if is_resumed else ():
         site.cleanup = []
-    if (crashes or is_retried or program.suspends) and any(site.kind == "message" for site in sites):
+    if (is_resumed or is_retried or program.suspends) and any(site.kind == "message" for site in sites):
         _without_stops(plan, sites, holders)
         for holder in holders if is_retried else ():
             holder.restart = {}  # a retry undoes all tries at an Actor's last message; a replay makes them
