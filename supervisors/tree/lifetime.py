@@ -283,10 +283,16 @@ def _end_grace(node: Invocation) -> None:
     run = node.run
     root_stop = run.root.task.stop_reason
     is_over = run.halted is not None or (root_stop is not None and root_stop.status == "cancelled")
-    if node.task.concluded is None or is_over:
+    if is_over or not _waits_for_store(node):
         _abandon(node)
     else:
         _set_timer(node, GRACE, _end_grace)
+
+
+def _waits_for_store(node: Invocation) -> bool:
+    if node.children and not node.task.running:
+        return all(map(_waits_for_store, node.children))
+    return node.task.concluded is not None
 
 
 def _abandon(top: Invocation) -> None:

@@ -7,9 +7,10 @@ BREAKS = {
         "False",
     ),
     "Code that ignores its cancellation is never abandoned": (
-        "is_over: _abandon(node)",
-        "is_over:\n        pass",
+        "_waits_for_store(node): _abandon(node)",
+        "_waits_for_store(node):\n        pass",
     ),
+    "A stopped call's result does not wait for the store": ("is_over or not _waits_for_store(node)", "True"),
     "A circle of messages is let through": (
         "circle := self._circle(_kept_busy_by(sender))",
         "circle := None",

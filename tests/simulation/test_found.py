@@ -100,3 +100,10 @@ def test_a_resumed_agent_reserves_no_more_than_its_request_can_cost():
     both = program(Step("start", 2, "za"), Step("gather", sites=[agent, message]))
     both.definitions = [Definition("s0a", ["za"]), Definition("za")]
     assert not faults(replace(both, schedule=number, stops=[Stop(9)]) for number in range(20))
+
+
+def test_a_clean_up_whose_result_waits_for_the_store_is_not_cut_short():
+    cleaning = program(Step("swallow", seconds=1), limits={"timeout": 0.5})
+    cleaning.root.cleanup = [Step("spawn", sites=[Site(2, "tool", "read")])]
+    troubles = product((Outage(moment, 30) for moment in range(11, 16)), map(Crash, range(20, 27)))
+    assert not faults(replace(cleaning, outages=[outage], crashes=[crash]) for outage, crash in troubles)

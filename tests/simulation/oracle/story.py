@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 
 from tests.simulation.oracle.rules import Rules
 from tests.simulation.program import EFFECTS
@@ -181,7 +182,17 @@ class Story:
     def decisions(self, kind, action):
         """The notes of these decisions, each with the event that asked for it."""
         taken = (note for note in self.notes("decision") if note.action == action)
-        return [(n, self.items[n.item][0]) for n in taken if self.items[n.item][0].pending.kind == kind]
+        asked = (
+            (note, self.items[note.item][0] if note.item in self.items else self._unshown(note))
+            for note in taken
+        )
+        return [(note, event) for note, event in asked if event.pending.kind == kind]
+
+    def _unshown(self, decision):
+        """A fork may store a recorded approval, and be stopped before any event has shown the item."""
+        id = tuple(map(int, decision.item.partition("-")[0].split(".")))
+        arguments = next(call.started.arguments for call in self.calls if call.id == id)
+        return SimpleNamespace(id=id, pending=SimpleNamespace(kind="approval", arguments=arguments))
 
     def _calls_of(self, life):
         """Spans begin in the order of the events. Those of a dead process have no span, and are left out."""
