@@ -150,7 +150,10 @@ class Store(Protocol):
         """
 
     async def release(self, run_id: str) -> None:
-        """Give up a run. It does nothing for one that is not owned."""
+        """Give up a run. It does nothing for one that is not owned.
+
+        If it raises `Outage`, the run still becomes free within seconds of the store's return.
+        """
 
     async def info(self, run_id: str) -> RunInfo:
         """Without reading its journal."""

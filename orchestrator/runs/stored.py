@@ -87,7 +87,7 @@ class StoredRuns:
                     raise
                 yield
             finally:
-                # An owner that cannot sign off still frees the run when it closes the store.
+                # A run that cannot be released now becomes free once the store is back.
                 with anyio.CancelScope(shield=True), suppress(StoreError):
                     if mine:
                         await store.release(run_id)

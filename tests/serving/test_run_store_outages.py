@@ -77,6 +77,23 @@ async def test_a_lock_that_outlasts_sqlites_own_wait_is_waited_out(tmp_path, cap
     assert "Another program keeps it locked" in caplog.text
 
 
+@pytest.mark.parametrize("is_taken_again", [False, True])
+async def test_a_run_that_is_released_under_a_lock_becomes_free(tmp_path, monkeypatch, is_taken_again):
+    monkeypatch.setattr("orchestrator.storage.sqlite.database.BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("orchestrator.storage.sqlite.runs.RELEASE_PAUSE", 0.2)
+    server, rival = (Orchestrator(store=tmp_path / "runs.db").runs for _ in range(2))
+    async with server.opened() as store, rival.opened() as other:
+        await store.create("r", "", "", b"")
+        with closing(sqlite3.connect(store.path, isolation_level=None)) as backup:
+            backup.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StoreError, match="keeps it locked"):
+                await store.release("r")
+        if is_taken_again:
+            await store.acquire("r")
+        await asyncio.wait(store._releasing)
+        assert (await other.info("r")).active == is_taken_again
+
+
 @pytest.mark.service
 async def test_a_write_whose_reply_was_lost_is_kept_once(redis_url, monkeypatch, caplog):
     execute, losing = redis.asyncio.client.Pipeline.execute, []

@@ -44,6 +44,10 @@ class DatabaseFile:
         self._damaged = False
         self._counting = threading.Lock()
 
+    @property
+    def is_open(self) -> bool:
+        return self._users > 0
+
     def open(self) -> None:
         with self._counting:
             self._users += 1

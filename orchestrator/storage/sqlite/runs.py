@@ -1,8 +1,9 @@
 """Runs in one SQLite file, which several processes may share. All of its work is done in one thread."""
 
+import asyncio
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -14,6 +15,7 @@ from orchestrator.storage.sqlite.rows import Damaged, Database, RunRow
 from supervisors.store import (
     Decision,
     NotStored,
+    Outage,
     RunActive,
     RunInfo,
     RunQuery,
@@ -25,6 +27,7 @@ from supervisors.store import (
 )
 
 T = TypeVar("T")
+RELEASE_PAUSE = 1.0  # seconds between the tries at a release that an outage has held up
 
 
 class SQLiteStore:
@@ -34,6 +37,7 @@ class SQLiteStore:
         self.path = self._file.path
         self._owner = Owner(self.path and self.path.with_name(f"{self.path.name}-owners"))
         self._owned: set[str] = set()
+        self._releasing: set[asyncio.Task[None]] = set()
 
     def open(self) -> None:
         self._file.open()
@@ -114,14 +118,31 @@ class SQLiteStore:
         await self._do(append, sync=sync)
 
     async def release(self, run_id: str) -> None:
-        def release(db: Database) -> None:
-            if (row := rows.find_run(db, run_id)) and row.owner == self._owner.name:
-                rows.update_run(db, row, owner=None)
-
         try:
-            await self._do(release)
+            await self._do(partial(self._sign_off, run_id))
+        except Outage:
+            self._releasing.add(task := asyncio.create_task(self._release_later(run_id)))
+            task.add_done_callback(self._releasing.discard)
+            raise
         finally:
             self._owned.discard(run_id)
+
+    def _sign_off(self, run_id: str, db: Database) -> None:
+        if (row := rows.find_run(db, run_id)) and row.owner == self._owner.name:
+            rows.update_run(db, row, owner=None)
+
+    async def _release_later(self, run_id: str) -> None:
+        """Otherwise other processes would find the run active for as long as this one has the store open."""
+
+        def unless_taken_again(db: Database) -> None:
+            if run_id not in self._owned:
+                self._sign_off(run_id, db)
+
+        await asyncio.sleep(RELEASE_PAUSE)
+        while self._file.is_open:
+            with suppress(StoreError):
+                return await self._do(unless_taken_again)
+            await asyncio.sleep(RELEASE_PAUSE)
 
     def _read(self, db: Database, row: RunRow, after: int = 0, decisions_after: int = 0) -> StoredRun:
         return StoredRun(
