@@ -10,7 +10,7 @@ from supervisors.conversation import entries, reading
 from supervisors.conversation.log import Log
 from supervisors.journal.entries import encode
 from supervisors.journal.write_buffer import PATIENCE
-from supervisors.store import NotStored, Outage, RunActive, Store, StoreError
+from supervisors.store import Decision, NotStored, Outage, RunActive, Store, StoreError
 
 T = TypeVar("T")
 REMEMBERED = 64  # conversations, so that the next turn of one reads only what is new
@@ -57,15 +57,29 @@ class Lease:
 
     async def take(self, title: str | None) -> Log:
         """Wait for the conversation. Without a `title` for a new one, it may raise `NotStored`."""
-        if not self._is_next:
-            await self._queue.acquire()
-            self._is_next = True
+        await self._queue_up()
         pause = FIRST_PAUSE
         while not await patiently(lambda: self._owns(title)):
             await asyncio.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE)
         self._log = self._keeper.logs.pop(self._key, None)
         return await self.catch_up()
+
+    async def leave(self, note: Decision, title: str) -> None:
+        """Store a note. That needs no lease, only a conversation."""
+        while True:
+            with suppress(NotStored):
+                return await self._store.decide(self._key, note)
+            if self._queue.locked() and not self._is_next:
+                await asyncio.sleep(FIRST_PAUSE)  # the turn ahead is about to create it
+            else:
+                await self._queue_up()
+                await self._owns(title)
+
+    async def _queue_up(self) -> None:
+        if not self._is_next:
+            await self._queue.acquire()
+            self._is_next = True
 
     async def _owns(self, title: str | None) -> bool:
         self._may_own = True  # if this wait is cancelled, the store may have given it to us all the same
@@ -104,7 +118,7 @@ class Lease:
             if self._log is not None:
                 self._keeper.remember(self._log)
             if self._may_own:
-                # An owner that cannot sign off still frees it when it closes the store.
+                # One that cannot be released now becomes free once the store is back.
                 with suppress(StoreError):
                     await patiently(lambda: self._store.release(self._key))
         finally:

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from actors.calls.result import Halt
@@ -229,8 +230,9 @@ class Turn:
 
     async def _leave_note(self, status: RunStatus) -> None:
         """It never began, and a decision is what can be stored without the lease."""
-        text = json.dumps([self._node.envelope.goal, status])
+        goal = self._node.envelope.goal
+        note = Decision(self.name, "cancel", json.dumps([goal, status]), self._node.run.run_id, time.time())
+        leave = partial(self._lease.leave, note, goal[:TITLE])
         with suppress(StoreError):  # as when it was stopped at this point once before
-            await self._store.decide(
-                self.key, Decision(self.name, "cancel", text, self._node.run.run_id, time.time())
-            )
+            # One that failed by itself has already waited for the store in vain.
+            await (patiently(leave) if self._node.task.stop_reason else leave())

@@ -78,6 +78,13 @@ def test_a_turn_that_is_cancelled_while_it_closes_a_dead_one_leaves_the_conversa
     assert not faults_at_each([4], "crash", turns, store_seconds=0.001)
 
 
+def test_turns_that_are_cancelled_in_an_outage_are_kept_though_their_conversation_is_new():
+    for turns in [Turn(1, cancel_after=0.2)], [Turn(1), Turn(2, cancel_after=0.2)]:
+        for moment in range(1, 8):
+            chat = Chat(0, turns, [Layer("observes")], troubles=[Trouble("outage", moment, seconds=3)])
+            assert fault_of(chat) is None, moment
+
+
 def test_an_effect_that_another_turn_makes_after_all_is_asked_about_anew():
     first = Turn(1, steps=[[Wish("pay", 1, again=True)]], pause=1)
     second = Turn(2, at=0.5, steps=[[Wish("pay", 1, again=True)]], person_seconds=1)

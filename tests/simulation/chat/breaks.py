@@ -7,6 +7,11 @@ BREAKS = {
         "self.history, self.compaction = tuple(log.messages[: self.state.base]), self.state.compaction; "
         "await self.stop('needs_input', is_last=False)",
     ),
+    "A turn does not wait out an outage": ("if now() >= give_up:", "if True:"),
+    "A turn that is cancelled in an outage is lost": (
+        "patiently(leave) if self._node.task.stop_reason else leave()",
+        "leave()",
+    ),
     "A resumed turn sees the turns in between": ("log.messages[: self.state.base]", "log.messages"),
     "A resumed turn says everything again": (
         "self.state.said, self._node.provenance()",

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from unittest.mock import patch
 
 from orchestrator import InputNeeded, Limits, MiniAgent, Orchestrator, RunActive, StoreError, TextDelta, skill
+from supervisors.store import Outage
 from tests.simulation.chat import tools
 from tests.simulation.chat.guards import middleware_of, policy_of
 from tests.simulation.chat.messages import plain
@@ -98,6 +99,7 @@ class Play:
         await asyncio.gather(*map(self._attend, self.chat.turns))
         cues.clear()
         await asyncio.gather(*self.helpers)
+        await self._wait_for_store()
         for name in sorted({turn.conversation for turn in self.chat.turns}):
             self.transcripts[name] = plain(await self.processes[0].app.conversations.get(name))
         for _ in range(10):  # a task that was cancelled needs a few turns to end
@@ -126,6 +128,10 @@ class Play:
 
     def _strike(self, trouble):
         """A new process takes the place of each that dies or stops."""
+        if trouble.kind == "outage":
+            self.disk.back_at = self.world.loop.now + trouble.seconds
+            note("outage", until=self.disk.back_at)
+            return
         struck = [self.processes[trouble.app]]
         if trouble.kind == "power":
             struck = [*self.processes, *self.replaced]  # one that was told to stop may still be draining
@@ -165,6 +171,9 @@ class Play:
             process = self._act(turn, turn.elsewhere and count > 0, next(self.lives))
             try:
                 result = await self._live(process, turn)
+            except Outage:  # a run does not start or resume meanwhile, and its user tries again
+                await self._wait_for_store()
+                continue
             except StoreError as error:
                 if not (process.is_dead or isinstance(error, RunActive)):  # a cancel owns it for a moment
                     raise
@@ -212,11 +221,19 @@ class Play:
             del process.runs[turn.n]
         return run.outcome
 
+    async def _wait_for_store(self):
+        await asyncio.sleep(max(self.disk.back_at - self.world.loop.now, 0) + 0.001)
+
     async def _through_an_app(self, turn, request):
         while True:
             process = self._act(turn, turn.elsewhere)
-            with suppress(StoreError):  # it has ended or was decided meanwhile
+            try:
                 await request(process.app)
+            except Outage:
+                await self._wait_for_store()
+                continue
+            except StoreError:
+                pass  # it has ended or was decided meanwhile
             if not process.is_dead:
                 return
 

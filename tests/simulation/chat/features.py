@@ -100,6 +100,11 @@ FEATURES = {
     "a turn runs out of tokens": _ended("refused", "max_tokens"),
     "a call is one too many": _told("max_calls"),
     **{f"a {kind} strikes a turn": _strikes(kind) for kind in ("crash", "power", "stop")},
+    "a turn waits out an outage": lambda story: any(
+        ended.time > outage.until and story.all("opening", life=ended.life)[0].at < outage.at
+        for outage in story.all("outage")
+        for ended in story.all("result")
+    ),
     "a model is told of a wait": _told("WAITING"),
     "a model is told of an unfinished turn's effect": lambda story: _shown(
         story, lambda m: m.role == "tool" and "EFFECT" in m.text

@@ -99,10 +99,11 @@ class Condition:
 
 @dataclass
 class Trouble:
-    kind: str  # crash, power (both apps die, and what was not synced is lost) or stop
+    kind: str  # crash, power (both apps die, and what was not synced is lost), stop or outage
     moment: int
     app: int = 0
     drain: float = 20
+    seconds: float = 0  # of an outage
 
 
 @dataclass
@@ -198,4 +199,6 @@ def generate(seed):
         chat.window_bytes, chat.bytes_per_token = pick(5200, 5200, 6400), pick(4, 4, 3, 2)
         chat.window_is = pick("declared", "declared", "declared", "named", "unknown")
         chat.counts_tokens, chat.summary_size = one_in(3), pick(0, 300, 700)
+    if one_in(4):
+        chat.troubles.append(Trouble("outage", chance.randint(1, moments), seconds=pick(0.03, 0.5, 1, 3, 8)))
     return chat

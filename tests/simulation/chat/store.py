@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from orchestrator import RunActive, RunInfo, StoreError
-from supervisors.store import NotStored, StoredRun, group_of
+from supervisors.store import NotStored, Outage, StoredRun, group_of
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Disk:
     def __init__(self):
         self.logs = {}
         self.unsynced = []
+        self.back_at = 0.0  # after an outage
 
     def lose_power(self):
         for log, note in self.unsynced:
@@ -36,14 +37,23 @@ class Disk:
 class Connection:
     def __init__(self, world, disk, process):
         self._world, self._disk, self._process = world, disk, process
+        self._first_tries = {}
 
     async def _travel(self, seconds=0):
         await self._world.delay(seconds)
         if self._process.is_dead:
             raise StoreError("The process is dead.")
 
+    async def _reach(self, seconds=0):
+        await self._travel(seconds)
+        self._require_presence()
+
+    def _require_presence(self):
+        if self._world.loop.now < self._disk.back_at:
+            raise Outage("The store is away.")
+
     async def _log(self, key):
-        await self._travel()
+        await self._reach()
         if key not in self._disk.logs:
             raise NotStored(key)
         return self._disk.logs[key]
@@ -55,7 +65,7 @@ class Connection:
         pass
 
     async def create(self, key, name, goal, chunk):
-        await self._travel(self._world.program.store_seconds)
+        await self._reach(self._world.program.store_seconds)
         if key in self._disk.logs:
             raise StoreError(f"There is a run {key!r} already.")
         self._disk.logs[key] = Log(
@@ -70,13 +80,20 @@ class Connection:
         log.owner = self._process
 
     async def release(self, key):
+        """Nobody else can look during an outage, so it may as well be free before the store is back."""
         await self._travel()
         if (log := self._disk.logs.get(key)) and log.owner is self._process:
             log.owner = None
+        self._require_presence()
 
     async def append(self, key, chunk, status, sync):
         world, log = self._world, self._disk.logs[key]
+        since = self._first_tries.setdefault((key, chunk), len(world.notes))
+        if world.loop.now < self._disk.back_at:
+            await self._reach()
         note = world.note("write", of_run=not group_of(key), status=status, is_kept=False, is_lost=False)
+        note.since = since  # it has what was recorded up to that moment
+        self._first_tries.pop((key, chunk), None)
         await self._travel(world.program.store_seconds)
         if log.owner is not self._process:
             world.note("error", text=f"A process wrote to {key!r} without owning it.")

@@ -52,7 +52,7 @@ class Story:
     def is_stored(self, note, by=math.inf):
         """Whether its run's journal has all that was recorded before this note, as of the moment `by`."""
         writes = self.all("write", self.turns[note.turn], life=note.life, of_run=True)
-        later = [each for each in writes if note.at < each.at < by]
+        later = [each for each in writes if note.at <= each.since and each.at < by]
         return later[0].is_kept if later else False
 
     def survives(self, note):
