@@ -52,7 +52,7 @@ class Lease:
     def __init__(self, keeper: Keeper, key: str) -> None:
         self._keeper, self._store, self._key = keeper, keeper.store, key
         self._queue = keeper.queue_for(key)
-        self._is_next = self._may_own = False
+        self._is_next = self._may_own = self._has_existed = False
         self._log: Log | None = None
 
     async def take(self, title: str | None) -> Log:
@@ -70,6 +70,8 @@ class Lease:
         while True:
             with suppress(NotStored):
                 return await self._store.decide(self._key, note)
+            if self._has_existed:
+                return  # it was deleted while this turn waited
             if self._queue.locked() and not self._is_next:
                 await asyncio.sleep(FIRST_PAUSE)  # the turn ahead is about to create it
             else:
@@ -94,6 +96,7 @@ class Lease:
             self._may_own = False
             if not isinstance(error, RunActive):
                 raise
+        self._has_existed = True
         return self._may_own
 
     async def _create(self, title: str) -> None:
@@ -120,7 +123,7 @@ class Lease:
             if self._may_own:
                 # One that cannot be released now becomes free once the store is back.
                 with suppress(StoreError):
-                    await patiently(lambda: self._store.release(self._key))
+                    await self._store.release(self._key)
         finally:
             if self._is_next:
                 self._queue.release()

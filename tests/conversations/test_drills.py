@@ -119,6 +119,8 @@ class Stumbling:
             self.left -= bool(group_of(id)) or id == "held"
             if self.left == 0:
                 self.left = -1
+                if name == "release":  # a store frees the run by itself once it is back
+                    await found(id)
                 raise Outage("It is away.")
             return await found(id, *arguments, **options)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -37,7 +37,8 @@ class SQLiteStore:
         self.path = self._file.path
         self._owner = Owner(self.path and self.path.with_name(f"{self.path.name}-owners"))
         self._owned: set[str] = set()
-        self._releasing: set[asyncio.Task[None]] = set()
+        self._unreleased: set[str] = set()
+        self._releasing: asyncio.Task[None] | None = None
 
     def open(self) -> None:
         self._file.open()
@@ -121,8 +122,9 @@ class SQLiteStore:
         try:
             await self._do(partial(self._sign_off, run_id))
         except Outage:
-            self._releasing.add(task := asyncio.create_task(self._release_later(run_id)))
-            task.add_done_callback(self._releasing.discard)
+            self._unreleased.add(run_id)
+            if self._releasing is None or self._releasing.done():
+                self._releasing = asyncio.create_task(self._release_later())
             raise
         finally:
             self._owned.discard(run_id)
@@ -131,18 +133,23 @@ class SQLiteStore:
         if (row := rows.find_run(db, run_id)) and row.owner == self._owner.name:
             rows.update_run(db, row, owner=None)
 
-    async def _release_later(self, run_id: str) -> None:
-        """Otherwise other processes would find the run active for as long as this one has the store open."""
+    async def _release_later(self) -> None:
+        """Otherwise other processes would find these runs active until this one closes the store."""
 
-        def unless_taken_again(db: Database) -> None:
-            if run_id not in self._owned:
+        def sign_off(run_ids: set[str], db: Database) -> None:
+            for run_id in run_ids - self._owned:  # the others have been taken again
                 self._sign_off(run_id, db)
 
-        await asyncio.sleep(RELEASE_PAUSE)
-        while self._file.is_open:
-            with suppress(StoreError):
-                return await self._do(unless_taken_again)
+        while self._unreleased:
             await asyncio.sleep(RELEASE_PAUSE)
+            run_ids, self._unreleased = self._unreleased, set()
+            try:
+                if self._file.is_open:
+                    await self._do(partial(sign_off, run_ids))
+            except Outage:
+                self._unreleased |= run_ids
+            except StoreError:
+                return  # whoever uses the file next is told that it is damaged
 
     def _read(self, db: Database, row: RunRow, after: int = 0, decisions_after: int = 0) -> StoredRun:
         return StoredRun(
