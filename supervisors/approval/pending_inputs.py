@@ -75,8 +75,8 @@ class PendingInputs:
         if item in self._decisions:
             return self._decisions[item]
         if node.parent is not None and node.parent.task.stop_reason:
-            why = "It needs a person, and a clean-up cannot wait.\nLeave it out of Policy(approve=)."
-            raise Halt("refused", why, "denied")
+            fix = "Make this call outside the clean-up, or leave it out of Policy(approve=) if it is there."
+            raise Halt("refused", f"It needs a person, and a clean-up cannot wait.\n{fix}", "denied")
         run, envelope = self._run, node.envelope
         goals = Goals(envelope.root_goal, envelope.caller_goal, envelope.goal)
         pending = Pending(item, kind, envelope.path, goals, question, frozen_arguments(node))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVarTuple
 
 from supervisors.journal import entries
-from supervisors.store import Decision, Outage, RunStatus, Store, StoreError
+from supervisors.store import Decision, Outage, RunStatus, Store, StoreError, group_of
 
 Content = TypeVarTuple("Content")
 # Entries that nobody waits for are written this soon, so that `show` keeps up with a live run.
@@ -33,6 +33,7 @@ class WriteBuffer:
         self.decisions: list[Decision] = []
         """Those that a fork takes from its first run. They are stored after the next batch."""
         self._loop = asyncio.get_running_loop()
+        self._subject = "a conversation" if group_of(run_id) else f"run {run_id}"
         self._lines: list[bytes] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._sync = False
@@ -109,7 +110,7 @@ class WriteBuffer:
                 try:
                     await self._write(self.store.append, self.take(), self.status, sync)
                     for decision in decisions:
-                        await self._write(self.store.decide, decision)
+                        await self._write(self._decide, decision)
                 except Exception as error:
                     self._lines, waiters = [], waiters + self._waiters
                     self._fail(error)
@@ -118,6 +119,14 @@ class WriteBuffer:
                         waiter.set_result(None)
         finally:
             self._draining = None
+
+    async def _decide(self, run_id: str, decision: Decision) -> None:
+        try:
+            await self.store.decide(run_id, decision)
+        except StoreError:
+            # An earlier try may have got through, and only its reply been lost.
+            if decision.id not in {each.id for each in await self.store.decisions(run_id)}:
+                raise
 
     async def _write(self, send: Callable[[str, *Content], Awaitable[None]], *content: *Content) -> None:
         """Wait out an outage. A chunk is sent again unchanged, so a store can tell if it already has it."""
@@ -135,7 +144,7 @@ class WriteBuffer:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, LONGEST_PAUSE)
             if self._away:
-                _log.warning("The store is back, and run %s goes on.", self.run_id)
+                _log.warning("The store is back, and %s goes on.", self._subject)
         finally:
             self._silence.cancel()
             if self._away:
@@ -158,7 +167,8 @@ class WriteBuffer:
         if cause not in self._reported:
             self._reported.add(cause)
             cause = cause or "It does not answer."
-            _log.warning("Run %s waits for its store, for up to %g s. %s", self.run_id, PATIENCE, cause)
+            subject = self._subject[0].upper() + self._subject[1:]
+            _log.warning("%s waits for its store, for up to %g s. %s", subject, PATIENCE, cause)
         if not self._away:
             self._away = True
             self.on_outage(True)

@@ -8,9 +8,10 @@ from contextlib import ExitStack, closing
 import pytest
 import redis
 
-from orchestrator import Context, Orchestrator, RunActive, StoreError, skill, tool
+from orchestrator import Context, Orchestrator, Policy, RunActive, StoreError, skill, tool
 from orchestrator.runs.stored import StoredRuns
 from orchestrator.storage.redis.runs import RedisStore
+from supervisors.store import Outage
 from tests.cluster.fleet import until
 from tests.services.valkey import valkey
 
@@ -90,7 +91,7 @@ async def test_a_run_that_is_released_under_a_lock_becomes_free(tmp_path, monkey
                 await store.release("r")
         if is_taken_again:
             await store.acquire("r")
-        await asyncio.wait(store._releasing)
+        await store._releasing
         assert (await other.info("r")).active == is_taken_again
 
 
@@ -106,6 +107,28 @@ async def test_a_write_whose_reply_was_lost_is_kept_once(redis_url, monkeypatch,
 
     monkeypatch.setattr(redis.asyncio.client.Pipeline, "execute", execute_and_lose)
     await assert_waited_out(redis_url, lambda: losing.append(True), losing.clear, caplog)
+
+
+async def test_a_fork_goes_on_when_the_reply_to_a_copied_decision_is_lost(tmp_path, monkeypatch):
+    @skill
+    async def inner(ctx: Context) -> None: ...
+
+    @skill(uses=[inner])
+    async def held(ctx: Context) -> None:
+        await ctx.call(inner())
+
+    app = Orchestrator([held], policy=Policy(approve="held"), store=tmp_path / "runs.db")
+    await app.approve("r", (await app.run(held(), run_id="r")).pending[0].id)
+    await app.resume("r")
+    decide = app.store.decide
+
+    async def decide_and_lose(*arguments):
+        await decide(*arguments)
+        raise Outage("The reply was lost.")
+
+    monkeypatch.setattr(app.store, "decide", decide_and_lose)
+    forked = await app.fork("r", at="0.0")
+    assert forked.status == "ok" and len((await app.runs.history(forked.run_id)).decisions) == 1
 
 
 @pytest.mark.service
