@@ -11,6 +11,7 @@ BREAKS = {
         "_waits_for_store(node):\n        pass",
     ),
     "A stopped call's result does not wait for the store": ("is_over or not _waits_for_store(node)", "True"),
+    "A cancelled run's calls wait for the store": ("if is_over or not", "if not"),
     "A circle of messages is let through": (
         "circle := self._circle(_kept_busy_by(sender))",
         "circle := None",

@@ -96,7 +96,8 @@ def questions(story):
             if item.kind == "effect" and "-e" in item.id:
                 site = story.rules.sites[site_number(item.arguments)]
                 tries = (e for e in story.calls if e.site is site and e.span.start.time <= wait.since)
-                if not any(_left_doubt(story, each, call) for each in tries):
+                tries = [*((story, each) for each in tries), *story.inherited(site)]
+                if not any(_left_doubt(*each, call) for each in tries):
                     yield f"A person was asked about {call}, whose outcome was known."
 
 

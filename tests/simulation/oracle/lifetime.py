@@ -114,8 +114,7 @@ def _grace(call):
     if stop:
         earlier = (child.end.time for child in call.children if child.submission.at < stop.at)
         due = max([stop.time, *earlier]) + GRACE + SLACK
-        has_left = any(stop.at < n.at and n.time < due for n in call.notes["leave"] + call.notes["reply"])
-        if call.end.time > due and not (has_left and write_at(call.life, due)):
+        if call.end.time > due and not _waited_for_store(call, stop, due):
             yield f"{call} got more than its grace period."
         cut = any(above.ended.abandoned or above.stopped_before(call.span.start) for above in call.line[:-1])
         if call.ended.abandoned and not cut and call.end.time < stop.time + GRACE - SLACK:
@@ -123,6 +122,19 @@ def _grace(call):
         for child in call.children:
             if child.ran and child.site.kind != "tool" and child.submission.at > stop.at:
                 yield f"{child} ran, though its caller was being stopped."
+
+
+def _waited_for_store(call, stop, due):
+    """Its code had left in time, and its result came as soon as the store had it or the run was cancelled."""
+    life, end = call.life, call.end.time
+    has_left = any(stop.at < n.at and n.time < due for n in call.notes["leave"] + call.notes["reply"])
+    cancels = (note for note in life.notes if note.what == "cancel run")
+    is_late = (
+        life.result.status == "cancelled"
+        and not life.died
+        and any(end > note.time + GRACE + SLACK for note in cancels)
+    )
+    return has_left and write_at(life, due) and write_at(life, end - SLACK / 2) and not is_late
 
 
 def _cut_messages(story, life):

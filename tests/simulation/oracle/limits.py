@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 
 from tests.simulation.oracle.story import named
+from tests.simulation.program import EFFECTS, WRITERS
 from tests.simulation.record import site_number
 
 ADMISSION = ("cycle", "max_depth", "max_calls", "undeclared", "indirect", "denied", "invalid_arguments")
@@ -205,8 +206,10 @@ def _justified(story, books, call, rule):
         return rule in rules.against_start(call.parent.site, call.path[-1])
     if rule in rules.against(site):
         return True
-    if (site.n, rule) in story.inherited and rule in RECORDED and not (call.ran or call.notes["count"]):
-        return True
+    if rule in RECORDED and not (call.ran or call.notes["count"]):
+        errors = (getattr(each.ended.result, "error", None) for _, each in story.inherited(site))
+        if any(error and (error.rule, error.path) == (rule, call.path) for error in errors):
+            return True
     match rule:
         case "max_depth":
             return any(
@@ -228,6 +231,7 @@ def _justified(story, books, call, rule):
             return len(site.steps) + _reports_partial(rules, site) >= first.max_turns
         case "denied":
             needs_person = rules.is_held(site) or site.kind == "question" or site.name in ("send", "save")
+            needs_person |= bool(story.ancestors) and site.name in (*EFFECTS, *WRITERS)
             rejected = any(
                 event.id == call.id
                 for kind in ("approval", "question")

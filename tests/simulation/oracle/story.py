@@ -112,13 +112,13 @@ class Request:
 
 
 class Story:
-    def __init__(self, program, lives, rerun, earlier=None, inherited=()):
+    def __init__(self, program, lives, rerun, earlier=None, ancestors=()):
         """`rerun` gives the lives of another program.
 
         `earlier` has its lives from before a retry, each with the story of the program that it ran.
-        `inherited` has the site and rule of each refusal in the runs that it was forked from.
+        `ancestors` are the stories of the runs that it was forked from.
         """
-        self.earlier, self.inherited = earlier or {}, inherited
+        self.earlier, self.ancestors = earlier or {}, ancestors
         self.program, self.lives, self.rerun = program, lives, rerun
         self.rules = Rules(program)
         self.running_lives = [life for life in lives if not life.had_ended]
@@ -137,6 +137,11 @@ class Story:
     def site_in(self, life, number):
         return self.earlier.get(life, self).rules.sites[number]
 
+    def inherited(self, site):
+        """The calls of a site in the runs that it was forked from, each with its story."""
+        calls = ((story, call) for story in self.ancestors for call in story.calls)
+        return [(story, call) for story, call in calls if call.site and call.site.n == site.n]
+
     def interrupts_in(self, life):
         return [note for note in life.notes if note.what == "interrupt"]
 
@@ -152,11 +157,17 @@ class Story:
             return True
         if life.lost_writes or life.gave_up:
             return False
-        # A result waits for the store, unless its code was abandoned or the whole run was being ended.
-        is_ending = any(
-            note.what in ("cancel asked", "interrupt") and note.at < end.at for note in life.notes
-        )
-        return not (life.died and (is_ending or any(each.ended.abandoned for each in call.line)))
+        return not (life.died and self._was_given_up(call))
+
+    def _was_given_up(self, call):
+        """A result waits for the store beyond a grace period, unless code still runs or the run is over."""
+        end, notes = call.end, call.notes
+        if call.ended.abandoned or (call.cleans_up and call.parent.ended.abandoned):
+            return True
+        last = max((note.time for note in notes["leave"] + notes["reply"]), default=0)
+        is_overdue = end.time > min([last, *(note.time for note in notes["stopped"])]) + GRACE - SLACK
+        orders = (note for note in call.life.notes if note.what in ("cancel asked", "interrupt"))
+        return (is_overdue or call.cleans_up) and any(note.at < end.at for note in orders)
 
     @cached_property
     def _notes(self):
@@ -190,6 +201,7 @@ class Story:
 
     def _unshown(self, decision):
         """A fork may store a recorded approval, and be stopped before any event has shown the item."""
+        assert self.ancestors, f"{decision.item} was decided, and never shown."
         id = tuple(map(int, decision.item.partition("-")[0].split(".")))
         arguments = next(call.started.arguments for call in self.calls if call.id == id)
         return SimpleNamespace(id=id, pending=SimpleNamespace(kind="approval", arguments=arguments))

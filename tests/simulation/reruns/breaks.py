@@ -80,7 +80,7 @@ BREAKS = {
         "for each in decided: await self.buffer.store.decide(self.recording.history.info.run_id, each)",
     ),
     "A fork does not wait out an outage to store a decision": (
-        "await self._write(self.store.decide, decision)",
+        "await self._write(self._decide, decision)",
         "await self.store.decide(self.run_id, decision)",
     ),
     "A fork of a fork forgets the first run's effects": (

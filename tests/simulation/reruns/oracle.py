@@ -37,11 +37,8 @@ def by_name(*checks):
 @lru_cache(maxsize=8)
 def whole_run(chapter):
     earlier = {life: each.story for each in chapter.run[:-1] for life in each.story.lives}
-    calls = (call for run in chapter.ancestors for call in run.calls if call.site and call.ended)
-    inherited = {
-        (call.site.n, call.ended.result.error.rule) for call in calls if call.ended.result.status == "refused"
-    }
-    return Story(chapter.story.program, [*earlier, *chapter.story.lives], None, earlier, inherited)
+    lives, ancestors = [*earlier, *chapter.story.lives], list(map(whole_run, chapter.ancestors))
+    return Story(chapter.story.program, lives, None, earlier, ancestors)
 
 
 def deed(call):
@@ -367,11 +364,11 @@ def untouched(_, chapter):
 
 
 ALWAYS = as_ever("termination", "events", "spans") | by_name(finishing)
-LIVE = ALWAYS | as_ever("outages", "stops", "orphans", "progress", "authority", "constraints", "failures")
-LIVE |= over_the_run("approval", "limits", "reservations", "usage", "refusals", "questions")
+LIVE = ALWAYS | as_ever("outages", "stops", "orphans", "authority", "constraints", "failures")
+LIVE |= over_the_run("progress", "approval", "limits", "reservations", "usage", "refusals", "questions")
 LIVE |= by_name(effects, untouched)
 BY_ACT = {
-    "run": ALWAYS,
+    "run": ALWAYS | as_ever("limits"),
     "retry": LIVE | as_ever("deadlines") | by_name(successes, second_tries, decisions, budgets, outcome),
     "replay": as_ever("termination") | by_name(quiet, verdict),
     "fork": LIVE | by_name(point, mailboxes, inheritance),
