@@ -99,7 +99,8 @@ def _submitted(
         above, sender = sender, operator(run, call, envelope, budget)
         sender.parent = above
     sender.record = recorder.top
-    return submit(sender, call)
+    run.root = submit(sender, call)
+    return run.root
 
 
 def _cut(node: Invocation, seconds: float, awaits_tasks: bool) -> None:

@@ -107,3 +107,10 @@ def test_a_clean_up_whose_result_waits_for_the_store_is_not_cut_short():
     cleaning.root.cleanup = [Step("spawn", sites=[Site(2, "tool", "read")])]
     troubles = product((Outage(moment, 30) for moment in range(11, 16)), map(Crash, range(20, 27)))
     assert not faults(replace(cleaning, outages=[outage], crashes=[crash]) for outage, crash in troubles)
+
+
+def test_a_handler_that_was_abandoned_is_abandoned_again_when_its_actor_is_rebuilt():
+    stuck = Site(3, "message", "za", to=2, limits={"timeout": 0.5}, steps=[Step("swallow", seconds=5)])
+    waiting = program(Step("start", 2, "za"), attempt(stuck), Step("sleep", seconds=1))
+    waiting.definitions = [Definition("s0a", ["za"]), Definition("za")]
+    assert not faults(replace(waiting, crashes=[Crash(moment)]) for moment in range(18, 24))
