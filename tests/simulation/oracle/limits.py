@@ -254,7 +254,8 @@ def _most_kept_back(story, life, key):
         if agent.started.kind != "agent" or not _within(story, key, agent):
             continue
         # A turn that comes from the record keeps back room as it did when it was new.
-        if requests := [note for each in _so_far(story, agent) for note in each.notes["request"]]:
+        tries = [*_so_far(story, agent), *(call for _, call in story.inherited(agent.site))]
+        if requests := [note for each in tries for note in each.notes["request"]]:
             steps = agent.site.steps
             spawned = max((sum(each.kind == "agent" for each in step.sites) for step in steps), default=0)
             turns = bool(spawned) + _reports_partial(story.rules, agent.site)
