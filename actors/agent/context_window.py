@@ -79,6 +79,12 @@ class ContextWindow:
             index -= 1
         return max(index - 1, self.task)
 
+    @property
+    def fixed_size(self) -> int:
+        """The `size` of what is never cut: the task, the summary, and the reply that began the last turn."""
+        whole = sum(message_bound(self.messages[index]) for index in {self.task, self.newest})
+        return whole + size_of(self.cuts.summary)
+
     def stub_down_to(self, size: int) -> None:
         """Give up old results, oldest first, until what is shown has this size or none is left."""
         index, left, newest = max(self.cuts.stubbed, self.cuts.summarised), self.size, self.newest

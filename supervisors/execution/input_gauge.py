@@ -86,6 +86,9 @@ class InputGauge:
         else:
             sent = min(self.estimate(), self.limit(model, cap))
             # The guess holds from now on, so one far too low would cut every later result short.
-            taken, guess = self._largest_taken.get(id(model), 0), sent * (0.8 if tries <= 2 else 0.5)
+            taken = self._largest_taken.get(id(model), 0)
+            # Only what can be cut is halved. Half of everything could leave the newest results no room.
+            fixed = sent * (self.frame + self._window.fixed_size) / (self.frame + self._window.size)
+            guess = sent * 0.8 if tries <= 2 else (sent + fixed) / 2
             self._learnt_input[id(model)] = min(max(guess, taken), sent * 0.8)
             self._guessed_for = model

@@ -71,6 +71,17 @@ async def test_an_unknown_window_may_be_smaller_than_the_default_cap(states_wind
     assert result.unwrap() == "Done"
 
 
+@pytest.mark.parametrize("size", range(20_000, 200_000, 20_000))
+async def test_guessing_a_window_leaves_room_for_a_result_beside_a_long_task(size):
+    model = StrictModel(
+        [call_tool(read, number=0, size=size), say("Done")], window=8_000, states_window=False
+    )
+    model.window = None
+    result, _ = await follow(model, MiniAgent("word " * 3_600, [read], settings={"max_tokens": 500}))
+    room = (8_000 - 500) * 4 - 5 * 3_600
+    assert result.unwrap() == "Done" and len(model.requests[-1].messages[-1].text) > room / 4
+
+
 async def test_a_hundred_parallel_results_share_a_small_window():
     calls = [call_tool(read, number=number) for number in range(100)]
     result, _ = await follow(StrictModel([calls, say("Done")], window=8_000), MiniAgent("Read", [read]))
