@@ -94,6 +94,12 @@ def test_a_result_waits_out_an_outage_though_its_call_was_stopped_meanwhile():
     assert not faults(replace(timed, outages=[outage], crashes=[crash]) for outage, crash in troubles)
 
 
+def test_a_cancelled_run_does_not_wait_out_an_outage():
+    reading = program(Step("gather", sites=[Site(2, "tool", "read", seconds=0.2)]), Step("sleep", seconds=1))
+    moments = product(range(2, 8), repeat=2)
+    assert not faults(replace(reading, outages=[Outage(away, 30)], cancel_at=at) for away, at in moments)
+
+
 def test_a_resumed_agent_reserves_no_more_than_its_request_can_cost():
     agent = Site(3, "agent", "agent", steps=[Step("gather", sites=[Site(4, "tool", "send")])])
     message = Site(5, "message", "za", to=2, steps=[attempt(Site(6, "skill", "s0a"))])
