@@ -33,6 +33,7 @@ class ToolRun(Struct):
     value: Any = _RUN_IT  # its result, if that is known and so the tool must not run
     settles: CallRecord | None = None  # an earlier effect, which a person has now accounted for
     on_record: bool = False  # `value` is what this very call returned before
+    awaits_store: bool = False  # its start is being written, so it has not run
     invoke: tuple[Callable[[], Any], bool] | None = (
         None  # its function with its arguments, and if that is async
     )
@@ -173,10 +174,12 @@ class WriteAhead(Middleware):
             node.record.effect.starts += 1
             run.recorder.record(node, EffectStarting(node.state.settles))
             node.on_end(run.release)
+        node.state.awaits_store = True
         # So is a write to a source, or it could be read back as a fact after a loss of power.
         await run.recorder.flushed(sync=tool.has_effect or bool(tool.source) or tool.changes_files)
         if not run.recorder.is_open:
             raise Halt("failed", "The run could not be recorded, so this tool did not run.")
+        node.state.awaits_store = False
         return await proceed()
 
 

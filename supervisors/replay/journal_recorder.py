@@ -213,8 +213,8 @@ class JournalRecorder(MemoryRecorder):
             buffer.seal(result.status, line) if is_root else self._add(line)
         elif is_root:
             self._is_halting = False
-        elif node in node.run.must_finish and result.status == "ok":
-            # It finished while the run was being put away, and a known outcome is never thrown away.
+        elif node in node.run.must_finish and (result.status == "ok" or node.state.awaits_store):
+            # It finished, or never ran, as the run was being put away. A known outcome is never thrown away.
             self._add_even_if_halted(self._ending(node, result))
 
     def _ending(self, node: Invocation, result: Result[Any]) -> entries.Ended:
@@ -273,7 +273,7 @@ class JournalRecorder(MemoryRecorder):
                 add(entries.Effect(node.id, settles.number if settles else None))
                 node.on_end(self._keep_if_unrecorded)
             case EffectReturned(value):
-                add(entries.Returned(node.id, packer.value(value)))
+                self._add_even_if_halted(entries.Returned(node.id, packer.value(value)))
             case RemoteTask(task):
                 node.record.effect.note_remote_task(task)
                 add(entries.Delegated(node.id, task))

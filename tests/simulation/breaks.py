@@ -182,6 +182,7 @@ BREAKS = {
         "answer(node, replace(result, exposure=None,",
     ),
     # Graceful stops
+    "An effect that never ran is left in doubt by a stop": (" or node.state.awaits_store", ""),
     "A request that a stop cuts short is not recorded": ("self._is_halting = not self.buffer.sealed", "pass"),
     "A stop does not wait for effects in flight": (
         "run.must_finish.add(node) node.record.effect.starts += 1",

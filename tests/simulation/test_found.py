@@ -94,6 +94,12 @@ def test_a_result_waits_out_an_outage_though_its_call_was_stopped_meanwhile():
     assert not faults(replace(timed, outages=[outage], crashes=[crash]) for outage, crash in troubles)
 
 
+def test_nobody_is_asked_about_an_effect_that_an_outage_held_back_until_a_stop_was_over():
+    sending = program(attempt(Site(2, "tool", "send")))
+    moments = product(range(2, 8), repeat=2)
+    assert not faults(replace(sending, outages=[Outage(away, 30)], stops=[Stop(at)]) for away, at in moments)
+
+
 def test_a_cancelled_run_does_not_wait_out_an_outage():
     reading = program(Step("gather", sites=[Site(2, "tool", "read", seconds=0.2)]), Step("sleep", seconds=1))
     moments = product(range(2, 8), repeat=2)

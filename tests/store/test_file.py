@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from orchestrator import Deps, Orchestrator, Policy, StoreError, skill, tool
+from orchestrator import CallEnded, CallStarted, Deps, Orchestrator, Policy, StoreError, skill, tool
 from supervisors.journal import write_buffer
 from tests.store.processes import Ledger, die, outcome_of
 
@@ -247,3 +247,28 @@ async def test_the_loop_goes_on_while_a_write_waits_for_a_lock_and_the_effect_do
         assert not run.done() and not ledger.lines()
         other.execute("COMMIT")
         assert (await run).status == "ok" and ledger.lines() == ["1"]
+
+
+async def test_an_effect_that_a_lock_held_back_past_a_graceful_stop_is_resumed_unasked(tmp_path, path):
+    locked, ledger = asyncio.Event(), Ledger(tmp_path)
+
+    @skill(uses=[post])
+    async def main(ctx):
+        if not locked.is_set():
+            other.execute("BEGIN IMMEDIATE")
+            locked.set()
+        await ctx.call(post(1))
+
+    await approved(path)
+    app = Orchestrator([main], store=path)
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        async with app.start(main(), deps=ledger, run_id="held") as run:
+            async for event in run.events():
+                if isinstance(event, CallStarted) and event.path[-1] == "post":
+                    await asyncio.sleep(0.05)
+                    run.interrupt(drain=0)
+                elif isinstance(event, CallEnded) and event.path[-1] == "post":
+                    other.execute("COMMIT")
+            assert (await run.result()).status == "interrupted" and not ledger.lines()
+    assert (await app.resume("held", deps=ledger)).status == "ok" and ledger.lines() == ["1"]
+    assert (await app.replay("held")).same

@@ -10,6 +10,7 @@ import pytest
 from orchestrator import (
     Actor,
     Limits,
+    Middleware,
     MiniAgent,
     Orchestrator,
     OutcomeUnknown,
@@ -91,26 +92,36 @@ async def test_a_slow_effect_does_not_turn_the_calls_that_wait_behind_it_into_ti
     assert (await app.resume("r")).unwrap() == [10, 1]
 
 
-async def test_a_thread_that_finishes_just_after_the_drain_is_recorded(machine):
-    began, may_end = asyncio.Event(), threading.Event()
+class FailsAfterwards(Middleware):
+    async def around_call(self, call, proceed):
+        value = await proceed()
+        if call.name == "post":
+            raise ConnectionError("The audit log has been closed.")
+        return value
+
+
+@pytest.mark.parametrize("middleware", [[], [FailsAfterwards()]])
+async def test_a_thread_that_finishes_just_after_the_drain_is_recorded(machine, middleware):
+    began, may_end, ledger = asyncio.Event(), threading.Event(), []
     loop = asyncio.get_running_loop()
 
     @tool
     def post() -> str:
         loop.call_soon_threadsafe(began.set)
         may_end.wait()
+        ledger.append("posted")
         return "posted"
 
     @skill(uses=[post])
     async def main(ctx):
         return await ctx.call(post())
 
-    app = machine.app(main)
+    app = machine.app(main, middleware=middleware)
     async with app.start(main(), run_id="r") as run:
         await began.wait()
         run.interrupt(drain=0)
         loop.call_later(0.01, may_end.set)
-    assert (await app.resume("r")).unwrap() == "posted"
+    assert (await machine.app(main).resume("r")).unwrap() == "posted" and ledger == ["posted"]
 
 
 @virtual_time

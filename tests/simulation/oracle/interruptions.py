@@ -106,9 +106,6 @@ def _left_doubt(story, call, asker):
         return True
     if call is asker:
         return False
-    # The start of an effect is recorded before it runs, so one that never ran may be in doubt too.
-    if call.end and call.result.status != "ok" and _is_drain_over(story, call.life, call.end):
-        return True
     return not story.is_kept(call) and (call.life.died or call.life.gave_up or call.life.lost_writes)
 
 
