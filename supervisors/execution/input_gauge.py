@@ -79,16 +79,17 @@ class InputGauge:
 
     def learn(self, model: Model, window: int | None, cap: int, tries: int) -> None:
         """The model has found a request too long `tries` times in a row, and may have named its window."""
+        size = self._window.size
+        cuttable = (size - self._window.fixed_size) / (self.frame + size)  # as a share of the input
         if window is not None and window < (model.window or math.inf):
             model.window = window
-        elif model.window is None and cap > max(self.estimate(), SMALLEST_LEARNT_CAP):
-            self.learnt_cap = cap // 2  # servers count the cap too, and it is the larger part
+        elif model.window is None and cap > max(self.estimate() * cuttable, SMALLEST_LEARNT_CAP):
+            self.learnt_cap = cap // 2  # servers count the cap too, and more can be cut from it
         else:
             sent = min(self.estimate(), self.limit(model, cap))
+            # Only what can be cut is halved. Half of everything could leave the newest results no room.
+            guess = sent * (0.8 if tries <= 2 else 1 - cuttable / 2)
             # The guess holds from now on, so one far too low would cut every later result short.
             taken = self._largest_taken.get(id(model), 0)
-            # Only what can be cut is halved. Half of everything could leave the newest results no room.
-            fixed = sent * (self.frame + self._window.fixed_size) / (self.frame + self._window.size)
-            guess = sent * 0.8 if tries <= 2 else (sent + fixed) / 2
             self._learnt_input[id(model)] = min(max(guess, taken), sent * 0.8)
             self._guessed_for = model

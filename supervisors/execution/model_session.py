@@ -31,7 +31,7 @@ LAST_TURN = UserMessage(
 )
 LAST_TURN_SIZE, LAST_TURN_CAP = message_bound(LAST_TURN), 1_000
 CALL_FRAME = 100  # tokens for the id, name and label of a call and its result
-MOST_SHRINKINGS = 12
+MOST_SHRINKINGS = 20
 
 
 class ModelSession:

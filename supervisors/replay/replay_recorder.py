@@ -20,7 +20,6 @@ from supervisors.replay.stand_ins import NoStore
 from supervisors.store import Decision, Store
 from supervisors.tree import lifetime
 from supervisors.tree.invocation import Invocation
-from supervisors.tree.recorder import Recall
 
 SHOWN = 300  # characters of a value
 
@@ -50,15 +49,6 @@ class ReplayRecorder(FollowingRecorder):
 
     def _changed_call(self, node: Invocation, call: RecordedCall, recorded: str, now: str) -> None:
         self._diverge("changed_call", call.position, node.envelope.path, call, recorded, now)
-
-    def lookup(self, node: Invocation, well_formed: bool, stopping: bool) -> Recall | None:
-        recall, call = super().lookup(node, well_formed, stopping), self.pairs.get(node.id)
-        if recall is None and well_formed and call and _came_too_late(call):
-            # Here its Actor may still have a moment to live, and refuse a sender that it then never saw.
-            assert node.parent is not None
-            node.parent.count(1, node.budget)
-            return Recall.REPLAYED
-        return recall
 
     def _pair(self, node: Invocation) -> RecordedCall | None:
         call, parent, name = super()._pair(node), self.pairs.get(node.id[:-1]), node.target.name
@@ -289,13 +279,6 @@ class ReplayRecorder(FollowingRecorder):
         if error := call.last.error:
             return _ending(error.status, unpacker.error(error).why)
         return _ending("ok", unpacker.plain(end.result.value)) if isinstance(end, entries.Ended) else "no end"
-
-
-def _came_too_late(call: RecordedCall) -> bool:
-    """Whether it is a message that failed because its Actor had stopped."""
-    first = call.attempts[0]
-    is_undelivered = call.stored.started.delivery is not None and first.taken_at is None
-    return is_undelivered and first.error is not None and first.error.status == "failed"
 
 
 async def _not_recorded(node: Invocation) -> NoReturn:

@@ -82,6 +82,16 @@ async def test_guessing_a_window_leaves_room_for_a_result_beside_a_long_task(siz
     assert result.unwrap() == "Done" and len(model.requests[-1].messages[-1].text) > room / 4
 
 
+@pytest.mark.parametrize(("window", "words", "size"), [(8_000, 3_600, 100), (4_096, 1_200, 4_000_000)])
+async def test_a_long_task_fits_an_unknown_window_under_the_default_cap(window, words, size):
+    model = StrictModel(
+        [call_tool(read, number=0, size=size), say("Done")], window=window, states_window=False
+    )
+    model.window = None
+    result, _ = await follow(model, MiniAgent("word " * words, [read]))
+    assert result.unwrap() == "Done"
+
+
 async def test_a_hundred_parallel_results_share_a_small_window():
     calls = [call_tool(read, number=number) for number in range(100)]
     result, _ = await follow(StrictModel([calls, say("Done")], window=8_000), MiniAgent("Read", [read]))
