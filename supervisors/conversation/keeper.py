@@ -30,15 +30,22 @@ async def patiently(request: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
 
+class Queue(asyncio.Lock):
+    """Turns in one process go in the order in which they came. The store knows no order."""
+
+    has_existed = False  # the conversation, at some time since the queue was last empty
+
+
 class Keeper:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.logs: dict[str, Log] = {}  # the last used is last
-        self._queues = WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock]()
+        self._queues = WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], Queue]()
 
-    def queue_for(self, key: str) -> asyncio.Lock:
-        """Turns in one process go in the order in which they came. The store knows no order."""
-        return self._queues.setdefault((asyncio.get_running_loop(), key), asyncio.Lock())
+    def queue_for(self, key: str) -> Queue:
+        queue = self._queues.setdefault((asyncio.get_running_loop(), key), Queue())
+        queue.has_existed &= queue.locked()
+        return queue
 
     def remember(self, log: Log) -> None:
         self.logs[log.key] = log
@@ -52,7 +59,7 @@ class Lease:
     def __init__(self, keeper: Keeper, key: str) -> None:
         self._keeper, self._store, self._key = keeper, keeper.store, key
         self._queue = keeper.queue_for(key)
-        self._is_next = self._may_own = self._has_existed = False
+        self._is_next = self._may_own = False
         self._log: Log | None = None
 
     async def take(self, title: str | None) -> Log:
@@ -70,7 +77,7 @@ class Lease:
         while True:
             with suppress(NotStored):
                 return await self._store.decide(self._key, note)
-            if self._has_existed:
+            if self._queue.has_existed:
                 return  # it was deleted while this turn waited
             if self._queue.locked() and not self._is_next:
                 await asyncio.sleep(FIRST_PAUSE)  # the turn ahead is about to create it
@@ -96,7 +103,7 @@ class Lease:
             self._may_own = False
             if not isinstance(error, RunActive):
                 raise
-        self._has_existed = True
+        self._queue.has_existed = True
         return self._may_own
 
     async def _create(self, title: str) -> None:

@@ -68,17 +68,18 @@ async def test_a_turn_that_outlives_its_conversation_ends_and_does_not_bring_it_
     assert await shop.app.conversations.list() == []
 
 
-async def test_a_queued_turn_that_is_cancelled_does_not_bring_a_deleted_conversation_back(store, monkeypatch):
+async def test_queued_turns_that_are_cancelled_do_not_bring_a_deleted_conversation_back(store, monkeypatch):
     monkeypatch.setattr("supervisors.conversation.keeper.FIRST_PAUSE", 60)
     shop, other = Shop(store), Shop(store)
     shop.may_finish.clear()
     first = asyncio.create_task(shop.say("refund 7"))
     await shop.paying.wait()
-    async with other.app.start(other.turn("A secret")):
-        await asyncio.sleep(0.3)  # it finds the conversation taken, and does not look again
+    async with other.app.start(other.turn("A secret")) as ahead, other.app.start(other.turn("Another")):
+        await asyncio.sleep(0.3)  # the first finds the conversation taken, and does not look again
         shop.may_finish.set()
         await first
         assert await shop.app.conversations.delete("chat")
+        ahead.cancel()
     assert await shop.app.conversations.list() == []
 
 
