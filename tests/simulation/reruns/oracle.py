@@ -342,12 +342,17 @@ def inheritance(_, chapter):
 
     earlier = [(call, run) for run in chapter.ancestors for call in acts(run.kept) if is_ok(call)]
     made = Counter(deed(call) for call, run in earlier if was_made(call, run))
-    asked = {call.id for call in chapter.calls if was_held(call) or call.ran}
+
+    def needed_a_person(call):
+        """A clean-up cannot wait for one, and is refused."""
+        return was_held(call) or (call.cleans_up and call.own_error and call.own_error.rule == "denied")
+
+    asked = {call.id for call in chapter.calls if needed_a_person(call) or call.ran}
     taken = {(deed(call), call.id) for call in acts(chapter.calls) if call.id not in asked}
     left = made - Counter(each for each, _ in taken)
     for call in acts(chapter.story.calls):
-        if was_held(call) and left[deed(call)]:
-            yield f"A person was asked about {call}, whose result an earlier run has."
+        if needed_a_person(call) and left[deed(call)]:
+            yield f"A person was needed for {call}, whose result an earlier run has."
     may_have = Counter(
         each
         for run in chapter.ancestors
