@@ -77,7 +77,13 @@ class ActorCell(Endpoint):
         if self._starter is not None:
             self.stop(f"its starter {self._starter.call.name!r} has ended")
 
-    def check_sender(self, sender: Invocation) -> Refusal | None:
+    def check(self, message: Invocation) -> Refusal | None:
+        # In a replay or a fork the Actor may have a moment longer to live, so this waits for its turn.
+        return None if _came_too_late(message) else self._check_sender(message)
+
+    def _check_sender(self, message: Invocation) -> Refusal | None:
+        sender = message.parent
+        assert sender is not None
         if self._starter is None:
             return None  # the message fails, and says why the Actor stopped
         if sender.run is not self._starter.run:
@@ -159,11 +165,13 @@ class ActorCell(Endpoint):
     async def _queue_up(self, message: Invocation) -> None:
         if self.order is not None and message.run is self.order.run:  # a recorded one has a run of its own
             await self.order.wait_until_rebuilt(message)
-            if message in self._early and message.parent is not None:
-                if refusal := self.check_sender(message.parent):
+            if message in self._early:
+                if refusal := self._check_sender(message):
                     raise refusal.halt()
                 message.envelope = self._governing(message.envelope)
             await self.order.wait_for_earlier(message)
+        if _came_too_late(message) and (refusal := self._check_sender(message)):
+            raise refusal.halt()
         self._queued[message] = None
         message.run.moved(message)
         try:
@@ -184,6 +192,10 @@ class ActorCell(Endpoint):
             if message.task.abandoned:  # that handler may still be changing the state
                 self.stop("it did not give up a message that was cancelled")
         self._mailbox.leave(message)
+
+
+def _came_too_late(message: Invocation) -> bool:
+    return (record := record_of(message)) is not None and record.came_too_late
 
 
 def _kept_busy_by(node: Invocation | None) -> tuple[ActorCell, ...]:

@@ -194,6 +194,7 @@ class CallRecord:
     # Of a message.
     sent_to: tuple[int, int] | None = None  # its Actor's starter, and the Actor's number there
     delivered = False  # it reached its Actor, which must not get it twice
+    came_too_late = False  # in the run that this one follows, its Actor had stopped
 
     def __init__(self, parent: CallRecord | None, key: str, number: int) -> None:
         self.parent = parent

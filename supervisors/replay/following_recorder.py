@@ -75,6 +75,7 @@ class FollowingRecorder(JournalRecorder):
         elif recall is None and node.record is not None and (call := self._pair(node)):
             self.pairs[node.id] = call
             self._taken.add(call)
+            node.record.came_too_late = call.came_too_late and self._is_past(call.attempts[0])
         return recall
 
     def _pair(self, node: Invocation) -> RecordedCall | None:

@@ -97,6 +97,13 @@ class RecordedCall(Struct, eq=False):
     def succeeded(self) -> bool:
         return self.last.end is not None and self.last.error is None
 
+    @property
+    def came_too_late(self) -> bool:
+        """Whether it is a message that failed because its Actor had stopped."""
+        first = self.attempts[0]
+        is_undelivered = self.stored.started.delivery is not None and first.taken_at is None
+        return is_undelivered and first.error is not None and first.error.status == "failed"
+
     def subtree(self) -> Iterator[RecordedCall]:
         calls = [self]
         for call in calls:

@@ -20,13 +20,13 @@ class UnknownName(CallTarget):
         self.name = name
 
 
-def check_target(parent: Invocation, target: CallTarget) -> Refusal | None:
+def check_target(parent: Invocation, node: Invocation) -> Refusal | None:
     """What authority and the rule against cycles have to say."""
-    run = parent.run
+    run, target = parent.run, node.target
     if isinstance(target, AgentSpec):
         return run.authority.check_agent(parent.lineage, target)
     if isinstance(target, Endpoint):
-        return target.check_sender(parent)
+        return target.check(node)
     if not isinstance(target, Definition):
         return run.authority.check_call(parent.lineage, target.name)
     if target.open_to_all:

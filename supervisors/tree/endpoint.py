@@ -15,7 +15,8 @@ class Endpoint(CallTarget, ABC):
     """Where its grants, limits and restarts come from."""
 
     @abstractmethod
-    def check_sender(self, sender: Invocation) -> Refusal | None: ...
+    def check(self, message: Invocation) -> Refusal | None:
+        """Whether its sender may send it."""
 
     @abstractmethod
     def post(self, message: Invocation) -> None:

@@ -132,7 +132,7 @@ def _check(
     recall: Recall | None,
 ) -> Error | None:
     if refusal is None and node.target is not parent.last_allowed:
-        refusal = check_target(parent, node.target)
+        refusal = check_target(parent, node)
     refusal = refusal or misuse
     if refusal is None and node.target.kind == "tool" and isinstance(node.target, Tool):
         refusal = check_patterns(parent.lineage, node.target, node.arguments)

@@ -367,3 +367,24 @@ async def test_a_spoilt_export_is_refused(store, tmp_path, spoil, message):
     file.write_text(spoil(file.read_text()))
     with pytest.raises(StoreError, match=message):
         await shop.app.replay(file)
+
+
+async def test_a_message_to_a_stopped_actor_is_held_to_todays_limits(store):
+    @skill
+    class Box(Actor[str, str]):
+        async def receive(self, ctx: Context, message: str) -> str:
+            return message
+
+    @skill(uses=[Box])
+    async def maker(ctx):
+        return await ctx.start(Box)
+
+    @skill(uses=[maker, Box])
+    async def top(ctx):
+        box = await ctx.call(maker())
+        return (await ctx.attempt(box.message("Hello"))).status
+
+    app = Orchestrator([top], store=store)
+    assert (await replayed(app, await app.run(top(), run_id="r"))).value == "failed"
+    replay = await Orchestrator([top], store=store, limits=Limits(max_calls=1)).replay("r")
+    assert replay.divergence.path == ("top", "Box") and "max_calls=1" in replay.divergence.now

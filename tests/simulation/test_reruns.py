@@ -150,15 +150,19 @@ def test_a_fork_takes_a_recorded_approval_whenever_its_store_goes_away():
         assert fault_of(Plan(approved, acts=[fork, Act("replay")])) is None, moment
 
 
-def test_a_message_that_came_too_late_for_its_actor_does_so_in_a_replay():
+def test_a_message_that_came_too_late_for_its_actor_does_so_in_a_replay_and_a_fork():
     def asking(n, actor, to):
         return Step("attempt", sites=[Site(n, "message", actor, to=to)])
 
     nap = Step("sleep", seconds=0.5)
     starter = Site(4, "skill", "s1a", steps=[Step("start", 7, "za"), asking(8, "zc", 6), nap])
     late = Site(5, "skill", "s1b", steps=[nap, asking(11, "zc", 6), asking(9, "za", 7)])
-    racing = program(Step("start", 6, "zc"), Step("gather", sites=[starter, late]), store_seconds=0.1)
-    uses = {"s0a": ["s1a", "s1b", "zc"], "s1a": ["za"], "s1b": [], "za": ["send"], "zc": []}
+    steps = Step("start", 6, "zc"), Step("gather", sites=[starter, late]), reading(20)
+    racing = program(*steps, store_seconds=0.1)
+    uses = {"s0a": ["s1a", "s1b", "zc", "read"], "s1a": ["za"], "s1b": [], "za": ["send"], "zc": []}
     racing.definitions = [Definition(*each) for each in uses.items()]
     for schedule in range(12):
         assert fault_of(Plan(replace(racing, schedule=schedule), acts=[Act("replay")])) is None, schedule
+        first, fork = carry_out(Plan(replace(racing, schedule=schedule), acts=[Act("fork", point=-1)]))
+        [was], [now] = ([c.result for c in each.calls if c.site and c.site.n == 9] for each in (first, fork))
+        assert fork.point.site.n == 20 and now.status == was.status, schedule
