@@ -77,14 +77,13 @@ class RepeatGuard(Middleware):
 
         node.on_end(remember)
         run = node.state = await self._check(node, tool, record, same)
+        happened = run.is_known
         value = await proceed()
         happened = True
         if record is not None:
             record.note_effect(tool.name)
         if self._keeps_outcomes and record is not None and not (run.on_record or node.task.effect_in_doubt):
-            kept = recopied(value)
-            record.effect.read_outcome = lambda: recopied(kept)
-            self._recorder.record(node, EffectReturned(value))
+            _keep_outcome(node, value)
             await self._recorder.flushed()
         return value
 
@@ -174,6 +173,8 @@ class WriteAhead(Middleware):
             node.record.effect.starts += 1
             run.recorder.record(node, EffectStarting(node.state.settles))
             node.on_end(run.release)
+            if node.state.is_known:  # a person has given its result, which stands however this call ends
+                _keep_outcome(node, node.state.value)
         node.state.awaits_store = True
         # So is a write to a source, or it could be read back as a fact after a loss of power.
         await run.recorder.flushed(sync=tool.has_effect or bool(tool.source) or tool.changes_files)
@@ -181,6 +182,13 @@ class WriteAhead(Middleware):
             raise Halt("failed", "The run could not be recorded, so this tool did not run.")
         node.state.awaits_store = False
         return await proceed()
+
+
+def _keep_outcome(node: Invocation, value: Any) -> None:
+    kept = recopied(value)
+    node.record.effect.read_outcome = lambda: recopied(kept)
+    node.state.on_record = True
+    node.run.recorder.record(node, EffectReturned(value))
 
 
 async def ask_about_effect(

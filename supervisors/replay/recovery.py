@@ -163,20 +163,14 @@ class _Recovery:
         record, result = self._records[stored.id], self._unpacker.result(stored, None)
         started = self._history.calls[stored.id].started
         seconds = entry.time - started.time
-        record.keep(
-            RecordedResult(
-                result,
-                entry.doubts,
-                entry.stands,
-                partial(self._unpacker.value, stored.value),
-                seconds,
-                started.admitted,
-            )
-        )
+        read_value = partial(self._unpacker.value, stored.value)
+        record.keep(RecordedResult(result, entry.doubts, entry.stands, read_value, seconds, started.admitted))
         if started.admitted:  # a refusal says nothing about an earlier try's effect
             record.effect.in_doubt = record.effect.in_doubt and bool(entry.doubts)
         if record.effect.starts and stored.error is None:
             record.note_effect(stored.path[-1])
+            # If changed code cannot use the value, the call may yet end in a failure. It has still happened.
+            record.effect.read_outcome = record.effect.read_outcome or read_value
         if result.messages:
             self._recovered.transcripts.add(result)
         if inbox := self._inboxes.get(stored.id):

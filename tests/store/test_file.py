@@ -14,7 +14,7 @@ import pytest
 
 from orchestrator import CallEnded, CallStarted, Deps, Orchestrator, Policy, StoreError, skill, tool
 from supervisors.journal import write_buffer
-from tests.store.processes import Ledger, die, outcome_of
+from tests.store.processes import Ledger, die, outcome_of, until
 
 
 @tool
@@ -272,3 +272,40 @@ async def test_an_effect_that_a_lock_held_back_past_a_graceful_stop_is_resumed_u
             assert (await run.result()).status == "interrupted" and not ledger.lines()
     assert (await app.resume("held", deps=ledger)).status == "ok" and ledger.lines() == ["1"]
     assert (await app.replay("held")).same
+
+
+async def test_a_result_that_a_person_gave_outlasts_a_graceful_stop_under_a_lock(tmp_path, path):
+    ledger, locks = Ledger(tmp_path), []
+
+    @tool
+    async def pay() -> str:
+        ledger.note("paid")
+        if len(ledger.lines()) == 1:
+            await asyncio.Event().wait()
+        return "paid twice"
+
+    @skill(uses=[pay])
+    async def main(ctx):
+        if locks:
+            other.execute(locks.pop())
+        return await ctx.call(pay())
+
+    app = Orchestrator([main], store=path)
+    async with app.start(main(), run_id="r") as run:
+        await asyncio.to_thread(until, ledger.lines)
+        run.interrupt(drain=0)
+        await run.result()
+    [item] = (await app.resume("r")).pending
+    await app.answer("r", item.id, "receipt 7")
+
+    locks.append("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        async with app.reopen("r") as run:
+            async for event in run.events():
+                if isinstance(event, CallStarted) and event.path[-1] == "pay":
+                    await asyncio.sleep(0.05)
+                    run.interrupt(drain=0)
+                elif isinstance(event, CallEnded) and event.path[-1] == "pay":
+                    other.execute("COMMIT")
+            assert (await run.result()).status == "interrupted"
+    assert (await app.resume("r")).value == "receipt 7" and ledger.lines() == ["paid"]

@@ -212,6 +212,31 @@ async def test_a_result_that_no_longer_fits_its_class_is_never_passed_off(machin
     assert result.value == (0, 1) if read_only else "no longer fits" in result.pending[0].question
 
 
+async def test_an_effect_whose_result_no_longer_fits_is_not_repeated_by_a_retry(machine, done):
+    def version(*fields):
+        cls = dataclasses.make_dataclass("Receipt", [(name, int) for name in fields])
+
+        @tool
+        async def pay() -> cls:
+            done.append("paid")
+            return cls(*range(len(fields)))
+
+        @skill(uses=[pay])
+        async def main(ctx):
+            if (await ctx.attempt(pay())).status != "ok":
+                raise ValueError("There is no receipt.")
+            await machine.die()
+
+        return machine.app(main)
+
+    await version("a").run(Call("main"), run_id="r")
+    app = version("a", "b")
+    [item] = (await app.resume("r")).pending
+    await app.reject("r", item.id)
+    assert (await app.resume("r")).status == "failed"
+    assert (await app.retry("r")).status == "failed" and done == ["paid"]
+
+
 async def test_a_run_whose_root_is_gone_or_changed_stays_resumable(machine):
     @skill
     async def main(ctx, n: int):
