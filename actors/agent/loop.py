@@ -159,16 +159,24 @@ class AgentLoop:
         if response.finish == "length":
             if self._spec.is_brief and self._retry_after_cutoff(response.message):
                 return None
-            cap = self._request.max_output_tokens
-            fix = Fix("output_cap", cap, "MiniAgent(..., settings={'max_tokens': N})")
-            why = f"The answer was cut off at {cap:,} output tokens.\n"
-            why += f"Ask for less, or raise the cap: {fix.text}"
-            # Only code can change the cap of an agent that has its own.
-            is_own = self._spec.model or "max_tokens" in self._spec.settings
-            raise Halt("failed", why, fix=None if is_own else fix)
+            raise self._cut_off(response.usage.output if response.usage else None)
         if response.finish == "filtered":
             raise Halt("failed", "The provider withheld the answer. Reword the goal or use another model.")
         return response.message
+
+    def _cut_off(self, tokens: int | None) -> Halt:
+        cap = self._request.max_output_tokens
+        if tokens and tokens < cap * 0.9:  # a higher cap would not help
+            return Halt(
+                "failed",
+                f"The answer was cut off at {tokens:,} output tokens, short of its cap of {cap:,}, so the "
+                "model's window may be full.\nAsk for less, shorten the input, or set the model's `window`.",
+            )
+        fix = Fix("output_cap", cap, "MiniAgent(..., settings={'max_tokens': N})")
+        why = f"The answer was cut off at {cap:,} output tokens.\nAsk for less, or raise the cap: {fix.text}"
+        # Only code can change the cap of an agent that has its own.
+        is_own = self._spec.model or "max_tokens" in self._spec.settings
+        return Halt("failed", why, fix=None if is_own else fix)
 
     def _retry_after_cutoff(self, cut: AssistantMessage) -> bool:
         """More room for a judge that was reasoning, and one warning for one that rambled."""
