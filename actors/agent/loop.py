@@ -166,14 +166,14 @@ class AgentLoop:
 
     def _cut_off(self, tokens: int | None) -> Halt:
         cap = self._request.max_output_tokens
-        if tokens and tokens < cap * 0.9:  # a higher cap would not help
-            return Halt(
-                "failed",
-                f"The answer was cut off at {tokens:,} output tokens, short of its cap of {cap:,}, so the "
-                "model's window may be full.\nAsk for less, shorten the input, or set the model's `window`.",
-            )
+        # A replay compares this line, so it gives the recorded count and not today's cap.
+        why = f"The answer was cut off at {tokens or cap:,} output tokens.\n"
+        if tokens and tokens < cap - 16:  # a provider may stop a few tokens early
+            why += f"That is short of its cap of {cap:,}, so the window is full or a lower cap applies. "
+            why += "Ask for less, or shorten the input."
+            return Halt("failed", why + ("" if self._host.model.window else " Set the model's `window`."))
         fix = Fix("output_cap", cap, "MiniAgent(..., settings={'max_tokens': N})")
-        why = f"The answer was cut off at {cap:,} output tokens.\nAsk for less, or raise the cap: {fix.text}"
+        why += f"Ask for less, or raise the cap: {fix.text}"
         # Only code can change the cap of an agent that has its own.
         is_own = self._spec.model or "max_tokens" in self._spec.settings
         return Halt("failed", why, fix=None if is_own else fix)

@@ -81,12 +81,9 @@ class InputGauge:
         """The model has found a request too long `tries` times in a row, and may have named its window."""
         size = self._window.size
         cuttable = (size - self._window.fixed_size) / (self.frame + size)  # as a share of the input
-        spare = self.estimate() * cuttable
-        # A lower cap holds for good and may cut the answer off, so the first try is to give up results.
-        gives_up_results = tries == 1 and spare > SMALLEST_LEARNT_CAP and self.estimate() >= cap
         if window is not None and window < (model.window or math.inf):
             model.window = window
-        elif model.window is None and not gives_up_results and cap > max(spare, SMALLEST_LEARNT_CAP):
+        elif model.window is None and cap > max(self.estimate() * cuttable, SMALLEST_LEARNT_CAP):
             self.learnt_cap = cap // 2  # servers count the cap too, and more can be cut from it
         else:
             sent = min(self.estimate(), self.limit(model, cap))

@@ -92,20 +92,22 @@ async def test_a_long_task_fits_an_unknown_window_under_the_default_cap(window, 
     assert result.unwrap() == "Done"
 
 
-async def test_old_results_give_way_before_the_room_for_an_answer():
-    steps = [call_tool(read, number=number) for number in range(30)]
-    model = StrictModel([*steps, say("word " * 5_000)], window=32_000, states_window=False)
+@pytest.mark.parametrize(("window", "words"), [(16_384, 5_600), (32_000, 14_400)])
+async def test_guessing_a_window_beside_a_long_task_shows_each_new_result_whole(window, words):
+    model = StrictModel(reader(30), window=window, states_window=False)
     model.window = None
-    result, _ = await follow(model, MiniAgent("word " * 14_400, [read], max_turns=31))
-    assert result.unwrap() == "word " * 5_000 and model.rejected
+    result, _ = await follow(model, MiniAgent("word " * words, [read], max_turns=31))
+    newest = [request.messages[-1].text for request in model.requests if request.purpose == "turn"][1:]
+    assert result.unwrap() == "Done" and model.rejected
+    assert all(page(number, 2_000) in text for number, text in enumerate(newest))
 
 
 async def test_an_answer_that_the_window_cut_off_is_not_blamed_on_the_cap():
     model = StrictModel([say("word " * 5_000)], window=8_000, states_window=False)
     model.window = None
     result, _ = await follow(model, MiniAgent("word " * 2_400))
-    assert "cut off at 4,096 output tokens, short of its cap of 8,192" in result.error.message
-    assert "window" in result.error.message and result.error.fix is None
+    assert "cut off at 4,096 output tokens.\nThat is short of its cap of 8,192" in result.error.message
+    assert "Set the model's `window`" in result.error.message and result.error.fix is None
 
 
 async def test_a_hundred_parallel_results_share_a_small_window():

@@ -388,3 +388,11 @@ async def test_a_message_to_a_stopped_actor_is_held_to_todays_limits(store):
     assert (await replayed(app, await app.run(top(), run_id="r"))).value == "failed"
     replay = await Orchestrator([top], store=store, limits=Limits(max_calls=1)).replay("r")
     assert replay.divergence.path == ("top", "Box") and "max_calls=1" in replay.divergence.now
+
+
+async def test_an_answer_that_was_cut_off_replays_the_same_without_its_model(store):
+    model = ScriptedModel([say("word " * 5_000)])
+    model.max_output = 4_096
+    result = await Orchestrator(model=model, store=store).run(MiniAgent("Write"), run_id="r")
+    assert "cut off at 4,096" in result.error.message
+    assert (await Orchestrator(store=store).replay("r")).same
