@@ -249,6 +249,16 @@ async def test_the_loop_goes_on_while_a_write_waits_for_a_lock_and_the_effect_do
         assert (await run).status == "ok" and ledger.lines() == ["1"]
 
 
+async def stop_under_lock(run, name, locker):
+    """Stops the run while this tool's start waits for the lock, which is freed once the call has ended."""
+    async for event in run.events():
+        if isinstance(event, CallStarted) and event.path[-1] == name:
+            await asyncio.sleep(0.05)
+            run.interrupt(drain=0)
+        elif isinstance(event, CallEnded) and event.path[-1] == name:
+            locker.execute("COMMIT")
+
+
 async def test_an_effect_that_a_lock_held_back_past_a_graceful_stop_is_resumed_unasked(tmp_path, path):
     locked, ledger = asyncio.Event(), Ledger(tmp_path)
 
@@ -263,12 +273,7 @@ async def test_an_effect_that_a_lock_held_back_past_a_graceful_stop_is_resumed_u
     app = Orchestrator([main], store=path)
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         async with app.start(main(), deps=ledger, run_id="held") as run:
-            async for event in run.events():
-                if isinstance(event, CallStarted) and event.path[-1] == "post":
-                    await asyncio.sleep(0.05)
-                    run.interrupt(drain=0)
-                elif isinstance(event, CallEnded) and event.path[-1] == "post":
-                    other.execute("COMMIT")
+            await stop_under_lock(run, "post", other)
             assert (await run.result()).status == "interrupted" and not ledger.lines()
     assert (await app.resume("held", deps=ledger)).status == "ok" and ledger.lines() == ["1"]
     assert (await app.replay("held")).same
@@ -301,11 +306,6 @@ async def test_a_result_that_a_person_gave_outlasts_a_graceful_stop_under_a_lock
     locks.append("BEGIN IMMEDIATE")
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         async with app.reopen("r") as run:
-            async for event in run.events():
-                if isinstance(event, CallStarted) and event.path[-1] == "pay":
-                    await asyncio.sleep(0.05)
-                    run.interrupt(drain=0)
-                elif isinstance(event, CallEnded) and event.path[-1] == "pay":
-                    other.execute("COMMIT")
+            await stop_under_lock(run, "pay", other)
             assert (await run.result()).status == "interrupted"
     assert (await app.resume("r")).value == "receipt 7" and ledger.lines() == ["paid"]
